@@ -1,0 +1,91 @@
+//! Builds the workspace, always as the invoking user, and finds the executables.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::process::{Run, progress};
+use crate::sandbox::workspace;
+
+#[derive(Debug, Deserialize)]
+pub struct Executable {
+    #[serde(rename = "executable")]
+    pub path: PathBuf,
+    manifest_path: PathBuf,
+    target: Target,
+    profile: Profile,
+}
+
+#[derive(Debug, Deserialize)]
+struct Target {
+    name: String,
+}
+
+#[derive(Debug, Deserialize)]
+struct Profile {
+    test: bool,
+}
+
+impl Executable {
+    pub fn name(&self) -> &str {
+        &self.target.name
+    }
+
+    pub fn package_dir(&self) -> PathBuf {
+        self.manifest_path.with_file_name("")
+    }
+}
+
+pub struct Build(Vec<Executable>);
+
+impl Build {
+    pub fn product(release: bool) -> Result<Self> {
+        if release {
+            return Self::run(&["--release", "--package=localpool", "--package=kubectl-localpool"]);
+        }
+        // Asking for one small test makes cargo choose features as it does for `cargo test`, so the
+        // dependencies are compiled once for both.
+        Self::run(&["--workspace", "--bins", "--test=cleanup"])
+    }
+
+    pub fn product_and_test(name: &str) -> Result<Self> {
+        Self::run(&["--workspace", "--bins", "--test", name])
+    }
+
+    pub fn everything() -> Result<Self> {
+        Self::run(&["--workspace", "--all-targets"])
+    }
+
+    fn run(selection: &[&str]) -> Result<Self> {
+        progress("Building");
+        let messages = command()
+            .args(["build", "--locked", "--message-format=json-render-diagnostics"])
+            .args(selection)
+            .stderr(Stdio::inherit())
+            .run()?;
+        Ok(Self(messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()))
+    }
+
+    pub fn binary(&self, name: &'static str) -> Result<&Executable> {
+        self.0.iter().find(|it| !it.profile.test && it.name() == name).ok_or(Error::NotBuilt(name))
+    }
+
+    pub fn tests(&self) -> impl Iterator<Item = &Executable> {
+        self.0.iter().filter(|it| it.profile.test)
+    }
+}
+
+pub fn command() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace());
+    // `cargo run` sets these for us, and build scripts that watch them would run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}

@@ -1,0 +1,155 @@
+//! One cgroup, across all hierarchies (v1) or in the only one (v2).
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::error::{At, Error, Result};
+use crate::files;
+use crate::process::wait_until;
+use crate::sandbox::Sandbox;
+
+pub const MOUNT: &str = "/sys/fs/cgroup";
+
+#[derive(Debug)]
+pub struct Cgroup {
+    /// Each hierarchy's mount point, and this cgroup's directory in it.
+    pub places: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Cgroup {
+    /// The cgroup around all of a sandbox, wherever it was made. It has no places if there is none.
+    pub fn of(sandbox: &Sandbox) -> Self {
+        let name = sandbox.name();
+        let locate =
+            |mount: PathBuf| find(&mount, |dir| dir.ends_with(&name)).map(|dir| (mount, dir));
+        Self { places: hierarchies().into_iter().filter_map(locate).collect() }
+    }
+
+    pub fn create_for(sandbox: &Sandbox) -> Result<Self> {
+        let name = sandbox.name();
+        let locate = |mount: PathBuf| {
+            let existing = find(&mount, |dir| dir.ends_with(&name));
+            let dir = existing.unwrap_or_else(|| parent_for_sandbox(&mount).join(&name));
+            (mount, dir)
+        };
+        let cgroup = Self { places: hierarchies().into_iter().map(locate).collect() };
+        if cgroup.places.is_empty() {
+            return Err(Error::NoCgroups);
+        }
+        cgroup.create()?;
+        delegate_controllers(Path::new(MOUNT));
+        cgroup.dirs().for_each(delegate_controllers);
+        Ok(cgroup)
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        let places = self.places.iter().map(|(mount, dir)| (mount.clone(), dir.join(name)));
+        Self { places: places.collect() }
+    }
+
+    pub fn dirs(&self) -> impl Iterator<Item = &Path> {
+        self.places.iter().map(|(_, dir)| dir.as_path())
+    }
+
+    /// Fails if the parent is gone, so that nothing starts in a sandbox that was just removed.
+    pub fn create(&self) -> Result {
+        for dir in self.dirs() {
+            match fs::create_dir(dir) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                outcome => outcome.at(dir)?,
+            }
+            // A v1 cpuset takes no process until it has been given CPUs and memory.
+            for setting in ["cpuset.cpus", "cpuset.mems"] {
+                if !is_v2() && dir.join(setting).exists() {
+                    files::write(dir.join(setting), files::read(dir.with_file_name(setting))?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn join(&self) -> Result {
+        if self.places.is_empty() {
+            return Err(Error::NoCgroups);
+        }
+        let pid = std::process::id().to_string();
+        self.dirs().try_for_each(|dir| fs::write(dir.join("cgroup.procs"), &pid).at(dir))
+    }
+
+    /// The processes in this cgroup and below it.
+    pub fn pids(&self) -> BTreeSet<i32> {
+        self.dirs().flat_map(tree).flat_map(|dir| members(&dir)).collect()
+    }
+
+    /// Kills every process and removes the directories.
+    pub fn destroy(&self) -> Result {
+        let Some(first) = self.dirs().next() else { return Ok(()) };
+        wait_until(&format!("the processes in {} to end", first.display()), 60, || {
+            // Either call can lose a race with an exit or a fork; the next round makes up for it.
+            for pid in self.pids().into_iter().filter_map(Pid::from_raw) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+            for dir in self.dirs().flat_map(|top| tree(top).into_iter().rev()) {
+                let _ = fs::remove_dir(dir);
+            }
+            Ok(!self.dirs().any(Path::exists))
+        })
+    }
+}
+
+pub fn is_v2() -> bool {
+    Path::new(MOUNT).join("cgroup.controllers").exists()
+}
+
+/// Lets the children of a v2 cgroup use the controllers that containers need, where it has them.
+pub fn delegate_controllers(dir: &Path) {
+    if is_v2() {
+        for controller in ["+cpu", "+cpuset", "+io", "+memory", "+pids"] {
+            let _ = fs::write(dir.join("cgroup.subtree_control"), controller);
+        }
+    }
+}
+
+fn hierarchies() -> Vec<PathBuf> {
+    if is_v2() {
+        return vec![MOUNT.into()];
+    }
+    let mut mounts = files::subdirectories(Path::new(MOUNT));
+    mounts.retain(|mount| mount.join("cgroup.procs").exists());
+    mounts
+}
+
+/// The caller's own cgroup, so that its limits go on applying. In v2 a cgroup with processes in it
+/// cannot hand controllers down, which leaves only the root.
+fn parent_for_sandbox(mount: &Path) -> PathBuf {
+    let own = rustix::process::getpid().as_raw_pid();
+    let callers = (!is_v2()).then(|| find(mount, |dir| members(dir).contains(&own)));
+    callers.flatten().unwrap_or_else(|| mount.into())
+}
+
+fn members(dir: &Path) -> Vec<i32> {
+    let listed = fs::read_to_string(dir.join("cgroup.procs")).unwrap_or_default();
+    listed.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
+fn find(top: &Path, wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    breadth_first(top).find(|dir| wanted(dir))
+}
+
+/// Parents come before their children.
+fn tree(top: &Path) -> Vec<PathBuf> {
+    breadth_first(top).collect()
+}
+
+fn breadth_first(top: &Path) -> impl Iterator<Item = PathBuf> {
+    let mut queue = VecDeque::from([top.to_path_buf()]);
+    std::iter::from_fn(move || {
+        let dir = queue.pop_front()?;
+        queue.extend(files::subdirectories(&dir));
+        Some(dir)
+    })
+}

@@ -1,0 +1,137 @@
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, at their default rate limits.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::cgroup::Cgroup;
+use super::daemon::Daemon;
+use super::network::{self, API_PORT, CONTROL_PLANE_ADDRESS, SERVICE_RANGE};
+use super::pki::Pki;
+use super::{give_to_user, relay};
+use crate::error::{At, Result};
+use crate::process::Run;
+use crate::sandbox::Sandbox;
+use crate::{files, tools};
+
+const ETCD: &str = "etcd";
+const APISERVER: &str = "kube-apiserver";
+const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+const SCHEDULER: &str = "kube-scheduler";
+
+/// Whether there is a cluster worth keeping: one whose network and data are still there.
+pub fn exists(sandbox: &Sandbox) -> bool {
+    sandbox.kubeconfig().exists() && relay::is_running(sandbox)
+}
+
+/// Starts whatever is not running.
+pub fn start(sandbox: &Sandbox) -> Result {
+    if !exists(sandbox) {
+        create(sandbox)?;
+    }
+    start_etcd(sandbox)?;
+    start_apiserver(sandbox)?;
+    let pki = Pki::of(sandbox);
+    let client = |name| -> Result<Command> {
+        let mut command = component(sandbox, name)?;
+        command.args(["--leader-elect=false", "--secure-port=0"]);
+        command.arg(flag("kubeconfig", &internal_kubeconfig(sandbox)));
+        Ok(command)
+    };
+    let mut controller_manager = client(CONTROLLER_MANAGER)?;
+    controller_manager.args([
+        flag("root-ca-file", &pki.path("ca.crt")),
+        flag("service-account-private-key-file", &pki.path("service-accounts.key")),
+        // It would create the default one, which is under the host's /usr.
+        flag("flex-volume-plugin-dir", &sandbox.cluster_dir().join("flex-volumes")),
+    ]);
+    ensure_running(sandbox, CONTROLLER_MANAGER, &controller_manager)?;
+    ensure_running(sandbox, SCHEDULER, &client(SCHEDULER)?)
+}
+
+fn create(sandbox: &Sandbox) -> Result {
+    let dir = sandbox.cluster_dir();
+    files::remove(&sandbox.logs_dir())?;
+    // The API server would create the audit log for root's eyes only.
+    files::write(sandbox.audit_log(), "")?;
+    give_to_user(sandbox, &sandbox.logs_dir())?;
+    files::write(dir.join("audit-policy.yaml"), include_str!("audit-policy.yaml"))?;
+    fs::set_permissions(&dir, Permissions::from_mode(0o700)).at(&dir)?;
+
+    Cgroup::create_for(sandbox)?;
+    let port = relay::start(sandbox)?;
+    network::create_bridge(sandbox)?;
+
+    let pki = Pki::of(sandbox);
+    pki.create()?;
+    files::write(internal_kubeconfig(sandbox), pki.kubeconfig("admin", "127.0.0.1")?)?;
+    // Other users must never see this key, so it gets its mode before it leaves root's directory.
+    let private = dir.join("user.kubeconfig");
+    files::write(&private, pki.kubeconfig("admin", &format!("127.0.0.1:{port}"))?)?;
+    fs::set_permissions(&private, Permissions::from_mode(0o600)).at(&private)?;
+    give_to_user(sandbox, &private)?;
+    fs::rename(&private, sandbox.kubeconfig()).at(private)
+}
+
+fn start_etcd(sandbox: &Sandbox) -> Result {
+    let mut etcd = network::in_control_plane(sandbox)?;
+    etcd.arg(tools::program(ETCD)?).arg(flag("data-dir", &sandbox.cluster_dir().join(ETCD)));
+    etcd.arg("--listen-client-urls=http://127.0.0.1:2379");
+    etcd.arg("--advertise-client-urls=http://127.0.0.1:2379");
+    ensure_running(sandbox, ETCD, &etcd)
+}
+
+pub fn start_apiserver(sandbox: &Sandbox) -> Result {
+    let pki = Pki::of(sandbox);
+    let mut apiserver = component(sandbox, APISERVER)?;
+    apiserver.args([
+        "--etcd-servers=http://127.0.0.1:2379",
+        "--authorization-mode=Node,RBAC",
+        "--enable-admission-plugins=NodeRestriction",
+        "--allow-privileged",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--kubelet-preferred-address-types=InternalIP",
+    ]);
+    apiserver.args([
+        format!("--advertise-address={CONTROL_PLANE_ADDRESS}"),
+        format!("--secure-port={API_PORT}"),
+        format!("--service-cluster-ip-range={SERVICE_RANGE}"),
+        flag("client-ca-file", &pki.path("ca.crt")),
+        flag("tls-cert-file", &pki.path("apiserver.crt")),
+        flag("tls-private-key-file", &pki.path("apiserver.key")),
+        flag("kubelet-client-certificate", &pki.path("admin.crt")),
+        flag("kubelet-client-key", &pki.path("admin.key")),
+        flag("service-account-key-file", &pki.path("service-accounts.key")),
+        flag("service-account-signing-key-file", &pki.path("service-accounts.key")),
+        flag("audit-policy-file", &sandbox.cluster_dir().join("audit-policy.yaml")),
+        flag("audit-log-path", &sandbox.audit_log()),
+    ]);
+    ensure_running(sandbox, APISERVER, &apiserver)?;
+    Daemon::new(sandbox, APISERVER).wait_for("the API server to be ready", || {
+        sandbox.kubectl().args(["get", "--raw=/readyz", "--request-timeout=5s"]).run().is_ok()
+    })
+}
+
+pub fn stop_apiserver(sandbox: &Sandbox) -> Result {
+    Daemon::new(sandbox, APISERVER).cgroup.destroy()
+}
+
+fn component(sandbox: &Sandbox, name: &str) -> Result<Command> {
+    let mut command = network::in_control_plane(sandbox)?;
+    command.arg(tools::kubernetes_dir(&sandbox.shape()?.kubernetes).join(name));
+    Ok(command)
+}
+
+fn ensure_running(sandbox: &Sandbox, name: &str, command: &Command) -> Result {
+    let daemon = Daemon::new(sandbox, name);
+    if daemon.is_running() { Ok(()) } else { daemon.start(command, Stdio::null()) }
+}
+
+fn internal_kubeconfig(sandbox: &Sandbox) -> PathBuf {
+    sandbox.cluster_dir().join("control-plane.kubeconfig")
+}
+
+fn flag(name: &str, path: &Path) -> String {
+    format!("--{name}={}", path.display())
+}

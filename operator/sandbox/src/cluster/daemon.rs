@@ -1,0 +1,65 @@
+//! A background process with a cgroup and a log of its own.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::cgroup::Cgroup;
+use crate::error::{At, Error, Result};
+use crate::files;
+use crate::process::wait_until;
+use crate::sandbox::{DIR_VARIABLE, Sandbox};
+use crate::step::Step;
+
+pub struct Daemon<'a> {
+    sandbox: &'a Sandbox,
+    name: String,
+    pub cgroup: Cgroup,
+}
+
+impl<'a> Daemon<'a> {
+    pub fn new(sandbox: &'a Sandbox, name: &str) -> Self {
+        Self { sandbox, name: name.into(), cgroup: Cgroup::of(sandbox).child(name) }
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.cgroup.pids().is_empty()
+    }
+
+    /// Starts the program and arguments of `command`, out of reach of the caller's terminal.
+    pub fn start(&self, command: &Command, stdin: Stdio) -> Result {
+        self.cgroup.create()?;
+        let log = files::append_to(&self.log())?;
+        Command::new("setsid")
+            .arg("--fork")
+            .args(Step::Enter(self.name.clone()).words(self.sandbox)?)
+            .arg(command.get_program())
+            .args(command.get_args())
+            // Nothing of the caller's, such as a proxy setting, may steer the cluster.
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env(DIR_VARIABLE, self.sandbox.dir())
+            .current_dir("/")
+            .stdin(stdin)
+            .stdout(log.try_clone().at(self.log())?)
+            .stderr(log)
+            .status()
+            .at("setsid")?;
+        wait_until(&self.name, 20, || Ok(self.is_running())).map_err(|_| self.exited())
+    }
+
+    /// Waits for `ready`, but no longer than the daemon lives.
+    pub fn wait_for(&self, what: &str, mut ready: impl FnMut() -> bool) -> Result {
+        wait_until(what, 120, || if self.is_running() { Ok(ready()) } else { Err(self.exited()) })
+    }
+
+    pub fn exited(&self) -> Error {
+        let log = files::read(self.log()).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        let tail = lines[lines.len().saturating_sub(10)..].join("\n");
+        Error::Exited { name: self.name.clone(), log: self.log(), tail }
+    }
+
+    fn log(&self) -> PathBuf {
+        self.sandbox.logs_dir().join(format!("{}.log", self.name))
+    }
+}

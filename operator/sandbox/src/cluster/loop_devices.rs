@@ -1,0 +1,176 @@
+//! Finds and detaches a sandbox's loop devices in the table that the whole machine shares.
+//!
+//! The kernel shows a backing file's path as it was in the namespace that opened it, so two nodes
+//! can both show `/mnt/disk.img`. Ownership goes by device and inode instead.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::fs::makedev;
+
+use crate::error::{At, Result};
+use crate::files;
+use crate::process::{Run, wait_until};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Attachment {
+    path: String,
+    device: u64,
+    backing_device: u64,
+    backing_inode: u64,
+}
+
+impl Attachment {
+    fn parse(line: &str) -> Option<Self> {
+        let number = |field: &str| {
+            let (major, minor) = field.split_once(':')?;
+            Some(makedev(major.parse().ok()?, minor.parse().ok()?))
+        };
+        let mut fields = line.split_whitespace();
+        Some(Self {
+            path: fields.next()?.into(),
+            device: number(fields.next()?)?,
+            backing_device: number(fields.next()?)?,
+            backing_inode: fields.next()?.parse().ok()?,
+        })
+    }
+
+    fn attribute(&self, name: &str) -> String {
+        let device = self.path.trim_start_matches("/dev/");
+        files::read(format!("/sys/block/{device}/loop/{name}")).unwrap_or_default()
+    }
+}
+
+fn attachments() -> Result<Vec<Attachment>> {
+    let columns = "--output=NAME,MAJ:MIN,BACK-MAJ:MIN,BACK-INO";
+    let table = Command::new("losetup").args(["--list", "--noheadings", columns]).run()?;
+    Ok(table.lines().filter_map(Attachment::parse).collect())
+}
+
+/// The attachments of files on filesystems that `pid` has mounted and the caller has not.
+///
+/// A tmpfs or btrfs has an anonymous device number, which only a live mount can explain.
+pub fn on_private_mounts(pid: i32) -> Result<Vec<Attachment>> {
+    let shared: HashSet<_> = mounts("self").into_iter().map(|(device, _)| device).collect();
+    let private: HashSet<_> = mounts(&pid.to_string())
+        .into_iter()
+        .filter(|(device, _)| !shared.contains(device))
+        .filter_map(|(_, point)| fs::metadata(format!("/proc/{pid}/root{point}")).ok())
+        .map(|found| found.dev())
+        .collect();
+    // A mount that went away since it was listed leaves a directory of the root filesystem.
+    let root = fs::metadata(format!("/proc/{pid}/root")).map(|found| found.dev()).ok();
+    let mut found = attachments()?;
+    found.retain(|it| private.contains(&it.backing_device) && Some(it.backing_device) != root);
+    Ok(found)
+}
+
+/// Each mount's device number and mount point.
+fn mounts(process: &str) -> Vec<(String, String)> {
+    let table = files::read(format!("/proc/{process}/mountinfo")).unwrap_or_default();
+    let parse = |line: &str| {
+        let mut fields = line.split(' ');
+        Some((fields.nth(2)?.into(), fields.nth(1)?.replace("\\040", " ")))
+    };
+    table.lines().filter_map(parse).collect()
+}
+
+/// Detaches the `known` attachments, those of files under `dir`, and those stacked on either.
+/// Whatever used them must be dead.
+pub fn detach_within(dir: &Path, mut known: Vec<Attachment>) -> Result {
+    let all = attachments()?;
+    known.extend(of_deleted_files(dir, &all)?);
+    if !all.is_empty() {
+        let inodes = inodes_under(dir);
+        let is_ours = |it: &&Attachment| inodes.contains(&(it.backing_device, it.backing_inode));
+        known.extend(all.iter().filter(is_ours).cloned());
+    }
+    let ours = with_stacked(&all, &known);
+    wait_until(&format!("the loop devices under {} to detach", dir.display()), 30, || {
+        let mut left = attachments()?;
+        left.retain(|it| ours.contains(it));
+        // One that clears itself may be somebody else's by the time that losetup opens it.
+        for attachment in left.iter().filter(|it| it.attribute("autoclear").trim() == "0") {
+            Command::new("losetup").args(["--detach", &attachment.path]).run()?;
+        }
+        Ok(left.is_empty())
+    })
+}
+
+fn with_stacked(all: &[Attachment], known: &[Attachment]) -> Vec<Attachment> {
+    let (mut ours, mut others): (Vec<_>, Vec<_>) =
+        all.iter().cloned().partition(|it| known.contains(it));
+    while let Some(stacked) =
+        others.iter().position(|it| ours.iter().any(|below| below.device == it.backing_device))
+    {
+        ours.push(others.swap_remove(stacked));
+    }
+    ours
+}
+
+fn inodes_under(dir: &Path) -> HashSet<(u64, u64)> {
+    let mut inodes = HashSet::new();
+    let mut pending = vec![dir.to_path_buf()];
+    while let Some(path) = pending.pop() {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => pending.extend(files::entries(&path)),
+            Ok(found) => inodes.extend([(found.dev(), found.ino())]),
+            Err(_) => {}
+        }
+    }
+    inodes
+}
+
+/// A deleted file is in no directory, but the path shown for it still follows its old parents. So
+/// the directories in `dir` get a unique suffix for a moment, and the paths that gain it are ours.
+fn of_deleted_files(dir: &Path, all: &[Attachment]) -> Result<Vec<Attachment>> {
+    let Ok(identity) = dir.metadata() else { return Ok(Vec::new()) };
+    let suffix = format!(".probe-{}-{}", identity.dev(), identity.ino());
+    let unmarked = |path: &Path| path.to_str()?.strip_suffix(&suffix).map(PathBuf::from);
+    let mut found = all.to_vec();
+    found.retain(|it| it.attribute("backing_file").trim_end().ends_with(" (deleted)"));
+    if !found.is_empty() {
+        for path in files::subdirectories(dir).iter().filter(|path| unmarked(path).is_none()) {
+            fs::rename(path, format!("{}{suffix}", path.display())).at(path)?;
+        }
+        found.retain(|it| it.attribute("backing_file").contains(&format!("{suffix}/")));
+    }
+    // Unconditional, to repair a probe that was killed halfway.
+    for path in files::subdirectories(dir) {
+        if let Some(original) = unmarked(&path) {
+            fs::rename(&path, original).at(path)?;
+        }
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn devices_stacked_on_ours_are_ours_at_any_depth_and_no_others() {
+        let all = [
+            "/dev/loop0   7:0     7:2   131",
+            "/dev/loop1   7:1   254:0    50",
+            "/dev/loop2   7:2     7:1   131",
+            "/dev/loop3   7:3   254:0    51",
+            "/dev/loop4   7:4     7:3   131",
+        ]
+        .map(|line| Attachment::parse(line).unwrap());
+
+        let ours: Vec<_> = with_stacked(&all, &all[1..2]).into_iter().map(|it| it.path).collect();
+
+        assert_eq!(ours, ["/dev/loop1", "/dev/loop2", "/dev/loop0"]);
+    }
+
+    #[test]
+    fn a_device_that_was_attached_again_by_somebody_else_is_not_ours() {
+        let ours = Attachment::parse("/dev/loop1 7:1 254:0 50").unwrap();
+        let theirs = Attachment::parse("/dev/loop1 7:1 254:0 51").unwrap();
+        assert_eq!(with_stacked(&[theirs], &[ours]), []);
+    }
+}

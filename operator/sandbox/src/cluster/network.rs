@@ -1,0 +1,78 @@
+//! A bridge in the control plane's namespace, with a cable to each node and no default route.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::relay;
+use crate::error::Result;
+use crate::files;
+use crate::process::Run;
+use crate::sandbox::Sandbox;
+
+pub const CONTROL_PLANE_ADDRESS: &str = "10.77.0.1";
+pub const SERVICE_RANGE: &str = "10.96.0.0/24";
+/// The control plane owns the `kubernetes` Service's address and port, so no kube-proxy is needed.
+pub const API_SERVICE_ADDRESS: &str = "10.96.0.1";
+pub const API_PORT: u16 = 443;
+const POD_RANGE: &str = "10.78.0.0/16";
+const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
+
+pub fn node_address(number: u8) -> String {
+    format!("10.77.0.{}", 10 + number)
+}
+
+pub fn pod_range(number: u8) -> String {
+    format!("10.78.{number}.0/24")
+}
+
+/// A command whose arguments, once added, run in the control plane's network.
+pub fn in_control_plane(sandbox: &Sandbox) -> Result<Command> {
+    Ok(enter(&relay::network_namespace(sandbox)?))
+}
+
+fn enter(namespace: &Path) -> Command {
+    let mut command = Command::new("nsenter");
+    command.arg(format!("--net={}", namespace.display()));
+    command
+}
+
+fn configure(mut place: Command, script: &str) -> Result {
+    place.args(["ip", "-batch", "-"]).run_with_input(script.as_bytes()).map(drop)
+}
+
+pub fn create_bridge(sandbox: &Sandbox) -> Result {
+    // Without an address of its own, a bridge borrows one from a port and changes it as nodes stop.
+    let script = format!(
+        "link set lo up
+         link add cluster address 02:00:00:00:00:00 type bridge
+         address add {CONTROL_PLANE_ADDRESS}/24 dev cluster
+         address add {API_SERVICE_ADDRESS}/32 dev cluster
+         link set cluster up\n"
+    );
+    configure(in_control_plane(sandbox)?, &script)?;
+    in_control_plane(sandbox)?.args(["tee", FORWARDING]).run_with_input(b"1").map(drop)
+}
+
+/// Plugs the caller's network namespace, which must be a new one, into the bridge.
+pub fn connect_node(control_plane: &Path, number: u8) -> Result {
+    let (address, port) = (node_address(number), format!("node{number}"));
+    // The kernel takes its time over the namespace of a stopped node, so the old cable may remain.
+    let _ = enter(control_plane).args(["ip", "link", "delete", &port]).run();
+    let node_side = format!(
+        "link set lo up
+         link add eth0 address 02:00:00:00:00:{number:02x} type veth peer name {port} netns {}
+         address add {address}/24 dev eth0
+         link set eth0 up
+         route add {API_SERVICE_ADDRESS} via {CONTROL_PLANE_ADDRESS}
+         route add {POD_RANGE} via {CONTROL_PLANE_ADDRESS}\n",
+        control_plane.display()
+    );
+    configure(Command::new("env"), &node_side)?;
+    files::write(FORWARDING, "1")?;
+    let bridge_side = format!(
+        "link set {port} master cluster up
+         route replace {} via {address} dev cluster onlink\n",
+        pod_range(number)
+    );
+    configure(enter(control_plane), &bridge_side)
+}

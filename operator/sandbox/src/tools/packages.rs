@@ -1,0 +1,144 @@
+//! Programs from the distribution. Only those that are missing are fetched.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{cache_dir, fill};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::process::{Run, SYSTEM_PATH, progress, root_env};
+use crate::sandbox::workspace;
+
+/// Each includes the ones before it.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Purpose {
+    Image,
+    Cluster,
+    Tests,
+}
+
+/// Packages are written as in `operator/deploy/packages.txt`: a name, then what it provides.
+const FOR_IMAGE: &str = "openssl openssl";
+const FOR_CLUSTER: &str = "
+    busybox-static busybox
+    catatonit catatonit
+    containerd containerd containerd-shim-runc-v2 ctr
+    containernetworking-plugins host-local
+    curl curl
+    etcd-server etcd
+    iproute2 ip
+    mount mount losetup
+    runc runc
+    util-linux nsenter setpriv setsid unshare";
+const FOR_TESTS: &str = "
+    btrfs-progs mkfs.btrfs
+    cpio cpio
+    qemu-system-x86 qemu-system-x86_64";
+
+/// Installing these would enable a service or displace a package, so they go into the cache.
+const UNPACKED: [&str; 4] =
+    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server"];
+const CNI_DIRS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
+
+fn unpacked_dir() -> PathBuf {
+    cache_dir().join("packages")
+}
+
+/// The unpacked packages, then the system's directories, then the caller's `PATH`.
+pub fn search_path() -> Vec<PathBuf> {
+    let system = SYSTEM_PATH.split(':').chain(CNI_DIRS);
+    let mut dirs = Vec::new();
+    for package in UNPACKED.map(|name| unpacked_dir().join(name)) {
+        dirs.extend(system.clone().map(|dir| package.join(dir.trim_start_matches('/'))));
+    }
+    dirs.extend(system.map(PathBuf::from));
+    dirs.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    dirs.retain(|dir| dir.is_dir());
+    dirs
+}
+
+pub fn program(name: &str) -> Result<PathBuf> {
+    // busybox is copied into an image that has no libraries.
+    let usable = |path: &PathBuf| path.is_file() && (name != "busybox" || is_static(path));
+    let found = search_path().into_iter().map(|dir| dir.join(name)).find(usable);
+    found.ok_or_else(|| Error::MissingPrograms(format!("  {name}")))
+}
+
+fn is_static(path: &Path) -> bool {
+    !Command::new("ldd").arg(path).run().is_ok_and(|libraries| libraries.contains("=>"))
+}
+
+pub fn install(purpose: Purpose) -> Result {
+    let mut list = files::read(workspace().join("operator/deploy/packages.txt"))?;
+    for (level, more) in
+        [(Purpose::Image, FOR_IMAGE), (Purpose::Cluster, FOR_CLUSTER), (Purpose::Tests, FOR_TESTS)]
+    {
+        if level <= purpose {
+            list = format!("{list}\n{more}");
+        }
+    }
+    let missing = || missing_from(&list, |name| program(name).is_ok());
+    let packages: BTreeSet<_> = missing().into_iter().map(|(package, _)| package).collect();
+    if !packages.is_empty() && program("apt-get").is_ok() && program("dpkg-deb").is_ok() {
+        install_with_apt(packages)?;
+    }
+    let lines: Vec<_> = missing()
+        .into_iter()
+        .map(|(package, name)| format!("  {name} (in Debian's package {package})"))
+        .collect();
+    if lines.is_empty() { Ok(()) } else { Err(Error::MissingPrograms(lines.join("\n"))) }
+}
+
+/// The programs of a list that are not present, each with its package.
+fn missing_from(list: &str, present: impl Fn(&str) -> bool) -> Vec<(&str, &str)> {
+    let mut missing = Vec::new();
+    for line in list.lines().filter(|line| !line.starts_with('#')) {
+        let mut words = line.split_whitespace();
+        let Some(package) = words.next() else { continue };
+        // Configuration files come with their programs, where a distribution has them at all.
+        let programs = words.filter(|word| !word.starts_with('/'));
+        missing.extend(programs.filter(|name| !present(name)).map(|name| (package, name)));
+    }
+    missing
+}
+
+fn install_with_apt(packages: BTreeSet<&str>) -> Result {
+    progress(format!("Getting packages: {}", Vec::from_iter(packages.clone()).join(" ")));
+    let (unpacked, installed): (Vec<_>, Vec<_>) =
+        packages.into_iter().partition(|name| UNPACKED.contains(name));
+    root_env().args(["apt-get", "update"]).run()?;
+    if !installed.is_empty() {
+        root_env()
+            // Neither a package's scripts nor needrestart may start or restart anything.
+            .args(["SYSTEMD_OFFLINE=1", "NEEDRESTART_SUSPEND=1", "DEBIAN_FRONTEND=noninteractive"])
+            .args(["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove"])
+            .args(["-o", "DPkg::Lock::Timeout=300"])
+            .args(installed)
+            .run()?;
+    }
+    unpacked
+        .into_iter()
+        .try_for_each(|name| fill(&unpacked_dir().join(name), |dir| unpack(name, dir)))
+}
+
+fn unpack(package: &str, dir: &Path) -> Result {
+    Command::new("apt-get").current_dir(dir).args(["download", package]).run()?;
+    for archive in files::entries(dir) {
+        Command::new("dpkg-deb").arg("--extract").arg(&archive).arg(dir).run()?;
+        files::remove(&archive)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_missing_program_is_named_with_its_package() {
+        let list = "# comment\n\ne2fsprogs mke2fs e2fsck /etc/mke2fs.conf\n  runc runc";
+        let missing = missing_from(list, |name| name == "e2fsck");
+        assert_eq!(missing, [("e2fsprogs", "mke2fs"), ("runc", "runc")]);
+    }
+}

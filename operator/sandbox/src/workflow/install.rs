@@ -1,0 +1,89 @@
+//! Installs localpool as users do: from its image, through the manifests in `operator/deploy`.
+
+use crate::cargo::Build;
+use crate::error::Result;
+use crate::process::{Run, interrupted, progress, show};
+use crate::sandbox::{Sandbox, workspace};
+use crate::{files, image};
+
+const NAMESPACE: &str = "--namespace=localpool-system";
+const WORKLOADS: [&str; 2] = ["deployment/localpool-controller", "daemonset/localpool-agent"];
+
+pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
+    let plugin = build.binary("kubectl-localpool")?;
+    files::copy(&plugin.path, &sandbox.bin_dir().join(plugin.name()))?;
+
+    let archive = sandbox.state_dir().join("localpool.tar");
+    let image = image::product(&build.binary("localpool")?.path, &archive)?;
+    let record = sandbox.state_dir().join("image-id");
+    let previous = files::read(&record).ok();
+    let changed = previous.as_ref() != Some(&image);
+    if changed {
+        progress("Loading the image localpool:dev");
+        sandbox.load(&archive)?;
+    }
+    if previous.is_none() {
+        // An apply that fails halfway may start pods, which the next image has to replace.
+        files::write(&record, &image)?;
+    }
+
+    progress("Applying operator/deploy");
+    sandbox
+        .kubectl()
+        .args(["apply", "--server-side", "--force-conflicts", "--kustomize"])
+        .arg(workspace().join("operator/deploy"))
+        .run()?;
+    if let Some(previous) = previous.filter(|_| changed) {
+        progress("Restarting the operator's pods");
+        sandbox.kubectl().args(["delete", "pods", "--all", NAMESPACE]).run()?;
+        forget_image(sandbox, &previous)?;
+    }
+    files::write(&record, &image)?;
+    await_rollout(sandbox)
+}
+
+/// Otherwise every edit would leave another copy of the operator on each node.
+fn forget_image(sandbox: &Sandbox, id: &str) -> Result {
+    for node in sandbox.nodes()? {
+        sandbox.exec(&node)?.args(["ctr", "--namespace=k8s.io", "images", "remove", id]).run()?;
+    }
+    Ok(())
+}
+
+fn await_rollout(sandbox: &Sandbox) -> Result {
+    let outcome = WORKLOADS.iter().try_for_each(|workload| {
+        let mut kubectl = sandbox.kubectl();
+        kubectl.args(["rollout", "status", NAMESPACE, workload, "--timeout=90s"]);
+        show(kubectl.stdout(std::process::Stdio::null()))
+    });
+    if outcome.is_err() && !interrupted() {
+        eprint!("{}", report(sandbox, &["get", "pods", NAMESPACE, "--output=wide"]));
+        eprint!("{}", report(sandbox, &["events", NAMESPACE, "--types=Warning"]));
+        eprint!("{}", operator_logs(sandbox, "--tail=20"));
+    }
+    outcome
+}
+
+/// Saves what only a running cluster can tell, beside the components' logs.
+pub fn save_evidence(sandbox: &Sandbox) -> Result {
+    let dir = sandbox.logs_dir();
+    let kinds = "nodes,pods,pvc,pv,storageclasses,csistoragecapacities";
+    let ours = "localstoragepools,nodepathconfigs,poolnodes,poolvolumes";
+    files::write(dir.join("operator.log"), operator_logs(sandbox, "--tail=-1"))?;
+    files::write(dir.join("events.txt"), report(sandbox, &["events", "-A"]))?;
+    files::write(dir.join("objects.yaml"), report(sandbox, &["get", kinds, "-A", "-oyaml"]))?;
+    files::write(dir.join("localpool.yaml"), report(sandbox, &["get", ours, "-oyaml"]))?;
+    progress(format!("Logs, events and objects are in {}", dir.display()));
+    Ok(())
+}
+
+fn operator_logs(sandbox: &Sandbox, tail: &str) -> String {
+    let logs = |workload| report(sandbox, &["logs", NAMESPACE, workload, "--all-pods", tail]);
+    WORKLOADS.map(logs).concat()
+}
+
+/// What kubectl printed, or why it could not: the cluster may be in any state by now.
+fn report(sandbox: &Sandbox, arguments: &[&str]) -> String {
+    let output = sandbox.kubectl().arg("--request-timeout=20s").args(arguments).run();
+    output.unwrap_or_else(|error| format!("{error}\n"))
+}
