@@ -46,8 +46,9 @@ impl Run for Command {
 
 fn failure(command: &Command, status: ExitStatus, stderr: &[u8]) -> Error {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let telling = words.map(OsStr::to_string_lossy).filter(|word| !word.starts_with("PATH="));
     Error::Command {
-        command: words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" "),
+        command: telling.collect::<Vec<_>>().join(" "),
         status,
         stderr: String::from_utf8_lossy(stderr).trim_end().into(),
     }

@@ -80,6 +80,11 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.env("PATH", path).env("KUBECONFIG", self.kubeconfig());
         command.env("KUBECACHEDIR", self.cache_dir()).env("KUBERC", "off");
+        // Without a kubeconfig, clients would fall back on localhost:8080 or on a pod's own cluster.
+        command.env("KUBERNETES_MASTER", "down://no-sandbox-is-up");
+        for name in ["KUBERNETES_SERVICE_HOST", "HELM_KUBEAPISERVER", "HELM_KUBECONTEXT"] {
+            command.env_remove(name);
+        }
         command
     }
 

@@ -57,8 +57,10 @@ impl Step {
 
     pub fn perform(self, sandbox: &Sandbox, command: &[String]) -> Result {
         match self {
-            Self::StartControlPlane => control_plane::start(sandbox),
-            Self::StartNodes => node::start(&Node::all(sandbox)?),
+            Self::StartControlPlane => {
+                lease::exclusively(sandbox, || control_plane::start(sandbox))
+            }
+            Self::StartNodes => lease::exclusively(sandbox, || node::start(&Node::all(sandbox)?)),
             Self::StartNode(name) => node::start(&[Node::named(sandbox, &name)?]),
             Self::StopNode(name) => Node::named(sandbox, &name)?.stop(),
             Self::StartApiserver => control_plane::start_apiserver(sandbox),

@@ -171,12 +171,16 @@ fn down_finds_a_crashed_run_whose_files_are_gone() {
     let trial = Trial::new();
     let mut up = trial.start_halfway();
     let cgroup = trial.cgroup_name();
-    let is_watcher = |it: &&PathBuf| read(&it.join("cmdline")).contains("SweepAfterLease");
-    let watcher = trial.processes().iter().find(is_watcher).unwrap().clone();
-    signal("KILL", watcher.file_name().unwrap().display());
+    // Frozen first, or it would clean up on seeing its step fail.
+    signal("STOP", up.id());
+    for step in ["SweepAfterLease", "StartControlPlane"] {
+        let performs = |process: &PathBuf| read(&process.join("cmdline")).contains(step);
+        let process = trial.processes().into_iter().find(performs).unwrap();
+        signal("KILL", process.file_name().unwrap().display());
+    }
     up.kill().unwrap();
     up.wait().unwrap();
-    eventually("the files to go", || fs::remove_dir_all(trial.dir.path()).is_ok());
+    fs::remove_dir_all(trial.dir.path()).unwrap();
     assert_ne!(trial.leftovers(&cgroup), "");
 
     trial.cli("down").run().unwrap();

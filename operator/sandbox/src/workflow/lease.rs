@@ -100,7 +100,18 @@ fn stays(sandbox: &Sandbox) -> bool {
     stay_marker(sandbox).exists() && control_plane::exists(sandbox)
 }
 
+/// Keeps building and sweeping apart: a step can outlive the holder that started it.
+pub fn exclusively(sandbox: &Sandbox, step: impl FnOnce() -> Result) -> Result {
+    let lock = File::open(sandbox.dir()).at(sandbox.dir())?;
+    lock.lock().at(sandbox.dir())?;
+    step()
+}
+
 pub fn sweep(sandbox: &Sandbox) -> Result {
+    exclusively(sandbox, || sweep_now(sandbox))
+}
+
+fn sweep_now(sandbox: &Sandbox) -> Result {
     cluster::remove_tests(sandbox)?;
     if stays(sandbox) {
         return Ok(());
@@ -114,6 +125,8 @@ pub fn sweep_when_free(sandbox: &Sandbox) -> Result {
     let open = |name| File::open(sandbox.dir().join(name)).at(name);
     let (alive, lease) = (open(WATCHER_LOCK)?, open(LEASE_LOCK)?);
     alive.lock_shared().at(WATCHER_LOCK)?;
+    // Held until this process is gone, since that is what the holder waits for.
+    std::mem::forget(alive);
     lease.lock().at(LEASE_LOCK)?;
     sweep(sandbox)
 }

@@ -75,9 +75,10 @@ pub fn demo(sandbox: &Sandbox) -> Result {
     }
     Lease::hold(sandbox, |lease| {
         on_cluster(lease, &build, || {
+            println!();
             (1..).zip(&scenes).try_for_each(|(number, scene)| {
                 let heading = format!("Scene {number} of {}: {}", scenes.len(), title(scene));
-                println!("\n{heading}\n{}", "=".repeat(heading.len()));
+                println!("{heading}\n{}", "=".repeat(heading.len()));
                 play(&lease.sandbox, binary, scene)
             })
         })
@@ -93,7 +94,13 @@ fn play(sandbox: &Sandbox, binary: &Executable, scene: &str) -> Result {
     command.args(["--exact", scene, "--nocapture", "--quiet"]).stdout(writer);
     let printer = std::thread::spawn(move || {
         let lines = BufReader::new(reader).lines().map_while(std::io::Result::ok);
-        lines.filter(|line| !is_runner_line(line)).for_each(|line| println!("{line}"));
+        let mut after_gap = false;
+        for line in lines.filter(|line| !is_runner_line(line)) {
+            if !(after_gap && line.is_empty()) {
+                println!("{line}");
+            }
+            after_gap = line.is_empty();
+        }
     });
     let status = watch(&mut command)?;
     // The printer ends when the last copy of the pipe's writing end is closed.
