@@ -98,19 +98,20 @@ fn attached(tag: &str) -> usize {
         .count()
 }
 
-/// Attaches six loop devices: plain, mounted, nested in that, in a tmpfs, nested in that, deleted.
+/// Attaches eight loop devices: on the root, in ext4, btrfs and tmpfs, and one of a deleted file.
 fn attach_disks(trial: &Trial, tag: &str) {
     trial.on_node(&format!(
         "cd /mnt
-         attach() {{ truncate -s 16M $1; losetup --find --show $1; }}
-         format() {{ mkfs.ext4 -q $1; mkdir -p $2; mount $1 $2; }}
+         attach() {{ truncate -s ${{2:-16M}} $1; losetup --find --show $1; }}
+         format() {{ mkfs.${{3:-ext4}} -q $1 >/dev/null; mkdir -p $2; mount $1 $2; }}
          attach {tag}-plain
          format $(attach {tag}-outer) outer; attach outer/{tag}-nested
          mkdir -p memory; mount -t tmpfs tmpfs memory
          format $(attach memory/{tag}-volatile) inner; attach inner/{tag}-nested
+         rm -f {tag}-btrfs; format $(attach {tag}-btrfs 128M) tree btrfs; attach tree/{tag}-nested
          attach {tag}-deleted; rm {tag}-deleted"
     ));
-    assert_eq!(attached(tag), 6);
+    assert_eq!(attached(tag), 8);
 }
 
 #[test]

@@ -7,11 +7,12 @@
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use crate::cluster::{self, control_plane};
 use crate::error::{At, Error, Result};
 use crate::files;
-use crate::process::{catch_interrupt, interrupted, progress, show, wait_until};
+use crate::process::{catch_interrupt, interrupted, progress, show};
 use crate::sandbox::Sandbox;
 use crate::step::{Step, root_in};
 
@@ -88,7 +89,11 @@ fn acquire(sandbox: &Sandbox) -> Result<File> {
 /// next holder of the lease, which is no failure.
 fn await_watcher(sandbox: &Sandbox) -> Result {
     let lock = files::append_to(&sandbox.dir().join(WATCHER_LOCK))?;
-    let _ = wait_until("the watcher", 2, || Ok(lock.try_lock().is_ok()));
+    // Not `wait_until`, which gives up at once after Ctrl-C.
+    let start = Instant::now();
+    while lock.try_lock().is_err() && start.elapsed() < Duration::from_secs(5) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     Ok(())
 }
 
