@@ -1,0 +1,82 @@
+//! Every label, annotation and parameter name that localpool reads or writes.
+
+use sha2::{Digest, Sha256};
+
+/// The provisioner and the CSI driver.
+pub const DRIVER: &str = "localpool.dev";
+/// On PVs: keeps the object until its data has been dealt with.
+pub const FINALIZER: &str = "localpool.dev/volume";
+
+/// The topology key on nodes, and a label on what belongs to one. See [`crate::NodeName::label`].
+pub const NODE: &str = "localpool.dev/node";
+/// Label on PVs and PoolVolumes: their pool.
+pub const POOL: &str = "localpool.dev/pool";
+
+/// Label on claims: a [`crate::ClaimState`].
+pub const STATE: &str = "localpool.dev/state";
+/// Annotation on claims: a [`crate::Reason`].
+pub const REASON: &str = "localpool.dev/reason";
+/// Annotation on claims: the particulars of the reason, as of when it arose.
+pub const MESSAGE: &str = "localpool.dev/message";
+/// Annotation on claims: how often the chosen node was handed back because the pod did not fit.
+pub const HANDED_BACK: &str = "localpool.dev/handed-back";
+/// Annotation on claims: how often the claim was created again to leave a node.
+pub const REPLACED: &str = "localpool.dev/replaced";
+/// Annotation on claims: the progress of recreating pods for a resize.
+pub const RESTART: &str = "localpool.dev/restart";
+/// Label on the pod that mounts a dangling claim: the claim's UID.
+pub const MOUNT_POD_FOR: &str = "localpool.dev/mount-pod-for";
+
+/// Annotation that users set on a claim to choose its [`crate::VolumeType`].
+pub const VOLUME_TYPE: &str = "volumeType";
+/// Annotation that users set on a class to choose its claims' [`crate::VolumeType`].
+pub const DEFAULT_VOLUME_TYPE: &str = "defaultVolumeType";
+/// Annotation that users set on another driver's claim or class: `"true"` or a duration.
+pub const UNSTICK_RESIZE: &str = "localpool.dev/unstick-resize";
+/// Annotation that users set on a StatefulSet, followed by the name of a claim template.
+pub const SIZE_PREFIX: &str = "localpool.dev/size.";
+/// The class parameter that names the pool.
+pub const POOL_PARAMETER: &str = "pool";
+/// The class parameter that confines its volumes to one of the pool's paths.
+pub const NODE_PATH_PARAMETER: &str = "nodePath";
+/// The class parameter that names its volumes' directories.
+pub const PATH_PATTERN_PARAMETER: &str = "pathPattern";
+
+/// Annotation on PVs: a [`crate::TypeSource`].
+pub const VOLUME_TYPE_FROM: &str = "localpool.dev/volume-type-from";
+/// Annotation on PVs: the release that made it.
+pub const VERSION: &str = "localpool.dev/version";
+/// Annotation on PVs: the node's full name.
+pub const NODE_NAME: &str = "localpool.dev/node-name";
+/// Annotation on PVs: the configured path that holds the volume.
+pub const PATH: &str = "localpool.dev/path";
+/// Annotation on PVs: the volume's directory, relative to [`PATH`].
+pub const DIRECTORY: &str = "localpool.dev/directory";
+/// Annotation on PVs: the identity that [`PATH`] had when the volume was made.
+pub const DISK: &str = "localpool.dev/disk";
+/// Annotation on PVs: a [`crate::Backend`].
+pub const BACKEND: &str = "localpool.dev/backend";
+
+/// Annotation on PVs: the provisioner that made the directory, before it was adopted.
+pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";
+
+/// Kubernetes' annotation for the node that the scheduler chose for a claim.
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// Kubernetes' annotation for the provisioner that owns a PV.
+pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// Kubernetes' annotation for the default class.
+pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// Sixteen hexadecimal digits that stand for `text` in a name.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// `name` if it has at most `limit` bytes, else its start and its [`digest`].
+pub fn shortened(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let start = &name[..name.floor_char_boundary(limit.saturating_sub(17))];
+    format!("{}-{}", start.trim_end_matches(['.', '-']), digest(name))
+}

@@ -1,0 +1,199 @@
+//! PoolVolume: one copy of a volume on one node.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Backend, Bytes, Cause, DirectoryAccess, FsType, NodeName, ReclaimPolicy, Span, VolumeType,
+    schema,
+};
+
+/// What the controller asks of the agent for one volume.
+#[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "localpool.dev",
+    version = "v1alpha1",
+    kind = "PoolVolume",
+    doc = "Internal: the volume of the PV of the same name. Deleting this object deletes no data.",
+    status = "PoolVolumeStatus",
+    derive = "PartialEq",
+    annotation("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    annotation("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    annotation("helm.sh/resource-policy", "keep"),
+    printcolumn(name = "Node", type_ = "string", json_path = ".spec.node"),
+    printcolumn(name = "Pool", type_ = "string", json_path = ".spec.volume.pool"),
+    printcolumn(name = "Size", type_ = "string", json_path = ".spec.volume.size"),
+    printcolumn(name = "Intent", type_ = "string", json_path = ".spec.intent"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolVolumeSpec {
+    /// The node that holds the volume.
+    pub node: NodeName,
+    /// The volume, as the agent records it on the disk.
+    pub volume: VolumeRecord,
+    /// What the agent is to do with it.
+    pub intent: Intent,
+    /// The pool's reclaim policy when last seen, so that a change to Retain reaches the PV once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_reclaim_policy: Option<ReclaimPolicy>,
+    /// Until this time, new mounts wait while the filesystem needs an unmount to grow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold_mounts_until: Option<Time>,
+    /// The claim as JSON, kept while it is deleted and created again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_claim: Option<String>,
+    /// Bare pods as JSON by their UID, kept while they are evicted and created again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub saved_pods: BTreeMap<String, String>,
+}
+
+/// Enough to rebuild the PV and the claim without the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeRecord {
+    /// The pool.
+    pub pool: String,
+    /// The configured path that holds it.
+    pub path: String,
+    /// The identity of that path.
+    pub disk: String,
+    /// Its directory, relative to the path.
+    pub directory: String,
+    /// What holds it.
+    pub backend: Backend,
+    /// The filesystem inside an Image volume. Unset for a raw block volume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fs_type: Option<FsType>,
+    /// The bytes promised.
+    pub size: Bytes,
+    /// Mode and owner of its root when it was made.
+    #[serde(default)]
+    pub access: DirectoryAccess,
+    /// The kind of PV.
+    pub volume_type: VolumeType,
+    /// Who chose that kind.
+    pub volume_type_from: TypeSource,
+    /// The PV's class.
+    pub storage_class: String,
+    /// The PV's mount options.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mount_options: Vec<String>,
+    /// The claim that it was last bound to.
+    pub claim: ClaimRecord,
+    /// The UID of the PV that was last bound. Only that PV's release deletes the data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pv_uid: Option<String>,
+    /// The pool's trashRetention when last seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trash_retention: Option<Span>,
+}
+
+impl VolumeRecord {
+    /// Whether pods get a raw device.
+    pub fn is_block(&self) -> bool {
+        self.backend == Backend::Image && self.fs_type.is_none()
+    }
+
+    /// Where the volume is on its node.
+    pub fn location(&self) -> String {
+        format!("{}/{}", self.path, self.directory)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimRecord {
+    /// The claim's namespace.
+    pub namespace: String,
+    /// The claim's name.
+    pub name: String,
+    /// The claim's UID.
+    pub uid: String,
+    /// The claim's access modes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub access_modes: Vec<String>,
+    /// The claim's labels when it was bound.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TypeSource {
+    Claim,
+    Class,
+    #[default]
+    Pool,
+}
+
+/// Create: make it; no PV exists yet. Adopt: record a directory that another provisioner made.
+/// Keep: serve it, and never make it anew. Fence: refuse mounts if it was never used.
+/// Discard: remove it if it was never used. Erase: delete it, through the
+/// trash. Release: keep the data, whose PV was deleted on purpose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Intent {
+    Create,
+    Adopt,
+    #[default]
+    Keep,
+    Fence,
+    Discard,
+    Erase,
+    Release,
+}
+
+/// The agent's answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolVolumeStatus {
+    /// The generation of the spec that this status answers. It may lag while the intent is Keep and
+    /// the answer is the same.
+    pub observed_generation: i64,
+    /// How the volume is.
+    pub phase: Phase,
+    /// Why it is refused or unavailable, or why the intent was not carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Cause>,
+    /// The size that pods see.
+    pub size: Bytes,
+    /// Why that is below the size asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<GrowthStatus>,
+    /// What a Directory volume holds, while that is more than its size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_size: Option<Bytes>,
+}
+
+/// Refused: not made. Ready: can be mounted. Fenced: never used, empty, and refusing mounts. Used:
+/// ready, and not fenced since it has been used. Unavailable: its data cannot be reached. Done: it
+/// is discarded, erased, trashed or released, as asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Refused,
+    Ready,
+    Fenced,
+    Used,
+    #[default]
+    Unavailable,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GrowthStatus {
+    /// The size that was asked for.
+    pub target: Bytes,
+    /// The size that the storage has reached, which is what stays promised.
+    pub storage: Bytes,
+    /// Why growing was refused or failed. If unset, the filesystem waits to be unmounted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Cause>,
+}
+
+schema::display_as_serialized!(TypeSource, Intent, Phase);

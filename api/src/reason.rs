@@ -1,0 +1,180 @@
+//! Why a claim, pool or path is as it is, and what was done about it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! reasons {
+    ($($(#[doc = $doc:literal])+ $name:ident = $fault:literal,)+) => {
+        /// The one vocabulary of claim annotations, events, conditions, metrics and the plugin.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Reason {
+            $($(#[doc = $doc])+ $name,)+
+            /// Written by a later release.
+            #[serde(other)]
+            Unknown,
+        }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name,)+];
+
+            /// Whether a person should look. Such a reason makes Warning events.
+            pub const fn is_fault(self) -> bool {
+                match self {
+                    $(Self::$name => $fault,)+
+                    Self::Unknown => true,
+                }
+            }
+
+            /// What it means, in a sentence.
+            pub fn meaning(self) -> &'static str {
+                match self {
+                    $(Self::$name => concat!($($doc),+).trim_start(),)+
+                    Self::Unknown => "Written by a later release.",
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    /// No pod uses the claim yet, so no node is chosen.
+    WaitingForConsumer = false,
+    /// A pod uses the claim, and the scheduler has not chosen its node.
+    WaitingForScheduler = false,
+    /// The claim names a PV, or a data source of another controller, and waits for that.
+    WaitingForVolume = false,
+    /// The node's agent is making the volume.
+    Provisioning = false,
+    /// No path has room for the claim, or for all claims of its pod together.
+    NoRoom = true,
+    /// The node's `volumeLimit` is used up.
+    NoSlot = true,
+    /// The node has no path in the pool that takes new volumes.
+    NoPath = true,
+    /// The class or config names a pool that does not exist.
+    UnknownPool = true,
+    /// The class asks for something that localpool does not do.
+    InvalidClass = true,
+    /// The claim asks for something that the pool cannot give.
+    UnsupportedClaim = true,
+    /// A volume type annotation is mistyped, or names a type that the pool cannot give.
+    InvalidVolumeType = true,
+    /// A disk holds data of an earlier claim with this name, which no PV refers to.
+    OrphanHoldsName = true,
+    /// The node's agent is not running or has not answered.
+    AgentUnavailable = true,
+    /// The agent could not make the volume.
+    ProvisioningFailed = true,
+
+    /// The node has been deleted.
+    NodeDeleted = true,
+    /// The claim's PV no longer exists.
+    VolumeGone = true,
+    /// The path's identity is missing: its disk is not mounted, or was wiped.
+    DiskMissing = true,
+    /// The path holds another disk than the one known.
+    DiskChanged = true,
+    /// The disk is there, and the volume is not on it.
+    DataMissing = true,
+    /// A volume's record is damaged or from a later release, and is left alone.
+    RecordUnreadable = true,
+
+    /// The node is NotReady.
+    NodeNotReady = true,
+    /// The node is cordoned.
+    NodeCordoned = true,
+    /// The node has a taint that the pod does not tolerate.
+    NodeTainted = true,
+    /// The node does not match the pod's selector or affinity, or the class's topologies.
+    NodeAffinity = true,
+    /// The node has too little CPU, memory or another resource for the pod.
+    InsufficientResources = true,
+    /// The scheduler refuses the node for another cause, such as pod anti-affinity.
+    Unschedulable = true,
+
+    /// No pod uses the claim. This is normal after a scale-down.
+    Idle = false,
+    /// The filesystem grows only when mounted, and no pod mounts it.
+    ResizeNeedsPod = true,
+    /// kubelet has yet to grow the filesystem.
+    WaitingForKubelet = false,
+    /// The filesystem cannot grow under its pods, which are being recreated.
+    RecreatingPods = false,
+    /// Another claim of the same workload is having its pods recreated first.
+    WaitingForTurn = false,
+    /// A PodDisruptionBudget does not allow evicting the claim's pods.
+    DisruptionBudget = true,
+    /// The policy, or the kind of pod, forbids recreating the claim's pods.
+    RestartNotAllowed = true,
+    /// Recreating pods or mounting the claim did not finish the resize, and is not tried again.
+    TriesExhausted = true,
+    /// The storage is growing.
+    Growing = false,
+    /// The requested size does not fit. The request can be lowered.
+    Infeasible = true,
+    /// Growing failed. The volume works at its old size.
+    GrowthFailed = true,
+    /// A pod uses the claim.
+    InUse = false,
+    /// A Directory volume holds more than its claim's size.
+    OverSize = true,
+
+    /// The chosen node was handed back to the scheduler.
+    HandedBack = false,
+    /// A never-used volume is given up, so that its claim can go to another node.
+    Replacing = false,
+    /// A stranded claim stays where it is.
+    NotReplaced = true,
+    /// A bound claim asks for another volume type than its PV has.
+    VolumeTypeMismatch = true,
+    /// A short-lived pod mounts the claim, so that kubelet finishes its resize.
+    MountPodCreated = false,
+    /// A pod was evicted so that the filesystem can grow.
+    PodEvicted = false,
+    /// The volume has its new size.
+    Resized = false,
+    /// A localpool annotation has a value that cannot be used.
+    InvalidAnnotation = true,
+    /// A released volume's data is kept, since nothing proves that it is meant to go.
+    NotDeleted = true,
+    /// Deleting a released volume failed, and is tried again.
+    DeleteFailed = true,
+    /// The API server refused a write.
+    WriteRefused = true,
+    /// An object cannot be decoded, and is ignored.
+    Undecodable = true,
+
+    /// Some node can serve.
+    Serving = false,
+    /// Nothing needs a person.
+    AsExpected = false,
+    /// Agents have yet to report on their paths.
+    WaitingForAgents = false,
+    /// No config gives the pool a path on an existing node.
+    NoNodes = true,
+    /// A StorageClass that is not the pool's own has the pool's name.
+    ClassConflict = true,
+    /// The path cannot be made or read, or is not on the mount that it requires.
+    PathUnusable = true,
+    /// The path's filesystem cannot enforce the pool's backend.
+    BackendUnsupported = true,
+    /// The path has left the configs and still holds volumes.
+    PathRetired = true,
+    /// A disk holds a volume that no PV refers to.
+    Orphan = true,
+}
+
+crate::schema::display_as_serialized!(Reason);
+
+impl schemars::JsonSchema for Reason {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Reason".into()
+    }
+
+    /// No enumeration: an agent may be newer than the installed CRD.
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "maxLength": 64 })
+    }
+}

@@ -1,0 +1,40 @@
+//! The states of a claim.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The value of a claim's [`STATE`](crate::names::STATE) label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ClaimState {
+    /// Its node is deleted, its PV is gone, or its data is not where it should be.
+    Lost,
+    /// Not bound.
+    Pending,
+    /// Its node has long been NotReady, or keeps all of its pods from being scheduled.
+    Stranded,
+    /// No pod uses it.
+    Dangling,
+    /// The storage has grown, and the filesystem under a pod has not.
+    FsResizePending,
+    /// The storage is growing, or cannot.
+    Resizing,
+    /// Bound, in use and at its size.
+    Healthy,
+}
+
+impl ClaimState {
+    pub const ALL: &[Self] = &[
+        Self::Lost,
+        Self::Pending,
+        Self::Stranded,
+        Self::Dangling,
+        Self::FsResizePending,
+        Self::Resizing,
+        Self::Healthy,
+    ];
+}
+
+crate::schema::display_as_serialized!(ClaimState);

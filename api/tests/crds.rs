@@ -1,0 +1,49 @@
+//! `crds/` is generated from the types. `UPDATE_CRDS=1 cargo test -p localpool-api` rewrites it.
+
+use std::{env, fs, path::Path};
+
+use serde_json::Value;
+
+#[test]
+fn the_committed_crds_match_the_types() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crds");
+    let mut kustomization =
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n".to_owned();
+    let mut files = Vec::new();
+    for crd in localpool_api::crds() {
+        let name = format!("{}.yaml", crd.spec.names.plural);
+        kustomization += &format!("- {name}\n");
+        files.push((name, serde_saphyr::to_string(&crd).unwrap()));
+    }
+    files.push(("kustomization.yaml".to_owned(), kustomization));
+
+    for (name, body) in files {
+        let text = format!("# Generated from api/ by `UPDATE_CRDS=1 cargo test`.\n{body}");
+        if env::var_os("UPDATE_CRDS").is_some() {
+            fs::write(folder.join(&name), &text).unwrap();
+        }
+        let committed = fs::read_to_string(folder.join(&name)).unwrap_or_default();
+        assert!(committed == text, "crds/{name} is out of date; run UPDATE_CRDS=1 cargo test");
+    }
+}
+
+#[test]
+fn every_field_has_a_description_for_kubectl_explain() {
+    fn undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
+        let schema = schema.get("items").unwrap_or(schema);
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            if field["description"].as_str().is_none_or(str::is_empty) {
+                found.push(path.clone());
+            }
+            undescribed(field, &path, found);
+        }
+    }
+
+    let mut found = Vec::new();
+    for crd in localpool_api::crds() {
+        let version = serde_json::to_value(&crd.spec.versions[0]).unwrap();
+        undescribed(&version["schema"]["openAPIV3Schema"], &crd.spec.names.kind, &mut found);
+    }
+    assert_eq!(found, Vec::<String>::new());
+}

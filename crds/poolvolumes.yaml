@@ -1,0 +1,297 @@
+# Generated from api/ by `UPDATE_CRDS=1 cargo test`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: poolvolumes.localpool.dev
+spec:
+  group: localpool.dev
+  names:
+    kind: PoolVolume
+    plural: poolvolumes
+    singular: poolvolume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.volume.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.volume.size
+      name: Size
+      type: string
+    - jsonPath: .spec.intent
+      name: Intent
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Internal: the volume of the PV of the same name. Deleting this object deletes no data."
+        properties:
+          spec:
+            description: What the controller asks of the agent for one volume.
+            properties:
+              holdMountsUntil:
+                description: Until this time, new mounts wait while the filesystem needs an unmount to grow.
+                format: date-time
+                type: string
+              intent:
+                description: What the agent is to do with it.
+                enum:
+                - Create
+                - Adopt
+                - Keep
+                - Fence
+                - Discard
+                - Erase
+                - Release
+                type: string
+              node:
+                description: The node that holds the volume.
+                maxLength: 253
+                type: string
+              poolReclaimPolicy:
+                description: >-
+                  The pool's reclaim policy when last seen, so that a change to Retain reaches
+                  the PV once.
+                enum:
+                - Delete
+                - Retain
+                type: string
+              savedClaim:
+                description: The claim as JSON, kept while it is deleted and created again.
+                type: string
+              savedPods:
+                additionalProperties:
+                  type: string
+                description: Bare pods as JSON by their UID, kept while they are evicted and created again.
+                type: object
+              volume:
+                description: The volume, as the agent records it on the disk.
+                properties:
+                  access:
+                    default:
+                      mode: "0777"
+                    description: Mode and owner of its root when it was made.
+                    properties:
+                      gid:
+                        description: The owning group. Root if unset.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                      mode:
+                        default: "0777"
+                        description: Permission bits, in octal and in quotes.
+                        pattern: ^0?[0-7]{3,4}$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write the mode in octal and in quotes, like "0770"
+                          rule: type(self) == string && self.matches('^0?[0-7]{3,4}$')
+                      uid:
+                        description: The owning user. Root if unset.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  backend:
+                    description: What holds it.
+                    enum:
+                    - Directory
+                    - Quota
+                    - Btrfs
+                    - Image
+                    type: string
+                  claim:
+                    description: The claim that it was last bound to.
+                    properties:
+                      accessModes:
+                        description: The claim's access modes.
+                        items:
+                          type: string
+                        type: array
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: The claim's labels when it was bound.
+                        type: object
+                      name:
+                        description: The claim's name.
+                        type: string
+                      namespace:
+                        description: The claim's namespace.
+                        type: string
+                      uid:
+                        description: The claim's UID.
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    - uid
+                    type: object
+                  directory:
+                    description: Its directory, relative to the path.
+                    type: string
+                  disk:
+                    description: The identity of that path.
+                    type: string
+                  fsType:
+                    description: The filesystem inside an Image volume. Unset for a raw block volume.
+                    enum:
+                    - xfs
+                    - ext4
+                    type: string
+                  mountOptions:
+                    description: The PV's mount options.
+                    items:
+                      type: string
+                    type: array
+                  path:
+                    description: The configured path that holds it.
+                    type: string
+                  pool:
+                    description: The pool.
+                    type: string
+                  pvUid:
+                    description: The UID of the PV that was last bound. Only that PV's release deletes the data.
+                    type: string
+                  size:
+                    description: The bytes promised.
+                    maxLength: 32
+                    type: string
+                  storageClass:
+                    description: The PV's class.
+                    type: string
+                  trashRetention:
+                    description: The pool's trashRetention when last seen.
+                    pattern: ^([0-9]{1,9}[smhd]){1,4}$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration in whole s, m, h or d, like 0s, 15m, 1h30m or 7d
+                      rule: type(self) == string && self.matches('^([0-9]+[smhd])+$')
+                  volumeType:
+                    description: The kind of PV.
+                    enum:
+                    - csi
+                    - local
+                    - hostPath
+                    type: string
+                  volumeTypeFrom:
+                    description: Who chose that kind.
+                    enum:
+                    - claim
+                    - class
+                    - pool
+                    type: string
+                required:
+                - backend
+                - claim
+                - directory
+                - disk
+                - path
+                - pool
+                - size
+                - storageClass
+                - volumeType
+                - volumeTypeFrom
+                type: object
+            required:
+            - intent
+            - node
+            - volume
+            type: object
+          status:
+            description: The agent's answer.
+            properties:
+              fault:
+                description: Why it is refused or unavailable, or why the intent was not carried out.
+                properties:
+                  message:
+                    description: The object, the numbers and the fix.
+                    type: string
+                  reason:
+                    description: The cause, as one word.
+                    maxLength: 64
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
+              growth:
+                description: Why that is below the size asked for.
+                properties:
+                  fault:
+                    description: >-
+                      Why growing was refused or failed. If unset, the filesystem waits to be
+                      unmounted.
+                    properties:
+                      message:
+                        description: The object, the numbers and the fix.
+                        type: string
+                      reason:
+                        description: The cause, as one word.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  storage:
+                    description: The size that the storage has reached, which is what stays promised.
+                    maxLength: 32
+                    type: string
+                  target:
+                    description: The size that was asked for.
+                    maxLength: 32
+                    type: string
+                required:
+                - storage
+                - target
+                type: object
+              observedGeneration:
+                description: |-
+                  The generation of the spec that this status answers. It may lag while the intent is Keep and
+                  the answer is the same.
+                format: int64
+                type: integer
+              overSize:
+                description: What a Directory volume holds, while that is more than its size.
+                maxLength: 32
+                type: string
+              phase:
+                description: How the volume is.
+                enum:
+                - Refused
+                - Ready
+                - Fenced
+                - Used
+                - Unavailable
+                - Done
+                type: string
+              size:
+                description: The size that pods see.
+                maxLength: 32
+                type: string
+            required:
+            - observedGeneration
+            - phase
+            - size
+            type: object
+        required:
+        - spec
+        title: PoolVolume
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,272 @@
+//! What the agent knows of its node, and what it tells the controller.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use localpool_api::{
+    Bytes, Cause, CommandAnswer, FilesystemStatus, PathStatus, PathUse, PoolNodeSpec,
+    PoolNodeStatus, Reason, Stray, StrayKind, VolumeRecord,
+};
+
+use super::{Found, Stored, Sweep, sweep};
+use crate::{
+    Timestamp,
+    ledger::{Ledger, Promise, weight},
+    view::{Site, Volume},
+};
+
+/// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
+const LISTED_STRAYS: usize = 256;
+const LISTED_UNREADABLE: usize = 16;
+
+#[derive(Debug, Default)]
+pub struct Inventory {
+    pub site: Option<Site>,
+    pub volumes: BTreeMap<String, Volume>,
+    pub paths: BTreeMap<String, PathState>,
+    /// Volumes as they will be once the creation or growth under way is done.
+    pub underway: BTreeMap<String, VolumeRecord>,
+    pub answers: BTreeMap<String, CommandAnswer>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PathState {
+    /// The generation of the PoolNode's spec that it was last probed for.
+    pub generation: i64,
+    pub disk: Option<String>,
+    pub fault: Option<Cause>,
+    pub filesystem: Option<FilesystemStatus>,
+    /// By pool: why the path takes none of its volumes.
+    pub refusals: BTreeMap<String, Cause>,
+    pub entries: BTreeMap<String, Entry>,
+    pub unreadable: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub found: Found,
+    /// What it takes on the filesystem, as last measured.
+    pub occupied: Bytes,
+    pub inodes: u64,
+    /// It looked abandoned, and turned out not to be empty.
+    pub undiscardable: bool,
+}
+
+/// A filesystem as the kernel reports it.
+#[derive(Clone, Debug)]
+pub struct Space {
+    pub id: String,
+    pub total: Bytes,
+    pub available: Bytes,
+    pub holds_kubelet: bool,
+}
+
+impl Inventory {
+    pub fn spec(&self) -> &PoolNodeSpec {
+        static NONE: PoolNodeSpec = PoolNodeSpec {
+            paths: Vec::new(),
+            slots: None,
+            known_disks: Vec::new(),
+            commands: Vec::new(),
+        };
+        self.site.as_ref().map_or(&NONE, |site| &site.spec)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
+        self.paths.values().flat_map(|path| &path.entries)
+    }
+
+    pub fn is_stray(&self, name: &str, found: &Found) -> bool {
+        self.volumes.get(name).is_none_or(|volume| !found.belongs_to(volume))
+    }
+
+    /// The identities that the cluster expects at a path.
+    pub fn disks_of_pvs(&self, path: &str) -> Vec<&str> {
+        let of_site = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
+        let of_volumes = self.volumes.values().map(|v| (&v.spec.volume.path, &v.spec.volume.disk));
+        of_site
+            .chain(of_volumes)
+            .filter(|(at, _)| *at == path)
+            .map(|(_, disk)| disk.as_str())
+            .collect()
+    }
+
+    /// The path and disk to mount a volume from. Without a PoolVolume, a copy that never had a PV is
+    /// not trusted: it could be an empty twin left from an abandoned attempt.
+    pub fn locate(&self, name: &str) -> Option<&VolumeRecord> {
+        self.volumes.get(name).map(|volume| &volume.spec.volume).or_else(|| {
+            let copies = self.paths.values().filter_map(|path| path.entries.get(name));
+            copies.map(|entry| &entry.found.manifest.volume).find(|record| record.pv_uid.is_some())
+        })
+    }
+
+    /// Takes in a fresh reading of a path's filesystem, for every path that shares it.
+    pub fn note_space(&mut self, path: &str, space: Space) {
+        let shares = |at: &str, state: &PathState| {
+            at == path || state.filesystem.as_ref().is_some_and(|known| known.id == space.id)
+        };
+        let entries = self
+            .paths
+            .iter()
+            .filter(|(at, state)| shares(at, state))
+            .flat_map(|(_, s)| s.entries.values());
+        let within_promise = entries.map(|entry| {
+            let record = &entry.found.manifest.volume;
+            entry.occupied.min(weight(self.spec(), &record.pool, record.size))
+        });
+        let filesystem = FilesystemStatus {
+            id: space.id.clone(),
+            total: space.total,
+            usable: (space.available + within_promise.sum()).min(space.total),
+            holds_kubelet: space.holds_kubelet,
+        };
+        for (_, state) in self.paths.iter_mut().filter(|(at, state)| shares(at, state)) {
+            state.filesystem = Some(filesystem.clone());
+        }
+    }
+
+    /// Reserves room and a slot for `record`, a new volume or a grown one.
+    pub fn admit(
+        &mut self,
+        name: &str,
+        record: &VolumeRecord,
+        now: Timestamp,
+    ) -> Result<(), Cause> {
+        let status = self.report(now);
+        let existing = self.paths.get(&record.path).and_then(|path| path.entries.get(name));
+        let promises = (self.entries().filter(|(name, _)| !self.underway.contains_key(*name)))
+            .map(|(name, Entry { found, .. })| {
+                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
+            })
+            .chain(self.underway.values().map(|record| Promise::of(record, true)));
+        let ledger = Ledger::new(self.spec(), &status, promises);
+        match existing.map(|entry| entry.found.manifest.volume.size) {
+            Some(size) => ledger.admit_growth(record, record.size - size)?,
+            None => {
+                self.check_name_is_free(record, now)?;
+                ledger.admit(record)?;
+            }
+        }
+        self.underway.insert(name.into(), record.clone());
+        Ok(())
+    }
+
+    fn check_name_is_free(&self, record: &VolumeRecord, now: Timestamp) -> Result<(), Cause> {
+        let namesake = self.strays(now).find(|stray| {
+            let (old, new) = (&stray.volume.claim, &record.claim);
+            stray.kind == StrayKind::Orphan
+                && (&old.namespace, &old.name) == (&new.namespace, &new.name)
+        });
+        namesake.map_or(Ok(()), |orphan| {
+            let message = format!(
+                "{} holds the data of an earlier claim of this name",
+                orphan.volume.location()
+            );
+            Err(Cause::new(Reason::OrphanHoldsName, message))
+        })
+    }
+
+    fn strays(&self, now: Timestamp) -> impl Iterator<Item = Stray> {
+        self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found)).filter_map(
+            move |(name, entry)| {
+                let (found, manifest) = (&entry.found, &entry.found.manifest);
+                let (kind, expires) = match found.state {
+                    Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
+                    Stored::Erasing => (StrayKind::Trash, None),
+                    _ if sweep(found, now) == Some(Sweep::Discard) && !entry.undiscardable => {
+                        return None;
+                    }
+                    _ if manifest.released => (StrayKind::Released, None),
+                    _ => (StrayKind::Orphan, None),
+                };
+                Some(Stray { name: name.clone(), kind, expires, volume: manifest.volume.clone() })
+            },
+        )
+    }
+
+    /// The PoolNode's status, with exact figures.
+    pub fn report(&self, now: Timestamp) -> PoolNodeStatus {
+        let filesystems: BTreeMap<&String, &FilesystemStatus> = self
+            .paths
+            .values()
+            .filter_map(|path| path.filesystem.as_ref())
+            .map(|fs| (&fs.id, fs))
+            .collect();
+        let mut strays: Vec<Stray> = self.strays(now).collect();
+        strays.sort_by_key(|stray| stray.kind);
+        strays.truncate(LISTED_STRAYS);
+        PoolNodeStatus {
+            observed_generation: self.site.as_ref().map_or(0, |site| site.generation),
+            version: localpool_api::VERSION.into(),
+            paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
+            filesystems: filesystems.into_values().cloned().collect(),
+            strays,
+            answers: self
+                .spec()
+                .commands
+                .iter()
+                .filter_map(|c| self.answers.get(&c.id))
+                .cloned()
+                .collect(),
+        }
+    }
+
+    fn report_path(&self, path: &str, state: &PathState) -> PathStatus {
+        let wanted = self
+            .spec()
+            .paths
+            .iter()
+            .filter(|wanted| wanted.path == path)
+            .map(|wanted| &wanted.pool);
+        let pool_of = |entry: &Entry| entry.found.manifest.volume.pool.clone();
+        let pools: BTreeSet<String> =
+            wanted.cloned().chain(state.entries.values().map(pool_of)).collect();
+        let share = |pool: String| PathUse {
+            used: state
+                .entries
+                .values()
+                .filter(|e| e.found.manifest.volume.pool == pool)
+                .map(|e| e.occupied)
+                .sum(),
+            fault: state.refusals.get(&pool).cloned(),
+            pool,
+        };
+        PathStatus {
+            path: path.into(),
+            disk: state.disk.clone(),
+            filesystem: state.filesystem.as_ref().map(|filesystem| filesystem.id.clone()),
+            fault: state.fault.clone(),
+            pools: pools.into_iter().map(share).collect(),
+            unreadable: state.unreadable.iter().take(LISTED_UNREADABLE).cloned().collect(),
+        }
+    }
+
+    /// The status to write, if every path has been probed for the present spec and something has
+    /// changed. Unless `exact`, figures that have hardly moved are no change.
+    pub fn news(&self, exact: bool, now: Timestamp) -> Option<PoolNodeStatus> {
+        let site = self.site.as_ref()?;
+        let probed =
+            |path: &String| self.paths.get(path).is_some_and(|s| s.generation == site.generation);
+        if !site.spec.paths.iter().all(|wanted| probed(&wanted.path)) {
+            return None;
+        }
+        let status = self.report(now);
+        let mut comparable = status.clone();
+        if let Some(before) = site.status.as_ref().filter(|_| !exact) {
+            let settle = |new: &mut Bytes, old: Bytes, share: u64| {
+                if new.0.abs_diff(old.0) <= (old.0 / share).max(Bytes::mib(1).0) {
+                    *new = old;
+                }
+            };
+            for (new, old) in comparable.filesystems.iter_mut().zip(&before.filesystems) {
+                settle(&mut new.usable, old.usable, 100);
+                settle(&mut new.total, old.total, 100);
+            }
+            let new_shares = comparable.paths.iter_mut().flat_map(|path| &mut path.pools);
+            for (new, old) in new_shares.zip(before.paths.iter().flat_map(|path| &path.pools)) {
+                settle(&mut new.used, old.used, 10);
+            }
+        }
+        (site.status.as_ref() != Some(&comparable)).then_some(status)
+    }
+}

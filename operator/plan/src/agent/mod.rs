@@ -1,0 +1,63 @@
+//! The agent's decisions. It has the last word on room, slots, and what is erased.
+
+mod inventory;
+mod stray;
+mod volume;
+
+pub use inventory::{Entry, Inventory, PathState, Space};
+use localpool_api::{Bytes, VolumeRecord};
+use serde::{Deserialize, Serialize};
+pub use stray::{Sweep, sweep};
+pub use volume::{Lookup, Next, Progress, Step, holds_mounts, next};
+
+use crate::{Timestamp, view::Volume};
+
+/// The agent's part of a volume's record on the disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub volume: VolumeRecord,
+    /// Its PV was deleted on purpose, so it holds up no new claim of the same name.
+    #[serde(default)]
+    pub released: bool,
+}
+
+/// A volume as its record describes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    /// With the path, disk and size that are true now.
+    pub manifest: Manifest,
+    pub state: Stored,
+    /// The size that its filesystem has reached.
+    pub usable: Bytes,
+    /// Whether the agent ever mounted it.
+    pub mounted_once: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Creating,
+    Ready,
+    Fenced,
+    Trashed { expires: Timestamp },
+    Erasing,
+}
+
+impl Found {
+    /// Whether this is the copy that the PoolVolume means.
+    pub fn belongs_to(&self, volume: &Volume) -> bool {
+        let (found, meant) = (&self.manifest.volume, &volume.spec.volume);
+        (&found.path, &found.disk) == (&meant.path, &meant.disk)
+    }
+}
+
+/// The identity that a path must have. `None` only if nothing has ever been known of it.
+///
+/// What the node remembers comes first, since that is where accepting a new disk is recorded.
+pub fn expected_disk<'a>(
+    remembered: Option<&'a str>,
+    of_pvs: &[&'a str],
+    found: Option<&str>,
+) -> Option<&'a str> {
+    let agreeing = of_pvs.iter().find(|disk| Some(**disk) == found);
+    remembered.or(agreeing.or(of_pvs.first()).copied())
+}

@@ -1,0 +1,267 @@
+//! One volume, a step at a time: the agent asks, does the step, looks at the disk, and asks again.
+
+use localpool_api::{Bytes, Cause, GrowthStatus, Intent, Phase, PoolVolumeStatus, Reason};
+
+use super::{Found, Manifest, Stored};
+use crate::{
+    Timestamp, after,
+    view::{Pv, PvPhase, Volume},
+};
+
+/// What is at a volume's path.
+#[derive(Clone, Debug)]
+pub enum Lookup {
+    /// The disk is away, or the record or the data cannot be read.
+    Fault(Cause),
+    /// A person has accepted another disk in place of the volume's.
+    Replaced,
+    /// The right disk, with no record of the volume.
+    Absent,
+    Found(Box<Found>),
+}
+
+/// What the steps so far have shown.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The PV as the API server has it, once read.
+    pub pv: Option<Option<Pv>>,
+    /// The volume is not fresh and empty, so it cannot be fenced or discarded.
+    pub used: bool,
+    pub needs_unmount: bool,
+    /// Why the last step failed.
+    pub failure: Option<Cause>,
+    /// What the volume takes on the disk, as last measured.
+    pub occupied: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    ReadPv,
+    /// Admit it against the ledger, then make it.
+    Create,
+    /// Record a directory that is already there.
+    Adopt,
+    Record(Box<Manifest>),
+    Fence,
+    Unfence,
+    Untrash,
+    /// Admit any added bytes against the ledger, then grow.
+    Grow(Bytes),
+    Discard,
+    Trash {
+        expires: Timestamp,
+    },
+    Erase,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    Do(Step),
+    /// Nothing is left to do. Holds the status to write, unless that would say nothing new.
+    Report(Option<PoolVolumeStatus>),
+}
+
+pub fn next(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Next {
+    let outcome = match volume.spec.intent {
+        Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence => {
+            serve(volume, lookup, progress)
+        }
+        Intent::Discard | Intent::Erase | Intent::Release => end(volume, lookup, progress, now),
+    };
+    match outcome {
+        Err(step) => Next::Do(step),
+        Ok(mut status) => {
+            // Following the generation alone would cost every volume a write.
+            let awaited =
+                volume.spec.intent != Intent::Keep || volume.spec.hold_mounts_until.is_some();
+            let before = volume.status.as_ref();
+            status.observed_generation =
+                before.filter(|_| !awaited).map_or(volume.generation, |s| s.observed_generation);
+            let changed = before != Some(&status);
+            Next::Report(
+                changed.then_some(PoolVolumeStatus {
+                    observed_generation: volume.generation,
+                    ..status
+                }),
+            )
+        }
+    }
+}
+
+/// Whether a new mount must wait for the old ones to go, so that the filesystem can grow.
+pub fn holds_mounts(volume: &Volume, now: Timestamp) -> bool {
+    volume.spec.hold_mounts_until.as_ref().is_some_and(|until| now < until.0)
+}
+
+/// The status to report, or the step that comes first.
+type Outcome = Result<PoolVolumeStatus, Step>;
+
+fn status(volume: &Volume, phase: Phase, fault: Option<Cause>) -> PoolVolumeStatus {
+    let size = volume.status.as_ref().map(|status| status.size).unwrap_or_default();
+    PoolVolumeStatus { phase, fault, size, ..PoolVolumeStatus::default() }
+}
+
+fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
+    let record = &volume.spec.volume;
+    // Once it has been reported, a volume is never made again: that would be an empty stand-in.
+    let may_create = volume.spec.intent == Intent::Create && volume.status.is_none();
+    let missing = |reason, message: String| {
+        let phase =
+            if volume.spec.intent == Intent::Create { Phase::Refused } else { Phase::Unavailable };
+        Ok(status(volume, phase, Some(Cause::new(reason, message))))
+    };
+    let found = match lookup {
+        _ if volume.spec.intent == Intent::Create && volume.in_phase(Phase::Refused) => {
+            return Ok(volume.status.clone().unwrap_or_default());
+        }
+        Lookup::Fault(cause) => return missing(cause.reason, cause.message.clone()),
+        Lookup::Replaced => {
+            let message =
+                format!("{} holds a new disk, and the volume was on the old one", record.path);
+            return missing(Reason::DiskChanged, message);
+        }
+        Lookup::Found(found) if !matches!(found.state, Stored::Creating | Stored::Erasing) => found,
+        Lookup::Absent if volume.spec.intent == Intent::Adopt => {
+            return missing(
+                Reason::DataMissing,
+                progress.failure.clone().ok_or(Step::Adopt)?.message,
+            );
+        }
+        _ if may_create => {
+            let failure = progress.failure.clone().ok_or(Step::Create)?;
+            return missing(failure.reason, failure.message);
+        }
+        _ => {
+            return missing(
+                Reason::DataMissing,
+                format!("{} is not on its disk", record.location()),
+            );
+        }
+    };
+
+    let fencing = volume.spec.intent == Intent::Fence;
+    // Told once, so that the controller does not ask again.
+    let used = volume.in_phase(Phase::Used) || (fencing && progress.used);
+    if progress.failure.is_none() {
+        match found.state {
+            Stored::Trashed { .. } => return Err(Step::Untrash),
+            Stored::Fenced if !fencing => return Err(Step::Unfence),
+            Stored::Ready if fencing && !used => return Err(Step::Fence),
+            _ => {}
+        }
+        keep_record(volume, found, progress)?;
+        if found.usable < record.size.max(found.manifest.volume.size)
+            && !fencing
+            && !progress.needs_unmount
+        {
+            return Err(Step::Grow(record.size));
+        }
+    }
+    let phase = match (found.state, &progress.failure) {
+        (Stored::Fenced, _) if fencing => Phase::Fenced,
+        (Stored::Fenced | Stored::Trashed { .. }, Some(failure)) => {
+            return missing(Reason::DataMissing, failure.message.clone());
+        }
+        _ if used => Phase::Used,
+        _ => Phase::Ready,
+    };
+    let storage = found.manifest.volume.size;
+    let growth = (found.usable < record.size.max(storage)).then(|| GrowthStatus {
+        target: record.size,
+        storage,
+        fault: progress.failure.clone(),
+    });
+    Ok(PoolVolumeStatus {
+        phase,
+        size: found.usable,
+        growth,
+        over_size: over_size(volume, storage, progress),
+        ..PoolVolumeStatus::default()
+    })
+}
+
+/// The reported figure moves only when it is off by a quarter, so a busy volume costs few writes.
+fn over_size(volume: &Volume, size: Bytes, progress: &Progress) -> Option<Bytes> {
+    let held = Some(progress.occupied).filter(|held| {
+        *held > size && volume.spec.volume.backend == localpool_api::Backend::Directory
+    })?;
+    let before = volume.status.as_ref().and_then(|status| status.over_size);
+    Some(
+        before
+            .filter(|before| *before > size && before.0.abs_diff(held.0) < held.0 / 4)
+            .unwrap_or(held),
+    )
+}
+
+/// Brings the manifest up to date.
+///
+/// The PV UID decides what may be erased, so a known one changes only for a PV that is bound right
+/// now. Otherwise a restored etcd could pass an old PV off as the owner of a restored volume.
+fn keep_record(volume: &Volume, found: &Found, progress: &Progress) -> Result<(), Step> {
+    let (asked, mut manifest) = (&volume.spec.volume, found.manifest.clone());
+    let record = &mut manifest.volume;
+    let takes_over = match (&record.pv_uid, &asked.pv_uid) {
+        (_, None) => false,
+        (None, Some(_)) => true,
+        (Some(known), Some(uid)) if known == uid => true,
+        (Some(_), Some(uid)) => {
+            let live = progress.pv.as_ref().ok_or(Step::ReadPv)?;
+            live.as_ref().is_some_and(|pv| pv.meta.uid == *uid && pv.phase == PvPhase::Bound)
+        }
+    };
+    if takes_over {
+        record.pv_uid.clone_from(&asked.pv_uid);
+        record.claim.clone_from(&asked.claim);
+        record.pool.clone_from(&asked.pool);
+        record.storage_class.clone_from(&asked.storage_class);
+    }
+    record.trash_retention = asked.trash_retention.or(record.trash_retention);
+    manifest.released = volume.spec.intent == Intent::Release;
+    if manifest == found.manifest { Ok(()) } else { Err(Step::Record(Box::new(manifest))) }
+}
+
+fn end(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Outcome {
+    let done = Ok(status(volume, Phase::Done, None));
+    let failed = |message: &str| {
+        Ok(status(volume, Phase::Unavailable, Some(Cause::new(Reason::DeleteFailed, message))))
+    };
+    let kept = |why: &str| {
+        let message = format!(
+            "{why}; delete the PV to keep the data as an orphan, which can be restored or purged"
+        );
+        Ok(status(volume, Phase::Ready, Some(Cause::new(Reason::NotDeleted, message))))
+    };
+    let found = match (lookup, &progress.failure) {
+        (Lookup::Fault(cause), _) | (_, Some(cause)) => return failed(&cause.message),
+        (Lookup::Absent | Lookup::Replaced, None) => return done,
+        (Lookup::Found(found), None) => found,
+    };
+    match (volume.spec.intent, found.state) {
+        (Intent::Release, Stored::Trashed { .. }) => Err(Step::Untrash),
+        (Intent::Release, _) => keep_record(volume, found, progress).and(done),
+        (Intent::Discard, _) if progress.used => {
+            kept("the volume was to be re-placed, and is not empty")
+        }
+        (Intent::Discard, _) => Err(Step::Discard),
+        (_, Stored::Trashed { .. }) => done,
+        (_, state) => {
+            keep_record(volume, found, progress)?;
+            let record = &found.manifest.volume;
+            let retention = record.trash_retention.unwrap_or_default().duration();
+            match progress.pv.as_ref().ok_or(Step::ReadPv)? {
+                Some(pv) if record.pv_uid.as_ref() != Some(&pv.meta.uid) => kept(
+                    "the PV is not the one that the volume was bound through, as after a restore from YAML",
+                ),
+                Some(pv)
+                    if pv.is_deletable() && (retention.is_zero() || state == Stored::Erasing) =>
+                {
+                    Err(Step::Erase)
+                }
+                Some(pv) if pv.is_deletable() => {
+                    Err(Step::Trash { expires: after(now, retention) })
+                }
+                _ => failed("the PV is no longer Released with the reclaim policy Delete"),
+            }
+        }
+    }
+}

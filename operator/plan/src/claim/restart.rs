@@ -1,0 +1,278 @@
+//! Recreates the pods of a claim whose filesystem cannot grow under them.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use localpool_api::{Cause, ClaimState, Reason, RestartPods, names};
+use serde_json::json;
+
+use super::Subject;
+use crate::{
+    Effect, Plan, Timestamp, after, fit, selector,
+    view::{Claim, Owner, Pod, Restart},
+    world::Note,
+};
+
+pub(super) const TRY_LIMIT: u32 = 3;
+/// How long a try has to finish the resize, beyond the pods' grace period.
+const TRY_TIME: Duration = Duration::from_secs(180);
+
+/// The tries made for the claim's present request.
+pub(super) fn tries(claim: &Claim) -> Option<Restart> {
+    claim.restart().filter(|restart| restart.size == claim.request)
+}
+
+pub(super) fn record(claim: &Claim, restart: Option<&Restart>) -> Effect {
+    let text = restart.map(|restart| json!(restart).to_string());
+    Effect::annotate(claim.meta.target(), json!({ names::RESTART: text }))
+}
+
+/// Whether the resize has been pending on the node for `wait`.
+pub(super) fn has_waited(
+    subject: &Subject,
+    state: ClaimState,
+    wait: Duration,
+    plan: &mut Plan,
+) -> bool {
+    let Subject { world, claim, now, .. } = *subject;
+    // From when this state began: a pod that has just arrived deserves the whole wait too.
+    let seen = world.seen(&claim.meta.key).filter(|seen| seen.state == state);
+    plan.reached(after(seen.map_or(now, |seen| seen.state_since), wait), now)
+}
+
+/// `wait` is set for another driver's claim.
+pub(super) fn plan(subject: &Subject, wait: Option<Duration>, plan: &mut Plan) -> Cause {
+    let Subject { claim, now, .. } = *subject;
+    let mounting: Vec<&Pod> = subject
+        .pods
+        .iter()
+        .copied()
+        .filter(|pod| pod.node.is_some() && !pod.meta.terminating)
+        .collect();
+    let before = tries(claim);
+    if let Some(restart) = &before
+        && !restart.pods.is_empty()
+        && !plan.reached(restart.deadline.0, now)
+    {
+        let old: Vec<&Pod> =
+            mounting.into_iter().filter(|p| restart.pods.contains(&p.meta.uid)).collect();
+        return evict(subject, &old, restart.deadline.0, plan).err().unwrap_or_else(recreating);
+    }
+    let stuck = match wait {
+        Some(wait) => has_waited(subject, ClaimState::FsResizePending, wait, plan),
+        None => needs_unmount(subject),
+    };
+    if wait.is_none() && stuck {
+        hold_while_leaving(subject, plan);
+    }
+    if !stuck || mounting.is_empty() {
+        let message =
+            format!("the storage has grown to {}, and the filesystem has yet to", claim.request);
+        return Cause::new(Reason::WaitingForKubelet, message);
+    }
+    begin(subject, &mounting, before, wait.unwrap_or_default(), plan)
+        .err()
+        .unwrap_or_else(recreating)
+}
+
+fn recreating() -> Cause {
+    Cause::new(
+        Reason::RecreatingPods,
+        "the filesystem cannot grow while mounted, so its pods are recreated",
+    )
+}
+
+fn needs_unmount(subject: &Subject) -> bool {
+    let growth = subject.volume.and_then(|volume| volume.status.as_ref()?.growth.as_ref());
+    growth.is_some_and(|growth| growth.fault.is_none())
+}
+
+/// Pods that somebody else deletes are a chance too, if a quick replacement is kept from mounting.
+fn hold_while_leaving(subject: &Subject, plan: &mut Plan) {
+    let mut started = subject.pods.iter().filter(|pod| pod.started).peekable();
+    if started.peek().is_some()
+        && started.all(|pod| pod.meta.terminating)
+        && let Some(volume) = subject.volume.filter(|v| v.spec.hold_mounts_until.is_none())
+    {
+        let until = deadline(subject, Duration::ZERO);
+        plan.effects.extend(volume.edit(|spec| spec.hold_mounts_until = Some(Time(until))));
+    }
+}
+
+/// In whole seconds, as it is stored.
+fn deadline(subject: &Subject, wait: Duration) -> Timestamp {
+    let grace = subject.pods.iter().map(|pod| pod.grace).max().unwrap_or_default();
+    let deadline =
+        after(subject.now, TRY_TIME.max(wait).saturating_add(grace.min(Duration::from_secs(3600))));
+    Timestamp::from_second(deadline.as_second()).unwrap_or(deadline)
+}
+
+fn begin(
+    subject: &Subject,
+    pods: &[&Pod],
+    before: Option<Restart>,
+    wait: Duration,
+    plan: &mut Plan,
+) -> Result<(), Cause> {
+    let Subject { world, claim, .. } = *subject;
+    let tried = before.map_or(0, |restart| restart.tries);
+    if tried >= TRY_LIMIT {
+        release_turn(subject, plan);
+        let message = format!(
+            "recreating its pods {tried} times did not finish the resize; stop all pods that use the claim, or remove the annotation {} to try again",
+            names::RESTART
+        );
+        return Err(Cause::new(Reason::TriesExhausted, message));
+    }
+    may_evict(subject, pods)?;
+    let mut workloads: Vec<String> = (pods.iter())
+        .filter_map(
+            |pod| if let Owner::Controller(uid) = &pod.owner { Some(uid.clone()) } else { None },
+        )
+        .collect();
+    workloads.sort();
+    workloads.dedup();
+    for workload in workloads.iter().map(|uid| claim.meta.key.sibling(uid)) {
+        if let Some(other) = world.turn_holders(&workload).find(|holder| **holder != claim.meta.key)
+        {
+            let message = format!(
+                "claim {other} of the same workload goes first, until its pods are Ready again"
+            );
+            return Err(Cause::new(Reason::WaitingForTurn, message));
+        }
+    }
+    for uid in &workloads {
+        plan.remember(Note::Turn(claim.meta.key.sibling(uid), claim.meta.key.clone()));
+    }
+    let restart = Restart {
+        size: claim.request,
+        tries: tried + 1,
+        deadline: Time(deadline(subject, wait)),
+        pods: pods.iter().map(|pod| pod.meta.uid.clone()).collect(),
+        workloads,
+    };
+    plan.push(record(claim, Some(&restart)));
+    Ok(())
+}
+
+fn evict(
+    subject: &Subject,
+    pods: &[&Pod],
+    deadline: Timestamp,
+    plan: &mut Plan,
+) -> Result<(), Cause> {
+    if pods.is_empty() {
+        return Ok(());
+    }
+    may_evict(subject, pods)?;
+    if let Some(volume) = subject.volume {
+        // The agent must hold new mounts before the first replacement can arrive.
+        let hold = volume.edit(|spec| spec.hold_mounts_until = Some(Time(deadline)));
+        let unsaved = (pods.iter()).find(|pod| {
+            pod.owner == Owner::None && !volume.spec.saved_pods.contains_key(&pod.meta.uid)
+        });
+        let save = unsaved
+            .map(|pod| Effect::Save { source: pod.meta.target(), volume: volume.meta.unchanged() });
+        if let Some(step) = hold.or(save) {
+            plan.push(step);
+            return Ok(());
+        }
+        if volume.answer().is_none() || !needs_unmount(subject) {
+            return Ok(());
+        }
+    }
+    for pod in pods {
+        plan.push(Effect::Evict(pod.meta.target()));
+        let message = format!(
+            "evicted pod {} so that the filesystem of claim {} can grow to {}",
+            pod.meta.name(),
+            subject.claim.meta.name(),
+            subject.claim.request
+        );
+        plan.tell(&subject.claim.meta, Reason::PodEvicted, message.clone());
+        plan.tell(&pod.meta, Reason::PodEvicted, message);
+    }
+    Ok(())
+}
+
+/// All of the pods or none: with one left, the held-off replacement would block its eviction.
+fn may_evict(subject: &Subject, pods: &[&Pod]) -> Result<(), Cause> {
+    let Subject { world, claim, .. } = *subject;
+    let policy = match subject.volume {
+        Some(_) => subject.pool().map_or(RestartPods::Never, |pool| pool.spec.resize.restart_pods),
+        None => RestartPods::Owned,
+    };
+    for pod in pods {
+        let name = pod.meta.name();
+        let objection = match (&pod.owner, policy) {
+            _ if pod.ephemeral.iter().any(|own| own == claim.meta.name()) => {
+                Some("would take this ephemeral volume with it")
+            }
+            (Owner::Job, _) => Some("runs to completion, and an eviction would lose its work"),
+            (_, RestartPods::Never) => {
+                Some("is left alone, as the pool's resize.restartPods is Never")
+            }
+            (Owner::None, RestartPods::Owned) => Some(
+                "has no controller to replace it, and only resize.restartPods: Any recreates such pods",
+            ),
+            _ => None,
+        };
+        if let Some(objection) = objection {
+            let message =
+                format!("the filesystem grows once pod {name} is stopped; it {objection}");
+            return Err(Cause::new(Reason::RestartNotAllowed, message));
+        }
+        let node = pod.node.as_ref().and_then(|node| world.node(node));
+        if let Some((node, barrier)) = node.and_then(|node| Some((node, fit::barrier(pod, node)?)))
+        {
+            let message = format!(
+                "pod {name} is not evicted, since it could not return: {} {}",
+                node.name, barrier.message
+            );
+            return Err(Cause::new(barrier.reason, message));
+        }
+    }
+    for budget in world.budgets_in(&claim.meta.key.namespace) {
+        let selects = |pod: &&&Pod| {
+            pod.started
+                && budget
+                    .selector
+                    .as_ref()
+                    .is_some_and(|s| selector::matches_labels(s, &pod.labels))
+        };
+        let needed =
+            pods.iter().filter(selects).filter(|pod| pod.ready || !budget.allows_unready).count();
+        if needed > budget.allowed {
+            let message = format!(
+                "PodDisruptionBudget {} allows {} evictions, and the filesystem needs {needed} to grow",
+                budget.meta.name(),
+                budget.allowed
+            );
+            return Err(Cause::new(Reason::DisruptionBudget, message));
+        }
+    }
+    Ok(())
+}
+
+/// Once the claim is no longer fs-resize-pending: passes the turn on, and forgets finished tries.
+pub(super) fn wind_down(subject: &Subject, plan: &mut Plan) {
+    let claim = subject.claim;
+    match claim.restart() {
+        Some(restart) if !restart.workloads.is_empty() => release_turn(subject, plan),
+        Some(restart) if claim.capacity < restart.size || claim.fs_resize_pending() => {}
+        _ if claim.annotation(names::RESTART).is_some() => plan.push(record(claim, None)),
+        _ => {}
+    }
+}
+
+fn release_turn(subject: &Subject, plan: &mut Plan) {
+    let Some(restart) = subject.claim.restart().filter(|r| !r.workloads.is_empty()) else { return };
+    let recovered = match subject.pods.as_slice() {
+        // The workload may have been scaled down meanwhile.
+        [] => plan.reached(restart.deadline.0, subject.now),
+        pods => pods.iter().all(|pod| pod.ready && !pod.meta.terminating),
+    };
+    if recovered {
+        plan.push(record(subject.claim, Some(&Restart { workloads: Vec::new(), ..restart })));
+    }
+}

@@ -1,0 +1,261 @@
+//! A node's room and slots. The controller and the agent do the same sums; the agent's are final.
+
+use std::cmp::Reverse;
+
+use localpool_api::{
+    Bytes, Cause, PoolNodeSpec, PoolNodeStatus, Reason, Reserve, VolumeRecord, WantedPath,
+};
+
+/// Bytes that are spoken for, whether written yet or not.
+#[derive(Clone, Copy, Debug)]
+pub struct Promise<'a> {
+    pub pool: &'a str,
+    pub path: &'a str,
+    pub size: Bytes,
+    /// False for trash and orphans.
+    pub takes_slot: bool,
+}
+
+impl<'a> Promise<'a> {
+    pub fn of(record: &'a VolumeRecord, takes_slot: bool) -> Self {
+        Self { pool: &record.pool, path: &record.path, size: record.size, takes_slot }
+    }
+}
+
+/// A new volume that needs a place.
+#[derive(Clone, Copy, Debug)]
+pub struct Need<'a> {
+    pub pool: &'a str,
+    pub size: Bytes,
+    /// The one path that will do, if its class names one.
+    pub path: Option<&'a str>,
+}
+
+/// A path that takes new volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place<'a> {
+    pub path: &'a str,
+    pub disk: &'a str,
+    filesystem: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ledger<'a> {
+    spec: &'a PoolNodeSpec,
+    status: &'a PoolNodeStatus,
+    /// Real bytes left, for each of `status.filesystems`.
+    left: Vec<Bytes>,
+    /// Bytes promised, for each of `spec.paths`.
+    promised: Vec<Bytes>,
+    slots_taken: u32,
+}
+
+/// The real bytes that a promise holds: less than its size in an overcommitted pool.
+pub fn weight(spec: &PoolNodeSpec, pool: &str, size: Bytes) -> Bytes {
+    let weight = (u128::from(size.0) * 100).div_ceil(overcommit(spec, pool).into());
+    Bytes(u64::try_from(weight).unwrap_or(u64::MAX))
+}
+
+fn overcommit(spec: &PoolNodeSpec, pool: &str) -> u64 {
+    let wanted = spec.paths.iter().find(|wanted| wanted.pool == pool);
+    wanted.map_or(100, |wanted| wanted.overcommit_percent.max(100).into())
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new<'p>(
+        spec: &'a PoolNodeSpec,
+        status: &'a PoolNodeStatus,
+        promises: impl IntoIterator<Item = Promise<'p>>,
+    ) -> Self {
+        let promised = vec![Bytes::ZERO; spec.paths.len()];
+        let mut ledger = Self { spec, status, left: Vec::new(), promised, slots_taken: 0 };
+        for (index, filesystem) in status.filesystems.iter().enumerate() {
+            let default = Reserve::default_for(filesystem.holds_kubelet);
+            let reserved = (spec.paths.iter())
+                .filter(|wanted| ledger.filesystem_of(&wanted.path) == Some(index))
+                .map(|wanted| wanted.reserved.unwrap_or(default).of(filesystem.total))
+                .max();
+            ledger.left.push(filesystem.usable - reserved.unwrap_or(default.of(filesystem.total)));
+        }
+        promises.into_iter().for_each(|promise| ledger.promise(promise));
+        ledger
+    }
+
+    fn promise(&mut self, Promise { pool, path, size, takes_slot }: Promise) {
+        if let Some(filesystem) = self.filesystem_of(path) {
+            self.left[filesystem] = self.left[filesystem] - weight(self.spec, pool, size);
+        }
+        if let Some(wanted) = self.wanted(pool, path) {
+            self.promised[wanted] += size;
+        }
+        self.slots_taken += u32::from(takes_slot);
+    }
+
+    fn wanted(&self, pool: &str, path: &str) -> Option<usize> {
+        self.spec.paths.iter().position(|wanted| wanted.pool == pool && wanted.path == path)
+    }
+
+    fn filesystem_of(&self, path: &str) -> Option<usize> {
+        let id = self.status.paths.iter().find(|found| found.path == path)?.filesystem.as_ref()?;
+        self.status.filesystems.iter().position(|filesystem| filesystem.id == *id)
+    }
+
+    /// The path as a place, if it works. A cordon is no fault, so it is not looked at.
+    pub fn check(&self, wanted: &WantedPath) -> Result<Place<'a>, Cause> {
+        let unheard =
+            || Cause::new(Reason::WaitingForAgents, format!("has not reported on {}", wanted.path));
+        let found = self.status.paths.iter().find(|found| found.path == wanted.path);
+        let found = found.ok_or_else(unheard)?;
+        let for_pool = found.pools.iter().find(|used| used.pool == wanted.pool);
+        if let Some(fault) = found.fault.as_ref().or(for_pool.and_then(|u| u.fault.as_ref())) {
+            return Err(fault.clone());
+        }
+        match (for_pool, &found.disk, self.filesystem_of(&found.path)) {
+            (Some(_), Some(disk), Some(filesystem)) => {
+                Ok(Place { path: &found.path, disk, filesystem })
+            }
+            _ => Err(unheard()),
+        }
+    }
+
+    fn configured(&self, pool: &str, only: Option<&str>) -> impl Iterator<Item = &'a WantedPath> {
+        let paths = self.spec.paths.iter();
+        paths.filter(move |wanted| {
+            wanted.pool == pool && only.is_none_or(|path| path == wanted.path)
+        })
+    }
+
+    /// The pool's paths that take new volumes, the roomiest first; or `only` that one, if it does.
+    pub fn places(&self, pool: &str, only: Option<&str>) -> Vec<Place<'a>> {
+        let open = self.configured(pool, only).filter(|wanted| !wanted.cordon);
+        let mut places: Vec<Place> = open.filter_map(|wanted| self.check(wanted).ok()).collect();
+        places.sort_by_key(|place| Reverse(self.room(pool, place.path)));
+        places
+    }
+
+    /// What the pool can still promise on a path, to a new volume or a growing one.
+    pub fn room(&self, pool: &str, path: &str) -> Bytes {
+        let on_disk = self.filesystem_of(path).map_or(Bytes::ZERO, |fs| self.room_on(pool, fs));
+        let cap = self
+            .wanted(pool, path)
+            .and_then(|wanted| Some(self.spec.paths[wanted].capacity? - self.promised[wanted]));
+        cap.map_or(on_disk, |cap| cap.min(on_disk))
+    }
+
+    fn room_on(&self, pool: &str, filesystem: usize) -> Bytes {
+        self.left[filesystem].scaled(overcommit(self.spec, pool), 100)
+    }
+
+    /// What the pool can still promise to new volumes, counting each filesystem once.
+    pub fn free(&self, pool: &str, only: Option<&str>) -> Bytes {
+        let places = self.places(pool, only);
+        let free_on = |filesystem| {
+            let sharing = places.iter().filter(|place| place.filesystem == filesystem);
+            let capped: Bytes = sharing.map(|place| self.room(pool, place.path)).sum();
+            capped.min(self.room_on(pool, filesystem))
+        };
+        (0..self.left.len()).map(free_on).sum()
+    }
+
+    /// The biggest new volume that fits.
+    pub fn largest(&self, pool: &str, only: Option<&str>) -> Bytes {
+        let roomiest = self.places(pool, only).into_iter().next().filter(|_| self.has_slots(1));
+        roomiest.map_or(Bytes::ZERO, |place| self.room(pool, place.path))
+    }
+
+    pub fn slots_taken(&self) -> u32 {
+        self.slots_taken
+    }
+
+    pub fn has_slots(&self, count: usize) -> bool {
+        self.spec.slots.is_none_or(|slots| count <= slots.saturating_sub(self.slots_taken) as usize)
+    }
+
+    /// A place for each of `needs`, in their order, or why not for all of them.
+    ///
+    /// Messages continue a sentence that begins with the node's name.
+    pub fn place_all(&self, needs: &[Need]) -> Result<Vec<Place<'a>>, Cause> {
+        if let Some(need) = needs.iter().find(|need| self.places(need.pool, need.path).is_empty()) {
+            return Err(self.no_path(need));
+        }
+        if !self.has_slots(needs.len()) {
+            return Err(self.no_slot());
+        }
+        let mut largest_first: Vec<(usize, Need)> = needs.iter().copied().enumerate().collect();
+        largest_first.sort_by_key(|(_, need)| Reverse(need.size));
+        let mut placed =
+            self.search(&largest_first, &mut 2000).ok_or_else(|| self.no_room(needs))?;
+        placed.sort_by_key(|(index, _)| *index);
+        Ok(placed.into_iter().map(|(_, place)| place).collect())
+    }
+
+    /// Roomiest first, going back where that leaves a later need out. `steps` bounds the search.
+    fn search(&self, needs: &[(usize, Need)], steps: &mut u32) -> Option<Vec<(usize, Place<'a>)>> {
+        let Some((&(index, Need { pool, size, path }), rest)) = needs.split_first() else {
+            return Some(Vec::new());
+        };
+        for place in self.places(pool, path).into_iter().filter(|p| self.room(pool, p.path) >= size)
+        {
+            *steps = steps.checked_sub(1)?;
+            let mut after = self.clone();
+            after.promise(Promise { pool, path: place.path, size, takes_slot: true });
+            if let Some(mut placed) = after.search(rest, steps) {
+                placed.push((index, place));
+                return Some(placed);
+            }
+        }
+        None
+    }
+
+    /// Whether one new volume may be made on the path that was chosen for it.
+    pub fn admit(&self, record: &VolumeRecord) -> Result<(), Cause> {
+        let need = Need { pool: &record.pool, size: record.size, path: Some(&record.path) };
+        self.place_all(&[need]).map(drop)
+    }
+
+    /// Whether a volume may grow by `more`. A cordoned or retired path still lets it.
+    pub fn admit_growth(&self, record: &VolumeRecord, more: Bytes) -> Result<(), Cause> {
+        let VolumeRecord { pool, path, .. } = record;
+        let room = self.room(pool, path);
+        if more <= room {
+            return Ok(());
+        }
+        Err(Cause::new(Reason::NoRoom, format!("has {room} free on {path} in pool {pool}")))
+    }
+
+    fn no_path(&self, &Need { pool, path, .. }: &Need) -> Cause {
+        let closed: Vec<String> = (self.configured(pool, path))
+            .map(|wanted| match self.check(wanted) {
+                Ok(_) => format!("{} is cordoned", wanted.path),
+                Err(fault) => fault.message,
+            })
+            .collect();
+        let message = match closed.as_slice() {
+            [] => format!(
+                "has no path{} in pool {pool}",
+                path.map(|p| format!(" {p}")).unwrap_or_default()
+            ),
+            closed => format!("has no open path in pool {pool} ({})", closed.join("; ")),
+        };
+        Cause::new(Reason::NoPath, message)
+    }
+
+    fn no_slot(&self) -> Cause {
+        let (taken, slots) = (self.slots_taken, self.spec.slots.unwrap_or_default());
+        Cause::new(Reason::NoSlot, format!("has {taken} of its {slots} volume slots in use"))
+    }
+
+    fn no_room(&self, needs: &[Need]) -> Cause {
+        let pools: std::collections::BTreeSet<_> =
+            needs.iter().map(|need| (need.pool, need.path)).collect();
+        let amounts = pools.into_iter().map(|(pool, path)| {
+            match (self.free(pool, path), self.largest(pool, path)) {
+                (free, largest) if free == largest => format!("{free} free in pool {pool}"),
+                (free, largest) => {
+                    format!("{free} free in pool {pool}, at most {largest} in one piece")
+                }
+            }
+        });
+        Cause::new(Reason::NoRoom, format!("has {}", amounts.collect::<Vec<_>>().join(" and ")))
+    }
+}

@@ -1,0 +1,219 @@
+//! Checks what a claim and its class ask for, before anything is made.
+
+use std::collections::BTreeMap;
+
+use localpool_api::{
+    Backend, Bytes, Cause, FsType, Reason, ReclaimPolicy, TypeSource, VolumeRecord, VolumeType,
+    names,
+};
+
+use crate::{
+    World,
+    claim::annotated_size,
+    ledger::Place,
+    pattern::{FILE_NAME_LIMIT, Pattern},
+    view::{Claim, Class, Pool, Source},
+};
+
+/// A claim that a pool can serve, given room.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub claim: &'a Claim,
+    pub class: &'a Class,
+    pub pool: &'a Pool,
+    /// What the volume gets: the request or the StatefulSet's size, [`rounded`].
+    pub size: Bytes,
+    /// Relative to the path that is chosen.
+    pub directory: String,
+    pub fs_type: Option<FsType>,
+    pub volume_type: VolumeType,
+    pub volume_type_from: TypeSource,
+}
+
+/// The size that the backend really makes.
+pub fn rounded(backend: Backend, fs_type: Option<FsType>, size: Bytes) -> Bytes {
+    let minimum = match (backend, fs_type) {
+        (Backend::Image, Some(FsType::Xfs)) => 300,
+        (Backend::Image, Some(FsType::Ext4)) => 16,
+        (Backend::Image, None) => 1,
+        (Backend::Quota | Backend::Btrfs, _) => return size.max(Bytes::mib(1)),
+        (Backend::Directory, _) => return size,
+    };
+    Bytes::mib(size.0.div_ceil(1 << 20).max(minimum))
+}
+
+impl<'a> Request<'a> {
+    pub fn of(world: &'a World, claim: &'a Claim, class: &'a Class) -> Result<Self, Cause> {
+        let pool = pool_of(world, class)?;
+        let backend = pool.spec.backend;
+        check_claim(claim, backend)?;
+        let (volume_type, volume_type_from) = volume_type(claim, class, pool)?;
+        let options = class.object.mount_options.as_deref().unwrap_or_default();
+        if volume_type == VolumeType::HostPath && !options.is_empty() {
+            let message = format!(
+                "class {} has mountOptions, which hostPath volumes cannot honour; use volumeType csi or local",
+                class.meta.name()
+            );
+            return Err(Cause::new(Reason::InvalidVolumeType, message));
+        }
+        let fs_type = (backend == Backend::Image && !claim.block)
+            .then(|| pool.spec.fs_type.unwrap_or_default());
+        let asked = annotated_size(world, claim).unwrap_or_default().max(claim.request);
+        let size = rounded(backend, fs_type, asked);
+        let directory = directory(claim, class)?;
+        Ok(Self { claim, class, pool, size, directory, fs_type, volume_type, volume_type_from })
+    }
+
+    /// The pool's own class may be a step behind the pool, so the pool speaks for it.
+    pub fn reclaim_policy(&self) -> ReclaimPolicy {
+        match self.class.object.reclaim_policy.as_deref() {
+            _ if self.class.is_pools_own() => self.pool.spec.reclaim_policy,
+            Some("Retain") => ReclaimPolicy::Retain,
+            _ => ReclaimPolicy::Delete,
+        }
+    }
+
+    pub(crate) fn record_at(&self, place: Place) -> VolumeRecord {
+        VolumeRecord {
+            pool: self.pool.meta.name().into(),
+            path: place.path.into(),
+            disk: place.disk.into(),
+            directory: self.directory.clone(),
+            backend: self.pool.spec.backend,
+            fs_type: self.fs_type,
+            size: self.size,
+            access: self.pool.spec.directory,
+            volume_type: self.volume_type,
+            volume_type_from: self.volume_type_from,
+            storage_class: self.claim.class.clone(),
+            mount_options: self.class.object.mount_options.clone().unwrap_or_default(),
+            claim: self.claim.record(),
+            pv_uid: None,
+            trash_retention: Some(self.pool.spec.trash_retention),
+        }
+    }
+}
+
+fn directory(claim: &Claim, class: &Class) -> Result<String, Cause> {
+    let Some(pattern) = class.parameter(names::PATH_PATTERN_PARAMETER) else {
+        let key = &claim.meta.key;
+        let name = format!("{}_{}_{}", claim.volume_name(), key.namespace, key.name);
+        return Ok(names::shortened(&name, FILE_NAME_LIMIT));
+    };
+    Pattern::parse(pattern).and_then(|pattern| pattern.render(claim)).map_err(|error| {
+        Cause::new(
+            Reason::UnsupportedClaim,
+            format!("the pathPattern of class {} {error}", class.meta.name()),
+        )
+    })
+}
+
+/// The pool of one of our classes, if the class is sound.
+pub fn pool_of<'a>(world: &'a World, class: &Class) -> Result<&'a Pool, Cause> {
+    let name = class.meta.name();
+    let invalid =
+        |problem: String| Cause::new(Reason::InvalidClass, format!("class {name} {problem}"));
+    let mut parameters = class.object.parameters.iter().flatten();
+    let known = [names::POOL_PARAMETER, names::NODE_PATH_PARAMETER, names::PATH_PATTERN_PARAMETER];
+    if let Some((unknown, _)) = parameters.find(|(key, _)| !known.contains(&key.as_str())) {
+        let advice = match resembles_type_key(unknown) {
+            true => "set the annotation defaultVolumeType instead",
+            false => "the known ones are pool, nodePath and pathPattern",
+        };
+        return Err(invalid(format!("has the unknown parameter {unknown:?}; {advice}")));
+    }
+    if let Some(Err(error)) = class.parameter(names::PATH_PATTERN_PARAMETER).map(Pattern::parse) {
+        return Err(invalid(format!("has a pathPattern that {error}")));
+    }
+    let Some(pool) = class.pool() else {
+        return Err(invalid("names no pool; create it with parameters: {pool: NAME}".into()));
+    };
+    if class.object.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer") {
+        return Err(invalid(
+            "binds at once, before a node is chosen; create it with volumeBindingMode: WaitForFirstConsumer".into(),
+        ));
+    }
+    world.pool(pool).ok_or_else(|| {
+        let message =
+            format!("class {name} names pool {pool:?}; apply a LocalStoragePool of that name");
+        Cause::new(Reason::UnknownPool, message)
+    })
+}
+
+fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
+    let shared = claim.access_modes.iter().find(|mode| mode.ends_with("Many"));
+    let problem = if let Some(mode) = shared {
+        format!(
+            "{mode} needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share"
+        )
+    } else if claim.has_selector {
+        "a selector picks among existing PVs, so none is made; remove spec.selector".into()
+    } else if claim.block && backend != Backend::Image {
+        format!(
+            "the {backend} backend makes directories; for volumeMode: Block use a pool with backend: Image"
+        )
+    } else if claim.source == Some(Source::Clone) {
+        "localpool does not clone volumes; remove dataSource and copy the files in a pod".into()
+    } else if claim.source == Some(Source::Snapshot) {
+        "localpool does not restore snapshots; remove dataSource and copy the files in a pod".into()
+    } else if claim.has_attributes_class {
+        "localpool has no volume attributes; remove volumeAttributesClassName".into()
+    } else {
+        return Ok(());
+    };
+    Err(Cause::new(Reason::UnsupportedClaim, problem))
+}
+
+/// Whether an annotation key is one of the two type keys, or a likely slip for one.
+pub fn resembles_type_key(key: &str) -> bool {
+    let name = match key.split_once('/') {
+        None => key,
+        Some((names::DRIVER, name)) if key != names::VOLUME_TYPE_FROM => name,
+        Some(_) => return false,
+    };
+    let letters = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
+    matches!(letters.trim_end_matches('s'), "volumetype" | "defaultvolumetype")
+}
+
+/// The type that `annotations` ask for under `key`. `owner` names their object in messages.
+pub(crate) fn asked_type(
+    annotations: &BTreeMap<String, String>,
+    key: &str,
+    owner: &str,
+) -> Result<Option<VolumeType>, Cause> {
+    let invalid = |message| Cause::new(Reason::InvalidVolumeType, message);
+    let Some(value) = annotations.get(key) else {
+        return match annotations.keys().find(|found| resembles_type_key(found)) {
+            Some(slip) => {
+                Err(invalid(format!("{owner} has the annotation {slip}; rename it to {key}")))
+            }
+            None => Ok(None),
+        };
+    };
+    VolumeType::from_annotation(value).map(Some).ok_or_else(|| {
+        invalid(format!("{owner} has {key}: {value:?}; write csi, local or hostPath"))
+    })
+}
+
+fn volume_type(
+    claim: &Claim,
+    class: &Class,
+    pool: &Pool,
+) -> Result<(VolumeType, TypeSource), Cause> {
+    let class_name = format!("class {}", class.meta.name());
+    let (chosen, by) = match asked_type(&claim.annotations, names::VOLUME_TYPE, "the claim")? {
+        Some(asked) => (asked, TypeSource::Claim),
+        None => match asked_type(class.annotations(), names::DEFAULT_VOLUME_TYPE, &class_name)? {
+            Some(asked) => (asked, TypeSource::Class),
+            None => (pool.spec.volume_type, TypeSource::Pool),
+        },
+    };
+    if pool.spec.backend == Backend::Image && chosen != VolumeType::Csi {
+        let message = format!(
+            "the {by} asks for a {chosen} volume, and the Image backend of pool {} makes csi ones only; remove the annotation or use another pool",
+            pool.meta.name()
+        );
+        return Err(Cause::new(Reason::InvalidVolumeType, message));
+    }
+    Ok((chosen, by))
+}

@@ -1,0 +1,64 @@
+//! Copies of claims and pods, kept in their PoolVolume while they are deleted and created again.
+//!
+//! The copy is not kept on the claim: whoever could edit it there could have the controller create
+//! any pod.
+
+use localpool_api::names;
+use serde_json::{Value, json};
+
+use crate::Kind;
+
+/// The merge patch that stores `live`, a claim or a pod, in a PoolVolume.
+pub fn patch(kind: Kind, live: &Value) -> Value {
+    let mut copy = live.clone();
+    remove(&mut copy, "", &["status"]);
+    remove(
+        &mut copy,
+        "/metadata",
+        &[
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "deletionTimestamp",
+            "deletionGracePeriodSeconds",
+        ],
+    );
+    if kind == Kind::Pod {
+        remove(&mut copy, "/spec", &["nodeName", "ephemeralContainers"]);
+        let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
+        return json!({ "spec": { "savedPods": { uid: copy.to_string() } } });
+    }
+    remove(&mut copy, "/spec", &["volumeName"]);
+    remove(&mut copy, "/metadata/labels", &[names::STATE]);
+    remove(
+        &mut copy,
+        "/metadata/annotations",
+        &[
+            names::SELECTED_NODE,
+            names::REASON,
+            names::MESSAGE,
+            names::HANDED_BACK,
+            "pv.kubernetes.io/bind-completed",
+            "pv.kubernetes.io/bound-by-controller",
+        ],
+    );
+    let before: Option<u32> = replaced(live).as_str().and_then(|count| count.parse().ok());
+    let count = before.unwrap_or(0).saturating_add(1);
+    if let Some(metadata) = copy.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.entry("annotations").or_insert(json!({}))[names::REPLACED] =
+            count.to_string().into();
+    }
+    json!({ "spec": { "savedClaim": copy.to_string() } })
+}
+
+/// A claim's [`names::REPLACED`] annotation.
+pub(crate) fn replaced(claim: &Value) -> &Value {
+    &claim["metadata"]["annotations"][names::REPLACED]
+}
+
+fn remove(object: &mut Value, parent: &str, fields: &[&str]) {
+    if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
+        parent.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+}

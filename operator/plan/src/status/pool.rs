@@ -1,0 +1,187 @@
+//! The status of a LocalStoragePool.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use localpool_api::{Backend, Bytes, Cause, Intent, PoolStatus, Reason, StrayKind, names};
+use serde_json::Value;
+
+use super::{
+    class,
+    conditions::{Health, conditions},
+    survey::Survey,
+};
+use crate::{
+    Effect, Plan, Timestamp, World,
+    effect::to_json,
+    offer,
+    view::{Node, Volume},
+};
+
+/// What needs a person, with a count under each heading for the ATTENTION column.
+#[derive(Default)]
+struct Attention {
+    problems: Vec<Cause>,
+    counts: BTreeMap<String, u32>,
+}
+
+impl Attention {
+    fn add(&mut self, heading: &str, reason: Reason, message: String) {
+        *self.counts.entry(heading.into()).or_default() += 1;
+        self.problems.push(Cause::new(reason, message));
+    }
+
+    fn column(&self) -> String {
+        let counts = self.counts.iter().map(|(heading, count)| format!("{count} {heading}"));
+        counts.collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub(crate) fn plan_pool(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
+    let Some(pool) = world.pool(name) else { return };
+    let (mut survey, mut attention) = (Survey::default(), Attention::default());
+    let (mut free, mut used, mut largest) = (Bytes::ZERO, Bytes::ZERO, Bytes::ZERO);
+    for node in world.nodes_of(name) {
+        if world
+            .site(&node.name)
+            .is_some_and(|site| site.spec.paths.iter().any(|path| path.pool == name))
+        {
+            survey.add(world, node, |path| path.pool == name, now, plan);
+        }
+        if let Ok(ledger) = offer::live_ledger(world, node) {
+            free += ledger.free(name, None);
+            largest = largest.max(ledger.largest(name, None));
+        }
+        used += inspect_disks(world, node, name, &mut attention);
+    }
+    for problem in &survey.problems {
+        let down = matches!(problem.reason, Reason::NodeNotReady | Reason::AgentUnavailable);
+        attention.add(
+            if down { "node down" } else { "bad path" },
+            problem.reason,
+            problem.message.clone(),
+        );
+    }
+    let volumes: Vec<&Volume> =
+        world.volumes().filter(|volume| volume.spec.volume.pool == name).collect();
+    let allocated: Bytes = volumes.iter().map(|volume| volume.promised()).sum();
+    let claims = count_claims(world, name, &volumes, &mut attention);
+    for volume in
+        volumes.iter().filter(|v| matches!(v.spec.intent, Intent::Erase | Intent::Discard))
+    {
+        if let Some(fault) = volume.answer().and_then(|status| status.fault.as_ref()) {
+            let message = format!("released PV {} is kept: {}", volume.meta.name(), fault.message);
+            attention.add("not deleted", fault.reason, message);
+        }
+    }
+
+    let no_nodes =
+        format!("no node has a path; apply a NodePathConfig with pool: {name} that matches one");
+    let health = match (class::plan(world, pool, plan), survey.health(no_nodes)) {
+        (Err(conflict), _) => {
+            attention.add("class conflict", conflict.reason, conflict.message.clone());
+            Health::Stalled(conflict)
+        }
+        (Ok(false), Health::Ready(_)) => {
+            Health::Reconciling(Cause::new(Reason::Provisioning, "writing the pool's StorageClass"))
+        }
+        (Ok(_), health) => health,
+    };
+    let before = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let status = PoolStatus {
+        observed_generation: pool.generation,
+        conditions: conditions(&health, &attention.problems, pool.generation, before, now),
+        nodes: survey.column(),
+        capacity: (allocated + free).to_string(),
+        allocated: allocated.to_string(),
+        free: free.to_string(),
+        used: used.to_string(),
+        largest: largest.to_string(),
+        volumes: volumes.len().try_into().ok(),
+        sizes_enforced: Some(pool.spec.backend != Backend::Directory),
+        claims,
+        attention: attention.column(),
+    };
+    if pool.status.as_ref() != Some(&status) {
+        plan.reports.push(Effect::SetStatus(pool.meta.unchanged(), to_json(&status)));
+    }
+}
+
+/// Notes what the agent found besides the configured paths. Returns the pool's bytes in use.
+fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attention) -> Bytes {
+    let name = &node.name;
+    let Some((spec, status)) = world.site(name).and_then(|s| Some((&s.spec, s.status.as_ref()?)))
+    else {
+        return Bytes::ZERO;
+    };
+    let mut used = Bytes::ZERO;
+    for found in &status.paths {
+        let Some(share) = found.pools.iter().find(|share| share.pool == pool) else { continue };
+        let path = &found.path;
+        used += share.used;
+        let configured =
+            spec.paths.iter().any(|wanted| wanted.pool == pool && wanted.path == *path);
+        let on_path = |v: &&Volume| v.spec.volume.pool == pool && v.spec.volume.path == *path;
+        let held = if configured { 0 } else { world.volumes_on(name).filter(on_path).count() };
+        if held > 0 {
+            let message =
+                format!("{name}:{path} has left the configs and still serves {held} volumes");
+            attention.add("retired path", Reason::PathRetired, message);
+        }
+        for record in &found.unreadable {
+            attention.add(
+                "bad record",
+                Reason::RecordUnreadable,
+                format!("{name}:{path}: {record}"),
+            );
+        }
+    }
+    let orphans = status.strays.iter().filter(|stray| {
+        stray.kind == StrayKind::Orphan
+            && stray.volume.pool == pool
+            && world.volume(&stray.name).is_none()
+    });
+    for orphan in orphans {
+        let message = format!("{name}:{} has no PV; restore or purge it", orphan.volume.location());
+        attention.add("orphan", Reason::Orphan, message);
+    }
+    used
+}
+
+/// Counts claims by their labels, so that the status and `kubectl get pvc` agree.
+fn count_claims(
+    world: &World,
+    pool: &str,
+    volumes: &[&Volume],
+    attention: &mut Attention,
+) -> BTreeMap<String, u32> {
+    let unbound =
+        (world.classes_of(pool).flat_map(|class| world.claims_in_class(class.meta.name())))
+            .filter(|claim| world.pv(&claim.volume_name()).is_none());
+    let with_volume = (volumes.iter()).filter_map(|v| {
+        world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.meta.name())
+    });
+    let (mut counts, mut counted) = (BTreeMap::new(), BTreeSet::new());
+    for claim in
+        with_volume.chain(unbound).filter(|c| !c.meta.terminating && counted.insert(&c.meta.key))
+    {
+        let Some(state) = claim.labels.get(names::STATE) else { continue };
+        let Ok(state) = serde_json::from_value::<localpool_api::ClaimState>(state.as_str().into())
+        else {
+            continue;
+        };
+        *counts.entry(state.to_string()).or_default() += 1;
+        let reason = claim.annotation(names::REASON).map(Value::from);
+        if let Some(reason) =
+            reason.and_then(|r| serde_json::from_value::<Reason>(r).ok()).filter(|r| r.is_fault())
+        {
+            let heading =
+                if reason == Reason::OverSize { "over size".into() } else { state.to_string() };
+            attention.add(
+                &heading,
+                reason,
+                format!("claim {} is {state} ({reason})", claim.meta.key),
+            );
+        }
+    }
+    counts
+}

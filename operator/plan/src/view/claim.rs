@@ -1,0 +1,159 @@
+//! PersistentVolumeClaims.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use localpool_api::{Bytes, ClaimRecord, NodeName, names};
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, storage};
+use crate::{Kind, request::resembles_type_key};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub meta: Meta,
+    pub labels: BTreeMap<String, String>,
+    /// Of a bound claim only localpool's, the scheduler's, and near misses of `volumeType`. An
+    /// unbound one keeps all that a pathPattern could use.
+    pub annotations: BTreeMap<String, String>,
+    /// Whether a finalizer other than Kubernetes' own could hold up its deletion.
+    pub foreign_finalizer: bool,
+    pub class: String,
+    pub volume: Option<String>,
+    pub binding: Binding,
+    pub request: Bytes,
+    pub capacity: Bytes,
+    pub access_modes: Vec<String>,
+    pub block: bool,
+    pub has_selector: bool,
+    pub has_attributes_class: bool,
+    pub source: Option<Source>,
+    pub conditions: Vec<PersistentVolumeClaimCondition>,
+    pub allocated: Bytes,
+    /// `status.allocatedResourceStatuses.storage`.
+    pub resize_status: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Pending,
+    Bound,
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Clone,
+    Snapshot,
+    Populator,
+}
+
+/// The value of the [`names::RESTART`] annotation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restart {
+    /// The request that the tries were for.
+    pub size: Bytes,
+    pub tries: u32,
+    /// When the latest try counts as failed.
+    pub deadline: Time,
+    /// The UIDs of the pods that it evicts; their replacements are left alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
+    /// The UIDs of the workloads whose turn this claim holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<String>,
+}
+
+impl Claim {
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.get(name).map(String::as_str)
+    }
+
+    /// An annotation that counts tries.
+    pub fn count(&self, name: &str) -> u32 {
+        self.annotation(name).and_then(|count| count.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn selected_node(&self) -> Option<NodeName> {
+        self.annotation(names::SELECTED_NODE).filter(|name| !name.is_empty()).map(NodeName::from)
+    }
+
+    pub fn restart(&self) -> Option<Restart> {
+        serde_json::from_str(self.annotation(names::RESTART)?).ok()
+    }
+
+    /// The condition of this type, if it is true.
+    pub fn condition(&self, type_: &str) -> Option<&PersistentVolumeClaimCondition> {
+        self.conditions.iter().find(|found| found.type_ == type_ && found.status == "True")
+    }
+
+    pub fn fs_resize_pending(&self) -> bool {
+        self.condition("FileSystemResizePending").is_some()
+    }
+
+    /// The name of its PV, or of the one that provisioning would make.
+    pub fn volume_name(&self) -> String {
+        self.volume.clone().unwrap_or_else(|| format!("pvc-{}", self.meta.uid))
+    }
+
+    pub fn record(&self) -> ClaimRecord {
+        let mut labels = self.labels.clone();
+        labels.remove(names::STATE);
+        ClaimRecord {
+            namespace: self.meta.key.namespace.clone(),
+            name: self.meta.key.name.clone(),
+            uid: self.meta.uid.clone(),
+            access_modes: self.access_modes.clone(),
+            labels,
+        }
+    }
+}
+
+impl From<PersistentVolumeClaim> for Claim {
+    fn from(claim: PersistentVolumeClaim) -> Self {
+        let meta = Meta::of(Kind::Claim, &claim.metadata);
+        let (spec, status) = (claim.spec.unwrap_or_default(), claim.status.unwrap_or_default());
+        let mut annotations = claim.metadata.annotations.unwrap_or_default();
+        let legacy_class = annotations.remove("volume.beta.kubernetes.io/storage-class");
+        annotations.retain(|key, value| {
+            (spec.volume_name.is_none() && value.len() <= crate::pattern::FILE_NAME_LIMIT)
+                || key.starts_with("localpool.dev/")
+                || key == names::SELECTED_NODE
+                || resembles_type_key(key)
+        });
+        let source = (spec.data_source_ref.map(|source| (source.api_group, source.kind)))
+            .or(spec.data_source.map(|source| (source.api_group, source.kind)))
+            .map(|(group, kind)| match (group.as_deref().unwrap_or_default(), kind.as_str()) {
+                ("", _) => Source::Clone,
+                ("snapshot.storage.k8s.io", "VolumeSnapshot") => Source::Snapshot,
+                _ => Source::Populator,
+            });
+        Self {
+            meta,
+            labels: claim.metadata.labels.unwrap_or_default(),
+            annotations,
+            foreign_finalizer: (claim.metadata.finalizers.iter().flatten())
+                .any(|finalizer| finalizer != "kubernetes.io/pvc-protection"),
+            class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),
+            volume: spec.volume_name.filter(|name| !name.is_empty()),
+            binding: match status.phase.as_deref() {
+                Some("Bound") => Binding::Bound,
+                Some("Lost") => Binding::Lost,
+                _ => Binding::Pending,
+            },
+            request: storage(spec.resources.and_then(|resources| resources.requests).as_ref()),
+            capacity: storage(status.capacity.as_ref()),
+            access_modes: spec.access_modes.unwrap_or_default(),
+            block: spec.volume_mode.as_deref() == Some("Block"),
+            has_selector: spec.selector.is_some_and(|selector| selector != Default::default()),
+            has_attributes_class: spec.volume_attributes_class_name.is_some_and(|n| !n.is_empty()),
+            source,
+            conditions: status.conditions.unwrap_or_default(),
+            allocated: storage(status.allocated_resources.as_ref()),
+            resize_status: status.allocated_resource_statuses.and_then(|mut s| s.remove("storage")),
+        }
+    }
+}

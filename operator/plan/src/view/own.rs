@@ -1,0 +1,87 @@
+//! localpool's own kinds, without their metadata.
+
+use localpool_api::{
+    Bytes, ConfigStatus, LocalStoragePool, LocalStoragePoolSpec, NodePathConfig,
+    NodePathConfigSpec, Phase, PoolNode, PoolNodeSpec, PoolNodeStatus, PoolStatus, PoolVolume,
+    PoolVolumeSpec, PoolVolumeStatus, Reason,
+};
+
+use super::{Key, Meta};
+use crate::{Effect, Kind, Timestamp, effect::to_json};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Own<Spec, Status> {
+    pub meta: Meta,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub spec: Spec,
+    pub status: Option<Status>,
+}
+
+pub type Pool = Own<LocalStoragePoolSpec, PoolStatus>;
+pub type Config = Own<NodePathConfigSpec, ConfigStatus>;
+/// A PoolNode.
+pub type Site = Own<PoolNodeSpec, PoolNodeStatus>;
+/// A PoolVolume.
+pub type Volume = Own<PoolVolumeSpec, PoolVolumeStatus>;
+
+macro_rules! project {
+    ($($source:ty => $view:ty, $kind:ident;)+) => {$(
+        impl From<$source> for $view {
+            fn from(object: $source) -> Self {
+                Self {
+                    meta: Meta::of(Kind::$kind, &object.metadata),
+                    generation: object.metadata.generation.unwrap_or_default(),
+                    created: object.metadata.creation_timestamp.map(|t| t.0).unwrap_or_default(),
+                    spec: object.spec,
+                    status: object.status,
+                }
+            }
+        }
+    )+};
+}
+
+project! {
+    LocalStoragePool => Pool, Pool;
+    NodePathConfig => Config, Config;
+    PoolNode => Site, PoolNode;
+    PoolVolume => Volume, PoolVolume;
+}
+
+impl Volume {
+    pub fn claim_key(&self) -> Key {
+        let claim = &self.spec.volume.claim;
+        Key::new(&claim.namespace, &claim.name)
+    }
+
+    /// The status, if it answers the present spec.
+    pub fn answer(&self) -> Option<&PoolVolumeStatus> {
+        self.status.as_ref().filter(|status| status.observed_generation == self.generation)
+    }
+
+    pub fn answered(&self, phase: Phase) -> bool {
+        self.answer().is_some_and(|status| status.phase == phase)
+    }
+
+    pub fn in_phase(&self, phase: Phase) -> bool {
+        self.status.as_ref().is_some_and(|status| status.phase == phase)
+    }
+
+    /// The bytes that count against room. Growth that the agent refused reserves nothing.
+    pub fn promised(&self) -> Bytes {
+        let asked = self.spec.volume.size;
+        let Some(status) = &self.status else { return asked };
+        let refused = status.growth.as_ref().filter(|growth| {
+            growth.target == asked
+                && growth.fault.as_ref().is_some_and(|fault| fault.reason == Reason::NoRoom)
+        });
+        refused.map_or(asked.max(status.size), |growth| growth.storage)
+    }
+
+    /// The write that makes `change` to the spec, if nobody else has written since.
+    pub(crate) fn edit(&self, change: impl FnOnce(&mut PoolVolumeSpec)) -> Option<Effect> {
+        let mut spec = self.spec.clone();
+        change(&mut spec);
+        (spec != self.spec).then(|| Effect::SetSpec(self.meta.unchanged(), to_json(&spec)))
+    }
+}

@@ -1,0 +1,155 @@
+//! Pods. One without claims keeps little more than what it takes of its node.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
+use localpool_api::{NodeName, parse_scaled};
+
+use super::{Key, Meta};
+use crate::Kind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    pub node: Option<NodeName>,
+    /// Past Pending, so its volumes are or were mounted.
+    pub started: bool,
+    /// Succeeded or Failed.
+    pub finished: bool,
+    pub ready: bool,
+    /// Has the labels of localpool's agent, which count only in localpool's namespace.
+    pub agent: bool,
+    pub requests: Resources,
+    /// The names of its claims, generic ephemeral volumes included.
+    pub claims: Vec<String>,
+    /// Those of `claims` that are deleted with the pod.
+    pub ephemeral: Vec<String>,
+    pub owner: Owner,
+    pub labels: BTreeMap<String, String>,
+    pub tolerations: Vec<core::Toleration>,
+    pub node_selector: BTreeMap<String, String>,
+    pub node_affinity: Option<core::NodeSelector>,
+    /// The scheduler's message, while it finds no node.
+    pub unschedulable: Option<String>,
+    pub grace: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    /// Runs it to completion: an eviction would throw its work away.
+    Job,
+    /// Replaces it when it is gone. Holds the owner's UID.
+    Controller(String),
+}
+
+/// Amounts by resource name: millicores for `cpu`, whole units otherwise.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resources(pub BTreeMap<String, u64>);
+
+impl Resources {
+    pub fn of(quantities: Option<&BTreeMap<String, Quantity>>) -> Self {
+        let amounts = quantities.into_iter().flatten().filter_map(|(name, quantity)| {
+            Some((name.clone(), parse_scaled(&quantity.0, if name == "cpu" { 3 } else { 0 }).ok()?))
+        });
+        Self(amounts.collect())
+    }
+
+    pub fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    fn combine(mut self, other: &Self, rule: fn(u64, u64) -> u64) -> Self {
+        for (name, amount) in &other.0 {
+            let entry = self.0.entry(name.clone()).or_default();
+            *entry = rule(*entry, *amount);
+        }
+        self
+    }
+
+    /// What the scheduler charges for a pod: the most that runs at one time, plus overhead.
+    fn requested_by(spec: &core::PodSpec) -> Self {
+        let requests = |resources: &Option<core::ResourceRequirements>| {
+            Self::of(resources.as_ref().and_then(|resources| resources.requests.as_ref()))
+        };
+        let (mut running, mut peak) = (Self::default(), Self::default());
+        for init in spec.init_containers.iter().flatten() {
+            let with_init =
+                running.clone().combine(&requests(&init.resources), u64::saturating_add);
+            peak = peak.combine(&with_init, u64::max);
+            if init.restart_policy.as_deref() == Some("Always") {
+                running = with_init;
+            }
+        }
+        for container in &spec.containers {
+            running = running.combine(&requests(&container.resources), u64::saturating_add);
+        }
+        running
+            .combine(&peak, u64::max)
+            .combine(&requests(&spec.resources), |_, pod_level| pod_level)
+            .combine(&Self::of(spec.overhead.as_ref()), u64::saturating_add)
+    }
+}
+
+impl Pod {
+    pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
+        self.claims.iter().map(|name| self.meta.key.sibling(name))
+    }
+}
+
+/// The names of a pod's claims, each with whether it is a generic ephemeral volume.
+pub fn claims_of(pod: &core::Pod) -> impl Iterator<Item = (String, bool)> {
+    let name = pod.metadata.name.as_deref().unwrap_or_default();
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    volumes.filter_map(move |volume| match &volume.persistent_volume_claim {
+        Some(source) => Some((source.claim_name.clone(), false)),
+        None => volume.ephemeral.as_ref().map(|_| (format!("{name}-{}", volume.name), true)),
+    })
+}
+
+impl From<core::Pod> for Pod {
+    fn from(pod: core::Pod) -> Self {
+        let meta = Meta::of(Kind::Pod, &pod.metadata);
+        let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
+        let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+        let mut labels = pod.metadata.labels.unwrap_or_default();
+        let labelled = |key: &str, value: &str| labels.get(key).is_some_and(|found| found == value);
+        let agent = labelled("app.kubernetes.io/name", "localpool")
+            && labelled("app.kubernetes.io/component", "agent");
+        let condition = |type_: &str| status.conditions.iter().flatten().find(|c| c.type_ == type_);
+        let mut owners = pod.metadata.owner_references.into_iter().flatten();
+        let owner = match owners.find(|owner| owner.controller == Some(true)) {
+            None => Owner::None,
+            Some(_) if spec.restart_policy.as_deref().is_some_and(|p| p != "Always") => Owner::Job,
+            Some(owner) => Owner::Controller(owner.uid),
+        };
+        if claims.is_empty() {
+            labels.clear();
+            (spec.tolerations, spec.node_selector, spec.affinity) = (None, None, None);
+        }
+        Self {
+            meta,
+            started: status.phase.as_deref().is_some_and(|phase| phase != "Pending"),
+            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+            agent,
+            requests: Resources::requested_by(&spec),
+            ephemeral: claims.iter().filter(|(_, own)| **own).map(|(n, _)| n.clone()).collect(),
+            claims: claims.into_keys().collect(),
+            owner,
+            labels,
+            node: spec.node_name.filter(|name| !name.is_empty()).map(NodeName::from),
+            tolerations: spec.tolerations.unwrap_or_default(),
+            node_selector: spec.node_selector.unwrap_or_default(),
+            node_affinity: spec.affinity.and_then(|affinity| {
+                affinity.node_affinity?.required_during_scheduling_ignored_during_execution
+            }),
+            unschedulable: condition("PodScheduled")
+                .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
+                .and_then(|scheduled| scheduled.message.clone()),
+            grace: Duration::from_secs(
+                spec.termination_grace_period_seconds.unwrap_or(30).unsigned_abs(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Keeps a PoolVolume in step with its PV, from binding to the end.
+
+mod reclaim;
+mod recreate;
+
+use localpool_api::{Intent, Phase, PoolVolumeSpec, ReclaimPolicy, names};
+use serde_json::json;
+
+use crate::{
+    Check, Effect, Kind, Part, Plan, Target, Timestamp, World, objects,
+    view::{Claim, Pv, PvPhase, Volume},
+};
+
+pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
+    let pv = world.pv(name).filter(|pv| pv.ours.is_some());
+    let Some(volume) = world.volume(name) else {
+        return pv.into_iter().for_each(|pv| rebuild(pv, plan));
+    };
+    if volume.spec.saved_claim.is_some() {
+        return recreate::claim(world, volume, plan);
+    }
+    if recreate::pods(world, volume, now, plan) {
+        return;
+    }
+    match pv {
+        Some(pv) if has_moved(pv, volume) => {
+            plan.confirm(Check::Present(pv.meta.unchanged()));
+            plan.push(Effect::Delete(volume.meta.unchanged()));
+        }
+        Some(pv) => follow(world, pv, volume, now, plan),
+        None => without_pv(world, volume, plan),
+    }
+}
+
+/// The claim that the volume was made for or last bound to, if it still exists.
+fn claim_of<'a>(world: &'a World, volume: &Volume) -> Option<&'a Claim> {
+    world.claim(&volume.claim_key()).filter(|claim| claim.meta.uid == volume.spec.volume.claim.uid)
+}
+
+/// A restored PV can put the same volume on a new node or path.
+fn has_moved(pv: &Pv, volume: &Volume) -> bool {
+    pv.ours.as_deref().is_some_and(|(node, record)| {
+        let held = &volume.spec.volume;
+        (node, &record.path, &record.disk) != (&volume.spec.node, &held.path, &held.disk)
+    })
+}
+
+/// The rebuilt PoolVolume vouches for no PV UID; the record on the disk knows that.
+fn rebuild(pv: &Pv, plan: &mut Plan) {
+    let Some((node, record)) = pv.ours.as_deref().cloned() else { return };
+    if pv.meta.terminating && !pv.finalizers.iter().any(|held| held == names::FINALIZER) {
+        return;
+    }
+    let intent = if pv.adopted { Intent::Adopt } else { Intent::Keep };
+    let spec = PoolVolumeSpec { node, volume: record, intent, ..PoolVolumeSpec::default() };
+    plan.confirm(Check::Present(pv.meta.target()));
+    plan.push(Effect::create(Kind::PoolVolume, &objects::pool_volume(pv.meta.name(), spec)));
+}
+
+fn without_pv(world: &World, volume: &Volume, plan: &mut Plan) {
+    let claim = claim_of(world, volume);
+    let still_needed = match volume.spec.intent {
+        Intent::Create => {
+            claim.is_some_and(|c| !c.meta.terminating && c.volume_name() == volume.meta.name())
+        }
+        Intent::Release => !volume.answered(Phase::Done) && world.node(&volume.spec.node).is_some(),
+        // While its claim lives, it tells where the data is.
+        _ => claim.is_some(),
+    };
+    if !still_needed {
+        plan.confirm(Check::Absent(Target::named(Kind::Pv, volume.meta.key.clone())));
+        plan.push(Effect::Delete(volume.meta.unchanged()));
+    }
+}
+
+fn follow(world: &World, pv: &Pv, volume: &Volume, now: Timestamp, plan: &mut Plan) {
+    let pool = world.pool(&volume.spec.volume.pool);
+    let pool_policy = pool.map(|pool| pool.spec.reclaim_policy);
+    let in_pools_class = volume.spec.volume.storage_class == volume.spec.volume.pool;
+    if in_pools_class
+        && pool_policy == Some(ReclaimPolicy::Retain)
+        && volume.spec.pool_reclaim_policy != pool_policy
+        && pv.reclaim_policy == ReclaimPolicy::Delete
+    {
+        let patch = json!({ "spec": { "persistentVolumeReclaimPolicy": "Retain" } });
+        return plan.push(Effect::Merge(pv.meta.target(), Part::Object, patch));
+    }
+    if !pv.meta.terminating && !pv.finalizers.iter().any(|held| held == names::FINALIZER) {
+        let finalizers = [pv.finalizers.as_slice(), &[names::FINALIZER.into()]].concat();
+        let patch = json!({ "metadata": { "finalizers": finalizers } });
+        return plan.push(Effect::Merge(pv.meta.unchanged(), Part::Object, patch));
+    }
+
+    let intent = reclaim::intent(world, pv, volume);
+    let bound_to = world
+        .claim(&pv.claim_key())
+        .filter(|c| c.meta.uid == pv.claim.uid && pv.phase == PvPhase::Bound);
+    let hold_is_over = volume.spec.hold_mounts_until.as_ref().is_some_and(|until| {
+        plan.reached(until.0, now)
+            || volume.status.as_ref().is_some_and(|status| status.growth.is_none())
+    });
+    let edit = volume.edit(|spec| {
+        let record = &mut spec.volume;
+        if spec.intent == Intent::Create && pv.claim.uid == record.claim.uid {
+            record.pv_uid = Some(pv.meta.uid.clone());
+        } else if let Some(claim) = bound_to
+            && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)
+        {
+            record.pv_uid = Some(pv.meta.uid.clone());
+            record.claim = claim.record();
+        }
+        record.trash_retention =
+            pool.map(|pool| pool.spec.trash_retention).or(record.trash_retention);
+        spec.pool_reclaim_policy = pool_policy.or(spec.pool_reclaim_policy);
+        spec.hold_mounts_until.take_if(|_| hold_is_over);
+        spec.intent = intent;
+    });
+    let Some(edit) = edit else { return reclaim::finish(world, pv, volume, plan) };
+    if intent == Intent::Erase && volume.spec.intent != intent {
+        // A change to Retain or to trashRetention may be a step ahead of the cache.
+        plan.effects
+            .extend(pool.map(|pool| Effect::Confirm(Check::Present(pool.meta.unchanged()))));
+    }
+    plan.push(edit);
+}

@@ -1,0 +1,310 @@
+//! Takes in changes: keeps the indexes, and says which work each change calls for.
+
+use localpool_api::{NodeName, StrayKind};
+
+use super::{Table, Wakes, Work, World};
+use crate::{
+    Kind,
+    view::{
+        Budget, Capacity, Claim, Class, Config, Key, Node, Object, Pod, Pool, Pv, Site,
+        StatefulSet, Volume,
+    },
+};
+
+/// An object before and after.
+type Change<'a, T> = [Option<&'a T>; 2];
+
+fn sides<T>(change: Change<'_, T>) -> impl Iterator<Item = &T> {
+    change.into_iter().flatten()
+}
+
+fn differs<'a, T, V: PartialEq>(change: Change<'a, T>, aspect: impl Fn(&'a T) -> V) -> bool {
+    change[0].map(&aspect) != change[1].map(&aspect)
+}
+
+fn names<K: ToString, V>(table: &Table<K, V>) -> Vec<Key> {
+    table.keys().map(|name| Key::global(name.to_string())).collect()
+}
+
+/// Stores or removes an object and, if that changes anything, calls its handler.
+macro_rules! store {
+    ($world:ident.$table:ident[$key:expr] = $new:expr, $handler:ident) => {{
+        let (key, new) = ($key, $new);
+        let mut wakes = Wakes::default();
+        if $world.$table.get(&key) != new.as_ref() {
+            let old = match new.clone() {
+                Some(new) => $world.$table.insert(key, new),
+                None => $world.$table.remove(&key),
+            };
+            let change = [old.as_deref(), new.as_deref()];
+            if let Some(old) = change[0]
+                && differs(change, |object| &object.meta.uid)
+            {
+                $world.memory.forget_object(&old.meta.uid);
+            }
+            $world.$handler(change, &mut wakes);
+        }
+        wakes
+    }};
+}
+
+impl World {
+    /// Takes in an object that was added or changed.
+    pub fn put(&mut self, object: impl Into<Object>) -> Wakes {
+        let name = |meta: &crate::view::Meta| meta.name().to_owned();
+        match object.into() {
+            Object::Pool(o) => store!(self.pools[name(&o.meta)] = Some(o), on_pool),
+            Object::Config(o) => store!(self.configs[name(&o.meta)] = Some(o), on_config),
+            Object::Site(o) => store!(self.sites[NodeName::from(o.meta.name())] = Some(o), on_site),
+            Object::Volume(o) => store!(self.volumes[name(&o.meta)] = Some(o), on_volume),
+            Object::Class(o) => store!(self.classes[name(&o.meta)] = Some(o), on_class),
+            Object::Capacity(o) => store!(self.capacities[name(&o.meta)] = Some(o), on_capacity),
+            Object::Claim(o) => store!(self.claims[o.meta.key.clone()] = Some(o), on_claim),
+            Object::Pv(o) => store!(self.pvs[name(&o.meta)] = Some(o), on_pv),
+            Object::Node(o) => store!(self.nodes[o.name.clone()] = Some(o), on_node),
+            Object::Pod(o) => store!(self.pods[o.meta.key.clone()] = Some(o), on_pod),
+            Object::Budget(o) => store!(self.budgets[o.meta.key.clone()] = Some(o), on_budget),
+            Object::StatefulSet(o) => {
+                store!(self.stateful_sets[o.meta.key.clone()] = Some(o), on_stateful_set)
+            }
+        }
+    }
+
+    /// Takes in a deletion.
+    pub fn remove(&mut self, kind: Kind, key: Key) -> Wakes {
+        match kind {
+            Kind::Pool => store!(self.pools[key.name] = None, on_pool),
+            Kind::Config => store!(self.configs[key.name] = None, on_config),
+            Kind::PoolNode => store!(self.sites[NodeName::from(key.name)] = None, on_site),
+            Kind::PoolVolume => store!(self.volumes[key.name] = None, on_volume),
+            Kind::Class => store!(self.classes[key.name] = None, on_class),
+            Kind::Capacity => store!(self.capacities[key.name] = None, on_capacity),
+            Kind::Claim => store!(self.claims[key] = None, on_claim),
+            Kind::Pv => store!(self.pvs[key.name] = None, on_pv),
+            Kind::Node => store!(self.nodes[NodeName::from(key.name)] = None, on_node),
+            Kind::Pod => store!(self.pods[key] = None, on_pod),
+            Kind::Budget => store!(self.budgets[key] = None, on_budget),
+            Kind::StatefulSet => store!(self.stateful_sets[key] = None, on_stateful_set),
+        }
+    }
+
+    /// Everything known of a kind, to tell what a fresh list lacks.
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        match kind {
+            Kind::Pool => names(&self.pools),
+            Kind::Config => names(&self.configs),
+            Kind::PoolNode => names(&self.sites),
+            Kind::PoolVolume => names(&self.volumes),
+            Kind::Class => names(&self.classes),
+            Kind::Capacity => self.capacities.values().map(|c| c.meta.key.clone()).collect(),
+            Kind::Claim => self.claims.keys().cloned().collect(),
+            Kind::Pv => names(&self.pvs),
+            Kind::Node => names(&self.nodes),
+            Kind::Pod => self.pods.keys().cloned().collect(),
+            Kind::Budget => self.budgets.keys().cloned().collect(),
+            Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
+        }
+    }
+
+    fn on_pool(&mut self, change: Change<Pool>, wakes: &mut Wakes) {
+        let Some(name) = sides(change).next().map(|pool| pool.meta.name()) else { return };
+        if !differs(change, |pool| (&pool.meta.uid, &pool.spec)) {
+            wakes.soon.insert(Work::Pool(name.into()));
+            return;
+        }
+        wakes.now.insert(Work::Pool(name.into()));
+        self.wake_nodes(wakes);
+        self.wake_statuses(wakes);
+        self.classes_of(name).for_each(|class| self.wake_class(class.meta.name(), wakes));
+        let volumes = self.volumes().filter(|volume| volume.spec.volume.pool == name);
+        wakes.now.extend(volumes.map(|volume| Work::Volume(volume.meta.name().into())));
+    }
+
+    fn on_config(&mut self, change: Change<Config>, wakes: &mut Wakes) {
+        wakes.soon.extend(sides(change).map(|config| Work::Config(config.meta.name().into())));
+        if differs(change, |config| &config.spec) {
+            self.wake_nodes(wakes);
+            wakes.soon.extend(sides(change).map(|config| Work::Pool(config.spec.pool.clone())));
+        }
+    }
+
+    fn on_site(&mut self, change: Change<Site>, wakes: &mut Wakes) {
+        let node = |site: &Site| NodeName::from(site.meta.name());
+        self.sites_by_pool.update(change, |site| {
+            let found = site.status.iter().flat_map(|status| &status.paths);
+            let pools = found.flat_map(|path| &path.pools).map(|used| &used.pool);
+            let wanted = site.spec.paths.iter().map(|path| &path.pool);
+            pools.chain(wanted).map(|pool| (pool.clone(), node(site))).collect()
+        });
+        self.orphans_by_claim.update(change, |site| {
+            let strays = site.status.iter().flat_map(|status| &status.strays);
+            let claims = strays.filter(|s| s.kind == StrayKind::Orphan).map(|s| &s.volume.claim);
+            claims.map(|claim| (Key::new(&claim.namespace, &claim.name), node(site))).collect()
+        });
+        let Some(node) = sides(change).next().map(node) else { return };
+        let was_unheard = self.unheard.remove(&node);
+        if change[1].is_some_and(|site| site.status.is_none()) {
+            self.unheard.insert(node.clone());
+        } else if was_unheard {
+            let unbound = self.claims().filter(|claim| claim.volume.is_none());
+            wakes.now.extend(unbound.map(|claim| Work::Claim(claim.meta.key.clone())));
+        }
+        wakes.now.insert(Work::Node(node));
+        self.wake_statuses(wakes);
+        self.wake_unsettled(wakes);
+    }
+
+    fn on_volume(&mut self, change: Change<Volume>, wakes: &mut Wakes) {
+        let name = |volume: &Volume| volume.meta.name().to_owned();
+        self.volumes_by_node
+            .update(change, |volume| vec![(volume.spec.node.clone(), name(volume))]);
+        self.volumes_by_claim.update(change, |volume| vec![(volume.claim_key(), name(volume))]);
+        let [before, after] = change.map(|volume| volume.map(Volume::promised));
+        for volume in sides(change) {
+            wakes.now.insert(Work::Volume(name(volume)));
+            self.wake_with_siblings(&volume.claim_key(), wakes);
+            wakes.soon.insert(Work::Pool(volume.spec.volume.pool.clone()));
+            let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
+            pace.insert(Work::Node(volume.spec.node.clone()));
+        }
+        if after < before {
+            self.wake_unsettled(wakes);
+        }
+    }
+
+    fn on_class(&mut self, change: Change<Class>, wakes: &mut Wakes) {
+        for class in sides(change) {
+            wakes.now.insert(Work::Pool(class.meta.name().into()));
+            wakes.soon.extend(class.pool().map(|pool| Work::Pool(pool.into())));
+            self.wake_class(class.meta.name(), wakes);
+        }
+        if sides(change).any(Class::is_ours) {
+            self.wake_nodes(wakes);
+        }
+    }
+
+    fn on_capacity(&mut self, change: Change<Capacity>, wakes: &mut Wakes) {
+        self.capacities_by_node.update(change, |c| vec![(c.node.clone(), c.meta.name().into())]);
+        wakes.soon.extend(sides(change).map(|capacity| Work::Node(capacity.node.clone())));
+        // A refused claim is handed back once the scheduler has been told.
+        let refused = self.memory.unsettled.iter().filter(|key| {
+            let chosen = self.claim(key).and_then(Claim::selected_node);
+            sides(change).any(|capacity| chosen.as_ref() == Some(&capacity.node))
+        });
+        wakes.now.extend(refused.chain(self.steers().keys()).cloned().map(Work::Claim));
+    }
+
+    fn on_claim(&mut self, change: Change<Claim>, wakes: &mut Wakes) {
+        self.claims_by_class.update(change, |c| vec![(c.class.clone(), c.meta.key.clone())]);
+        self.turn_holders.update(change, |claim| {
+            let workloads = claim.restart().into_iter().flat_map(|restart| restart.workloads);
+            workloads.map(|uid| (claim.meta.key.sibling(&uid), claim.meta.key.clone())).collect()
+        });
+        let Some(key) = sides(change).next().map(|claim| &claim.meta.key) else { return };
+        if differs(change, |claim| &claim.meta.uid) {
+            self.memory.forget_claim(key);
+        }
+        if differs(change, Claim::restart) {
+            self.wake_unsettled(wakes);
+        }
+        self.wake_with_siblings(key, wakes);
+        self.wake_volumes_of(key, wakes);
+        for claim in sides(change) {
+            wakes.now.extend(claim.volume.clone().map(Work::Volume));
+            let pool = self.class(&claim.class).and_then(Class::pool);
+            wakes.soon.extend(pool.map(|pool| Work::Pool(pool.into())));
+        }
+        let set = self.sized_by(key).map(|(set, _)| set.meta.key.clone());
+        wakes.soon.extend(set.map(Work::StatefulSet));
+    }
+
+    fn on_pv(&mut self, change: Change<Pv>, wakes: &mut Wakes) {
+        self.pvs_by_node.update(change, |pv| {
+            pv.ours.iter().map(|ours| (ours.0.clone(), pv.meta.name().into())).collect()
+        });
+        for pv in sides(change) {
+            wakes.soon.extend(pv.ours.iter().map(|ours| Work::Node(ours.0.clone())));
+            wakes.now.insert(Work::Volume(pv.meta.name().into()));
+            self.wake_with_siblings(&pv.claim_key(), wakes);
+        }
+    }
+
+    fn on_node(&mut self, change: Change<Node>, wakes: &mut Wakes) {
+        let Some(name) = sides(change).next().map(|node| &node.name) else { return };
+        wakes.now.insert(Work::Node(name.clone()));
+        for volume in self.volumes_on(name) {
+            wakes.now.insert(Work::Volume(volume.meta.name().into()));
+            wakes.now.insert(Work::Claim(volume.claim_key()));
+        }
+        self.wake_statuses(wakes);
+        self.wake_unsettled(wakes);
+    }
+
+    fn on_pod(&mut self, change: Change<Pod>, wakes: &mut Wakes) {
+        self.pods_by_claim.update(change, |pod| {
+            pod.claim_keys().map(|claim| (claim, pod.meta.name().to_owned())).collect()
+        });
+        self.pods_by_node.update(change, |pod| {
+            pod.node.iter().map(|node| (node.clone(), pod.meta.key.clone())).collect()
+        });
+        for pod in sides(change) {
+            for claim in pod.claim_keys() {
+                self.wake_volumes_of(&claim, wakes);
+                wakes.now.insert(Work::Claim(claim));
+            }
+            if pod.agent {
+                wakes.now.extend(pod.node.clone().map(Work::Node));
+                self.wake_statuses(wakes);
+            }
+            if pod.agent || pod.finished || change[1].is_none() {
+                self.wake_unsettled(wakes);
+            }
+        }
+    }
+
+    fn on_budget(&mut self, _: Change<Budget>, wakes: &mut Wakes) {
+        self.wake_unsettled(wakes);
+    }
+
+    fn on_stateful_set(&mut self, change: Change<StatefulSet>, wakes: &mut Wakes) {
+        let prefixes = |set: &StatefulSet| {
+            let (key, name) = (&set.meta.key, set.meta.name());
+            let entry = |template| (key.sibling(&format!("{template}-{name}")), name.to_owned());
+            set.sizes.keys().map(entry).collect::<Vec<_>>()
+        };
+        self.sets_by_prefix.update(change, prefixes);
+        for set in sides(change) {
+            wakes.now.insert(Work::StatefulSet(set.meta.key.clone()));
+            let claims = prefixes(set).into_iter().flat_map(|(prefix, _)| self.claims_from(prefix));
+            wakes.now.extend(claims.map(|claim| Work::Claim(claim.meta.key.clone())));
+        }
+    }
+
+    /// A pod's claims are placed and re-placed together, until the pod has started.
+    fn wake_with_siblings(&self, claim: &Key, wakes: &mut Wakes) {
+        let waiting = self.pods_naming(claim).filter(|pod| !pod.started);
+        wakes.now.extend(waiting.flat_map(Pod::claim_keys).map(Work::Claim));
+        wakes.now.insert(Work::Claim(claim.clone()));
+    }
+
+    fn wake_volumes_of(&self, claim: &Key, wakes: &mut Wakes) {
+        wakes.now.extend(self.volumes_by_claim.get(claim).cloned().map(Work::Volume));
+    }
+
+    fn wake_class(&self, class: &str, wakes: &mut Wakes) {
+        wakes.now.extend(self.claims_by_class.get(class).cloned().map(Work::Claim));
+    }
+
+    fn wake_nodes(&self, wakes: &mut Wakes) {
+        wakes.now.extend(self.nodes.keys().cloned().map(Work::Node));
+    }
+
+    fn wake_statuses(&self, wakes: &mut Wakes) {
+        wakes.soon.extend(self.pools.keys().cloned().map(Work::Pool));
+        wakes.soon.extend(self.configs.keys().cloned().map(Work::Config));
+    }
+
+    fn wake_unsettled(&self, wakes: &mut Wakes) {
+        wakes.soon.extend(self.memory.unsettled.iter().cloned().map(Work::Claim));
+    }
+}
