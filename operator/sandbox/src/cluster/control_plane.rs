@@ -108,9 +108,11 @@ pub fn start_apiserver(sandbox: &Sandbox) -> Result {
         flag("audit-log-path", &sandbox.audit_log()),
     ]);
     ensure_running(sandbox, APISERVER, &apiserver)?;
-    Daemon::new(sandbox, APISERVER).wait_for("the API server to be ready", || {
-        sandbox.kubectl().args(["get", "--raw=/readyz", "--request-timeout=5s"]).run().is_ok()
-    })
+    // Starting kubectl again and again would take the CPU that the API server needs.
+    let mut probe = network::in_control_plane(sandbox)?;
+    probe.args(["curl", "--disable", "--fail", "--noproxy", "*", "--max-time", "5", "--cacert"]);
+    probe.arg(pki.path("ca.crt")).arg("https://127.0.0.1/readyz");
+    Daemon::new(sandbox, APISERVER).wait_for("the API server to be ready", || probe.run().is_ok())
 }
 
 pub fn stop_apiserver(sandbox: &Sandbox) -> Result {
