@@ -1,0 +1,27 @@
+//! Volume backends, mounts and on-disk records. Nothing here knows Kubernetes.
+//!
+//! A [`Host`] is the node; a [`Store`] is one configured path on it. Every call blocks, can be
+//! repeated, and finishes what a crashed call began. Calls that change or inspect the mounts of one
+//! volume must not overlap; calls for different volumes may.
+
+mod backend;
+mod durable;
+mod error;
+mod host;
+mod mount;
+mod names;
+mod record;
+#[doc(hidden)]
+pub mod step;
+mod store;
+mod sys;
+mod walk;
+
+pub use backend::{Backend, Growth, ImageFormat, Usage};
+pub use backend::{EXT4_MINIMUM, IMAGE_GRANULE, LIMIT_MINIMUM, MAX_SIZE, XFS_MINIMUM};
+pub use error::{Error, Result};
+pub use host::{DiskId, Host};
+pub use mount::PublishOptions;
+pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
+pub use record::{FORMAT_VERSION, Record, State, Unreadable};
+pub use store::{Fence, Measured, NewVolume, Pace, Space, Store};

@@ -1,0 +1,64 @@
+//! A subvolume, limited by its qgroup.
+
+use std::{io, os::fd::OwnedFd};
+
+use rustix::io::Errno;
+
+use super::{Driver, Usage, usage_within_limit};
+use crate::{Result, Store, error::Tolerate, store::Volume, sys::btrfs};
+
+pub(super) struct Btrfs;
+
+impl Driver for Btrfs {
+    fn obstacle(&self, store: &Store) -> io::Result<Option<String>> {
+        Ok(if !btrfs::is_btrfs(&store.root)? {
+            Some(
+                "it is not on btrfs; mount a btrfs filesystem there, or use the Image backend"
+                    .into(),
+            )
+        } else if !btrfs::has_quotas(&store.root)? {
+            Some(format!("quotas are off; run `btrfs quota enable {}`", store.path().display()))
+        } else {
+            None
+        })
+    }
+
+    fn reserve(&self, parent: &OwnedFd, name: &str) -> io::Result<Option<u32>> {
+        btrfs::create_subvolume(parent, name).tolerate(Errno::EXIST)?;
+        // Syncing the record would not make the subvolume durable.
+        btrfs::commit(parent)?;
+        Ok(None)
+    }
+
+    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
+        let limit = || {
+            // On a plain directory, the limit would fall on the subvolume around it.
+            if !btrfs::is_subvolume(&volume.data)? {
+                return Err(io::Error::other("it is no longer a subvolume"));
+            }
+            btrfs::set_limit(&volume.data, size)?;
+            btrfs::commit(&volume.data)
+        };
+        limit().map_err(volume.failed("limit"))
+    }
+
+    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
+        let read = || {
+            let bytes = btrfs::referenced(&volume.data).tolerate(Errno::NOENT)?;
+            bytes.map(|bytes| usage_within_limit(volume, bytes, None)).transpose()
+        };
+        read().map_err(volume.failed("read the qgroup of"))
+    }
+
+    fn retire(
+        &self,
+        _store: &Store,
+        _project: Option<u32>,
+        data: Option<&OwnedFd>,
+    ) -> io::Result<()> {
+        match data {
+            Some(data) if btrfs::is_subvolume(data)? => btrfs::remove_qgroup(data),
+            _ => Ok(()),
+        }
+    }
+}

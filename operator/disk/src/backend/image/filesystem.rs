@@ -1,0 +1,104 @@
+//! Making, mounting, growing and repairing the filesystem in an image.
+
+use std::{io, os::fd::OwnedFd};
+
+use rustix::io::Errno;
+
+use super::tool;
+use crate::{
+    Growth, Result, durable,
+    mount::{MountTable, detached},
+    step,
+    store::Volume,
+    sys::{self, LoopDevice},
+};
+
+/// e2fsck's exit codes for a filesystem that is sound by now.
+const CHECKED: &[i32] = &[0, 1, 2];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Filesystem {
+    Xfs,
+    Ext4,
+}
+
+impl Filesystem {
+    pub(super) fn tools(self) -> &'static [&'static str] {
+        match self {
+            Self::Xfs => &["mkfs.xfs"],
+            Self::Ext4 => &["mkfs.ext4", "e2fsck", "resize2fs"],
+        }
+    }
+
+    /// Discards nothing, and uses only features that Linux 5.10 can mount.
+    pub(super) fn format(self, device: &LoopDevice) -> Result<()> {
+        let command = match self {
+            Self::Xfs => "mkfs.xfs -q -f -K -i nrext64=0",
+            // The ratios are those of a large filesystem, which a small one may become.
+            Self::Ext4 => {
+                "mkfs.ext4 -q -F -m 0 -b 4096 -I 256 -i 16384 \
+                 -E nodiscard,lazy_itable_init=1,lazy_journal_init=1"
+            }
+        };
+        tool::run(command, &device.path(), &[0])
+    }
+
+    pub(super) fn mount(self, device: &LoopDevice, options: &[String]) -> io::Result<OwnedFd> {
+        match self {
+            Self::Xfs => detached::filesystem("xfs", &device.path(), options),
+            Self::Ext4 => {
+                // Zeroing inode tables would punch holes in the image, which is zeroes already.
+                let options = [options, &["noinit_itable".to_owned()]].concat();
+                detached::filesystem("ext4", &device.path(), &options)
+            }
+        }
+    }
+
+    /// The top directory, on a mount that lasts as long as the descriptor.
+    pub(super) fn open_top(self, device: &LoopDevice) -> io::Result<OwnedFd> {
+        durable::open_directory(self.mount(device, &[])?, ".")
+    }
+
+    /// Growing online is journalled, so it is tried first even when no pod has the volume.
+    pub(super) fn grow(self, volume: &mut Volume<'_>, device: &LoopDevice) -> Result<Growth> {
+        repair_if_needed(volume, device)?;
+        let online = self.open_top(device).and_then(|top| match self {
+            Self::Xfs => sys::grow::xfs(top, volume.record.size),
+            Self::Ext4 => sys::grow::ext4(top, volume.record.size),
+        });
+        let refusal = online.as_ref().err().and_then(Errno::from_io_error);
+        if self == Self::Ext4 && matches!(refusal, Some(Errno::PERM | Errno::OPNOTSUPP)) {
+            return grow_offline(volume, device);
+        }
+        online.map_err(volume.failed("grow the filesystem of"))?;
+        Ok(Growth::Done)
+    }
+}
+
+fn grow_offline(volume: &mut Volume<'_>, device: &LoopDevice) -> Result<Growth> {
+    let mounts = MountTable::read()?;
+    // Unmounted here is not unmounted everywhere; only an exclusive open proves that.
+    let is_free = || match device.shown_in(&mounts)? {
+        Some(_) => Ok(false),
+        None => sys::wait_until(|| Ok(!device.is_claimed()?)),
+    };
+    if !is_free().map_err(volume.failed("inspect the device of"))? {
+        return Ok(Growth::NeedsUnmount);
+    }
+    tool::run("e2fsck -f -p", &device.path(), CHECKED)?;
+    volume.update(|record| record.needs_repair = true)?;
+    tool::run("resize2fs", &device.path(), &[0])?;
+    step::done("resize offline");
+    volume.update(|record| record.needs_repair = false)?;
+    Ok(Growth::Done)
+}
+
+/// resize2fs keeps no journal, so what it left unfinished must not be mounted unchecked.
+pub(super) fn repair_if_needed(volume: &mut Volume<'_>, device: &LoopDevice) -> Result<()> {
+    if volume.record.needs_repair {
+        tool::run("e2fsck -f -y", &device.path(), CHECKED)?;
+        step::done("repair");
+        volume.update(|record| record.needs_repair = false)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! A preallocated file on a loop device, holding a filesystem or handed over raw.
+
+mod allocation;
+mod filesystem;
+mod tool;
+
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+};
+
+pub(super) use filesystem::Filesystem;
+use rustix::{
+    fs::{CWD, IFlags, OFlags, SeekFrom},
+    io::Errno,
+};
+
+use super::{Attach, Driver, Growth, Ownership, Usage};
+use crate::{
+    Error, Result, Store, durable,
+    error::Tolerate,
+    mount::{Flags, MountTable, detached},
+    step,
+    store::Volume,
+    sys::{self, LoopDevice},
+    walk,
+};
+
+/// The part of the filesystem that pods see, which keeps `lost+found` from them.
+const DATA: &str = "data";
+const ZFS_MAGIC: u32 = 0x2fc1_2fc1;
+
+/// With no filesystem, a block volume.
+pub(super) struct Image(pub(super) Option<Filesystem>);
+
+impl Driver for Image {
+    fn obstacle(&self, store: &Store) -> io::Result<Option<String>> {
+        if !Path::new(LoopDevice::CONTROL).try_exists()? {
+            return Ok(Some("the node has no loop devices; run `modprobe loop`".into()));
+        }
+        if rustix::fs::fstatfs(&store.root)?.f_type as u32 == ZFS_MAGIC {
+            return Ok(Some(
+                "ZFS cannot reserve space for a file; use the Directory backend".into(),
+            ));
+        }
+        let tools = self.0.map(Filesystem::tools).unwrap_or_default();
+        let missing = tools.iter().find(|name| tool::find(name).is_none());
+        Ok(missing.map(|name| format!("{name} is missing; add it to the agent's image")))
+    }
+
+    fn reserve(&self, parent: &OwnedFd, name: &str) -> io::Result<Option<u32>> {
+        let file = durable::open(parent, name, OFlags::RDWR | OFlags::CREATE)?;
+        if sys::btrfs::is_btrfs(&file)? {
+            // Copy-on-write would need new space for each overwrite.
+            rustix::fs::ioctl_setflags(&file, IFlags::NOCOW)?;
+            durable::sync(&file)?;
+        }
+        Ok(None)
+    }
+
+    fn prepare(&self, volume: &mut Volume<'_>, ownership: &Ownership) -> Result<()> {
+        volume.require_idle()?;
+        // Formatting relies on zeroes, which an earlier attempt may have spoilt.
+        rustix::fs::ftruncate(&volume.data, 0).map_err(volume.failed("clear"))?;
+        self.allot(volume, volume.record.size)?;
+        allocation::extend(volume)?;
+        let Some(filesystem) = self.0 else { return Ok(()) };
+        with_device(volume, |volume, device| {
+            filesystem.format(device)?;
+            step::done("format");
+            let make_root = || {
+                let top = filesystem.open_top(device)?;
+                ownership.apply(&durable::ensure_directory(&top, DATA, 0o700)?)?;
+                Ok::<_, io::Error>(rustix::fs::syncfs(top)?)
+            };
+            make_root().map_err(volume.failed("make the root of"))
+        })?;
+        // Formatting may have punched holes.
+        self.allot(volume, volume.record.size)
+    }
+
+    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
+        allocation::reserve(volume, size)
+    }
+
+    fn expand(&self, volume: &mut Volume<'_>) -> Result<Growth> {
+        allocation::extend(volume)?;
+        if let Some(device) = find(volume)? {
+            device.follow_image_size().map_err(volume.failed("enlarge the device of"))?;
+            step::done("enlarge the device");
+        }
+        match self.0 {
+            Some(filesystem) => {
+                with_device(volume, |volume, device| filesystem.grow(volume, device))
+            }
+            None => Ok(Growth::Done),
+        }
+    }
+
+    fn mount(&self, volume: &mut Volume<'_>, flags: &Flags, attach: Attach<'_>) -> Result<()> {
+        // A full disk may prevent refilling holes, and is no reason to withhold the data.
+        let _ = allocation::reserve(volume, volume.record.size);
+        with_device(volume, |volume, device| {
+            let mount = match self.0 {
+                Some(filesystem) => {
+                    filesystem::repair_if_needed(volume, device)?;
+                    let whole = filesystem.mount(device, &flags.filesystem);
+                    whole.and_then(|whole| detached::shape(whole, DATA, flags))
+                }
+                None => device.pin().and_then(|()| detached::bind(CWD, device.path())),
+            };
+            match mount.tolerate(Errno::NOENT).map_err(volume.failed("mount"))? {
+                Some(mount) => attach(volume, mount),
+                None => Err(volume.store.data_missing(&volume.record)),
+            }
+        })
+    }
+
+    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
+        let (Some(_), Some(device)) = (self.0, find(volume)?) else { return Ok(None) };
+        let number = device.number().map_err(volume.failed("inspect"))?;
+        let mounts = MountTable::read()?;
+        let stat = mounts.iter().filter(|mount| mount.device == number).find_map(|mount| {
+            let root = durable::open_absolute(&mount.point).ok()?;
+            // It may have been unmounted or covered since the table was read.
+            (rustix::fs::fstat(&root).ok()?.st_dev == number).then(|| rustix::fs::fstatvfs(root))
+        });
+        Ok(stat.transpose().map_err(volume.failed("inspect"))?.map(|stat| Usage {
+            used_bytes: stat.f_blocks.saturating_sub(stat.f_bfree) * stat.f_frsize,
+            available_bytes: stat.f_bavail * stat.f_frsize,
+            total_bytes: stat.f_blocks * stat.f_frsize,
+            used_inodes: Some(stat.f_files.saturating_sub(stat.f_ffree)),
+            available_inodes: Some(stat.f_favail),
+        }))
+    }
+
+    fn occupied(&self, volume: &Volume<'_>) -> Result<Option<u64>> {
+        allocation::allocated(volume).map(Some)
+    }
+
+    fn is_empty(&self, volume: &mut Volume<'_>) -> Result<bool> {
+        let Some(filesystem) = self.0 else {
+            // Space that was reserved and never written counts as a hole.
+            let written = rustix::fs::seek(&volume.data, SeekFrom::Data(0)).tolerate(Errno::NXIO);
+            return Ok(written.map_err(volume.failed("inspect"))?.is_none());
+        };
+        with_device(volume, |volume, device| {
+            filesystem::repair_if_needed(volume, device)?;
+            let data =
+                filesystem.open_top(device).and_then(|top| durable::open_directory(top, DATA));
+            data.and_then(walk::is_empty).map_err(volume.failed("list"))
+        })
+    }
+
+    fn user(&self, volume: &Volume<'_>) -> Result<Option<String>> {
+        let Some(device) = find(volume)? else { return Ok(None) };
+        let mounts = MountTable::read()?;
+        if let Some(mount) = device.shown_in(&mounts).map_err(volume.failed("inspect"))? {
+            return Ok(Some(format!("there is a mount at {}", mount.point.display())));
+        }
+        device.release_if_idle(&mounts).map_err(volume.failed("detach"))?;
+        let path = device.path();
+        drop(device);
+        let gone = sys::wait_until(|| Ok(LoopDevice::find(volume.data.as_fd())?.is_none()));
+        let gone = gone.map_err(volume.failed("detach"))?;
+        Ok((!gone).then(|| format!("{} is open, or mounted in another namespace", path.display())))
+    }
+}
+
+fn find(volume: &Volume<'_>) -> Result<Option<LoopDevice>> {
+    LoopDevice::find(volume.data.as_fd()).map_err(volume.failed("find the loop device of"))
+}
+
+/// Runs `work` with the image attached, and leaves it attached only if it is mounted.
+fn with_device<T>(
+    volume: &mut Volume<'_>,
+    work: impl FnOnce(&mut Volume<'_>, &LoopDevice) -> Result<T>,
+) -> Result<T, Error> {
+    let device = LoopDevice::attach(volume.data.as_fd()).map_err(volume.failed("attach"))?;
+    let outcome = work(volume, &device);
+    // The outcome matters more: after a mount, an error would claim that nothing is mounted.
+    if let Ok(mounts) = MountTable::read() {
+        let _ = device.release_if_idle(&mounts);
+    }
+    outcome
+}

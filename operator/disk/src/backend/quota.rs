@@ -1,0 +1,103 @@
+//! A directory, limited by an XFS or ext4 project quota.
+
+use std::{
+    io,
+    ops::Range,
+    os::fd::OwnedFd,
+    sync::{Mutex, PoisonError},
+};
+
+use linux_raw_sys::general::{EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC};
+
+use super::{Driver, Usage, directory::Directory, usage_within_limit};
+use crate::{
+    Result, Store, durable,
+    store::Volume,
+    sys::project::{self, Account, Quotas},
+};
+
+/// Above the IDs that people assign by hand, and below kubelet's.
+const PROJECTS: Range<u32> = 500_000..1_000_000;
+
+/// One lock for all paths, since several may share a filesystem and so its IDs.
+static ALLOCATING: Mutex<()> = Mutex::new(());
+
+pub(super) struct Quota;
+
+impl Driver for Quota {
+    fn obstacle(&self, store: &Store) -> io::Result<Option<String>> {
+        let fix = match rustix::fs::fstatfs(&store.root)?.f_type as u32 {
+            XFS_SUPER_MAGIC => "unmount it and mount it with the option prjquota",
+            EXT4_SUPER_MAGIC => {
+                "unmount it, run `tune2fs -O project,quota` on its device, and mount it with the \
+                 option prjquota"
+            }
+            _ => return Ok(Some("it is on neither XFS nor ext4; use the Image backend".into())),
+        };
+        if !Quotas::of(&store.root)?.are_enforced()? {
+            return Ok(Some(format!("its filesystem does not enforce project quotas; {fix}")));
+        }
+        Ok(match project::of(&store.root)? {
+            0 => None,
+            id => Some(format!(
+                "it lies in project {id}, and projects do not nest; choose another path"
+            )),
+        })
+    }
+
+    /// The kernel is the register of IDs: one is taken as soon as a directory counts against it.
+    fn reserve(&self, parent: &OwnedFd, name: &str) -> io::Result<Option<u32>> {
+        Directory.reserve(parent, name)?;
+        let (directory, quotas) = (durable::open_directory(parent, name)?, Quotas::of(parent)?);
+        let _alone = ALLOCATING.lock().unwrap_or_else(PoisonError::into_inner);
+        for id in PROJECTS {
+            if quotas.account(id)? == Account::default() {
+                project::assign(&directory, id)?;
+                return Ok(Some(id));
+            }
+        }
+        Err(io::Error::other(format!("every project ID in {PROJECTS:?} is taken")))
+    }
+
+    /// The limit is journalled, so the sync that follows on the same filesystem makes it durable.
+    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
+        let limit = || Quotas::of(&volume.data)?.set_limit(project_of(volume)?, size);
+        limit().map_err(volume.failed("limit"))
+    }
+
+    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
+        let read = || {
+            let quotas = Quotas::of(&volume.data)?;
+            if !quotas.are_enforced()? {
+                return Ok(None);
+            }
+            let account = quotas.account(project_of(volume)?)?;
+            usage_within_limit(volume, account.bytes, Some(account.inodes)).map(Some)
+        };
+        read().map_err(volume.failed("read the quota of"))
+    }
+
+    fn retire(
+        &self,
+        store: &Store,
+        project: Option<u32>,
+        data: Option<&OwnedFd>,
+    ) -> io::Result<()> {
+        let Some(id) = project else { return Ok(()) };
+        // A disk that lost its quotas must not keep a volume from being deleted.
+        if self.obstacle(store)?.is_some() {
+            return Ok(());
+        }
+        let quotas = Quotas::of(&store.root)?;
+        let _alone = ALLOCATING.lock().unwrap_or_else(PoisonError::into_inner);
+        // After a crash at this step, the ID may have gone to another volume.
+        if data.map(project::of).transpose()? == Some(id) || quotas.account(id)?.inodes == 0 {
+            quotas.set_limit(id, 0)?;
+        }
+        Ok(())
+    }
+}
+
+fn project_of(volume: &Volume<'_>) -> io::Result<u32> {
+    volume.record.project_id.ok_or_else(|| io::Error::other("its record names no project"))
+}

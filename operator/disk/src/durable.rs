@@ -1,0 +1,109 @@
+//! Files and directories, reached from an open directory and written to survive a power cut.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+};
+
+use rustix::{
+    fs::{AtFlags, FlockOperation, Mode, OFlags, ResolveFlags},
+    io::Errno,
+    path::Arg,
+};
+use serde::Serialize;
+
+use crate::{error::Tolerate, step};
+
+/// Opens `path` below `directory`, through no symlink and across no mount.
+pub(crate) fn open(directory: impl AsFd, path: impl Arg, flags: OFlags) -> io::Result<OwnedFd> {
+    let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
+    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    Ok(rustix::fs::openat2(directory, path, flags | OFlags::CLOEXEC, mode, resolve)?)
+}
+
+pub(crate) fn open_directory(directory: impl AsFd, path: impl Arg) -> io::Result<OwnedFd> {
+    open(directory, path, OFlags::DIRECTORY)
+}
+
+/// Opens a directory by a path that is already resolved.
+pub(crate) fn open_absolute(path: &Path) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+pub(crate) fn exists(directory: impl AsFd, name: &str) -> io::Result<bool> {
+    let found = rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW);
+    Ok(found.tolerate(Errno::NOENT)?.is_some())
+}
+
+/// Opens the directory `name`, which is made with exactly `mode` if it is missing.
+pub(crate) fn ensure_directory(parent: impl AsFd, name: &str, mode: u32) -> io::Result<OwnedFd> {
+    let mode = Mode::from_raw_mode(mode);
+    let made = rustix::fs::mkdirat(&parent, name, mode).tolerate(Errno::EXIST)?;
+    let directory = open_directory(&parent, name)?;
+    if made.is_some() {
+        rustix::fs::fchmod(&directory, mode)?;
+        rustix::fs::fsync(&parent)?;
+        step::done("make a directory");
+    }
+    Ok(directory)
+}
+
+/// Opens a resolved path, making it and its parents if they are missing.
+pub(crate) fn ensure_absolute(path: &Path) -> io::Result<OwnedFd> {
+    let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(path)?;
+    for parent in path.ancestors().skip(1).take(missing) {
+        File::open(parent)?.sync_all()?;
+    }
+    open_absolute(path)
+}
+
+pub(crate) fn read(directory: impl AsFd, name: &str) -> io::Result<Option<Vec<u8>>> {
+    let Some(file) = open(directory, name, OFlags::NONBLOCK).tolerate(Errno::NOENT)? else {
+        return Ok(None);
+    };
+    let mut bytes = Vec::with_capacity(4096);
+    File::from(file).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// Replaces `<stem>.json`, so that a crash leaves the old contents or the new.
+pub(crate) fn replace(directory: impl AsFd, stem: &str, value: &impl Serialize) -> io::Result<()> {
+    draft(&directory, stem, value)?;
+    promote(&directory, stem)?;
+    sync(directory)
+}
+
+/// The first step of [`replace`].
+pub(crate) fn draft(directory: impl AsFd, stem: &str, value: &impl Serialize) -> io::Result<()> {
+    let mut bytes = serde_json::to_vec_pretty(value)?;
+    bytes.push(b'\n');
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC;
+    let mut file = File::from(open(directory, format!("{stem}.tmp"), flags)?);
+    file.write_all(&bytes)?;
+    file.sync_all()?;
+    step::done("write a draft");
+    Ok(())
+}
+
+/// The second step of [`replace`].
+pub(crate) fn promote(directory: impl AsFd, stem: &str) -> io::Result<()> {
+    rustix::fs::renameat(&directory, format!("{stem}.tmp"), &directory, format!("{stem}.json"))?;
+    step::done("promote a draft");
+    Ok(())
+}
+
+pub(crate) fn sync(file: impl AsFd) -> io::Result<()> {
+    rustix::fs::fsync(file)?;
+    step::done("sync");
+    Ok(())
+}
+
+/// Excludes other threads and processes until the result is dropped.
+pub(crate) fn lock(directory: impl AsFd) -> io::Result<OwnedFd> {
+    let own = open_directory(directory, ".")?;
+    rustix::io::retry_on_intr(|| rustix::fs::flock(&own, FlockOperation::LockExclusive))?;
+    Ok(own)
+}

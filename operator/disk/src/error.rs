@@ -1,0 +1,102 @@
+use std::{fmt::Display, io, path::PathBuf};
+
+use crate::{Backend, DiskId, State};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A name, path, size or mount flag that can never work.
+    #[error("{what} {value:?} is refused: {why}")]
+    Invalid { what: &'static str, value: String, why: String },
+
+    #[error("{path} is not on the disk meant for it: {why}; mount the disk")]
+    NotMounted { path: PathBuf, why: String },
+
+    #[error("{path} has lost its identity {expected}; mount its disk, or accept a new one")]
+    DiskMissing { path: PathBuf, expected: DiskId },
+
+    #[error("{path} holds disk {found}, not {expected}; mount the right disk, or accept this one")]
+    DiskChanged { path: PathBuf, expected: DiskId, found: DiskId },
+
+    #[error("{path} has no record of volume {name}")]
+    NoSuchVolume { name: String, path: PathBuf },
+
+    #[error("the data of volume {name} is not at {path}; put it back, or delete the volume")]
+    DataMissing { name: String, path: PathBuf },
+
+    /// A file of ours that is corrupt or comes from a newer version.
+    #[error("{file} is left alone: {why}")]
+    Unreadable { file: PathBuf, why: String },
+
+    /// The directory, name or mount target belongs to something else.
+    #[error("volume {name} cannot have {path}: {why}")]
+    Conflict { name: String, path: PathBuf, why: String },
+
+    #[error("no space to {action}: {detail}; free some on that filesystem")]
+    NoSpace { action: String, detail: String },
+
+    #[error("{path} cannot hold {backend} volumes: {why}")]
+    Unsupported { path: PathBuf, backend: Backend, why: String },
+
+    #[error("volume {name} is in use: {why}; stop what uses it")]
+    InUse { name: String, why: String },
+
+    /// From `discard`: the volume may hold data.
+    #[error("volume {name} is kept: {why}")]
+    Used { name: String, why: &'static str },
+
+    #[error("cannot {action} volume {name}: it is {state}")]
+    WrongState { name: String, action: &'static str, state: State },
+
+    /// Removing the volume would take something else with it.
+    #[error("volume {name} is kept: {path} {why}; move one of the two")]
+    Protected { name: String, path: PathBuf, why: String },
+
+    #[error("{command} failed: {output}")]
+    Tool { command: String, output: String },
+
+    #[error("cannot {action}: {source}")]
+    Io { action: String, source: io::Error },
+}
+
+impl Error {
+    pub(crate) fn io(action: String, source: io::Error) -> Self {
+        match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Self::NoSpace { action, detail: source.to_string() }
+            }
+            _ => Self::Io { action, source },
+        }
+    }
+
+    pub(crate) fn invalid(what: &'static str, value: impl Display, why: impl Display) -> Self {
+        Self::Invalid { what, value: value.to_string(), why: why.to_string() }
+    }
+}
+
+/// Says what was being done when a system call failed.
+pub(crate) trait Context<T> {
+    fn context(self, action: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|source| Error::io(action(), source.into()))
+    }
+}
+
+/// Turns one expected failure of a system call into `None`.
+pub(crate) trait Tolerate<T> {
+    fn tolerate(self, expected: rustix::io::Errno) -> io::Result<Option<T>>;
+}
+
+impl<T, E: Into<io::Error>> Tolerate<T> for Result<T, E> {
+    fn tolerate(self, expected: rustix::io::Errno) -> io::Result<Option<T>> {
+        match self.map_err(Into::into) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.raw_os_error() == Some(expected.raw_os_error()) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The node, seen through the directory where its root is mounted.
+
+mod fstab;
+mod identity;
+mod known_paths;
+mod suitability;
+mod target;
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
+
+pub use identity::DiskId;
+use rustix::io::Errno;
+pub(crate) use target::Target;
+
+use crate::{Result, durable, error::Context, names};
+
+/// As many as the kernel follows.
+const MAX_SYMLINKS: usize = 40;
+
+/// Every path given to a `Host` is a path on the node.
+#[derive(Clone, Debug)]
+pub struct Host {
+    root: PathBuf,
+    kubelet_dir: PathBuf,
+}
+
+impl Host {
+    /// `root` is where this process sees the node's `/`; `kubelet_dir` is a path on the node.
+    pub fn new(root: impl Into<PathBuf>, kubelet_dir: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self { root: fs::canonicalize(&root).unwrap_or(root), kubelet_dir: kubelet_dir.into() }
+    }
+
+    /// Where this process finds the node's `path`, which need not exist.
+    pub fn local_path(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
+        Ok(self.inside(&self.resolve(path.as_ref())?))
+    }
+
+    /// The node's own name for `path`, with symlinks followed as the node would follow them.
+    pub(crate) fn resolve(&self, path: &Path) -> Result<PathBuf> {
+        names::check_host_path(path)?;
+        self.follow_symlinks(path).context(|| format!("resolve {}", path.display()))
+    }
+
+    /// Opens `path`, or its nearest parent that exists.
+    pub(crate) fn open_nearest(&self, path: &Path) -> Result<OwnedFd> {
+        let local = self.local_path(path)?;
+        let nearest = local.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&local);
+        durable::open_absolute(nearest).context(|| format!("open {}", path.display()))
+    }
+
+    pub(crate) fn kubelet_dir(&self) -> &Path {
+        &self.kubelet_dir
+    }
+
+    fn inside(&self, resolved: &Path) -> PathBuf {
+        self.root.components().chain(resolved.components().skip(1)).collect()
+    }
+
+    fn follow_symlinks(&self, path: &Path) -> io::Result<PathBuf> {
+        let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut remaining = reversed(path);
+        let mut resolved = PathBuf::from("/");
+        let mut followed = 0;
+        while let Some(part) = remaining.pop() {
+            if part == ".." {
+                resolved.pop();
+            } else if part != "." {
+                // Pushing the `/` of an absolute link starts again from the node's root.
+                resolved.push(part);
+                match rustix::fs::readlink(self.inside(&resolved), Vec::new()) {
+                    Ok(_) if followed == MAX_SYMLINKS => return Err(Errno::LOOP.into()),
+                    Ok(link) => {
+                        followed += 1;
+                        resolved.pop();
+                        remaining.extend(reversed(&crate::mount::path_of(link.into_bytes())));
+                    }
+                    // EIO is the root of a failed disk, which must still be unmountable.
+                    Err(Errno::INVAL | Errno::NOENT | Errno::IO) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        Ok(resolved)
+    }
+}

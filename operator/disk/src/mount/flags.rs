@@ -1,0 +1,107 @@
+//! Mount options, sorted into those of a mount and those of its filesystem.
+
+use rustix::mount::MountFlags;
+
+use crate::{Backend, Error, ImageFormat, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PublishOptions {
+    pub read_only: bool,
+    /// As for `mount -o`. One entry may hold several, separated by commas.
+    pub mount_flags: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Flags {
+    pub(crate) set: MountFlags,
+    pub(crate) cleared: MountFlags,
+    pub(crate) filesystem: Vec<String>,
+}
+
+const ACCESS_TIMES: MountFlags =
+    MountFlags::NOATIME.union(MountFlags::RELATIME).union(MountFlags::STRICTATIME);
+
+impl PublishOptions {
+    /// Fails if `publish` would refuse these for `backend`. Options for an Image's filesystem are
+    /// judged only by the kernel, when it is mounted.
+    pub fn check(&self, backend: Backend) -> Result<()> {
+        self.parse(backend).map(drop)
+    }
+
+    pub(crate) fn parse(&self, backend: Backend) -> Result<Flags> {
+        let none = MountFlags::empty();
+        let mut flags = Flags { set: none, cleared: none, filesystem: Vec::new() };
+        for option in self.mount_flags.iter().flat_map(|entry| split(entry)) {
+            if backend == Backend::Image(ImageFormat::Block) {
+                return Err(Error::invalid("mount option", option, "a block volume takes none"));
+            }
+            match option {
+                "defaults" | "bind" => {}
+                "ro" => flags.set(MountFlags::RDONLY),
+                "nosuid" => flags.set(MountFlags::NOSUID),
+                "nodev" => flags.set(MountFlags::NODEV),
+                "noexec" => flags.set(MountFlags::NOEXEC),
+                "nodiratime" => flags.set(MountFlags::NODIRATIME),
+                "nosymfollow" => flags.set(MountFlags::NOSYMFOLLOW),
+                "noatime" => flags.set_access_time(MountFlags::NOATIME),
+                "relatime" => flags.set_access_time(MountFlags::RELATIME),
+                "strictatime" => flags.set_access_time(MountFlags::STRICTATIME),
+                "rw" => flags.set.remove(MountFlags::RDONLY),
+                "suid" => flags.clear(MountFlags::NOSUID),
+                "dev" => flags.clear(MountFlags::NODEV),
+                "exec" => flags.clear(MountFlags::NOEXEC),
+                "diratime" => flags.clear(MountFlags::NODIRATIME),
+                _ => flags.filesystem.push(for_filesystem(option, backend)?),
+            }
+        }
+        if self.read_only {
+            flags.set(MountFlags::RDONLY);
+        }
+        Ok(flags)
+    }
+}
+
+impl Flags {
+    fn set(&mut self, flag: MountFlags) {
+        self.set.insert(flag);
+        self.cleared.remove(flag);
+    }
+
+    fn clear(&mut self, flag: MountFlags) {
+        self.cleared.insert(flag);
+        self.set.remove(flag);
+    }
+
+    fn set_access_time(&mut self, flag: MountFlags) {
+        self.clear(ACCESS_TIMES);
+        self.set(flag);
+    }
+}
+
+fn for_filesystem(option: &str, backend: Backend) -> Result<String> {
+    let why = match (backend, option.split('=').next()) {
+        (Backend::Image(_), Some("discard" | "init_itable")) => {
+            "it would give away the image's reserved space; remove it"
+        }
+        (
+            Backend::Image(_),
+            Some("source" | "logdev" | "rtdev" | "journal_dev" | "journal_path"),
+        ) => "an image uses no other device; remove it",
+        (Backend::Image(_), Some("norecovery" | "noload")) => {
+            "skipping the journal corrupts a volume after a crash; remove it"
+        }
+        (Backend::Image(_), _) => return Ok(option.to_owned()),
+        _ => "it would apply to the whole disk; set it where the node mounts that disk",
+    };
+    Err(Error::invalid("mount option", option, why))
+}
+
+/// Splits at commas outside quotes, since an SELinux context holds commas.
+fn split(entry: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let separates = move |character| {
+        quoted ^= character == '"';
+        character == ',' && !quoted
+    };
+    entry.split(separates).map(str::trim).filter(|option| !option.is_empty())
+}

@@ -1,0 +1,9 @@
+//! Reading the mount table, and building mounts that are not yet attached anywhere.
+
+pub(crate) mod detached;
+mod flags;
+mod table;
+
+pub(crate) use flags::Flags;
+pub use flags::PublishOptions;
+pub(crate) use table::{Mount, MountTable, path_of, unescape};

@@ -1,0 +1,126 @@
+//! The mounts of this thread's namespace.
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd},
+        unix::ffi::OsStringExt,
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::{AtFlags, Dev, StatxFlags};
+
+use crate::{Result, error::Context};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Mount {
+    id: u64,
+    /// The same for every mount of a filesystem, btrfs subvolumes included.
+    pub(crate) device: Dev,
+    /// What it shows, from the top of its filesystem.
+    pub(crate) root: PathBuf,
+    pub(crate) point: PathBuf,
+    pub(crate) kind: String,
+}
+
+/// A place in a filesystem, the same through whichever mount it is reached.
+pub(crate) struct Location {
+    pub(crate) device: Dev,
+    path: PathBuf,
+}
+
+impl Location {
+    pub(crate) fn holds(&self, other: &Location) -> bool {
+        self.device == other.device && other.path.starts_with(&self.path)
+    }
+}
+
+pub(crate) struct MountTable(Vec<Mount>);
+
+impl MountTable {
+    pub(crate) fn read() -> Result<Self> {
+        let text = fs::read("/proc/thread-self/mountinfo");
+        text.and_then(|text| Self::parse(&text)).context(|| "read the mount table".to_owned())
+    }
+
+    /// A line that is not understood is an error: skipping it could hide a mount from `erase`.
+    fn parse(text: &[u8]) -> io::Result<Self> {
+        let lines = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
+        let mounts = lines.map(|line| {
+            parse_line(line)
+                .ok_or_else(|| io::Error::other(format!("bad line {}", line.escape_ascii())))
+        });
+        mounts.collect::<io::Result<_>>().map(Self)
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Mount> {
+        self.0.iter()
+    }
+
+    /// The latest mount on `point`.
+    pub(crate) fn at(&self, point: &Path) -> Option<&Mount> {
+        self.iter().rfind(|mount| mount.point == point)
+    }
+
+    pub(crate) fn locate(&self, file: impl AsFd) -> Result<Location> {
+        let locate = || {
+            let id = rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?;
+            let path = current_path(file.as_fd())?;
+            let location = self.iter().find(|mount| mount.id == id.stx_mnt_id).and_then(|mount| {
+                let below = path.strip_prefix(&mount.point).ok()?;
+                Some(Location { device: mount.device, path: mount.root.join(below) })
+            });
+            location.ok_or_else(|| io::Error::other(format!("{} was unmounted", path.display())))
+        };
+        locate().context(|| "find a directory in the mount table".to_owned())
+    }
+
+    /// A mount that shows some part of `directory`, or that lies inside it.
+    pub(crate) fn touching(&self, directory: impl AsFd) -> Result<Option<&Mount>> {
+        let location = self.locate(&directory)?;
+        let path = current_path(directory.as_fd()).context(|| "name a directory".to_owned())?;
+        Ok(self.iter().find(|mount| {
+            mount.point.starts_with(&path)
+                || (mount.device == location.device && mount.root.starts_with(&location.path))
+        }))
+    }
+}
+
+fn current_path(file: BorrowedFd<'_>) -> io::Result<PathBuf> {
+    fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))
+}
+
+fn parse_line(line: &[u8]) -> Option<Mount> {
+    let text = |field| std::str::from_utf8(field).ok();
+    let mut fields = line.split(|byte| *byte == b' ');
+    let id = text(fields.next()?)?.parse().ok()?;
+    let (major, minor) = text(fields.nth(1)?)?.split_once(':')?;
+    let device = rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?);
+    let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
+    let kind = fields.skip_while(|field| *field != b"-").nth(1)?;
+    Some(Mount { id, device, root, point, kind: String::from_utf8_lossy(kind).into_owned() })
+}
+
+/// Undoes the octal escapes of mountinfo and fstab, such as `\040` for a space.
+pub(crate) fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut bytes = Vec::with_capacity(field.len());
+    loop {
+        match field {
+            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', rest @ ..] => {
+                bytes.push((high - b'0') * 64 + (middle - b'0') * 8 + (low - b'0'));
+                field = rest;
+            }
+            [byte, rest @ ..] => {
+                bytes.push(*byte);
+                field = rest;
+            }
+            [] => return path_of(bytes),
+        }
+    }
+}
+
+pub(crate) fn path_of(bytes: Vec<u8>) -> PathBuf {
+    OsString::from_vec(bytes).into()
+}

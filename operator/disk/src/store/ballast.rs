@@ -1,0 +1,57 @@
+//! Space held back so that records can be written, and volumes deleted, on a full disk.
+
+use std::{
+    io,
+    os::fd::OwnedFd,
+    sync::{Mutex, PoisonError},
+};
+
+use rustix::fs::{AtFlags, FallocateFlags, OFlags};
+
+use crate::{Error, Result, Store, durable, step};
+
+const FILE: &str = "ballast";
+const SIZE: u64 = 4 << 20;
+const STRIDE: u64 = 64 << 10;
+
+/// Keeps one call from refilling the ballast while another needs its space.
+static SPENDING: Mutex<()> = Mutex::new(());
+
+impl Store {
+    /// Runs `write`, and again without the ballast if there was no space.
+    pub(super) fn even_if_full<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
+        match write() {
+            Err(Error::NoSpace { .. }) => {}
+            outcome => return outcome,
+        }
+        let _alone = SPENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        // If there is no ballast to drop, the second try reports the lack of space.
+        let _ = drop_ballast(&self.metadata);
+        step::done("drop the ballast");
+        let outcome = write();
+        let _ = fill(&self.metadata);
+        outcome
+    }
+}
+
+/// Takes back as much as there is room for; a later call takes the rest.
+pub(crate) fn refill(metadata: &OwnedFd) {
+    if let Ok(_alone) = SPENDING.try_lock() {
+        let _ = fill(metadata);
+    }
+}
+
+fn drop_ballast(metadata: &OwnedFd) -> io::Result<()> {
+    // Unlinking frees an inode too. Freed space is reusable only after the journal commits.
+    rustix::fs::unlinkat(metadata, FILE, AtFlags::empty())?;
+    Ok(rustix::fs::syncfs(metadata)?)
+}
+
+fn fill(metadata: &OwnedFd) -> io::Result<()> {
+    let file = durable::open(metadata, FILE, OFlags::WRONLY | OFlags::CREATE)?;
+    let held = rustix::fs::fstat(&file)?.st_size as u64;
+    for offset in (held..SIZE).step_by(STRIDE as usize) {
+        rustix::fs::fallocate(&file, FallocateFlags::empty(), offset, STRIDE)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Making a volume, or taking over a directory as one.
+
+use super::placement::aside;
+use crate::{
+    Backend, Error, FORMAT_VERSION, MAX_SIZE, Record, Result, State, Store, backend::Ownership,
+    durable, error::Context, names, step,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewVolume {
+    pub name: String,
+    /// Relative to the path; it may have several components.
+    pub directory: String,
+    pub backend: Backend,
+    pub size: u64,
+    /// Of the volume's root, as are `uid` and `gid`.
+    pub mode: u32,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub manifest: serde_json::Value,
+}
+
+impl Store {
+    /// Makes the volume out of sight and moves it to its directory when it is whole, so nothing
+    /// that is there can be mistaken for it. A volume that exists is returned as it is; one that
+    /// cannot be made leaves nothing behind.
+    pub fn create(&self, new: NewVolume) -> Result<Record> {
+        let ownership = Ownership { mode: new.mode, uid: new.uid, gid: new.gid };
+        let wanted = new.into_record()?;
+        let name = wanted.name.clone();
+        let outcome = match self.matching_record(&wanted)? {
+            Some(record) if record.state != State::Creating => return self.confirm(record),
+            Some(record) => self.finish(record, &ownership),
+            None => self.begin(wanted).and_then(|record| self.finish(record, &ownership)),
+        };
+        if outcome.is_err() && self.record(&name)?.is_none_or(|left| left.state == State::Creating)
+        {
+            // The first error is the one to report, and a later call can finish this.
+            let _ = self.erase(&name, &[]);
+        }
+        outcome
+    }
+
+    /// Records an existing directory as a used Directory volume, and changes nothing in it.
+    pub fn adopt(&self, new: NewVolume) -> Result<Record> {
+        if new.backend != Backend::Directory {
+            return Err(Error::invalid("backend", new.backend, "only a Directory can be adopted"));
+        }
+        let record = Record { state: State::Ready, used: true, ..new.into_record()? };
+        if let Some(existing) = self.matching_record(&record)? {
+            return self.confirm(existing);
+        }
+        self.clear_leftovers(&record.name)?;
+        let record = self.volume(record)?.record;
+        self.even_if_full(|| self.claim_directory(&record))?;
+        Ok(record)
+    }
+
+    fn matching_record(&self, wanted: &Record) -> Result<Option<Record>> {
+        match self.record(&wanted.name)? {
+            Some(found)
+                if (&found.directory, found.backend) != (&wanted.directory, wanted.backend) =>
+            {
+                let why =
+                    format!("it is already a {} volume at {}", found.backend, found.directory);
+                Err(self.conflict(wanted, why))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// Repeats the last syncs, in case the call that made the volume died before them.
+    fn confirm(&self, record: Record) -> Result<Record> {
+        record.require_live("create")?;
+        let volume = self.volume(record)?;
+        durable::sync(&volume.entry.parent).map_err(volume.failed("sync"))?;
+        durable::sync(&self.volumes).map_err(volume.failed("sync"))?;
+        Ok(volume.record)
+    }
+
+    fn begin(&self, mut record: Record) -> Result<Record> {
+        self.supports(record.backend)?;
+        self.require_vacant(&record)?;
+        self.clear_leftovers(&record.name)?;
+        record.made_parents = self.count_made_parents(&record)?;
+        let reserved = record.backend.driver().reserve(&self.volumes, &aside(&record.name));
+        record.project_id = reserved.context(|| self.describe("make", &record.name))?;
+        step::done("reserve");
+        self.claim_directory(&record)?;
+        Ok(record)
+    }
+
+    fn finish(&self, record: Record, ownership: &Ownership) -> Result<Record> {
+        let mut volume = self.volume(record)?;
+        volume.record.backend.driver().prepare(&mut volume, ownership)?;
+        step::done("prepare");
+        durable::sync(&volume.data).map_err(volume.failed("sync"))?;
+        self.move_into_place(&volume.record)?;
+        Ok(Record { state: State::Ready, ..volume.record })
+    }
+}
+
+impl NewVolume {
+    fn into_record(self) -> Result<Record> {
+        names::check_name(&self.name)?;
+        names::check_directory(&self.directory)?;
+        if self.mode > 0o7777 {
+            return Err(Error::invalid("mode", format!("{:o}", self.mode), "the most is 7777"));
+        }
+        if [self.uid, self.gid].contains(&Some(u32::MAX)) {
+            return Err(Error::invalid("owner", u32::MAX, "no user or group has that ID"));
+        }
+        let size = checked_size(self.backend, self.size)?;
+        Ok(Record {
+            version: FORMAT_VERSION,
+            name: self.name,
+            directory: self.directory,
+            backend: self.backend,
+            size,
+            usable_size: size,
+            state: State::Creating,
+            used: false,
+            holds_directory: true,
+            made_parents: 0,
+            project_id: None,
+            needs_repair: false,
+            manifest: self.manifest,
+        })
+    }
+}
+
+pub(super) fn checked_size(backend: Backend, size: u64) -> Result<u64> {
+    match size {
+        ..=MAX_SIZE => Ok(backend.rounded(size)),
+        _ => Err(Error::invalid("size", size, format!("the most is {MAX_SIZE} bytes"))),
+    }
+}

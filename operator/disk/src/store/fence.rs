@@ -1,0 +1,87 @@
+//! Proving that a volume holds nothing, and giving it up on that proof.
+
+use super::Volume;
+use crate::{Error, Result, State, Store};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// It was never published, is empty, and cannot be published until it is unfenced.
+    Held,
+    Used,
+}
+
+impl Store {
+    pub fn fence(&self, name: &str) -> Result<Fence> {
+        let mut record = self.require(name)?;
+        record.require_live("fence")?;
+        if record.used {
+            return Ok(Fence::Used);
+        }
+        match self.find_volume(&record)? {
+            Some(mut volume) => {
+                if sign_of_use(&mut volume)?.is_some() {
+                    return Ok(Fence::Used);
+                }
+            }
+            // `discard` got this far.
+            None if record.state == State::Fenced => {}
+            None => return Err(self.data_missing(&record)),
+        }
+        self.update(&mut record, |record| record.state = State::Fenced)?;
+        Ok(Fence::Held)
+    }
+
+    /// Does nothing to a volume that is not fenced.
+    pub fn unfence(&self, name: &str) -> Result<()> {
+        let mut record = self.require(name)?;
+        self.update(&mut record, |record| {
+            if record.state == State::Fenced {
+                record.state = State::Ready;
+            }
+        })
+    }
+
+    /// Removes a volume that was never used, or fails with [`Error::Used`]. A directory goes by
+    /// `rmdir` alone, so not even a write at the last moment is lost.
+    pub fn discard(&self, name: &str) -> Result<()> {
+        let Some(mut record) = self.record(name)? else { return self.erase(name, &[]) };
+        let kept = |why| Error::Used { name: name.to_owned(), why };
+        if record.used {
+            return Err(kept("it has been mounted"));
+        }
+        match record.state {
+            // Nobody has seen it yet.
+            State::Creating => return self.erase(name, &[]),
+            State::Erasing if !record.holds_directory => return self.erase(name, &[]),
+            _ => record.require_live("discard")?,
+        }
+        let mut volume = self.find_volume(&record)?;
+        if let Some(volume) = &mut volume {
+            if let Some(why) = sign_of_use(volume)? {
+                return Err(kept(why));
+            }
+            self.refuse_overlap(&record)?;
+        }
+        self.update(&mut record, |record| record.state = State::Fenced)?;
+        let removed = self.remove_emptied(&record, volume.as_ref());
+        if let (Err(_), Some(volume)) = (&removed, &mut volume)
+            && let Some(why) = sign_of_use(volume)?
+        {
+            record.backend.driver().allot(volume, record.size)?;
+            return Err(kept(why));
+        }
+        drop(volume);
+        removed.and_then(|()| self.forget(&record))
+    }
+}
+
+fn sign_of_use(volume: &mut Volume<'_>) -> Result<Option<&'static str>> {
+    let driver = volume.record.backend.driver();
+    Ok(if driver.user(volume)?.is_some() {
+        Some("it is mounted")
+    } else if !driver.is_empty(volume)? {
+        Some("it is not empty")
+    } else {
+        None
+    })
+}

@@ -1,0 +1,117 @@
+//! How much a volume holds. These calls change nothing, and may overlap any other.
+
+use std::{
+    collections::HashSet,
+    ffi::CStr,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    fs::{AtFlags, FileType, StatxAttributes, StatxFlags},
+    io::Errno,
+};
+
+use crate::{
+    Result, Store, Usage,
+    error::Tolerate,
+    walk::{self, Visitor},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace<'a> {
+    pub entries_per_second: u32,
+    pub cancel: &'a AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Measured {
+    pub bytes: u64,
+    pub inodes: u64,
+}
+
+impl Store {
+    /// The kernel's own figures. `None` for a Directory, a block volume and an unmounted Image.
+    pub fn usage(&self, name: &str) -> Result<Option<Usage>> {
+        let volume = self.volume(self.require(name)?)?;
+        volume.record.backend.driver().usage(&volume)
+    }
+
+    /// The bytes that the volume takes on the path's filesystem. `None` if only `measure` can tell.
+    pub fn occupied(&self, name: &str) -> Result<Option<u64>> {
+        let volume = self.volume(self.require(name)?)?;
+        volume.record.backend.driver().occupied(&volume)
+    }
+
+    /// Adds up what the volume takes, as `du -x` would. `None` if it was cancelled.
+    pub fn measure(&self, name: &str, pace: Pace<'_>) -> Result<Option<Measured>> {
+        let volume = self.volume(self.require(name)?)?;
+        let mut meter = Meter {
+            pace,
+            batch: (Instant::now(), 0),
+            linked: HashSet::new(),
+            total: Measured::default(),
+        };
+        let mut count = || match meter.visit(volume.data.as_fd(), c"", FileType::Unknown)? {
+            true => walk::walk(volume.data.as_fd(), &mut meter),
+            false => Ok(()),
+        };
+        let finished = count().tolerate(Errno::CANCELED).map_err(volume.failed("measure"))?;
+        Ok(finished.map(|()| meter.total))
+    }
+}
+
+const BATCHES_PER_SECOND: u32 = 20;
+
+struct Meter<'a> {
+    pace: Pace<'a>,
+    /// When the current batch began, and its entries so far.
+    batch: (Instant, u32),
+    linked: HashSet<(u32, u64)>,
+    total: Measured,
+}
+
+impl Meter<'_> {
+    fn keep_pace(&mut self) -> io::Result<()> {
+        let rate = self.pace.entries_per_second.max(1);
+        let (began, entries) = self.batch;
+        if entries > rate / BATCHES_PER_SECOND {
+            thread::sleep(
+                (Duration::from_secs(1) * entries / rate).saturating_sub(began.elapsed()),
+            );
+            self.batch = (Instant::now(), 0);
+        }
+        self.batch.1 += 1;
+        if self.pace.cancel.load(Ordering::Relaxed) { Err(Errno::CANCELED.into()) } else { Ok(()) }
+    }
+}
+
+impl Visitor for Meter<'_> {
+    fn visit(&mut self, parent: BorrowedFd<'_>, name: &CStr, _kind: FileType) -> io::Result<bool> {
+        self.keep_pace()?;
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::EMPTY_PATH;
+        let stat = rustix::fs::statx(parent, name, flags, StatxFlags::BASIC_STATS);
+        let Some(stat) = stat.tolerate(Errno::NOENT)? else { return Ok(false) };
+        if stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+            return Ok(false);
+        }
+        let is_directory = FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
+        let inode = (stat.stx_dev_minor, stat.stx_ino);
+        if is_directory || stat.stx_nlink < 2 || self.linked.insert(inode) {
+            self.total.bytes += stat.stx_blocks * 512;
+            self.total.inodes += 1;
+        }
+        Ok(is_directory)
+    }
+
+    fn blocked(&mut self, _name: &CStr, error: io::Error) -> io::Result<()> {
+        match Errno::from_io_error(&error) {
+            // The volume is live, so a directory may be removed, replaced or mounted on.
+            Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::XDEV) => Ok(()),
+            _ => Err(error),
+        }
+    }
+}

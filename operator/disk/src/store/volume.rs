@@ -1,0 +1,57 @@
+//! A record together with its open data.
+
+use std::{io, os::fd::OwnedFd};
+
+use super::placement::Entry;
+use crate::{Error, Record, Result, State, Store};
+
+pub(crate) struct Volume<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) record: Record,
+    /// Its directory, or its image.
+    pub(crate) data: OwnedFd,
+    pub(super) entry: Entry,
+}
+
+impl Store {
+    pub(super) fn volume(&self, record: Record) -> Result<Volume<'_>> {
+        self.find_volume(&record)?.ok_or_else(|| self.data_missing(&record))
+    }
+
+    pub(super) fn find_volume(&self, record: &Record) -> Result<Option<Volume<'_>>> {
+        let found = self.locate(record)?;
+        Ok(found.map(|(entry, data)| Volume { store: self, record: record.clone(), data, entry }))
+    }
+}
+
+impl Record {
+    pub(super) fn wrong_state(&self, action: &'static str) -> Error {
+        Error::WrongState { name: self.name.clone(), action, state: self.state }
+    }
+
+    /// Fails unless the volume is complete and has not been deleted.
+    pub(super) fn require_live(&self, action: &'static str) -> Result<()> {
+        match self.state {
+            State::Ready | State::Fenced => Ok(()),
+            _ => Err(self.wrong_state(action)),
+        }
+    }
+}
+
+impl Volume<'_> {
+    pub(crate) fn update(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        self.store.update(&mut self.record, change)
+    }
+
+    pub(crate) fn require_idle(&self) -> Result<()> {
+        match self.record.backend.driver().user(self)? {
+            Some(why) => Err(Error::InUse { name: self.record.name.clone(), why }),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the error "cannot `verb` volume ...".
+    pub(crate) fn failed<E: Into<io::Error>>(&self, verb: &'static str) -> impl Fn(E) -> Error {
+        move |error| Error::io(self.store.describe(verb, &self.record.name), error.into())
+    }
+}

@@ -1,0 +1,97 @@
+//! Subvolumes and their qgroups.
+#![allow(unsafe_code)]
+
+use std::{fs, io, os::fd::AsFd, path::PathBuf};
+
+use linux_raw_sys::{btrfs::*, general::BTRFS_SUPER_MAGIC, ioctl::*};
+use rustix::io::Errno;
+
+use super::ioctl::Request;
+
+// SAFETY: each argument is plain integers, of the type that linux/btrfs.h gives for the request.
+const INFO: Request<btrfs_ioctl_fs_info_args> = unsafe { Request::new(BTRFS_IOC_FS_INFO) };
+const CREATE: Request<btrfs_ioctl_vol_args> = unsafe { Request::new(BTRFS_IOC_SUBVOL_CREATE) };
+const LOOKUP: Request<btrfs_ioctl_ino_lookup_args> = unsafe { Request::new(BTRFS_IOC_INO_LOOKUP) };
+const SET_FLAGS: Request<u64> = unsafe { Request::new(BTRFS_IOC_SUBVOL_SETFLAGS) };
+const LIMIT: Request<btrfs_ioctl_qgroup_limit_args> =
+    unsafe { Request::new(BTRFS_IOC_QGROUP_LIMIT) };
+const QGROUP: Request<btrfs_ioctl_qgroup_create_args> =
+    unsafe { Request::new(BTRFS_IOC_QGROUP_CREATE) };
+const START_COMMIT: Request<u64> = unsafe { Request::new(BTRFS_IOC_START_SYNC) };
+const AWAIT_COMMIT: Request<u64> = unsafe { Request::new(BTRFS_IOC_WAIT_SYNC) };
+
+const SUBVOLUME_INODE: u64 = BTRFS_FIRST_FREE_OBJECTID as u64;
+pub(crate) const NO_LIMIT: u64 = u64::MAX;
+
+pub(crate) fn is_btrfs(file: impl AsFd) -> io::Result<bool> {
+    Ok(rustix::fs::fstatfs(file)?.f_type as u32 == BTRFS_SUPER_MAGIC)
+}
+
+pub(crate) fn is_subvolume(directory: impl AsFd) -> io::Result<bool> {
+    Ok(rustix::fs::fstat(&directory)?.st_ino == SUBVOLUME_INODE && is_btrfs(directory)?)
+}
+
+pub(crate) fn uuid(file: impl AsFd) -> io::Result<String> {
+    let hex = format!("{:032x}", u128::from_be_bytes(INFO.get(file)?.fsid));
+    Ok([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+}
+
+pub(crate) fn has_quotas(file: impl AsFd) -> io::Result<bool> {
+    qgroups(file)?.try_exists()
+}
+
+pub(crate) fn create_subvolume(parent: impl AsFd, name: &str) -> io::Result<()> {
+    let fill = |arguments: &mut btrfs_ioctl_vol_args| {
+        arguments.name.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte as _);
+    };
+    CREATE.call(parent, fill).map(drop)
+}
+
+pub(crate) fn set_limit(subvolume: impl AsFd, bytes: u64) -> io::Result<()> {
+    // Qgroup 0 stands for that of the subvolume itself.
+    let fill = |arguments: &mut btrfs_ioctl_qgroup_limit_args| {
+        arguments.lim.flags = BTRFS_QGROUP_LIMIT_MAX_RFER.into();
+        arguments.lim.max_rfer = bytes;
+    };
+    LIMIT.call(subvolume, fill).map(drop)
+}
+
+/// Makes limits durable. `fsync` does not, and `syncfs` would wait for every other volume's data.
+pub(crate) fn commit(file: impl AsFd) -> io::Result<()> {
+    let transaction = START_COMMIT.get(&file)?;
+    AWAIT_COMMIT.call(file, |awaited| *awaited = transaction).map(drop)
+}
+
+/// The bytes that the subvolume held at the last commit.
+pub(crate) fn referenced(subvolume: impl AsFd) -> io::Result<u64> {
+    let file = qgroups(&subvolume)?.join(format!("0_{}/referenced", id(&subvolume)?));
+    fs::read_to_string(file)?.trim().parse().map_err(io::Error::other)
+}
+
+/// Lifts what would stop a subvolume from being emptied: even unlinking fails at the limit.
+pub(crate) fn unlock(subvolume: impl AsFd) -> io::Result<()> {
+    allowing_no_qgroup(set_limit(&subvolume, NO_LIMIT))?;
+    SET_FLAGS.call(subvolume, |flags| *flags = 0).map(drop)
+}
+
+/// Call before removing the subvolume: afterwards its ID may be another's.
+pub(crate) fn remove_qgroup(subvolume: impl AsFd) -> io::Result<()> {
+    let id = id(&subvolume)?;
+    allowing_no_qgroup(QGROUP.call(subvolume, |arguments| arguments.qgroupid = id).map(drop))
+}
+
+/// Quotas may be off or the qgroup gone. Kernels that answer EBUSY remove it with the subvolume.
+fn allowing_no_qgroup(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome.as_ref().err().and_then(Errno::from_io_error) {
+        Some(Errno::NOTCONN | Errno::NOENT | Errno::BUSY) => Ok(()),
+        _ => outcome,
+    }
+}
+
+fn id(subvolume: impl AsFd) -> io::Result<u64> {
+    Ok(LOOKUP.call(subvolume, |arguments| arguments.objectid = SUBVOLUME_INODE)?.treeid)
+}
+
+fn qgroups(file: impl AsFd) -> io::Result<PathBuf> {
+    Ok(format!("/sys/fs/btrfs/{}/qgroups", uuid(file)?).into())
+}

@@ -1,0 +1,201 @@
+//! Loop devices. An open one cannot be detached, so what was checked after opening stays true.
+#![allow(unsafe_code)]
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io,
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd},
+        unix::fs::OpenOptionsExt,
+    },
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use linux_raw_sys::loop_device::*;
+use rustix::{fs::Dev, io::Errno};
+
+use super::ioctl::{Command, Request};
+use crate::{
+    error::Tolerate,
+    mount::{Mount, MountTable},
+    step,
+};
+
+// SAFETY: each argument is plain integers, of the type that linux/loop.h gives for the request.
+const CONFIGURE: Request<loop_config> = unsafe { Request::new(LOOP_CONFIGURE) };
+const GET_STATUS: Request<loop_info64> = unsafe { Request::new(LOOP_GET_STATUS64) };
+const SET_STATUS: Request<loop_info64> = unsafe { Request::new(LOOP_SET_STATUS64) };
+const FIND_FREE: Command = Command::new(LOOP_CTL_GET_FREE);
+const SET_CAPACITY: Command = Command::new(LOOP_SET_CAPACITY);
+const DETACH: Command = Command::new(LOOP_CLR_FD);
+
+const AUTOCLEAR: u32 = LO_FLAGS_AUTOCLEAR as u32;
+const DIRECT_IO: u32 = LO_FLAGS_DIRECT_IO as u32;
+const LOOP_MAJOR: u32 = 7;
+/// Tells our devices from others'.
+const LABEL: &[u8] = b"localpool\0";
+/// Direct I/O needs sectors as large as the disk's, and an image may move between disks.
+const SECTOR_SIZE: u32 = 4096;
+
+/// The kernel offers every asker the same free device.
+static ATTACHING: Mutex<()> = Mutex::new(());
+
+pub(crate) struct LoopDevice {
+    name: String,
+    file: File,
+}
+
+impl LoopDevice {
+    pub(crate) const CONTROL: &str = "/dev/loop-control";
+
+    /// The device that `image` is attached to, by us or by anybody.
+    pub(crate) fn find(image: BorrowedFd<'_>) -> io::Result<Option<Self>> {
+        let stat = rustix::fs::fstat(image)?;
+        let path = fs::read_link(format!("/proc/thread-self/fd/{}", image.as_raw_fd()))?;
+        for entry in fs::read_dir("/sys/block")? {
+            let entry = entry?;
+            let Ok(backing) = fs::read(entry.path().join("loop/backing_file")) else { continue };
+            // Names only spare us opening every device; the inode decides.
+            let backing =
+                crate::mount::path_of(backing.strip_suffix(b"\n").unwrap_or(&backing).into());
+            if (stat.st_nlink > 1 || backing.file_name() == path.file_name())
+                && let Some((device, status)) = Self::open(&entry.file_name().to_string_lossy())?
+                && (status.lo_device, status.lo_inode) == (stat.st_dev, stat.st_ino)
+            {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Our device that `mount` shows, as a filesystem or as a device node.
+    pub(crate) fn behind(mount: &Mount) -> io::Result<Option<Self>> {
+        let path = match rustix::fs::major(mount.device) {
+            LOOP_MAJOR => {
+                let minor = rustix::fs::minor(mount.device);
+                fs::read_link(format!("/sys/dev/block/{LOOP_MAJOR}:{minor}"))?
+            }
+            _ => mount.root.clone(),
+        };
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if name.strip_prefix("loop").is_none_or(|number| number.parse::<u32>().is_err()) {
+            return Ok(None);
+        }
+        let ours = Self::open(name)?.filter(|(_, status)| status.lo_file_name.starts_with(LABEL));
+        Ok(ours.map(|(device, _)| device))
+    }
+
+    /// Attaches `image` unless it is attached: two devices on one image would corrupt it.
+    /// A new device detaches itself once nothing has it open or mounted.
+    pub(crate) fn attach(image: BorrowedFd<'_>) -> io::Result<Self> {
+        let device = match Self::find(image)? {
+            Some(device) => device,
+            None => Self::configure_free(image)?,
+        };
+        // A discard would punch a hole in the image. Holes are also refilled at each publish, so a
+        // read-only /sys is no reason to withhold a volume.
+        let _ = fs::write(device.queue("discard_max_bytes"), "0");
+        step::done("attach");
+        Ok(device)
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        Path::new("/dev").join(&self.name)
+    }
+
+    pub(crate) fn number(&self) -> io::Result<Dev> {
+        Ok(rustix::fs::fstat(&self.file)?.st_rdev)
+    }
+
+    pub(crate) fn has_direct_io(&self) -> io::Result<bool> {
+        Ok(GET_STATUS.get(&self.file)?.lo_flags & DIRECT_IO != 0)
+    }
+
+    /// Keeps the device attached while closed, since a bind mount of its node does not open it.
+    pub(crate) fn pin(&self) -> io::Result<()> {
+        let mut status = GET_STATUS.get(&self.file)?;
+        if status.lo_flags & AUTOCLEAR != 0 {
+            status.lo_flags &= !AUTOCLEAR;
+            SET_STATUS.call(&self.file, |argument| *argument = status)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn follow_image_size(&self) -> io::Result<()> {
+        SET_CAPACITY.call(&self.file).map(drop)
+    }
+
+    /// Whether a filesystem is mounted from it in any namespace, or a tool holds it exclusively.
+    pub(crate) fn is_claimed(&self) -> io::Result<bool> {
+        let exclusive = OpenOptions::new().read(true).custom_flags(libc::O_EXCL).open(self.path());
+        Ok(exclusive.tolerate(Errno::BUSY)?.is_none())
+    }
+
+    /// A mount of its filesystem or of its node.
+    pub(crate) fn shown_in<'a>(&self, mounts: &'a MountTable) -> io::Result<Option<&'a Mount>> {
+        let node = rustix::fs::fstat(&self.file)?;
+        Ok(mounts.iter().find(|mount| {
+            mount.device == node.st_rdev
+                || (mount.root.ends_with(&self.name)
+                    && (mount.device == node.st_dev || mount.kind == "devtmpfs"))
+        }))
+    }
+
+    /// Detaches it at its last close, unless it is mounted or not ours. A mounted node must keep
+    /// its device, or it would come to show the next volume that gets the number.
+    pub(crate) fn release_if_idle(&self, mounts: &MountTable) -> io::Result<()> {
+        let ours = GET_STATUS.get(&self.file)?.lo_file_name.starts_with(LABEL);
+        if !ours || self.shown_in(mounts)?.is_some() {
+            return Ok(());
+        }
+        // The setting outlives the attachment, and would surprise the device's next user.
+        if !self.is_claimed()?
+            && let Ok(most) = fs::read(self.queue("discard_max_hw_bytes"))
+        {
+            let _ = fs::write(self.queue("discard_max_bytes"), most);
+        }
+        DETACH.call(&self.file)?;
+        step::done("detach");
+        Ok(())
+    }
+
+    fn queue(&self, setting: &str) -> PathBuf {
+        Path::new("/sys/block").join(&self.name).join("queue").join(setting)
+    }
+
+    /// `None` if the device is not attached. Read-only, since udev probes what was open to write.
+    fn open(name: &str) -> io::Result<Option<(Self, loop_info64)>> {
+        let opened = File::open(Path::new("/dev").join(name)).and_then(|file| {
+            let status = GET_STATUS.get(&file)?;
+            Ok((Self { name: name.to_owned(), file }, status))
+        });
+        opened.tolerate(Errno::NXIO)
+    }
+
+    fn configure_free(image: BorrowedFd<'_>) -> io::Result<Self> {
+        let control = File::open(Self::CONTROL)?;
+        let _alone = ATTACHING.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut attached = None;
+        super::wait_until(|| {
+            let name = format!("loop{}", FIND_FREE.call(&control)?);
+            // Another process may take the device first.
+            attached =
+                Self::configure(name, image).tolerate(Errno::BUSY).tolerate(Errno::NXIO)?.flatten();
+            Ok(attached.is_some())
+        })?;
+        attached.ok_or_else(|| io::Error::other("other processes took every free loop device"))
+    }
+
+    fn configure(name: String, image: BorrowedFd<'_>) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).open(Path::new("/dev").join(&name))?;
+        CONFIGURE.call(file.as_fd(), |config| {
+            config.fd = image.as_raw_fd() as u32;
+            config.block_size = SECTOR_SIZE;
+            config.info.lo_flags = AUTOCLEAR | DIRECT_IO;
+            config.info.lo_file_name[..LABEL.len()].copy_from_slice(LABEL);
+        })?;
+        // Reopened, because a kernel may refuse to mount a device that is open for writing.
+        Ok(Self { file: File::open(Path::new("/dev").join(&name))?, name })
+    }
+}
