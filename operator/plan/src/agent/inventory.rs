@@ -33,9 +33,13 @@ pub struct Inventory {
 pub struct PathState {
     /// The generation of the PoolNode's spec that it was last probed for.
     pub generation: i64,
+    /// How often it has been probed.
+    pub probes: u32,
     pub disk: Option<String>,
     pub fault: Option<Cause>,
     pub filesystem: Option<FilesystemStatus>,
+    /// The filesystem's free bytes at the last reading.
+    pub available: Bytes,
     /// By pool: why the path takes none of its volumes.
     pub refusals: BTreeMap<String, Cause>,
     pub entries: BTreeMap<String, Entry>,
@@ -50,6 +54,12 @@ pub struct Entry {
     pub inodes: u64,
     /// It looked abandoned, and turned out not to be empty.
     pub undiscardable: bool,
+}
+
+impl Entry {
+    pub fn new(found: Found) -> Self {
+        Self { found, occupied: Bytes::ZERO, inodes: 0, undiscardable: false }
+    }
 }
 
 /// A filesystem as the kernel reports it.
@@ -122,6 +132,7 @@ impl Inventory {
         };
         for (_, state) in self.paths.iter_mut().filter(|(at, state)| shares(at, state)) {
             state.filesystem = Some(filesystem.clone());
+            state.available = space.available;
         }
     }
 
@@ -141,6 +152,7 @@ impl Inventory {
             .chain(self.underway.values().map(|record| Promise::of(record, true)));
         let ledger = Ledger::new(self.spec(), &status, promises);
         match existing.map(|entry| entry.found.manifest.volume.size) {
+            Some(size) if size >= record.size => return Ok(()),
             Some(size) => ledger.admit_growth(record, record.size - size)?,
             None => {
                 self.check_name_is_free(record, now)?;

@@ -17,6 +17,8 @@ pub enum Lookup {
     Replaced,
     /// The right disk, with no record of the volume.
     Absent,
+    /// A record whose directory somebody has removed.
+    Hollow(Box<Found>),
     Found(Box<Found>),
 }
 
@@ -234,7 +236,7 @@ fn end(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) ->
     let found = match (lookup, &progress.failure) {
         (Lookup::Fault(cause), _) | (_, Some(cause)) => return failed(&cause.message),
         (Lookup::Absent | Lookup::Replaced, None) => return done,
-        (Lookup::Found(found), None) => found,
+        (Lookup::Found(found) | Lookup::Hollow(found), None) => found,
     };
     match (volume.spec.intent, found.state) {
         (Intent::Release, Stored::Trashed { .. }) => Err(Step::Untrash),

@@ -1,0 +1,29 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localpool-agent
+  namespace: localpool-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpool-agent
+rules:
+- apiGroups: [localpool.dev]
+  resources: [poolnodes, poolvolumes]
+  verbs: [get, list, watch]
+- apiGroups: [localpool.dev]
+  resources: [poolnodes/status, poolvolumes/status]
+  verbs: [patch]
+# The agent reads a PV itself before it erases anything.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpool-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpool-agent}
+subjects:
+- {kind: ServiceAccount, name: localpool-agent, namespace: localpool-system}

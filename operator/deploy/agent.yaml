@@ -1,0 +1,54 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: localpool-agent
+  namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: agent}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: agent}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: agent}
+    spec:
+      serviceAccountName: localpool-agent
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations:
+      - operator: Exists
+      containers:
+      - name: agent
+        image: localpool:dev
+        imagePullPolicy: IfNotPresent
+        args: [agent]
+        env:
+        - name: NODE_NAME
+          valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+        - name: KUBELET_DIR
+          value: /var/lib/kubelet
+        ports:
+        - {name: http, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 10m, memory: 32Mi}
+        securityContext:
+          privileged: true
+          runAsUser: 0
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        # Paths are picked up live, so any directory of the node may be needed.
+        - {name: host, mountPath: /host, mountPropagation: Bidirectional}
+        - {name: dev, mountPath: /dev}
+      volumes:
+      - name: host
+        hostPath: {path: /, type: Directory}
+      - name: dev
+        hostPath: {path: /dev, type: Directory}

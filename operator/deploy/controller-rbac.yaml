@@ -1,0 +1,80 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localpool-controller
+  namespace: localpool-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpool-controller
+rules:
+- apiGroups: [localpool.dev]
+  resources: [localstoragepools, nodepathconfigs]
+  verbs: [get, list, watch]
+- apiGroups: [localpool.dev]
+  resources: [localstoragepools/status, nodepathconfigs/status]
+  verbs: [patch]
+- apiGroups: [localpool.dev]
+  resources: [poolnodes, poolvolumes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list, watch, create, patch, delete]
+# Claims are created and deleted only to re-place one whose volume was never used.
+- apiGroups: [""]
+  resources: [persistentvolumes, persistentvolumeclaims]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims/status]
+  verbs: [patch]
+# Pods are created to mount a dangling claim, and to bring back an evicted bare pod.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [""]
+  resources: [pods/eviction, events]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpool-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpool-controller}
+subjects:
+- {kind: ServiceAccount, name: localpool-controller, namespace: localpool-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localpool-controller
+  namespace: localpool-system
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [localpool-controller]
+  verbs: [get, update, patch]
+- apiGroups: [storage.k8s.io]
+  resources: [csistoragecapacities]
+  verbs: [list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localpool-controller
+  namespace: localpool-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpool-controller}
+subjects:
+- {kind: ServiceAccount, name: localpool-controller, namespace: localpool-system}

@@ -1,0 +1,51 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: localpool-controller
+  namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: controller}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: controller}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: localpool, app.kubernetes.io/component: controller}
+    spec:
+      serviceAccountName: localpool-controller
+      priorityClassName: system-cluster-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      # Leave a dead node sooner than the default five minutes.
+      tolerations:
+      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+      - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: controller
+        image: localpool:dev
+        imagePullPolicy: IfNotPresent
+        args: [controller]
+        env:
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        ports:
+        - {name: http, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 10m, memory: 32Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

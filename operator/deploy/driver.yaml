@@ -1,0 +1,9 @@
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: localpool.dev
+spec:
+  attachRequired: false
+  fsGroupPolicy: File
+  storageCapacity: true
+  volumeLifecycleModes: [Persistent]

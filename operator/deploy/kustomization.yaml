@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- ../../crds
+- namespace.yaml
+- driver.yaml
+- controller-rbac.yaml
+- controller.yaml
+- agent-rbac.yaml
+- agent-policy.yaml
+- agent.yaml

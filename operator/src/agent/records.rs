@@ -1,0 +1,110 @@
+//! Between the disk crate's terms and the planner's.
+
+use localpool_api::{Backend, Bytes, Cause, FsType, Reason, VolumeRecord};
+use localpool_disk::{self as disk, Error, ImageFormat, NewVolume, Record, State, Store};
+use localpool_plan::{
+    Timestamp,
+    agent::{Entry, Found, Manifest, Stored},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Agent;
+
+pub(super) fn backend(backend: Backend, fs_type: Option<FsType>) -> disk::Backend {
+    match (backend, fs_type) {
+        (Backend::Directory, _) => disk::Backend::Directory,
+        (Backend::Quota, _) => disk::Backend::Quota,
+        (Backend::Btrfs, _) => disk::Backend::Btrfs,
+        (Backend::Image, Some(FsType::Xfs)) => disk::Backend::Image(ImageFormat::Xfs),
+        (Backend::Image, Some(FsType::Ext4)) => disk::Backend::Image(ImageFormat::Ext4),
+        (Backend::Image, None) => disk::Backend::Image(ImageFormat::Block),
+    }
+}
+
+pub(super) fn new_volume(name: &str, volume: &VolumeRecord) -> NewVolume {
+    NewVolume {
+        name: name.into(),
+        directory: volume.directory.clone(),
+        backend: backend(volume.backend, volume.fs_type),
+        size: volume.size.0,
+        mode: volume.access.mode.0,
+        uid: volume.access.uid,
+        gid: volume.access.gid,
+        manifest: json!(Manifest { volume: volume.clone(), released: false }),
+    }
+}
+
+/// `otherwise` is the reason for errors that say nothing about the disk or the data.
+pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
+    let reason = match error {
+        Error::DiskMissing { .. } => Reason::DiskMissing,
+        Error::DiskChanged { .. } => Reason::DiskChanged,
+        Error::NoSuchVolume { .. } | Error::DataMissing { .. } => Reason::DataMissing,
+        Error::Unreadable { .. } => Reason::RecordUnreadable,
+        Error::Unsupported { .. } => Reason::BackendUnsupported,
+        Error::NotMounted { .. } => Reason::PathUnusable,
+        Error::NoSpace { .. } => Reason::NoRoom,
+        _ => otherwise,
+    };
+    Cause::new(reason, error.to_string())
+}
+
+/// The disk may have moved to another path since the record was written.
+pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Error> {
+    let mut manifest = Manifest::deserialize(&record.manifest).map_err(|error| Error::Unreadable {
+        file: format!("the record of {} in {path}", record.name).into(),
+        why: format!("{error}; upgrade localpool"),
+    })?;
+    (manifest.volume.path, manifest.volume.disk) = (path.into(), disk.into());
+    manifest.volume.size = Bytes(record.size);
+    let state = match record.state {
+        State::Creating => Stored::Creating,
+        State::Ready => Stored::Ready,
+        State::Fenced => Stored::Fenced,
+        State::Erasing => Stored::Erasing,
+        State::Trashed { expires } => {
+            let expires = i64::try_from(expires).ok().and_then(|s| Timestamp::from_second(s).ok());
+            Stored::Trashed { expires: expires.unwrap_or(Timestamp::MAX) }
+        }
+    };
+    Ok(Found { manifest, state, usable: Bytes(record.usable_size), mounted_once: record.used })
+}
+
+impl Agent {
+    /// Reads a volume's record, and brings the inventory in line. The caller holds the volume's lock.
+    pub(super) fn reread(&self, store: &Store, path: &str, disk: &str, name: &str) -> Result<Option<Found>, Error> {
+        let found = store.record(name)?.map(|record| found(&record, path, disk)).transpose()?;
+        // A volume that is half made or half gone has nothing to tell.
+        let occupied = found.as_ref().and_then(|_| store.occupied(name).ok().flatten());
+        let mut inventory = self.inventory.lock();
+        let Some(state) = inventory.paths.get_mut(path) else { return Ok(found) };
+        match found.clone() {
+            None => drop(state.entries.remove(name)),
+            Some(found) => {
+                let entry = state.entries.entry(name.into()).or_insert_with(|| Entry::new(found.clone()));
+                entry.found = found;
+                entry.occupied = occupied.map_or(entry.occupied, Bytes);
+            }
+        }
+        Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_controller_promises_the_size_that_the_disk_makes() {
+        let backends = [Backend::Directory, Backend::Quota, Backend::Btrfs, Backend::Image];
+        for kind in backends {
+            for fs_type in [None, Some(FsType::Xfs), Some(FsType::Ext4)] {
+                for size in [1, 1_000_000, 16 << 20, (300 << 20) + 1, 1_000_000_000] {
+                    let planned = localpool_plan::request::rounded(kind, fs_type, Bytes(size));
+                    assert_eq!(planned.0, backend(kind, fs_type).rounded(size), "{kind} {fs_type:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The controller's view of the cluster, and the watches that feed it: one for each kind.
+
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    policy::v1::PodDisruptionBudget,
+    storage::v1::{CSIStorageCapacity, StorageClass},
+};
+use kube::{Api, Resource, core::DeserializeGuard, runtime::watcher::Config};
+use localpool_api::{Cause, LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
+use localpool_plan::{
+    Effect, Install, Kind, Notice, Wakes, Work, World,
+    objects::CAPACITY_SELECTOR,
+    view::{Key, Meta, Object},
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::{sync::watch::Sender, task::JoinSet};
+
+use super::execute::Executor;
+use crate::{
+    queue::Queue,
+    watch::{Change, watch},
+};
+
+/// The delay of work that can wait, so that a burst of changes costs one write.
+const SOON: Duration = Duration::from_secs(1);
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Cache {
+    pub world: Mutex<World>,
+    pub queue: Queue<Work>,
+    /// The resourceVersion that the world reflects, for each kind. `None` until its first list.
+    versions: Sender<BTreeMap<Kind, Option<u64>>>,
+}
+
+impl Cache {
+    pub fn new(install: Install) -> Self {
+        Self { world: Mutex::new(World::new(install)), queue: Queue::new(), versions: Sender::default() }
+    }
+
+    /// Dropping the result ends the watches.
+    pub fn watch_all(self: &Arc<Self>, executor: &Arc<Executor>) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        macro_rules! all {
+            ($($kind:ident: $type_:ty),+) => {$(
+                let api = Api::all(executor.client.0.clone());
+                tasks.spawn(self.feed::<$type_>(Kind::$kind, api, Config::default(), executor));
+            )+};
+        }
+        all!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
+        all!(Class: StorageClass, Claim: PersistentVolumeClaim, Pv: PersistentVolume, Node: Node);
+        all!(Pod: Pod, Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
+        let api = Api::namespaced(executor.client.0.clone(), &self.world.lock().install.namespace);
+        let ours = Config::default().labels(CAPACITY_SELECTOR);
+        tasks.spawn(self.feed::<CSIStorageCapacity>(Kind::Capacity, api, ours, executor));
+        tasks
+    }
+
+    fn feed<K>(
+        self: &Arc<Self>,
+        kind: Kind,
+        api: Api<DeserializeGuard<K>>,
+        config: Config,
+        executor: &Arc<Executor>,
+    ) -> impl Future<Output = ()> + use<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Into<Object> + 'static,
+    {
+        self.versions.send_modify(|versions| drop(versions.insert(kind, None)));
+        let (cache, executor) = (self.clone(), executor.clone());
+        watch(api, config, move |change, version| {
+            let change = match change {
+                Change::Put(object) => Change::Put(object.into()),
+                Change::Removed(key) => Change::Removed(key),
+                Change::Listed(keys) => Change::Listed(keys),
+                Change::Undecodable(metadata, error) => Change::Undecodable(metadata, error),
+            };
+            cache.take_in(kind, change, version, &executor);
+        })
+    }
+
+    fn take_in(&self, kind: Kind, change: Change<Object>, version: u64, executor: &Arc<Executor>) {
+        let listed = matches!(change, Change::Listed(_));
+        let mut world = self.world.lock();
+        match change {
+            Change::Put(object) => self.wake(world.put(object)),
+            Change::Removed(key) => self.wake(world.remove(kind, key)),
+            Change::Listed(keys) => {
+                for gone in world.keys(kind).into_iter().filter(|key| !keys.contains(key)) {
+                    self.wake(world.remove(kind, gone));
+                }
+            }
+            Change::Undecodable(metadata, error) => {
+                tracing::warn!(?kind, object = %Key::of(&metadata), error, "cannot decode");
+                let cause = Cause::new(Reason::Undecodable, format!("localpool ignores this version of the object: {error}"));
+                let event = Effect::Announce(Notice { about: Meta::of(kind, &metadata).target(), cause });
+                let executor = executor.clone();
+                tokio::spawn(async move { executor.execute(&event).await });
+            }
+        }
+        drop(world);
+        self.versions.send_modify(|versions| {
+            let known = versions.entry(kind).or_default();
+            if listed || (known.is_some() && version > 0) {
+                *known = Some(version);
+            }
+        });
+    }
+
+    pub fn wake(&self, wakes: Wakes) {
+        self.queue.wake_in(Duration::ZERO, wakes.now);
+        self.queue.wake_in(SOON, wakes.soon);
+    }
+
+    pub async fn synced(&self) {
+        let mut versions = self.versions.subscribe();
+        // Fails only when the sender is dropped, and that is part of `self`.
+        let _ = versions.wait_for(|versions| versions.values().all(Option::is_some)).await;
+    }
+
+    pub fn version(&self, kind: Kind) -> u64 {
+        self.versions.borrow().get(&kind).copied().flatten().unwrap_or(0)
+    }
+
+    /// Waits a bounded time for the world to show these writes, so that the next plan builds on them.
+    pub async fn catch_up(&self, written: &[(Kind, u64)]) {
+        let mut versions = self.versions.subscribe();
+        let shown = versions.wait_for(|seen| written.iter().all(|(kind, version)| seen.get(kind) >= Some(&Some(*version))));
+        if tokio::time::timeout(CATCH_UP_LIMIT, shown).await.is_err() {
+            tracing::debug!(?written, "the cache is behind");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Leader election on a Lease.
+//!
+//! Only this process's own clock is trusted: a candidate waits until it has seen the lease unchanged
+//! for its whole duration, and the leader stops writing well before that could have passed.
+
+use std::time::Duration;
+
+use http::Method;
+use k8s_openapi::{
+    api::coordination::v1::{self as coordination, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use localpool_plan::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::client::{ApiError, Client, collection_path};
+
+const NAME: &str = "localpool-controller";
+const DURATION: Duration = Duration::from_secs(15);
+/// How long after a renewal was sent the leader still writes.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Lease {
+    client: Client,
+    collection: String,
+    identity: String,
+    held_until: Mutex<Instant>,
+    /// The lease's resourceVersion, and when it was first seen.
+    observed: Mutex<(Option<String>, Instant)>,
+}
+
+impl Lease {
+    pub fn new(client: Client, namespace: &str, identity: &str) -> Self {
+        Self {
+            client,
+            collection: collection_path("coordination.k8s.io/v1", "leases", namespace),
+            identity: identity.into(),
+            held_until: Mutex::new(Instant::now()),
+            observed: Mutex::new((None, Instant::now())),
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        Instant::now() < *self.held_until.lock()
+    }
+
+    pub async fn acquire(&self) {
+        while !self.try_to_hold().await {
+            sleep(RETRY_EVERY).await;
+        }
+    }
+
+    /// Renews the lease, and returns when it can no longer be trusted.
+    pub async fn keep(&self) {
+        loop {
+            let held_until = *self.held_until.lock();
+            let renewal = async {
+                sleep(RENEW_EVERY).await;
+                self.acquire().await;
+            };
+            tokio::select! {
+                biased;
+                () = sleep_until(held_until) => return,
+                () = renewal => {}
+            }
+        }
+    }
+
+    /// Lets the next leader start at once.
+    pub async fn release(&self) {
+        if !self.is_held() {
+            return;
+        }
+        *self.held_until.lock() = Instant::now();
+        let patch = json!([
+            { "op": "test", "path": "/spec/holderIdentity", "value": self.identity },
+            { "op": "remove", "path": "/spec/holderIdentity" },
+        ]);
+        if let Err(error) = self.send(Method::PATCH, &format!("/{NAME}"), Some(patch)).await {
+            tracing::warn!(%error, "cannot release the lease");
+        }
+    }
+
+    async fn try_to_hold(&self) -> bool {
+        let sent = Instant::now();
+        match self.write_if_free().await {
+            Ok(true) => *self.held_until.lock() = sent + TRUSTED_FOR,
+            Ok(false) | Err(ApiError::Conflict(_)) => return false,
+            Err(error) => {
+                tracing::warn!(%error, "cannot take or renew the lease");
+                return false;
+            }
+        }
+        true
+    }
+
+    async fn write_if_free(&self) -> Result<bool, ApiError> {
+        let (mut lease, method, name) = match self.send(Method::GET, &format!("/{NAME}"), None).await {
+            Ok(lease) => (lease, Method::PUT, format!("/{NAME}")),
+            Err(ApiError::NotFound(_)) => (coordination::Lease::default(), Method::POST, String::new()),
+            Err(error) => return Err(error),
+        };
+        let before = lease.spec.take().unwrap_or_default();
+        let holder = before.holder_identity.filter(|holder| !holder.is_empty());
+        let ours = holder.as_ref() == Some(&self.identity);
+        if holder.is_some() && !ours && self.unchanged_for(&lease.metadata.resource_version) < DURATION {
+            return Ok(false);
+        }
+        let now = Some(MicroTime(Timestamp::now()));
+        lease.metadata.name = Some(NAME.into());
+        lease.spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            acquire_time: if ours { before.acquire_time } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(before.lease_transitions.unwrap_or(0).saturating_add(i32::from(!ours))),
+            ..LeaseSpec::default()
+        });
+        self.send(method, &name, Some(json!(lease))).await.map(|_| true)
+    }
+
+    fn unchanged_for(&self, version: &Option<String>) -> Duration {
+        let mut observed = self.observed.lock();
+        if observed.0 != *version {
+            *observed = (version.clone(), Instant::now());
+        }
+        observed.1.elapsed()
+    }
+
+    async fn send(&self, method: Method, name: &str, body: Option<serde_json::Value>) -> Result<coordination::Lease, ApiError> {
+        self.client.send(method, &format!("{}{name}", self.collection), body.as_ref()).await
+    }
+}

@@ -1,0 +1,88 @@
+//! The controller: watches feed one view of the cluster, `localpool-plan` decides, and the executor
+//! writes. It runs only while it holds the lease, and starts afresh each time it gains it.
+
+mod cache;
+mod events;
+mod execute;
+mod lease;
+mod reconcile;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::Pod;
+use localpool_plan::{Install, Kind, view::Key};
+use tokio_util::sync::CancellationToken;
+
+use self::{cache::Cache, execute::Executor, lease::Lease};
+use crate::{
+    cli::ControllerOptions,
+    client::Client,
+    error::Error,
+    health::{self, Readiness},
+};
+
+/// How many plans are applied at once.
+const CONCURRENCY: usize = 24;
+
+pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Result<(), Error> {
+    tracing::info!(version = localpool_api::VERSION, "controller starting");
+    let client = Client::connect().await?;
+    let lease = Arc::new(Lease::new(client.clone(), &options.namespace, &options.pod_name));
+    let readiness = Readiness::default();
+    let outcome = tokio::select! {
+        outcome = health::serve(options.listen, readiness.clone()) => outcome,
+        error = take_turns(&client, &lease, &options, &readiness) => Err(error),
+        () = shutdown.cancelled() => Ok(()),
+    };
+    lease.release().await;
+    tracing::info!("controller stopped");
+    outcome
+}
+
+async fn take_turns(client: &Client, lease: &Arc<Lease>, options: &ControllerOptions, readiness: &Readiness) -> Error {
+    let install = Install { namespace: options.namespace.clone(), image: own_image(client, options).await };
+    // A standby is ready too, or a rolling update would wait for ever.
+    readiness.set(true);
+    loop {
+        lease.acquire().await;
+        tracing::info!("leading");
+        tokio::select! {
+            error = lead(client, lease, install.clone()) => return error,
+            () = lease.keep() => tracing::warn!("lost the lease"),
+        }
+    }
+}
+
+async fn lead(client: &Client, lease: &Arc<Lease>, install: Install) -> Error {
+    let cache = Arc::new(Cache::new(install));
+    let executor = Arc::new(Executor { client: client.clone(), lease: lease.clone() });
+    let mut watches = cache.watch_all(&executor);
+    let work = async {
+        cache.synced().await;
+        tracing::info!("caches are filled");
+        let reconcile = |work| reconcile::reconcile(cache.clone(), executor.clone(), work);
+        cache.queue.run(CONCURRENCY, reconcile).await
+    };
+    tokio::select! {
+        error = work => error.into(),
+        Some(Err(error)) = watches.join_next() => error.into(),
+    }
+}
+
+/// Whatever registry and tag this pod was installed from, the mount pod gets the same.
+async fn own_image(client: &Client, options: &ControllerOptions) -> String {
+    let key = Key::new(&options.namespace, &options.pod_name);
+    loop {
+        match client.get::<Pod>(Kind::Pod, &key).await {
+            Ok(pod) => {
+                let mut containers = pod.and_then(|pod| pod.spec).into_iter().flat_map(|spec| spec.containers);
+                match containers.find(|container| container.name == "controller").and_then(|c| c.image) {
+                    Some(image) => return image,
+                    None => tracing::warn!(pod = %key, "no such pod with a container named controller"),
+                }
+            }
+            Err(error) => tracing::warn!(pod = %key, %error, "cannot read the controller's own pod"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,87 @@
+//! One piece of work: plan it, apply the plan, and say when to look again.
+
+use std::{sync::Arc, time::Duration};
+
+use localpool_api::{Cause, Reason};
+use localpool_plan::{Effect, Kind, Notice, Timestamp, Work};
+
+use super::{
+    cache::Cache,
+    execute::{Executor, written_kind},
+};
+use crate::{client::ApiError, queue::Again};
+
+pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -> Again {
+    let plan = {
+        let mut world = cache.world.lock();
+        let plan = localpool_plan::plan(&world, &work, Timestamp::now());
+        cache.wake(world.begin(&plan));
+        plan
+    };
+    let mut run = Run { cache: &cache, executor: &executor, written: Vec::new() };
+    let mut failure = None;
+    for effect in &plan.effects {
+        failure = run.apply(effect).await.err();
+        if failure.is_some() {
+            break;
+        }
+    }
+    for report in &plan.reports {
+        failure = failure.or(run.apply(report).await.err());
+    }
+    if let Some(ApiError::Refused(message)) = &failure {
+        run.tell_of_refusal(&work, message).await;
+    }
+    cache.catch_up(&run.written).await;
+    cache.world.lock().end(&plan);
+
+    let (first, longest) = match failure {
+        None => {
+            let wait = |time: Timestamp| time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+            return plan.wake_at.map_or(Again::WhenWoken, |time| Again::After(wait(time)));
+        }
+        Some(error @ (ApiError::NotFound(_) | ApiError::Conflict(_))) => {
+            tracing::debug!(?work, %error, "the cache was behind");
+            (Duration::from_millis(50), Duration::from_secs(10))
+        }
+        Some(error) => {
+            tracing::warn!(?work, %error, "a write failed, and is planned again");
+            (Duration::from_millis(500), Duration::from_secs(20))
+        }
+    };
+    Again::Backoff { first, longest }
+}
+
+struct Run<'a> {
+    cache: &'a Cache,
+    executor: &'a Executor,
+    written: Vec<(Kind, u64)>,
+}
+
+impl Run<'_> {
+    async fn apply(&mut self, effect: &Effect) -> Result<(), ApiError> {
+        // A deletion's answer has no version; the next change of that kind stands in for it.
+        let next = written_kind(effect).map(|kind| (kind, self.cache.version(kind) + 1));
+        let version = self.executor.execute(effect).await?;
+        self.written.extend(next.map(|(kind, next)| (kind, version.unwrap_or(next))));
+        if let Effect::Announce(notice) = effect {
+            self.cache.world.lock().announced(notice);
+        }
+        Ok(())
+    }
+
+    /// A quota or an admission policy in the way is for the object's owner to see.
+    async fn tell_of_refusal(&mut self, work: &Work, message: &str) {
+        let notice = {
+            let world = self.cache.world.lock();
+            let cause = Cause::new(Reason::WriteRefused, message);
+            let notice = world.subject(work).map(|meta| Notice { about: meta.target(), cause });
+            notice.filter(|notice| !world.has_announced(notice))
+        };
+        if let Some(notice) = notice
+            && let Err(error) = self.apply(&Effect::Announce(notice)).await
+        {
+            tracing::warn!(?work, %error, "cannot write an event");
+        }
+    }
+}

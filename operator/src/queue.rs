@@ -1,0 +1,171 @@
+//! A work queue: each key runs once at a time, with bounded concurrency and its own backoff.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    hash::Hash,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    task::{JoinError, JoinSet},
+    time::{Instant, sleep_until},
+};
+
+/// When a key that has run wants to run again. A wake-up always comes sooner.
+pub enum Again {
+    WhenWoken,
+    After(Duration),
+    /// After `first`, doubled for each failure in a row, up to `longest`.
+    Backoff { first: Duration, longest: Duration },
+}
+
+pub struct Queue<K> {
+    state: Mutex<State<K>>,
+    changed: Notify,
+}
+
+struct State<K> {
+    due: BTreeMap<K, Instant>,
+    /// The keys of `due` that are not running, soonest first.
+    order: BTreeSet<(Instant, K)>,
+    running: BTreeSet<K>,
+    failures: HashMap<K, u32>,
+}
+
+impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
+    pub fn new() -> Self {
+        let state = State {
+            due: BTreeMap::new(),
+            order: BTreeSet::new(),
+            running: BTreeSet::new(),
+            failures: HashMap::new(),
+        };
+        Self { state: Mutex::new(state), changed: Notify::new() }
+    }
+
+    pub fn wake(&self, key: K) {
+        self.wake_in(Duration::ZERO, [key]);
+    }
+
+    /// Runs the keys within `delay`. An earlier time that is already set stands.
+    pub fn wake_in(&self, delay: Duration, keys: impl IntoIterator<Item = K>) {
+        const DAY: Duration = Duration::from_secs(86_400);
+        let time = Instant::now() + delay.min(DAY);
+        let mut state = self.state.lock();
+        for key in keys {
+            match state.due.get(&key).copied() {
+                Some(earlier) if earlier <= time => continue,
+                Some(later) => drop(state.order.remove(&(later, key.clone()))),
+                None => {}
+            }
+            if !state.running.contains(&key) {
+                state.order.insert((time, key.clone()));
+            }
+            state.due.insert(key, time);
+            self.changed.notify_one();
+        }
+    }
+
+    /// Runs due keys for ever. Dropping the future aborts those under way.
+    pub async fn run<F>(&self, limit: usize, work: impl Fn(K) -> F) -> JoinError
+    where
+        F: Future<Output = Again> + Send + 'static,
+    {
+        let mut tasks = JoinSet::new();
+        loop {
+            let mut next = None;
+            while tasks.len() < limit {
+                match self.take_due() {
+                    Ok(key) => {
+                        let task = work(key.clone());
+                        tasks.spawn(async move { (key, task.await) });
+                    }
+                    Err(time) => {
+                        next = time;
+                        break;
+                    }
+                }
+            }
+            tokio::select! {
+                Some(done) = tasks.join_next() => match done {
+                    Ok((key, again)) => self.finish(key, again),
+                    Err(error) => return error,
+                },
+                () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
+                () = self.changed.notified() => {}
+            }
+        }
+    }
+
+    /// A key whose time has come, or else when the next one's does.
+    fn take_due(&self) -> Result<K, Option<Instant>> {
+        let mut state = self.state.lock();
+        let time = state.order.first().map(|(time, _)| *time);
+        let due = time.filter(|time| *time <= Instant::now());
+        let (_, key) = due.and_then(|_| state.order.pop_first()).ok_or(time)?;
+        state.due.remove(&key);
+        state.running.insert(key.clone());
+        Ok(key)
+    }
+
+    fn finish(&self, key: K, again: Again) {
+        let mut state = self.state.lock();
+        state.running.remove(&key);
+        if let Some(&time) = state.due.get(&key) {
+            state.order.insert((time, key.clone()));
+        }
+        let failures = state.failures.remove(&key).unwrap_or(0);
+        let delay = match again {
+            Again::WhenWoken => return,
+            Again::After(delay) => delay,
+            Again::Backoff { first, longest } => {
+                state.failures.insert(key.clone(), failures + 1);
+                (first * 2u32.pow(failures.min(16))).min(longest)
+            }
+        };
+        drop(state);
+        self.wake_in(delay, [key]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    /// The milliseconds at which key 1 starts, when each run takes 10 ms and ends in `again`.
+    async fn starts(wakes_at: &[u64], again: fn() -> Again) -> Vec<u128> {
+        let (queue, log, begun) = (Queue::new(), Arc::new(Mutex::new(Vec::new())), Instant::now());
+        let run = queue.run(4, |_: u8| {
+            log.lock().push(begun.elapsed().as_millis());
+            async move {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                again()
+            }
+        });
+        let wakes = async {
+            for time in wakes_at {
+                sleep_until(begun + Duration::from_millis(*time)).await;
+                queue.wake(1);
+            }
+            sleep_until(begun + Duration::from_secs(1)).await;
+        };
+        tokio::select! { error = run => panic!("{error}"), () = wakes => {} }
+        log.lock().clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn wakes_during_a_run_cause_one_more_run_after_it() {
+        assert_eq!(starts(&[0, 2, 4], || Again::WhenWoken).await, [0, 10]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn backoff_doubles_up_to_its_limit() {
+        let backoff =
+            || Again::Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(300) };
+        assert_eq!(starts(&[0], backoff).await, [0, 110, 320, 630, 940]);
+    }
+}

@@ -1,0 +1,69 @@
+//! One watch, as a series of changes that keeps a cache equal to the API server.
+
+use std::{collections::BTreeSet, fmt::Debug, pin::pin, time::Duration};
+
+use futures::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{
+    Api, Resource,
+    core::DeserializeGuard,
+    runtime::watcher::{self, Event},
+};
+use localpool_plan::view::Key;
+use serde::de::DeserializeOwned;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+pub enum Change<K> {
+    Put(K),
+    Removed(Key),
+    /// One such object must not stall the rest.
+    Undecodable(Box<ObjectMeta>, String),
+    /// A list is complete. Whatever it lacks was deleted while nobody watched.
+    Listed(BTreeSet<Key>),
+}
+
+/// Calls `on_change` for ever, each time with the resourceVersion that the cache then reflects.
+pub async fn watch<K>(api: Api<DeserializeGuard<K>>, config: watcher::Config, mut on_change: impl FnMut(Change<K>, u64))
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut events = pin!(watcher::watcher(api, config));
+    let (mut listed, mut listed_version, mut pause) = (BTreeSet::new(), 0, Duration::ZERO);
+    let version = |object: &DeserializeGuard<K>| parse_version(object.meta().resource_version.as_deref());
+    let put = |object: DeserializeGuard<K>| match object.0 {
+        Ok(object) => Change::Put(object),
+        Err(invalid) => Change::Undecodable(Box::new(invalid.metadata), invalid.error),
+    };
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => {
+                (listed, listed_version) = (BTreeSet::new(), 0);
+                continue;
+            }
+            Ok(Event::InitApply(object)) => {
+                listed.insert(Key::of(object.meta()));
+                listed_version = listed_version.max(version(&object));
+                on_change(put(object), 0);
+            }
+            Ok(Event::InitDone) => on_change(Change::Listed(std::mem::take(&mut listed)), listed_version),
+            Ok(Event::Apply(object)) => {
+                let version = version(&object);
+                on_change(put(object), version);
+            }
+            Ok(Event::Delete(object)) => on_change(Change::Removed(Key::of(object.meta())), version(&object)),
+            Err(error) => {
+                pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_PAUSE);
+                tracing::warn!(kind = %K::kind(&()), %error, "the watch failed, and is started again");
+                tokio::time::sleep(pause).await;
+                continue;
+            }
+        }
+        pause = Duration::ZERO;
+    }
+}
+
+/// Versions of one kind compare as numbers. They are used for pacing only, never for safety.
+pub fn parse_version(version: Option<&str>) -> u64 {
+    version.and_then(|version| version.parse().ok()).unwrap_or(0)
+}
