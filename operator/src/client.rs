@@ -95,7 +95,11 @@ impl Client {
     }
 
     /// Reads past every cache.
-    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, key: &Key) -> Result<Option<T>, ApiError> {
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: &Key,
+    ) -> Result<Option<T>, ApiError> {
         match self.send(Method::GET, &object_path(kind, key), None).await {
             Err(ApiError::NotFound(_)) => Ok(None),
             other => other.map(Some),
@@ -144,7 +148,10 @@ pub fn collection_path(api_version: &str, plural: &str, namespace: &str) -> Stri
     let root = if api_version == "v1" { "api" } else { "apis" };
     match namespace {
         "" => format!("/{root}/{api_version}/{plural}"),
-        _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", utf8_percent_encode(namespace, ESCAPED)),
+        _ => format!(
+            "/{root}/{api_version}/namespaces/{}/{plural}",
+            utf8_percent_encode(namespace, ESCAPED)
+        ),
     }
 }
 

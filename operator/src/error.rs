@@ -12,7 +12,9 @@ pub enum Error {
     Client(#[from] kube::Error),
     #[error("cannot serve on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
-    #[error("cannot make the socket {path}: {source}; is --kubelet-dir this node's kubelet directory?")]
+    #[error(
+        "cannot make the socket {path}: {source}; is --kubelet-dir this node's kubelet directory?"
+    )]
     Socket { path: PathBuf, source: io::Error },
     #[error("cannot serve kubelet: {0}")]
     Grpc(#[from] tonic::transport::Error),

@@ -18,7 +18,10 @@ pub enum Again {
     WhenWoken,
     After(Duration),
     /// After `first`, doubled for each failure in a row, up to `longest`.
-    Backoff { first: Duration, longest: Duration },
+    Backoff {
+        first: Duration,
+        longest: Duration,
+    },
 }
 
 pub struct Queue<K> {
@@ -164,8 +167,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn backoff_doubles_up_to_its_limit() {
-        let backoff =
-            || Again::Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(300) };
+        let backoff = || Again::Backoff {
+            first: Duration::from_millis(100),
+            longest: Duration::from_millis(300),
+        };
         assert_eq!(starts(&[0], backoff).await, [0, 110, 320, 630, 940]);
     }
 }

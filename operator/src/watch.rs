@@ -24,13 +24,17 @@ pub enum Change<K> {
 }
 
 /// Calls `on_change` for ever, each time with the resourceVersion that the cache then reflects.
-pub async fn watch<K>(api: Api<DeserializeGuard<K>>, config: watcher::Config, mut on_change: impl FnMut(Change<K>, u64))
-where
+pub async fn watch<K>(
+    api: Api<DeserializeGuard<K>>,
+    config: watcher::Config,
+    mut on_change: impl FnMut(Change<K>, u64),
+) where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let mut events = pin!(watcher::watcher(api, config));
     let (mut listed, mut listed_version, mut pause) = (BTreeSet::new(), 0, Duration::ZERO);
-    let version = |object: &DeserializeGuard<K>| parse_version(object.meta().resource_version.as_deref());
+    let version =
+        |object: &DeserializeGuard<K>| parse_version(object.meta().resource_version.as_deref());
     let put = |object: DeserializeGuard<K>| match object.0 {
         Ok(object) => Change::Put(object),
         Err(invalid) => Change::Undecodable(Box::new(invalid.metadata), invalid.error),
@@ -46,12 +50,16 @@ where
                 listed_version = listed_version.max(version(&object));
                 on_change(put(object), 0);
             }
-            Ok(Event::InitDone) => on_change(Change::Listed(std::mem::take(&mut listed)), listed_version),
+            Ok(Event::InitDone) => {
+                on_change(Change::Listed(std::mem::take(&mut listed)), listed_version)
+            }
             Ok(Event::Apply(object)) => {
                 let version = version(&object);
                 on_change(put(object), version);
             }
-            Ok(Event::Delete(object)) => on_change(Change::Removed(Key::of(object.meta())), version(&object)),
+            Ok(Event::Delete(object)) => {
+                on_change(Change::Removed(Key::of(object.meta())), version(&object))
+            }
             Err(error) => {
                 pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_PAUSE);
                 tracing::warn!(kind = %K::kind(&()), %error, "the watch failed, and is started again");

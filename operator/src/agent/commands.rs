@@ -38,7 +38,10 @@ impl Agent {
                 outcome => outcome.err().map(|refusal| refusal.to_string()),
             };
             tracing::info!(action = ?command.action, path = command.path, volume = command.volume, refusal, "command");
-            self.inventory.lock().answers.insert(command.id.clone(), CommandAnswer { id: command.id, refusal });
+            self.inventory
+                .lock()
+                .answers
+                .insert(command.id.clone(), CommandAnswer { id: command.id, refusal });
             self.queue.wake(Job::Report);
         }
         Ok(Again::WhenWoken)
@@ -50,12 +53,15 @@ impl Agent {
         if command.expires.0 <= Timestamp::now() {
             return Err(Refusal::Expired);
         }
-        if self.inventory.lock().paths.get(path).and_then(|state| state.disk.as_ref()) != Some(disk) {
+        if self.inventory.lock().paths.get(path).and_then(|state| state.disk.as_ref()) != Some(disk)
+        {
             return Err(Refusal::OtherDisk(path.clone(), disk.clone()));
         }
         match command.action {
             NodeAction::Accept => self.accept(path, disk)?,
-            NodeAction::Purge => self.purge(path, disk, command.volume.as_deref().unwrap_or_default())?,
+            NodeAction::Purge => {
+                self.purge(path, disk, command.volume.as_deref().unwrap_or_default())?
+            }
         }
         self.probe(path);
         Ok(())
@@ -64,7 +70,13 @@ impl Agent {
     /// The old disk's volumes stay lost. They are never made again.
     fn accept(&self, path: &str, old: &str) -> Result<(), Refusal> {
         let _guard = self.path_locks.lock(path);
-        let require_mount = self.inventory.lock().spec().paths.iter().any(|w| w.path == path && w.require_mount_point);
+        let require_mount = self
+            .inventory
+            .lock()
+            .spec()
+            .paths
+            .iter()
+            .any(|w| w.path == path && w.require_mount_point);
         let new = self.host.stamp(path, require_mount)?;
         if new.as_str() == old {
             return Err(Refusal::DiskIsThere(path.into()));

@@ -42,7 +42,9 @@ impl Measurer {
 
 impl Agent {
     pub(super) fn measure_next(&self) -> Again {
-        let Some((name, record, available)) = self.most_overdue() else { return Again::After(LOOK_EVERY) };
+        let Some((name, record, available)) = self.most_overdue() else {
+            return Again::After(LOOK_EVERY);
+        };
         let begun = Instant::now();
         if let Err(error) = self.measure(&name, &record) {
             tracing::debug!(volume = name, %error, "cannot measure");
@@ -54,14 +56,23 @@ impl Agent {
 
     /// While a filesystem's free space stands still, nothing on it is walked.
     fn most_overdue(&self) -> Option<(String, VolumeRecord, Bytes)> {
-        let (inventory, mut walked, now) = (self.inventory.lock(), self.measurer.walked.lock(), Instant::now());
-        walked.retain(|name, _| inventory.paths.values().any(|state| state.entries.contains_key(name)));
+        let (inventory, mut walked, now) =
+            (self.inventory.lock(), self.measurer.walked.lock(), Instant::now());
+        walked.retain(|name, _| {
+            inventory.paths.values().any(|state| state.entries.contains_key(name))
+        });
         let reachable = inventory.paths.values().filter(|state| state.fault.is_none());
-        let volumes = reachable.flat_map(|state| state.entries.iter().map(move |(name, entry)| (name, entry, state.available)));
+        let volumes = reachable.flat_map(|state| {
+            state.entries.iter().map(move |(name, entry)| (name, entry, state.available))
+        });
         let (name, entry, available) = volumes
             .filter(|(_, entry, _)| entry.found.manifest.volume.backend == Backend::Directory)
-            .filter(|(_, entry, _)| !matches!(entry.found.state, Stored::Creating | Stored::Erasing))
-            .filter(|(name, _, available)| walked.get(*name).is_none_or(|(rested, then)| *rested <= now && then != available))
+            .filter(|(_, entry, _)| {
+                !matches!(entry.found.state, Stored::Creating | Stored::Erasing)
+            })
+            .filter(|(name, _, available)| {
+                walked.get(*name).is_none_or(|(rested, then)| *rested <= now && then != available)
+            })
             .min_by_key(|(name, ..)| walked.get(*name).map(|(rested, _)| *rested))?;
         Some((name.clone(), entry.found.manifest.volume.clone(), available))
     }
@@ -70,10 +81,14 @@ impl Agent {
         let store = self.host.open(&record.path, &DiskId::from(record.disk.clone()))?;
         self.measurer.cancel.store(false, Ordering::Relaxed);
         *self.measurer.current.lock() = Some(name.into());
-        let measured = store.measure(name, Pace { entries_per_second: ENTRIES_PER_SECOND, cancel: &self.measurer.cancel });
+        let measured = store.measure(
+            name,
+            Pace { entries_per_second: ENTRIES_PER_SECOND, cancel: &self.measurer.cancel },
+        );
         *self.measurer.current.lock() = None;
         let mut inventory = self.inventory.lock();
-        let entry = inventory.paths.get_mut(&record.path).and_then(|state| state.entries.get_mut(name));
+        let entry =
+            inventory.paths.get_mut(&record.path).and_then(|state| state.entries.get_mut(name));
         if let (Some(measured), Some(entry)) = (measured?, entry) {
             entry.inodes = measured.inodes;
             if std::mem::replace(&mut entry.occupied, Bytes(measured.bytes)).0 != measured.bytes {

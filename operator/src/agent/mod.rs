@@ -34,7 +34,8 @@ use crate::{
 
 /// Enough that a few long deletions hold up no other volume.
 const CONCURRENCY: usize = 32;
-const RETRY: Again = Again::Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
+const RETRY: Again =
+    Again::Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Job {
@@ -87,7 +88,10 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
     });
     // From the node's own memory, so that volumes mount with the control plane down.
     let known = agent.blocking(|agent| agent.host.known_paths()).await??;
-    agent.queue.wake_in(Duration::ZERO, known.into_keys().map(|path| Job::Path(path.to_string_lossy().into())));
+    agent.queue.wake_in(
+        Duration::ZERO,
+        known.into_keys().map(|path| Job::Path(path.to_string_lossy().into())),
+    );
     agent.queue.wake(Job::Measure);
 
     let readiness = Readiness::default();
@@ -125,7 +129,9 @@ impl Agent {
         };
         outcome.unwrap_or_else(|error| {
             match error {
-                ApiError::Conflict(_) | ApiError::NotFound(_) => tracing::debug!(?job, %error, "the cache was behind"),
+                ApiError::Conflict(_) | ApiError::NotFound(_) => {
+                    tracing::debug!(?job, %error, "the cache was behind")
+                }
                 _ => tracing::warn!(?job, %error, "a request failed, and is tried again"),
             }
             RETRY
@@ -146,7 +152,9 @@ impl Agent {
             target.zip(inventory.news(exact, Timestamp::now()))
         };
         match news.filter(|_| self.has_heard()) {
-            Some((target, status)) => self.runtime.block_on(self.client.set(&target, "status", &json!(status))).map(drop),
+            Some((target, status)) => {
+                self.runtime.block_on(self.client.set(&target, "status", &json!(status))).map(drop)
+            }
             None => Ok(()),
         }
     }

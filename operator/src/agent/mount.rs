@@ -12,7 +12,9 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum MountError {
-    #[error("this node has no record of volume {0}; is its disk mounted? See kubectl describe pool")]
+    #[error(
+        "this node has no record of volume {0}; is its disk mounted? See kubectl describe pool"
+    )]
     Unknown(String),
     #[error("volume {0} is busy with another operation")]
     Busy(String),
@@ -28,20 +30,36 @@ pub(super) enum MountError {
 
 impl Agent {
     fn lock(&self, name: &str) -> Result<Guard<'_>, MountError> {
-        self.volume_locks.lock_within(name, LOCK_PATIENCE).ok_or_else(|| MountError::Busy(name.into()))
+        self.volume_locks
+            .lock_within(name, LOCK_PATIENCE)
+            .ok_or_else(|| MountError::Busy(name.into()))
     }
 
     /// Checks the disk's identity, every time.
     fn open(&self, name: &str) -> Result<(Store, VolumeRecord), MountError> {
-        let record = self.inventory.lock().locate(name).cloned().ok_or_else(|| MountError::Unknown(name.into()))?;
+        let record = self
+            .inventory
+            .lock()
+            .locate(name)
+            .cloned()
+            .ok_or_else(|| MountError::Unknown(name.into()))?;
         Ok((self.host.open(&record.path, &DiskId::from(record.disk.clone()))?, record))
     }
 
-    pub(super) fn publish(&self, name: &str, target: &str, block: bool, options: &PublishOptions) -> Result<(), MountError> {
+    pub(super) fn publish(
+        &self,
+        name: &str,
+        target: &str,
+        block: bool,
+        options: &PublishOptions,
+    ) -> Result<(), MountError> {
         let _guard = self.lock(name)?;
         let (store, record) = self.open(name)?;
         if block != record.is_block() {
-            return Err(MountError::OtherMode(name.into(), if block { "a block device" } else { "a filesystem" }));
+            return Err(MountError::OtherMode(
+                name.into(),
+                if block { "a block device" } else { "a filesystem" },
+            ));
         }
         if !store.is_published_at(target)? {
             self.grow_before_mounting(&store, name)?;
@@ -52,13 +70,23 @@ impl Agent {
     }
 
     fn grow_before_mounting(&self, store: &Store, name: &str) -> Result<(), MountError> {
-        let Some(record) = store.record(name)?.filter(|record| record.usable_size < record.size) else { return Ok(()) };
+        let Some(record) = store.record(name)?.filter(|record| record.usable_size < record.size)
+        else {
+            return Ok(());
+        };
         self.queue.wake(Job::Volume(name.into()));
-        let held = self.inventory.lock().volumes.get(name).is_some_and(|v| holds_mounts(v, Timestamp::now()));
+        let held = self
+            .inventory
+            .lock()
+            .volumes
+            .get(name)
+            .is_some_and(|v| holds_mounts(v, Timestamp::now()));
         match store.grow(name, record.size) {
             Ok(Growth::NeedsUnmount) if held => return Err(MountError::HeldOff(name.into())),
             Ok(_) => {}
-            Err(error) => tracing::warn!(volume = name, %error, "cannot grow; mounting at the old size"),
+            Err(error) => {
+                tracing::warn!(volume = name, %error, "cannot grow; mounting at the old size")
+            }
         }
         Ok(())
     }
@@ -79,7 +107,8 @@ impl Agent {
             return Ok(usage);
         }
         let inventory = self.inventory.lock();
-        let state = inventory.paths.get(&record.path).ok_or_else(|| MountError::Unknown(name.into()))?;
+        let state =
+            inventory.paths.get(&record.path).ok_or_else(|| MountError::Unknown(name.into()))?;
         let entry = state.entries.get(name).ok_or_else(|| MountError::Unknown(name.into()))?;
         let size = entry.found.usable;
         Ok(Usage {
@@ -94,7 +123,12 @@ impl Agent {
     /// The agent grows volumes by itself, so kubelet only learns whether that is done.
     pub(super) fn grown_to(&self, name: &str, required: Bytes) -> Result<Bytes, MountError> {
         let (store, _) = self.open(name)?;
-        let size = Bytes(store.record(name)?.ok_or_else(|| MountError::Unknown(name.into()))?.usable_size);
-        if size >= required { Ok(size) } else { Err(MountError::NotGrown { name: name.into(), size }) }
+        let size =
+            Bytes(store.record(name)?.ok_or_else(|| MountError::Unknown(name.into()))?.usable_size);
+        if size >= required {
+            Ok(size)
+        } else {
+            Err(MountError::NotGrown { name: name.into(), size })
+        }
     }
 }

@@ -19,13 +19,20 @@ impl Agent {
         let _guard = self.path_locks.lock(path);
         let (generation, wanted, of_pvs, before) = {
             let inventory = self.inventory.lock();
-            let wanted: Vec<WantedPath> = inventory.spec().paths.iter().filter(|w| w.path == path).cloned().collect();
-            let of_pvs: Vec<String> = inventory.disks_of_pvs(path).into_iter().map(Into::into).collect();
-            let before = inventory.paths.get(path).map(|state| (state.generation, state.probes, state.fault.clone()));
+            let wanted: Vec<WantedPath> =
+                inventory.spec().paths.iter().filter(|w| w.path == path).cloned().collect();
+            let of_pvs: Vec<String> =
+                inventory.disks_of_pvs(path).into_iter().map(Into::into).collect();
+            let before = inventory
+                .paths
+                .get(path)
+                .map(|state| (state.generation, state.probes, state.fault.clone()));
             (inventory.site.as_ref().map(|site| site.generation), wanted, of_pvs, before)
         };
         let thorough = before.as_ref().is_none_or(|(probed_for, probes, fault)| {
-            *probed_for != generation.unwrap_or(0) || probes % THOROUGH_EVERY == 0 || fault.is_some()
+            *probed_for != generation.unwrap_or(0)
+                || probes % THOROUGH_EVERY == 0
+                || fault.is_some()
         });
         let mut disk = None;
         let outcome = self.identify(path, &wanted, &of_pvs).and_then(|expected| {
@@ -56,7 +63,8 @@ impl Agent {
         }
         (state.disk, state.fault) = (disk, fault);
         let holds_nothing = state.entries.is_empty() && state.unreadable.is_empty();
-        let unwanted = generation.is_some() && self.has_heard() && wanted.is_empty() && of_pvs.is_empty();
+        let unwanted =
+            generation.is_some() && self.has_heard() && wanted.is_empty() && of_pvs.is_empty();
         self.queue.wake(Job::Report);
         if unwanted && holds_nothing {
             inventory.paths.remove(path);
@@ -64,15 +72,25 @@ impl Agent {
             return self.forget(path);
         }
         if changed || thorough {
-            let volumes = inventory.volumes.iter().filter(|(_, v)| v.spec.volume.path == path).map(|(name, _)| name);
-            let recorded = inventory.paths.get(path).into_iter().flat_map(|state| state.entries.keys());
+            let volumes = inventory
+                .volumes
+                .iter()
+                .filter(|(_, v)| v.spec.volume.path == path)
+                .map(|(name, _)| name);
+            let recorded =
+                inventory.paths.get(path).into_iter().flat_map(|state| state.entries.keys());
             self.queue.wake_in(Duration::ZERO, volumes.chain(recorded).cloned().map(Job::Volume));
         }
         Again::After(PROBE_EVERY)
     }
 
     /// The identity that the path must have. It is stamped only if none has ever been known.
-    fn identify(&self, path: &str, wanted: &[WantedPath], of_pvs: &[String]) -> Result<Option<String>, Error> {
+    fn identify(
+        &self,
+        path: &str,
+        wanted: &[WantedPath],
+        of_pvs: &[String],
+    ) -> Result<Option<String>, Error> {
         let remembered = self.host.known_paths()?.remove(Path::new(path));
         if let Some(disk) = remembered {
             return Ok(Some(disk.to_string()));
@@ -85,7 +103,9 @@ impl Agent {
             }
             Some(expected) => DiskId::from(expected.to_owned()),
             None if wanted.is_empty() || !self.has_heard() => return Ok(None),
-            None => self.host.stamp(path, wanted.iter().any(|wanted| wanted.require_mount_point))?,
+            None => {
+                self.host.stamp(path, wanted.iter().any(|wanted| wanted.require_mount_point))?
+            }
         };
         self.host.remember(path, &disk)?;
         Ok(Some(disk.to_string()))
@@ -108,16 +128,24 @@ impl Agent {
         }
     }
 
-    fn take_stock(&self, store: &Store, path: &str, disk: &str, wanted: &[WantedPath]) -> Result<(), Error> {
+    fn take_stock(
+        &self,
+        store: &Store,
+        path: &str,
+        disk: &str,
+        wanted: &[WantedPath],
+    ) -> Result<(), Error> {
         let refusal = |wanted: &WantedPath| {
-            let mounted = if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };
+            let mounted =
+                if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };
             let backend = records::backend(wanted.backend, Some(FsType::default()));
             let error = mounted.and_then(|()| store.supports(backend)).err()?;
             Some((wanted.pool.clone(), records::cause(&error, Reason::PathUnusable)))
         };
         let refusals: BTreeMap<String, Cause> = wanted.iter().filter_map(refusal).collect();
         let (records, unreadable) = store.records()?;
-        let mut unreadable: Vec<String> = unreadable.iter().map(|bad| format!("{}: {}", bad.name, bad.why)).collect();
+        let mut unreadable: Vec<String> =
+            unreadable.iter().map(|bad| format!("{}: {}", bad.name, bad.why)).collect();
         let mut entries = BTreeMap::new();
         for record in records {
             match records::found(&record, path, disk) {

@@ -52,10 +52,11 @@ pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
 
 /// The disk may have moved to another path since the record was written.
 pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Error> {
-    let mut manifest = Manifest::deserialize(&record.manifest).map_err(|error| Error::Unreadable {
-        file: format!("the record of {} in {path}", record.name).into(),
-        why: format!("{error}; upgrade localpool"),
-    })?;
+    let mut manifest =
+        Manifest::deserialize(&record.manifest).map_err(|error| Error::Unreadable {
+            file: format!("the record of {} in {path}", record.name).into(),
+            why: format!("{error}; upgrade localpool"),
+        })?;
     (manifest.volume.path, manifest.volume.disk) = (path.into(), disk.into());
     manifest.volume.size = Bytes(record.size);
     let state = match record.state {
@@ -73,7 +74,13 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
 
 impl Agent {
     /// Reads a volume's record, and brings the inventory in line. The caller holds the volume's lock.
-    pub(super) fn reread(&self, store: &Store, path: &str, disk: &str, name: &str) -> Result<Option<Found>, Error> {
+    pub(super) fn reread(
+        &self,
+        store: &Store,
+        path: &str,
+        disk: &str,
+        name: &str,
+    ) -> Result<Option<Found>, Error> {
         let found = store.record(name)?.map(|record| found(&record, path, disk)).transpose()?;
         // A volume that is half made or half gone has nothing to tell.
         let occupied = found.as_ref().and_then(|_| store.occupied(name).ok().flatten());
@@ -82,7 +89,8 @@ impl Agent {
         match found.clone() {
             None => drop(state.entries.remove(name)),
             Some(found) => {
-                let entry = state.entries.entry(name.into()).or_insert_with(|| Entry::new(found.clone()));
+                let entry =
+                    state.entries.entry(name.into()).or_insert_with(|| Entry::new(found.clone()));
                 entry.found = found;
                 entry.occupied = occupied.map_or(entry.occupied, Bytes);
             }
@@ -102,7 +110,11 @@ mod tests {
             for fs_type in [None, Some(FsType::Xfs), Some(FsType::Ext4)] {
                 for size in [1, 1_000_000, 16 << 20, (300 << 20) + 1, 1_000_000_000] {
                     let planned = localpool_plan::request::rounded(kind, fs_type, Bytes(size));
-                    assert_eq!(planned.0, backend(kind, fs_type).rounded(size), "{kind} {fs_type:?}");
+                    assert_eq!(
+                        planned.0,
+                        backend(kind, fs_type).rounded(size),
+                        "{kind} {fs_type:?}"
+                    );
                 }
             }
         }

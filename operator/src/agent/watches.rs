@@ -27,7 +27,9 @@ fn on_site(agent: &Agent, change: Change<PoolNode>) {
         Change::Put(site) => inventory.site = Some(Site::from(site)),
         Change::Listed(keys) if !keys.is_empty() => {}
         Change::Removed(_) | Change::Listed(_) => inventory.site = None,
-        Change::Undecodable(_, error) => tracing::error!(error, "cannot decode the PoolNode; upgrade the agent"),
+        Change::Undecodable(_, error) => {
+            tracing::error!(error, "cannot decode the PoolNode; upgrade the agent")
+        }
     }
     // A PoolNode that is gone will be rebuilt, so the advertised slots stay as they were.
     let slots = inventory.site.as_ref().map(|site| site.spec.slots);
@@ -37,7 +39,9 @@ fn on_site(agent: &Agent, change: Change<PoolNode>) {
         heard.slots = slots.unwrap_or(heard.slots);
         *heard != before
     });
-    if listed || before != inventory.site.as_ref().map(|site| (site.meta.uid.clone(), site.generation)) {
+    if listed
+        || before != inventory.site.as_ref().map(|site| (site.meta.uid.clone(), site.generation))
+    {
         inventory.paths.values_mut().for_each(|path| path.generation = 0);
         let spec = inventory.spec();
         let paths = (spec.paths.iter().map(|wanted| &wanted.path))
@@ -69,10 +73,19 @@ fn on_volume(agent: &Agent, change: Change<PoolVolume>) {
             agent.heard.send_if_modified(|heard| !std::mem::replace(&mut heard.volumes, true));
             let wanted = inventory.spec().paths.iter().map(|wanted| Job::Path(wanted.path.clone()));
             agent.queue.wake_in(Duration::ZERO, wanted);
-            inventory.volumes.keys().chain(inventory.entries().map(|(name, _)| name)).cloned().collect()
+            inventory
+                .volumes
+                .keys()
+                .chain(inventory.entries().map(|(name, _)| name))
+                .cloned()
+                .collect()
         }
         Change::Undecodable(metadata, error) => {
-            tracing::error!(volume = metadata.name, error, "cannot decode a PoolVolume; upgrade the agent");
+            tracing::error!(
+                volume = metadata.name,
+                error,
+                "cannot decode a PoolVolume; upgrade the agent"
+            );
             Vec::new()
         }
     };

@@ -38,7 +38,11 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(install: Install) -> Self {
-        Self { world: Mutex::new(World::new(install)), queue: Queue::new(), versions: Sender::default() }
+        Self {
+            world: Mutex::new(World::new(install)),
+            queue: Queue::new(),
+            versions: Sender::default(),
+        }
     }
 
     /// Dropping the result ends the watches.
@@ -67,7 +71,13 @@ impl Cache {
         executor: &Arc<Executor>,
     ) -> impl Future<Output = ()> + use<K>
     where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Into<Object> + 'static,
+        K: Resource<DynamicType = ()>
+            + Clone
+            + DeserializeOwned
+            + Debug
+            + Send
+            + Into<Object>
+            + 'static,
     {
         self.versions.send_modify(|versions| drop(versions.insert(kind, None)));
         let (cache, executor) = (self.clone(), executor.clone());
@@ -95,8 +105,12 @@ impl Cache {
             }
             Change::Undecodable(metadata, error) => {
                 tracing::warn!(?kind, object = %Key::of(&metadata), error, "cannot decode");
-                let cause = Cause::new(Reason::Undecodable, format!("localpool ignores this version of the object: {error}"));
-                let event = Effect::Announce(Notice { about: Meta::of(kind, &metadata).target(), cause });
+                let cause = Cause::new(
+                    Reason::Undecodable,
+                    format!("localpool ignores this version of the object: {error}"),
+                );
+                let event =
+                    Effect::Announce(Notice { about: Meta::of(kind, &metadata).target(), cause });
                 let executor = executor.clone();
                 tokio::spawn(async move { executor.execute(&event).await });
             }
@@ -128,7 +142,9 @@ impl Cache {
     /// Waits a bounded time for the world to show these writes, so that the next plan builds on them.
     pub async fn catch_up(&self, written: &[(Kind, u64)]) {
         let mut versions = self.versions.subscribe();
-        let shown = versions.wait_for(|seen| written.iter().all(|(kind, version)| seen.get(kind) >= Some(&Some(*version))));
+        let shown = versions.wait_for(|seen| {
+            written.iter().all(|(kind, version)| seen.get(kind) >= Some(&Some(*version)))
+        });
         if tokio::time::timeout(CATCH_UP_LIMIT, shown).await.is_err() {
             tracing::debug!(?written, "the cache is behind");
         }

@@ -35,7 +35,10 @@ pub async fn write(client: &Client, notice: &Notice) -> Result<(), ApiError> {
         "count": 1,
     });
     let namespace = if about.key.namespace.is_empty() { "default" } else { &about.key.namespace };
-    match client.send::<Head>(Method::POST, &collection_path("v1", "events", namespace), Some(&event)).await {
+    match client
+        .send::<Head>(Method::POST, &collection_path("v1", "events", namespace), Some(&event))
+        .await
+    {
         // A namespace that is going takes no events, and that must hold up nothing.
         Err(error @ (ApiError::Refused(_) | ApiError::NotFound(_))) => {
             tracing::warn!(%error, "an event was refused");

@@ -43,11 +43,15 @@ impl Executor {
         }
         let head = match effect {
             Effect::Confirm(check) => return self.confirm(check).await.map(|()| None),
-            Effect::Announce(notice) => return events::write(&self.client, notice).await.map(|()| None),
+            Effect::Announce(notice) => {
+                return events::write(&self.client, notice).await.map(|()| None);
+            }
             Effect::Create(kind, object) => self.create(*kind, object).await?,
             Effect::Recreate(kind, object) => match self.create(*kind, object).await {
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return Ok(Some(0)),
-                Err(ApiError::Refused(why)) if why.contains("because it is being terminated") => return Ok(Some(0)),
+                Err(ApiError::Refused(why)) if why.contains("because it is being terminated") => {
+                    return Ok(Some(0));
+                }
                 other => other?,
             },
             Effect::Merge(target, part, patch) => self.merge(target, *part, patch.clone()).await?,
@@ -58,15 +62,19 @@ impl Executor {
                 // What somebody else is deleting must not be brought back.
                 let live = live.filter(|live| {
                     let metadata = &live["metadata"];
-                    metadata["uid"].as_str() == source.uid.as_deref() && metadata["deletionTimestamp"].is_null()
+                    metadata["uid"].as_str() == source.uid.as_deref()
+                        && metadata["deletionTimestamp"].is_null()
                 });
-                let live = live.ok_or_else(|| ApiError::NotFound(format!("{} is gone", source.key)))?;
+                let live =
+                    live.ok_or_else(|| ApiError::NotFound(format!("{} is gone", source.key)))?;
                 self.merge(volume, Part::Object, saved::patch(source.kind, &live)).await?
             }
             Effect::Delete(target) => {
                 tracing::info!(kind = ?target.kind, object = %target.key, "deleting");
                 let options = json!({ "preconditions": preconditions(target) });
-                self.client.send(Method::DELETE, &object_path(target.kind, &target.key), Some(&options)).await?
+                self.client
+                    .send(Method::DELETE, &object_path(target.kind, &target.key), Some(&options))
+                    .await?
             }
             Effect::Evict(target) => {
                 let eviction = json!({
@@ -93,15 +101,25 @@ impl Executor {
             patch["metadata"][field] = value;
         }
         let subresource = if part == Part::Status { "/status" } else { "" };
-        self.client.send(Method::PATCH, &(object_path(target.kind, &target.key) + subresource), Some(&patch)).await
+        self.client
+            .send(
+                Method::PATCH,
+                &(object_path(target.kind, &target.key) + subresource),
+                Some(&patch),
+            )
+            .await
     }
 
     async fn confirm(&self, check: &Check) -> Result<(), ApiError> {
         let holds = match check {
             Check::Present(target) => self.exists(target).await?,
             Check::Absent(target) => !self.exists(target).await?,
-            Check::NoUnscheduledPod(claim) => !self.is_named_by_a_pod(claim, "spec.nodeName%3D").await?,
-            Check::NoScheduledPod(claim) => !self.is_named_by_a_pod(claim, "spec.nodeName%21%3D").await?,
+            Check::NoUnscheduledPod(claim) => {
+                !self.is_named_by_a_pod(claim, "spec.nodeName%3D").await?
+            }
+            Check::NoScheduledPod(claim) => {
+                !self.is_named_by_a_pod(claim, "spec.nodeName%21%3D").await?
+            }
         };
         holds.then_some(()).ok_or_else(|| ApiError::Conflict(format!("{check:?} does not hold")))
     }
@@ -119,7 +137,10 @@ impl Executor {
         let pods: List<Pod> = self.client.send(Method::GET, &path, None).await?;
         // A pod that ended without a node, as a deleted one does for a moment, will never get one.
         let counts = |pod: &&Pod| {
-            let ended = matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Failed" | "Succeeded"));
+            let ended = matches!(
+                pod.status.as_ref().and_then(|s| s.phase.as_deref()),
+                Some("Failed" | "Succeeded")
+            );
             !ended || pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())
         };
         Ok(pods.items.iter().filter(counts).flat_map(claims_of).any(|(name, _)| name == claim.name))

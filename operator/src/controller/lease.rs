@@ -99,15 +99,21 @@ impl Lease {
     }
 
     async fn write_if_free(&self) -> Result<bool, ApiError> {
-        let (mut lease, method, name) = match self.send(Method::GET, &format!("/{NAME}"), None).await {
-            Ok(lease) => (lease, Method::PUT, format!("/{NAME}")),
-            Err(ApiError::NotFound(_)) => (coordination::Lease::default(), Method::POST, String::new()),
-            Err(error) => return Err(error),
-        };
+        let (mut lease, method, name) =
+            match self.send(Method::GET, &format!("/{NAME}"), None).await {
+                Ok(lease) => (lease, Method::PUT, format!("/{NAME}")),
+                Err(ApiError::NotFound(_)) => {
+                    (coordination::Lease::default(), Method::POST, String::new())
+                }
+                Err(error) => return Err(error),
+            };
         let before = lease.spec.take().unwrap_or_default();
         let holder = before.holder_identity.filter(|holder| !holder.is_empty());
         let ours = holder.as_ref() == Some(&self.identity);
-        if holder.is_some() && !ours && self.unchanged_for(&lease.metadata.resource_version) < DURATION {
+        if holder.is_some()
+            && !ours
+            && self.unchanged_for(&lease.metadata.resource_version) < DURATION
+        {
             return Ok(false);
         }
         let now = Some(MicroTime(Timestamp::now()));
@@ -117,7 +123,9 @@ impl Lease {
             lease_duration_seconds: DURATION.as_secs().try_into().ok(),
             acquire_time: if ours { before.acquire_time } else { now.clone() },
             renew_time: now,
-            lease_transitions: Some(before.lease_transitions.unwrap_or(0).saturating_add(i32::from(!ours))),
+            lease_transitions: Some(
+                before.lease_transitions.unwrap_or(0).saturating_add(i32::from(!ours)),
+            ),
             ..LeaseSpec::default()
         });
         self.send(method, &name, Some(json!(lease))).await.map(|_| true)
@@ -131,7 +139,12 @@ impl Lease {
         observed.1.elapsed()
     }
 
-    async fn send(&self, method: Method, name: &str, body: Option<serde_json::Value>) -> Result<coordination::Lease, ApiError> {
+    async fn send(
+        &self,
+        method: Method,
+        name: &str,
+        body: Option<serde_json::Value>,
+    ) -> Result<coordination::Lease, ApiError> {
         self.client.send(method, &format!("{}{name}", self.collection), body.as_ref()).await
     }
 }

@@ -39,8 +39,14 @@ pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Res
     outcome
 }
 
-async fn take_turns(client: &Client, lease: &Arc<Lease>, options: &ControllerOptions, readiness: &Readiness) -> Error {
-    let install = Install { namespace: options.namespace.clone(), image: own_image(client, options).await };
+async fn take_turns(
+    client: &Client,
+    lease: &Arc<Lease>,
+    options: &ControllerOptions,
+    readiness: &Readiness,
+) -> Error {
+    let install =
+        Install { namespace: options.namespace.clone(), image: own_image(client, options).await };
     // A standby is ready too, or a rolling update would wait for ever.
     readiness.set(true);
     loop {
@@ -75,13 +81,21 @@ async fn own_image(client: &Client, options: &ControllerOptions) -> String {
     loop {
         match client.get::<Pod>(Kind::Pod, &key).await {
             Ok(pod) => {
-                let mut containers = pod.and_then(|pod| pod.spec).into_iter().flat_map(|spec| spec.containers);
-                match containers.find(|container| container.name == "controller").and_then(|c| c.image) {
+                let mut containers =
+                    pod.and_then(|pod| pod.spec).into_iter().flat_map(|spec| spec.containers);
+                match containers
+                    .find(|container| container.name == "controller")
+                    .and_then(|c| c.image)
+                {
                     Some(image) => return image,
-                    None => tracing::warn!(pod = %key, "no such pod with a container named controller"),
+                    None => {
+                        tracing::warn!(pod = %key, "no such pod with a container named controller")
+                    }
                 }
             }
-            Err(error) => tracing::warn!(pod = %key, %error, "cannot read the controller's own pod"),
+            Err(error) => {
+                tracing::warn!(pod = %key, %error, "cannot read the controller's own pod")
+            }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

@@ -37,7 +37,9 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
 
     let (first, longest) = match failure {
         None => {
-            let wait = |time: Timestamp| time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+            let wait = |time: Timestamp| {
+                time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+            };
             return plan.wake_at.map_or(Again::WhenWoken, |time| Again::After(wait(time)));
         }
         Some(error @ (ApiError::NotFound(_) | ApiError::Conflict(_))) => {

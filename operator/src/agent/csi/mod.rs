@@ -34,7 +34,9 @@ pub(super) async fn serve(
     let local = agent.blocking(move |agent| agent.host.local_path(on_node)).await??;
     // kubelet made this directory, if this is where it lives.
     let registry = local.join("plugins_registry");
-    fs::metadata(&registry).await.map_err(|source| Error::Socket { path: registry.clone(), source })?;
+    fs::metadata(&registry)
+        .await
+        .map_err(|source| Error::Socket { path: registry.clone(), source })?;
 
     let csi = Server::builder()
         .add_service(IdentityServer::new(Service(agent.clone())))

@@ -7,7 +7,8 @@ use localpool_disk::{Error, PublishOptions};
 use tonic::{Code, Request, Response, Status};
 
 use self::proto::{
-    identity_server::Identity, node_server::Node, node_service_capability::rpc, volume_usage::Unit, *,
+    identity_server::Identity, node_server::Node, node_service_capability::rpc, volume_usage::Unit,
+    *,
 };
 use crate::agent::{Agent, mount::MountError};
 
@@ -24,7 +25,8 @@ impl Service {
         &self,
         work: impl FnOnce(&Agent) -> Result<T, MountError> + Send + 'static,
     ) -> Result<T, Status> {
-        let outcome = self.0.blocking(work).await.map_err(|error| Status::aborted(error.to_string()))?;
+        let outcome =
+            self.0.blocking(work).await.map_err(|error| Status::aborted(error.to_string()))?;
         outcome.map_err(|error| {
             tracing::warn!(%error, "refused a call from kubelet");
             Status::new(code(&error), error.to_string())
@@ -37,8 +39,12 @@ fn code(error: &MountError) -> Code {
     match error {
         MountError::Unknown(_) | MountError::Disk(Error::NoSuchVolume { .. }) => Code::NotFound,
         MountError::Busy(_) => Code::Aborted,
-        MountError::HeldOff(_) | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => Code::Unavailable,
-        MountError::OtherMode(..) | MountError::Disk(Error::Invalid { .. }) => Code::InvalidArgument,
+        MountError::HeldOff(_) | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => {
+            Code::Unavailable
+        }
+        MountError::OtherMode(..) | MountError::Disk(Error::Invalid { .. }) => {
+            Code::InvalidArgument
+        }
         MountError::Disk(Error::NoSpace { .. }) => Code::ResourceExhausted,
         MountError::Disk(Error::Conflict { .. }) => Code::AlreadyExists,
         MountError::NotGrown { .. }
@@ -64,10 +70,16 @@ fn signed(count: u64) -> i64 {
 #[tonic::async_trait]
 impl Identity for Service {
     async fn get_plugin_info(&self, _: Request<Empty>) -> Reply<GetPluginInfoResponse> {
-        Ok(Response::new(GetPluginInfoResponse { name: names::DRIVER.into(), vendor_version: localpool_api::VERSION.into() }))
+        Ok(Response::new(GetPluginInfoResponse {
+            name: names::DRIVER.into(),
+            vendor_version: localpool_api::VERSION.into(),
+        }))
     }
 
-    async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<GetPluginCapabilitiesResponse> {
+    async fn get_plugin_capabilities(
+        &self,
+        _: Request<Empty>,
+    ) -> Reply<GetPluginCapabilitiesResponse> {
         let r#type = plugin_capability::service::Type::VolumeAccessibilityConstraints.into();
         let capability = PluginCapability { service: Some(plugin_capability::Service { r#type }) };
         Ok(Response::new(GetPluginCapabilitiesResponse { capabilities: vec![capability] }))
@@ -86,33 +98,50 @@ impl Node for Service {
             node_id: node.label(),
             // Zero means unlimited.
             max_volumes_per_node: self.0.heard.borrow().slots.unwrap_or(0).into(),
-            accessible_topology: Some(Topology { segments: [(names::NODE.into(), node.label())].into() }),
+            accessible_topology: Some(Topology {
+                segments: [(names::NODE.into(), node.label())].into(),
+            }),
         }))
     }
 
     async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<NodeGetCapabilitiesResponse> {
-        let capabilities = [rpc::Type::GetVolumeStats, rpc::Type::ExpandVolume, rpc::Type::SingleNodeMultiWriter]
-            .map(|kind| NodeServiceCapability { rpc: Some(node_service_capability::Rpc { r#type: kind.into() }) });
+        let capabilities =
+            [rpc::Type::GetVolumeStats, rpc::Type::ExpandVolume, rpc::Type::SingleNodeMultiWriter]
+                .map(|kind| NodeServiceCapability {
+                    rpc: Some(node_service_capability::Rpc { r#type: kind.into() }),
+                });
         Ok(Response::new(NodeGetCapabilitiesResponse { capabilities: capabilities.into() }))
     }
 
-    async fn node_publish_volume(&self, request: Request<NodePublishVolumeRequest>) -> Reply<Empty> {
+    async fn node_publish_volume(
+        &self,
+        request: Request<NodePublishVolumeRequest>,
+    ) -> Reply<Empty> {
         let request = request.into_inner();
         let capability = request.volume_capability.unwrap_or_default();
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
         let options = PublishOptions { read_only: request.readonly, mount_flags };
         let block = capability.block.is_some();
-        self.call(move |agent| agent.publish(&request.volume_id, &request.target_path, block, &options)).await?;
+        self.call(move |agent| {
+            agent.publish(&request.volume_id, &request.target_path, block, &options)
+        })
+        .await?;
         Ok(Response::new(Empty {}))
     }
 
-    async fn node_unpublish_volume(&self, request: Request<NodeUnpublishVolumeRequest>) -> Reply<Empty> {
+    async fn node_unpublish_volume(
+        &self,
+        request: Request<NodeUnpublishVolumeRequest>,
+    ) -> Reply<Empty> {
         let request = request.into_inner();
         self.call(move |agent| agent.unpublish(&request.volume_id, &request.target_path)).await?;
         Ok(Response::new(Empty {}))
     }
 
-    async fn node_get_volume_stats(&self, request: Request<NodeGetVolumeStatsRequest>) -> Reply<NodeGetVolumeStatsResponse> {
+    async fn node_get_volume_stats(
+        &self,
+        request: Request<NodeGetVolumeStatsRequest>,
+    ) -> Reply<NodeGetVolumeStatsResponse> {
         let usage = self.call(move |agent| agent.usage(&request.get_ref().volume_id)).await?;
         let figures = |unit: Unit, used, available, total| VolumeUsage {
             used: signed(used),
@@ -120,18 +149,27 @@ impl Node for Service {
             total: signed(total),
             unit: unit.into(),
         };
-        let bytes = figures(Unit::Bytes, usage.used_bytes, usage.available_bytes, usage.total_bytes);
+        let bytes =
+            figures(Unit::Bytes, usage.used_bytes, usage.available_bytes, usage.total_bytes);
         // Without a limit there is no total; a made-up one would set off inode alerts.
         let inodes = usage.used_inodes.map(|used| match usage.available_inodes {
-            Some(available) => figures(Unit::Inodes, used, available, used.saturating_add(available)),
+            Some(available) => {
+                figures(Unit::Inodes, used, available, used.saturating_add(available))
+            }
             None => figures(Unit::Inodes, used, 0, 0),
         });
-        Ok(Response::new(NodeGetVolumeStatsResponse { usage: [bytes].into_iter().chain(inodes).collect() }))
+        Ok(Response::new(NodeGetVolumeStatsResponse {
+            usage: [bytes].into_iter().chain(inodes).collect(),
+        }))
     }
 
-    async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
+    async fn node_expand_volume(
+        &self,
+        request: Request<NodeExpandVolumeRequest>,
+    ) -> Reply<NodeExpandVolumeResponse> {
         let request = request.into_inner();
-        let required = Bytes(request.capacity_range.map_or(0, |range| range.required_bytes.unsigned_abs()));
+        let required =
+            Bytes(request.capacity_range.map_or(0, |range| range.required_bytes.unsigned_abs()));
         let size = self.call(move |agent| agent.grown_to(&request.volume_id, required)).await?;
         Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes: signed(size.0) }))
     }

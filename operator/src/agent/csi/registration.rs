@@ -32,7 +32,12 @@ struct Service {
 }
 
 /// kubelet reads the slots once for each socket and retries no failure, so both take a new socket.
-pub(super) async fn keep(agent: &Agent, socket: &Path, endpoint: PathBuf, readiness: Readiness) -> Error {
+pub(super) async fn keep(
+    agent: &Agent,
+    socket: &Path,
+    endpoint: PathBuf,
+    readiness: Readiness,
+) -> Error {
     let mut heard = agent.heard.subscribe();
     timeout(SLOTS_PATIENCE, async { heard.wait_for(|heard| heard.site).await.is_ok() }).await.ok();
     loop {
@@ -52,7 +57,10 @@ pub(super) async fn keep(agent: &Agent, socket: &Path, endpoint: PathBuf, readin
                 answer = answered.recv().await;
             }
             readiness.set(false);
-            tracing::warn!(error = answer.map(|answer| answer.error), "kubelet has not registered the driver");
+            tracing::warn!(
+                error = answer.map(|answer| answer.error),
+                "kubelet has not registered the driver"
+            );
             sleep(Duration::from_secs(2)).await;
         };
         tokio::select! {
@@ -74,7 +82,10 @@ impl Registration for Service {
         }))
     }
 
-    async fn notify_registration_status(&self, request: Request<RegistrationStatus>) -> Result<Response<Empty>, Status> {
+    async fn notify_registration_status(
+        &self,
+        request: Request<RegistrationStatus>,
+    ) -> Result<Response<Empty>, Status> {
         // Nobody listens once a newer socket has taken over.
         self.answers.send(request.into_inner()).await.ok();
         Ok(Response::new(Empty {}))
