@@ -9,6 +9,7 @@ pub mod agent;
 mod claim;
 mod effect;
 pub mod fit;
+pub mod invariants;
 pub mod ledger;
 mod node;
 pub mod objects;
