@@ -1,0 +1,20 @@
+//! What the end-to-end tests share.
+
+mod api;
+mod case;
+mod node;
+mod objects;
+mod observe;
+mod operator;
+mod shell;
+mod wait;
+
+pub use api::*;
+pub use case::Case;
+pub use localpool_api::names;
+pub use node::*;
+pub use objects::*;
+pub use observe::*;
+pub use operator::*;
+pub use serde_json::{Value, json};
+pub use wait::*;

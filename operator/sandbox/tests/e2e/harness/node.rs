@@ -1,0 +1,91 @@
+//! What an administrator does on a node.
+
+use localpool_sandbox::Run;
+use serde_json::{Value, json};
+
+use super::api::*;
+use super::wait::eventually;
+
+pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
+
+pub fn try_on(node: &str, script: &str) -> Result<String, String> {
+    let output = SANDBOX.exec(node).and_then(|mut it| it.args(["sh", "-ec", script]).run());
+    output.map(|text| text.trim_end().to_owned()).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+pub fn on(node: &str, script: &str) -> String {
+    try_on(node, script).unwrap_or_else(|error| panic!("on {node}: {error}"))
+}
+
+pub fn exists(node: &str, path: &str) -> bool {
+    on(node, &format!("if test -e '{path}'; then echo yes; fi")) == "yes"
+}
+
+/// What a path holds besides localpool's records.
+pub fn volumes_in(node: &str, path: &str) -> Vec<String> {
+    on(node, &format!("ls '{path}'")).lines().map(Into::into).collect()
+}
+
+/// The loop devices whose files' names contain `part`.
+pub fn loop_devices(node: &str, part: &str) -> Vec<String> {
+    let table = on(node, "losetup --list --noheadings --output NAME,DIO,BACK-FILE");
+    table.lines().filter(|line| line.contains(part)).map(Into::into).collect()
+}
+
+/// A filesystem of its own, which the node mounts again when it boots.
+#[derive(Debug, Clone)]
+pub struct Disk {
+    pub node: String,
+    pub path: String,
+}
+
+impl Disk {
+    pub fn new(node: &str, path: &str, filesystem: &str, size: &str) -> Self {
+        let disk = Self { node: node.into(), path: path.into() };
+        disk.format(filesystem, size);
+        on(node, &format!("mkdir -p {path}; echo '{path}.img {path} auto loop 0 0' >>/etc/fstab"));
+        disk.mount();
+        disk
+    }
+
+    pub fn format(&self, filesystem: &str, size: &str) {
+        let image = format!("{}.img", self.path);
+        let script = format!("truncate -s {size} {image}; mkfs.{filesystem} -q {image}");
+        on(&self.node, &format!("rm -f {image}; {script}"));
+    }
+
+    pub fn mount(&self) {
+        on(&self.node, &format!("mount {}", self.path));
+    }
+
+    pub fn unmount(&self) {
+        // The agent's probe holds the disk for an instant.
+        eventually("the disk to unmount", || try_on(&self.node, &self.umount_script()).is_ok());
+    }
+
+    fn umount_script(&self) -> String {
+        format!("if mountpoint -q {0}; then umount {0}; fi", self.path)
+    }
+
+    pub fn remove(&self) {
+        self.unmount();
+        on(&self.node, &format!("sed -i '\\| {0} |d' /etc/fstab; rm -rf {0} {0}.img", self.path));
+    }
+}
+
+pub fn set_node_spec(node: &str, spec: Value) {
+    NODE.all().patch(node, json!({"spec": spec}));
+}
+
+/// Gives a node units of a made-up resource, which no other test competes for.
+pub fn offer_resource(node: &str, resource: &str, units: u32) {
+    let amount = json!({resource: units.to_string()});
+    let status = json!({"status": {"capacity": amount, "allocatable": amount}});
+    NODE.all().patch(&format!("{node}/status"), status);
+}
+
+pub fn reboot(node: &str) {
+    SANDBOX.stop_node(node).unwrap();
+    SANDBOX.start_node(node).unwrap();
+}

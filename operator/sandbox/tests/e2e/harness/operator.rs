@@ -1,0 +1,69 @@
+//! The installed operator, as something to stop, start and watch.
+
+use serde_json::{Value, json};
+
+use super::api::*;
+use super::node::NODES;
+use super::wait::{eventually, until};
+
+pub const SYSTEM: &str = "localpool-system";
+const CONTROLLER: &str = "localpool-controller";
+
+pub fn pods_of(component: &str) -> Vec<Value> {
+    POD.within(SYSTEM).select(&format!("app.kubernetes.io/component={component}"))
+}
+
+pub fn agent_on(node: &str) -> Value {
+    let on_node = |pod: &Value| pod["spec"]["nodeName"] == node;
+    pods_of("agent").into_iter().find(on_node).unwrap_or_default()
+}
+
+pub fn restart_agent(node: &str) {
+    let old = agent_on(node);
+    POD.within(SYSTEM).delete(name_of(&old));
+    until("a new agent", || agent_on(node), |new| uid_of(new) != uid_of(&old) && is(new, "Ready"));
+}
+
+pub fn scale_controller(replicas: usize) {
+    DEPLOYMENT.within(SYSTEM).patch(CONTROLLER, json!({"spec": {"replicas": replicas}}));
+    eventually("the controller's replicas", || {
+        let pods = pods_of("controller");
+        pods.len() == replicas && pods.iter().all(|pod| is(pod, "Ready"))
+    });
+}
+
+/// The name of the pod that holds the lease.
+pub fn leader() -> String {
+    let leases = LEASE.within(SYSTEM).list();
+    leases.first().map(|lease| text(&lease["spec"]["holderIdentity"])).unwrap_or_default().into()
+}
+
+pub fn await_operator() {
+    for node in NODES {
+        until("the node", || NODE.all().get(node), |node| is(node, "Ready"));
+        until("its agent", || agent_on(node), |pod| is(pod, "Ready"));
+    }
+    scale_controller(1);
+}
+
+/// The operator's writes to the API from the moment this is made, without those to its lease.
+pub struct Writes(usize);
+
+impl Writes {
+    pub fn from_now() -> Self {
+        Self(std::fs::read(SANDBOX.audit_log()).unwrap().len())
+    }
+
+    /// Each as `verb resource[/subresource] namespace/name`.
+    pub fn seen(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(SANDBOX.audit_log()).unwrap();
+        let entries = log[self.0..].lines().filter_map(|it| serde_json::from_str::<Value>(it).ok());
+        let describe = |entry: Value| {
+            let [resource, part, namespace, name] = ["resource", "subresource", "namespace", "name"]
+                .map(|field| text(&entry["objectRef"][field]));
+            let part = if part.is_empty() { String::new() } else { format!("/{part}") };
+            format!("{} {resource}{part} {namespace}/{name}", text(&entry["verb"]))
+        };
+        entries.filter(|entry| entry["objectRef"]["resource"] != "leases").map(describe).collect()
+    }
+}

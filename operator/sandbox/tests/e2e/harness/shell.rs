@@ -1,0 +1,76 @@
+//! What a user types: kubectl, and commands in pods.
+
+use std::process::Command;
+
+use localpool_sandbox::{Run, workspace};
+
+use super::api::SANDBOX;
+use super::case::Case;
+
+impl Case {
+    /// A shell at the root of the source tree whose `kubectl` is in this case's namespace.
+    fn shell(&self, line: &str) -> Command {
+        let context = SANDBOX.dir().join(format!("tmp/{}.kubeconfig", self.name));
+        std::fs::create_dir_all(context.parent().unwrap()).unwrap();
+        let mut config = kube::config::Kubeconfig::read_from(SANDBOX.kubeconfig()).unwrap();
+        config.contexts[0].context.as_mut().unwrap().namespace = Some(self.name.clone());
+        std::fs::write(&context, serde_json::to_vec(&config).unwrap()).unwrap();
+        let mut command = SANDBOX.command("sh");
+        command.env("KUBECONFIG", context).current_dir(workspace()).args(["-ec", line]);
+        command
+    }
+
+    /// What it printed on both streams, as an error if it failed.
+    pub fn try_type(&self, line: &str) -> Result<String, String> {
+        let output = self.shell(&format!("exec 2>&1; {line}")).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
+        if output.status.success() { Ok(printed) } else { Err(printed) }
+    }
+
+    pub fn try_kubectl(&self, arguments: &str) -> Result<String, String> {
+        self.try_type(&format!("kubectl {arguments}"))
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.try_kubectl(arguments).unwrap_or_else(|error| panic!("kubectl {arguments}: {error}"))
+    }
+
+    /// Runs kubectl in front of the demo's audience.
+    #[track_caller]
+    pub fn show(&self, arguments: &str) -> String {
+        let output = self.kubectl(arguments);
+        println!("$ kubectl {arguments}\n{output}\n");
+        output
+    }
+
+    pub fn try_sh(&self, pod: &str, script: &str) -> Result<String, String> {
+        let mut kubectl = SANDBOX.kubectl();
+        kubectl.args(["exec", "--namespace", &self.name, pod, "--", "sh", "-ec", script]);
+        kubectl.run().map(|text| text.trim_end().to_owned()).map_err(|error| error.to_string())
+    }
+
+    #[track_caller]
+    pub fn sh(&self, pod: &str, script: &str) -> String {
+        self.try_sh(pod, script).unwrap_or_else(|error| panic!("in pod {pod}: {error}"))
+    }
+
+    /// Writes and syncs a MiB of random data in `/<claim>`, and returns its checksum.
+    #[track_caller]
+    pub fn write(&self, pod: &str, claim: &str) -> String {
+        self.sh(pod, &format!("dd if=/dev/urandom of=/{claim}/file bs=64k count=16 conv=fsync"));
+        self.checksum(pod, claim)
+    }
+
+    #[track_caller]
+    pub fn checksum(&self, pod: &str, claim: &str) -> String {
+        self.sh(pod, &format!("sha256sum </{claim}/file"))
+    }
+
+    /// The size that `df` gives for `/<claim>`.
+    #[track_caller]
+    pub fn df_mib(&self, pod: &str, claim: &str) -> u64 {
+        let script = format!("df -Pm /{claim} | awk 'NR == 2 {{ print $2 }}'");
+        self.sh(pod, &script).parse().unwrap()
+    }
+}
