@@ -148,7 +148,12 @@ pub fn call(method: &str, url: &str, content_type: &str, body: &Value) -> Outcom
     })
 }
 
-pub fn request(method: &str, url: &str, content_type: &str, body: &Value) -> http::Request<Vec<u8>> {
+pub fn request(
+    method: &str,
+    url: &str,
+    content_type: &str,
+    body: &Value,
+) -> http::Request<Vec<u8>> {
     let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
     let request = http::Request::builder().method(method).uri(url);
     request.header("content-type", content_type).body(body).unwrap()

@@ -59,8 +59,9 @@ impl Writes {
         let log = std::fs::read_to_string(SANDBOX.audit_log()).unwrap();
         let entries = log[self.0..].lines().filter_map(|it| serde_json::from_str::<Value>(it).ok());
         let describe = |entry: Value| {
-            let [resource, part, namespace, name] = ["resource", "subresource", "namespace", "name"]
-                .map(|field| text(&entry["objectRef"][field]));
+            let [resource, part, namespace, name] =
+                ["resource", "subresource", "namespace", "name"]
+                    .map(|field| text(&entry["objectRef"][field]));
             let part = if part.is_empty() { String::new() } else { format!("/{part}") };
             format!("{} {resource}{part} {namespace}/{name}", text(&entry["verb"]))
         };

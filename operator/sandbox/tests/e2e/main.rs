@@ -1,0 +1,14 @@
+//! End-to-end tests on the sandbox's cluster. `cargo sandbox test` runs them.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod backends;
+mod foreign;
+mod growth;
+mod harness;
+mod placement;
+mod pools;
+mod provisioning;
+mod reports;
+mod restarts;
+mod stranded;
