@@ -200,11 +200,11 @@ spec:
             - message: "fsType applies to the Image backend only; remove it, or set backend: Image"
               rule: "!has(self.fsType) || self.backend == 'Image'"
             - message: "Image volumes are mounted by the agent; set volumeType: csi"
-              rule: self.backend != 'Image' || self.volumeType == 'csi'
+              rule: "!has(self.backend) || self.backend != 'Image' || self.volumeType == 'csi'"
             - message: >-
                 Image volumes are preallocated and cannot be overcommitted; remove
                 overcommitPercent
-              rule: self.backend != 'Image' || self.overcommitPercent == 100
+              rule: "!has(self.backend) || self.backend != 'Image' || self.overcommitPercent == 100"
           status:
             default:
               observedGeneration: -1

@@ -291,9 +291,6 @@ spec:
                               description: Permission bits, in octal and in quotes.
                               pattern: ^0?[0-7]{3,4}$
                               x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: write the mode in octal and in quotes, like "0770"
-                                rule: type(self) == string && self.matches('^0?[0-7]{3,4}$')
                             uid:
                               description: The owning user. Root if unset.
                               maximum: 2147483647.0
@@ -372,9 +369,6 @@ spec:
                           description: The pool's trashRetention when last seen.
                           pattern: ^([0-9]{1,9}[smhd]){1,4}$
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: write a duration in whole s, m, h or d, like 0s, 15m, 1h30m or 7d
-                            rule: type(self) == string && self.matches('^([0-9]+[smhd])+$')
                         volumeType:
                           description: The kind of PV.
                           enum:

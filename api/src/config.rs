@@ -155,14 +155,14 @@ pub struct ConfigStatus {
 }
 
 const SIZE_PATTERN: &str = r"[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])";
-/// Regular expressions on an int-or-string would exceed CEL's cost budget in a list.
+/// On an int-or-string, a regular expression or `type(self) ==` would exceed CEL's cost budget in a list.
 const HAS_UNIT: &str =
     "['Ki','Mi','Gi','Ti','Pi','Ei','k','M','G','T','P','E'].exists(u, self.endsWith(u))";
 
 fn reserved_schema(_: &mut SchemaGenerator) -> Schema {
     schema::text_with_advice(
         &format!("^(0|[0-9]{{1,2}}%|{SIZE_PATTERN})$"),
-        &format!("type(self) == int ? self == 0 : self == '0' || self.endsWith('%') || {HAS_UNIT}"),
+        &format!("type(self) in [int] ? self == 0 : self == '0' || self.endsWith('%') || {HAS_UNIT}"),
         "reserved needs a unit: a percentage like 5%, a size like 20Gi, or 0",
     )
 }
@@ -170,7 +170,7 @@ fn reserved_schema(_: &mut SchemaGenerator) -> Schema {
 fn capacity_schema(_: &mut SchemaGenerator) -> Schema {
     schema::text_with_advice(
         &format!("^{SIZE_PATTERN}$"),
-        &format!("type(self) == string && {HAS_UNIT}"),
+        &format!("type(self) in [string] && {HAS_UNIT}"),
         "capacity needs a unit, like 500Gi or 2Ti",
     )
 }

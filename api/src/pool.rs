@@ -45,11 +45,11 @@ use crate::{Span, schema};
         "message": "fsType applies to the Image backend only; remove it, or set backend: Image",
     },
     {
-        "rule": "self.backend != 'Image' || self.volumeType == 'csi'",
+        "rule": "!has(self.backend) || self.backend != 'Image' || self.volumeType == 'csi'",
         "message": "Image volumes are mounted by the agent; set volumeType: csi",
     },
     {
-        "rule": "self.backend != 'Image' || self.overcommitPercent == 100",
+        "rule": "!has(self.backend) || self.backend != 'Image' || self.overcommitPercent == 100",
         "message": "Image volumes are preallocated and cannot be overcommitted; remove overcommitPercent",
     },
 ]))]

@@ -10,11 +10,25 @@ use crate::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
 
 /// All four definitions, as `crds/` holds them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds =
-        vec![LocalStoragePool::crd(), NodePathConfig::crd(), PoolNode::crd(), PoolVolume::crd()];
-    let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
-    versions.filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut()).for_each(tighten);
-    crds
+    let public = [LocalStoragePool::crd(), NodePathConfig::crd()];
+    // Only programs write these, and advice on each entry of a long list exceeds CEL's cost budget.
+    let internal = [PoolNode::crd(), PoolVolume::crd()]
+        .map(|crd| edited(crd, |schema| schema.x_kubernetes_validations = None));
+    public.into_iter().chain(internal).map(|crd| edited(crd, tighten)).collect()
+}
+
+fn edited(mut crd: CustomResourceDefinition, edit: fn(&mut JSONSchemaProps)) -> CustomResourceDefinition {
+    fn visit(schema: &mut JSONSchemaProps, edit: fn(&mut JSONSchemaProps)) {
+        edit(schema);
+        schema.properties.iter_mut().flatten().for_each(|(_, field)| visit(field, edit));
+        if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+            visit(item, edit);
+        }
+    }
+    let versions = crd.spec.versions.iter_mut();
+    let schemas = versions.filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
+    schemas.for_each(|schema| visit(schema, edit));
+    crd
 }
 
 /// Makes the API server treat a key without a value (`trashRetention:`) as absent, and drops the
@@ -25,10 +39,6 @@ fn tighten(schema: &mut JSONSchemaProps) {
         values.retain(|value| !value.0.is_null());
     }
     schema.format.take_if(|format| format == "uint32");
-    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(tighten);
-    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
-        tighten(item);
-    }
 }
 
 /// A string that YAML authors tend to write as a number.

@@ -79,7 +79,7 @@ impl Cache {
             + Into<Object>
             + 'static,
     {
-        self.versions.send_modify(|versions| drop(versions.insert(kind, None)));
+        self.versions.send_modify(|versions| versions.extend([(kind, None)]));
         let (cache, executor) = (self.clone(), executor.clone());
         watch(api, config, move |change, version| {
             let change = match change {
