@@ -108,8 +108,8 @@ spec:
                       x-kubernetes-validations:
                       - message: capacity needs a unit, like 500Gi or 2Ti
                         rule: >-
-                          type(self) in [string] &&
-                          ['Ki','Mi','Gi','Ti','Pi','Ei','k','M','G','T','P','E'].exists(u, self.endsWith(u))
+                          type(self) in [string] && self.charAt(size(self) - 1) in ['i', 'k', 'M', 'G',
+                          'T', 'P', 'E']
                     cordon:
                       default: false
                       description: Keeps the path's volumes, and places no more.
@@ -141,7 +141,7 @@ spec:
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: "reserved needs a unit: a percentage like 5%, a size like 20Gi, or 0"
-                        rule: "type(self) in [int] ? self == 0 : self == '0' || self.endsWith('%') || ['Ki','Mi','Gi','Ti','Pi','Ei','k','M','G','T','P','E'].exists(u, self.endsWith(u))"
+                        rule: "type(self) in [int] ? self == 0 : self == '0' || self.endsWith('%') || self.charAt(size(self) - 1) in ['i', 'k', 'M', 'G', 'T', 'P', 'E']"
                   required:
                   - path
                   type: object

@@ -155,9 +155,9 @@ pub struct ConfigStatus {
 }
 
 const SIZE_PATTERN: &str = r"[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])";
-/// On an int-or-string, a regular expression or `type(self) ==` would exceed CEL's cost budget in a list.
-const HAS_UNIT: &str =
-    "['Ki','Mi','Gi','Ti','Pi','Ei','k','M','G','T','P','E'].exists(u, self.endsWith(u))";
+/// An int-or-string has no length limit, so in a list CEL's cost budget allows no regular
+/// expression on it, and no `type(self) ==`.
+const HAS_UNIT: &str = "self.charAt(size(self) - 1) in ['i', 'k', 'M', 'G', 'T', 'P', 'E']";
 
 fn reserved_schema(_: &mut SchemaGenerator) -> Schema {
     schema::text_with_advice(
