@@ -162,7 +162,9 @@ const HAS_UNIT: &str = "self.charAt(size(self) - 1) in ['i', 'k', 'M', 'G', 'T',
 fn reserved_schema(_: &mut SchemaGenerator) -> Schema {
     schema::text_with_advice(
         &format!("^(0|[0-9]{{1,2}}%|{SIZE_PATTERN})$"),
-        &format!("type(self) in [int] ? self == 0 : self == '0' || self.endsWith('%') || {HAS_UNIT}"),
+        &format!(
+            "type(self) in [int] ? self == 0 : self == '0' || self.endsWith('%') || {HAS_UNIT}"
+        ),
         "reserved needs a unit: a percentage like 5%, a size like 20Gi, or 0",
     )
 }

@@ -60,6 +60,14 @@ pub const BACKEND: &str = "localpool.dev/backend";
 /// Annotation on PVs: the provisioner that made the directory, before it was adopted.
 pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";
 
+/// Annotation on a PV that is being released or a PoolVolume that is being adopted: the object
+/// that the plugin has yet to create, as JSON.
+pub const REPLACEMENT: &str = "localpool.dev/replacement";
+/// Annotation that the plugin keeps changing on a claim until Kubernetes has bound it.
+pub const NUDGE: &str = "localpool.dev/nudge";
+/// The controller's Lease. Its [`VERSION`] annotation is the leader's release.
+pub const LEASE: &str = "localpool-controller";
+
 /// Kubernetes' annotation for the node that the scheduler chose for a claim.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// Kubernetes' annotation for the provisioner that owns a PV.

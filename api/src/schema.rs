@@ -17,7 +17,10 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     public.into_iter().chain(internal).map(|crd| edited(crd, tighten)).collect()
 }
 
-fn edited(mut crd: CustomResourceDefinition, edit: fn(&mut JSONSchemaProps)) -> CustomResourceDefinition {
+fn edited(
+    mut crd: CustomResourceDefinition,
+    edit: fn(&mut JSONSchemaProps),
+) -> CustomResourceDefinition {
     fn visit(schema: &mut JSONSchemaProps, edit: fn(&mut JSONSchemaProps)) {
         edit(schema);
         schema.properties.iter_mut().flatten().for_each(|(_, field)| visit(field, edit));

@@ -1,1 +1,58 @@
-fn main() {}
+//! `kubectl localpool`: looks at pools and claims, mends what needs a person, and migrates from
+//! local-path-provisioner.
+
+mod cli;
+mod cluster;
+mod consent;
+mod error;
+mod inspect;
+mod migrate;
+mod output;
+mod repair;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::{
+    cli::{Cli, Command},
+    cluster::Cluster,
+    error::Result,
+};
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result {
+    let cluster = || Cluster::connect(&cli.connection);
+    match cli.command {
+        Command::Status { pool, view } => inspect::status(&cluster()?, pool.as_deref(), view),
+        Command::Volumes { all_namespaces, view } => {
+            inspect::volumes(&cluster()?, all_namespaces, view)
+        }
+        Command::Why { subject, view } => inspect::why(&cluster()?, &subject.join("/"), view),
+        Command::Doctor { view } => inspect::doctor(&cluster()?, view),
+        Command::Version { view } => inspect::version(&cluster()?, view),
+        Command::Import { file: Some(file), view, .. } => migrate::import_file(&file, view),
+        Command::Import { provisioner, view, .. } => {
+            migrate::import_cluster(&cluster()?, provisioner.as_deref(), view)
+        }
+        Command::Adopt(options) => migrate::adopt(&cluster()?, &options),
+        Command::Restore(options) => repair::restore(&cluster()?, &options),
+        Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
+        Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),
+        Command::Purge { volumes, consent } => repair::purge(&cluster()?, &volumes, consent),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kubectl-localpool", &mut script);
+            output::say(String::from_utf8_lossy(&script))
+        }
+    }
+}

@@ -17,13 +17,13 @@ pub mod offer;
 pub mod pattern;
 pub mod request;
 pub mod saved;
-mod selector;
+pub mod selector;
 mod status;
 pub mod view;
 mod volume;
 mod world;
 
-pub use claim::{Verdict, explain};
+pub use claim::{Verdict, explain, prospects};
 pub use effect::{Check, Effect, Kind, Notice, Part, Plan, Target};
 pub use k8s_openapi::jiff::Timestamp;
 pub use world::{Install, Memo, Wakes, Work, World};

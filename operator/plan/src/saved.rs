@@ -10,39 +10,13 @@ use crate::Kind;
 
 /// The merge patch that stores `live`, a claim or a pod, in a PoolVolume.
 pub fn patch(kind: Kind, live: &Value) -> Value {
-    let mut copy = live.clone();
-    remove(&mut copy, "", &["status"]);
-    remove(
-        &mut copy,
-        "/metadata",
-        &[
-            "uid",
-            "resourceVersion",
-            "generation",
-            "creationTimestamp",
-            "deletionTimestamp",
-            "deletionGracePeriodSeconds",
-        ],
-    );
     if kind == Kind::Pod {
+        let mut copy = as_new(live);
         remove(&mut copy, "/spec", &["nodeName", "ephemeralContainers"]);
         let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
         return json!({ "spec": { "savedPods": { uid: copy.to_string() } } });
     }
-    remove(&mut copy, "/spec", &["volumeName"]);
-    remove(&mut copy, "/metadata/labels", &[names::STATE]);
-    remove(
-        &mut copy,
-        "/metadata/annotations",
-        &[
-            names::SELECTED_NODE,
-            names::REASON,
-            names::MESSAGE,
-            names::HANDED_BACK,
-            "pv.kubernetes.io/bind-completed",
-            "pv.kubernetes.io/bound-by-controller",
-        ],
-    );
+    let mut copy = unbound_claim(live);
     let before: Option<u32> = replaced(live).as_str().and_then(|count| count.parse().ok());
     let count = before.unwrap_or(0).saturating_add(1);
     if let Some(metadata) = copy.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -50,6 +24,39 @@ pub fn patch(kind: Kind, live: &Value) -> Value {
             count.to_string().into();
     }
     json!({ "spec": { "savedClaim": copy.to_string() } })
+}
+
+/// The claim as it was, minus its binding.
+pub fn unbound_claim(live: &Value) -> Value {
+    let mut copy = as_new(live);
+    remove(&mut copy, "/spec", &["volumeName"]);
+    remove(&mut copy, "/metadata/labels", &[names::STATE]);
+    let of_binding = [
+        names::SELECTED_NODE,
+        names::REASON,
+        names::MESSAGE,
+        names::HANDED_BACK,
+        names::RESTART,
+        "pv.kubernetes.io/bind-completed",
+        "pv.kubernetes.io/bound-by-controller",
+    ];
+    remove(&mut copy, "/metadata/annotations", &of_binding);
+    copy
+}
+
+fn as_new(live: &Value) -> Value {
+    let mut copy = live.clone();
+    remove(&mut copy, "", &["status"]);
+    let of_server = [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ];
+    remove(&mut copy, "/metadata", &of_server);
+    copy
 }
 
 /// A claim's [`names::REPLACED`] annotation.

@@ -10,6 +10,10 @@ use k8s_openapi::{
     api::coordination::v1::{self as coordination, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
+use localpool_api::{
+    VERSION,
+    names::{self, LEASE},
+};
 use localpool_plan::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -17,7 +21,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::client::{ApiError, Client, collection_path};
 
-const NAME: &str = "localpool-controller";
 const DURATION: Duration = Duration::from_secs(15);
 /// How long after a renewal was sent the leader still writes.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
@@ -80,7 +83,7 @@ impl Lease {
             { "op": "test", "path": "/spec/holderIdentity", "value": self.identity },
             { "op": "remove", "path": "/spec/holderIdentity" },
         ]);
-        if let Err(error) = self.send(Method::PATCH, &format!("/{NAME}"), Some(patch)).await {
+        if let Err(error) = self.send(Method::PATCH, &format!("/{LEASE}"), Some(patch)).await {
             tracing::warn!(%error, "cannot release the lease");
         }
     }
@@ -100,8 +103,8 @@ impl Lease {
 
     async fn write_if_free(&self) -> Result<bool, ApiError> {
         let (mut lease, method, name) =
-            match self.send(Method::GET, &format!("/{NAME}"), None).await {
-                Ok(lease) => (lease, Method::PUT, format!("/{NAME}")),
+            match self.send(Method::GET, &format!("/{LEASE}"), None).await {
+                Ok(lease) => (lease, Method::PUT, format!("/{LEASE}")),
                 Err(ApiError::NotFound(_)) => {
                     (coordination::Lease::default(), Method::POST, String::new())
                 }
@@ -117,7 +120,9 @@ impl Lease {
             return Ok(false);
         }
         let now = Some(MicroTime(Timestamp::now()));
-        lease.metadata.name = Some(NAME.into());
+        lease.metadata.name = Some(LEASE.into());
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        annotations.insert(names::VERSION.into(), VERSION.into());
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: DURATION.as_secs().try_into().ok(),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
-const LISTED_STRAYS: usize = 256;
+pub const LISTED_STRAYS: usize = 256;
 const LISTED_UNREADABLE: usize = 16;
 
 #[derive(Debug, Default)]

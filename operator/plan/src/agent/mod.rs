@@ -4,7 +4,7 @@ mod inventory;
 mod stray;
 mod volume;
 
-pub use inventory::{Entry, Inventory, PathState, Space};
+pub use inventory::{Entry, Inventory, LISTED_STRAYS, PathState, Space};
 use localpool_api::{Bytes, VolumeRecord};
 use serde::{Deserialize, Serialize};
 pub use stray::{Sweep, sweep};

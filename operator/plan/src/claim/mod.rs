@@ -2,6 +2,7 @@
 
 mod classify;
 mod mark;
+mod prospects;
 mod provision;
 mod refuse;
 mod replace;
@@ -11,6 +12,7 @@ mod stateful;
 mod unstick;
 
 use localpool_api::{Cause, ClaimState, Reason, names};
+pub use prospects::prospects;
 pub(crate) use provision::{pending_set, steer_ceiling};
 pub(crate) use stateful::{annotated_size, check_sizes};
 

@@ -50,7 +50,7 @@ pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
 }
 
 /// The claim's request, if it is ours to serve and nothing forbids it.
-fn admissible<'a>(world: &'a World, claim: &'a Claim) -> Result<Request<'a>, Cause> {
+pub(super) fn admissible<'a>(world: &'a World, claim: &'a Claim) -> Result<Request<'a>, Cause> {
     let waiting = |message| Cause::new(Reason::WaitingForVolume, message);
     if let Some(name) = &claim.volume {
         return Err(waiting(format!("the claim names PV {name}, and waits to be bound to it")));

@@ -132,8 +132,19 @@ impl World {
 
     /// Whether the node has an agent pod, and none that is Ready.
     pub fn agent_is_down(&self, node: &NodeName) -> bool {
-        let ours = |pod: &&Pod| pod.agent && pod.meta.key.namespace == self.install.namespace;
-        self.pods_on(node).filter(ours).map(|pod| pod.ready).max() == Some(false)
+        self.agents_on(node).map(|pod| pod.ready).max() == Some(false)
+    }
+
+    pub fn agents_on(&self, node: &NodeName) -> impl Iterator<Item = &Pod> {
+        self.pods_on(node)
+            .filter(|pod| pod.agent && pod.meta.key.namespace == self.install.namespace)
+    }
+
+    /// What the agents found on their disks without a PoolVolume.
+    pub fn strays(&self) -> impl Iterator<Item = (&Site, &Stray)> {
+        self.sites().flat_map(|site| {
+            site.status.iter().flat_map(|status| &status.strays).map(move |stray| (site, stray))
+        })
     }
 
     pub fn volumes_on(&self, node: &NodeName) -> impl Iterator<Item = &Volume> {

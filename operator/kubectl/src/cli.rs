@@ -1,0 +1,156 @@
+//! The command line.
+
+use std::{convert::Infallible, path::PathBuf, str::FromStr};
+
+use clap::{Args, Parser, Subcommand};
+use localpool_api::NodeName;
+
+use crate::{consent::Consent, output::View};
+
+/// Looks at localpool's pools and claims, and mends what needs a person.
+#[derive(Parser)]
+#[command(name = "kubectl-localpool", bin_name = "kubectl localpool", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The namespace of claims and pods [default: the context's]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show pools by node and path, and data that has no PV
+    Status {
+        /// Only this pool
+        pool: Option<String>,
+        #[command(flatten)]
+        view: View,
+    },
+    /// List claims with their state, node, size and use
+    Volumes {
+        /// In every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+        #[command(flatten)]
+        view: View,
+    },
+    /// Explain what a pod or claim waits for, node by node
+    Why {
+        /// pod/NAME or pvc/NAME
+        #[arg(required = true, num_args = 1..=2, value_name = "KIND/NAME")]
+        subject: Vec<String>,
+        #[command(flatten)]
+        view: View,
+    },
+    /// Check the install and the invariants; exit with 1 on a fault
+    Doctor {
+        #[command(flatten)]
+        view: View,
+    },
+    /// Show the versions of the plugin, the controller and the agents
+    Version {
+        #[command(flatten)]
+        view: View,
+    },
+    /// Print local-path-provisioner's configuration as pools and configs for git
+    Import {
+        /// Its config.json, its ConfigMap or its whole manifest; - for stdin [default: the cluster]
+        #[arg(short, long = "filename", value_name = "FILE")]
+        file: Option<PathBuf>,
+        /// Its provisioner name [default: any with local-path in it]
+        #[arg(long, conflicts_with = "file")]
+        provisioner: Option<String>,
+        #[command(flatten)]
+        view: View,
+    },
+    /// Turn unmounted local-path volumes into localpool's: same claim, same directory, no copy
+    Adopt(Adopt),
+    /// Bring volumes back from the trash, from Released PVs, or from the disks' records
+    Restore(Restore),
+    /// Give up the claims of a dead node or disk, so that their workloads rebuild; erases nothing
+    Release {
+        #[arg(value_name = "NODE[:PATH]")]
+        place: Place,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Accept a replaced disk; the old one's volumes stay lost
+    Accept {
+        #[arg(value_name = "NODE:PATH")]
+        place: Place,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Erase orphans or trash for good
+    Purge {
+        /// Names of volumes, as `status` lists them
+        #[arg(required = true)]
+        volumes: Vec<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Adopt {
+    /// Claims, as NAME or pvc/NAME
+    #[arg(required_unless_present = "class", conflicts_with = "class")]
+    pub claims: Vec<String>,
+    /// Every claim of this StorageClass, in all namespaces unless --namespace names one
+    #[arg(long)]
+    pub class: Option<String>,
+    /// The pool that they join [default: the one whose path holds them]
+    #[arg(long)]
+    pub pool: Option<String>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// Names of volumes, or pvc/NAME [default: every orphan, and every claim whose PV is gone]
+    pub volumes: Vec<String>,
+    /// Bind the one volume named to a claim of this name, in its old namespace
+    #[arg(long, value_name = "NAME")]
+    pub claim: Option<String>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub node: NodeName,
+    pub path: Option<String>,
+}
+
+impl FromStr for Place {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        let (node, path) = text.split_once(':').map_or((text, None), |(n, p)| (n, Some(p)));
+        Ok(Self { node: node.into(), path: path.map(|path| path.trim_end_matches('/').into()) })
+    }
+}
+
+/// The name in `pvc/NAME`, however kubectl lets the kind be spelled.
+pub fn claim_name(text: &str) -> Option<&str> {
+    let (kind, name) = text.split_once('/')?;
+    let kind = kind.to_ascii_lowercase();
+    matches!(kind.trim_end_matches('s'), "pvc" | "persistentvolumeclaim").then_some(name)
+}

@@ -1,0 +1,13 @@
+//! The commands that only read.
+
+mod doctor;
+mod status;
+mod version;
+mod volumes;
+mod why;
+
+pub use doctor::doctor;
+pub use status::status;
+pub use version::version;
+pub use volumes::volumes;
+pub use why::why;

@@ -1,0 +1,194 @@
+//! `status`: pools by node and path, and the data that has no PV.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use localpool_api::{Backend, Bytes, NodeName, StrayKind};
+use localpool_plan::{
+    World, offer,
+    view::{Node, Pool},
+};
+use serde::Serialize;
+
+use super::version::Versions;
+use crate::{
+    cluster::Cluster,
+    error::{Error, Result},
+    output::{View, coloured, or_dash, table},
+};
+
+#[derive(Serialize)]
+struct Status {
+    versions: Versions,
+    pools: Vec<PoolRow>,
+    strays: Vec<StrayRow>,
+}
+
+#[derive(Serialize)]
+struct PoolRow {
+    name: String,
+    backend: Backend,
+    ready: bool,
+    problems: Vec<String>,
+    paths: Vec<PathRow>,
+}
+
+#[derive(Serialize)]
+struct PathRow {
+    node: NodeName,
+    path: String,
+    allocated: Bytes,
+    free: Bytes,
+    used: Bytes,
+    volumes: usize,
+    /// Why it takes no new volumes.
+    closed: Option<String>,
+    config: Option<String>,
+    disk: Option<String>,
+}
+
+#[derive(Serialize)]
+struct StrayRow {
+    name: String,
+    kind: StrayKind,
+    claim: String,
+    size: Bytes,
+    node: String,
+    location: String,
+    expires: Option<Time>,
+}
+
+pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
+    let world = cluster.snapshot()?;
+    if let Some(name) = only.filter(|name| world.pool(name).is_none()) {
+        return Err(Error::NotFound(format!("pool {name}")));
+    }
+    let wanted = |pool: &str| only.is_none_or(|name| name == pool);
+    let pools = world.pools().filter(|pool| wanted(pool.meta.name()));
+    let strays = world.strays().filter(|(_, stray)| wanted(&stray.volume.pool));
+    let strays = strays.map(|(site, stray)| StrayRow {
+        name: stray.name.clone(),
+        kind: stray.kind,
+        claim: format!("{}/{}", stray.volume.claim.namespace, stray.volume.claim.name),
+        size: stray.volume.size,
+        node: site.meta.name().into(),
+        location: stray.volume.location(),
+        expires: stray.expires.clone(),
+    });
+    let status = Status {
+        versions: Versions::read(cluster)?,
+        pools: pools.map(|pool| pool_row(&world, pool)).collect(),
+        strays: strays.collect(),
+    };
+    view.show(&status, |status| render(status, view.is_wide()))
+}
+
+fn pool_row(world: &World, pool: &Pool) -> PoolRow {
+    let name = pool.meta.name();
+    let holding = pool.status.iter().flat_map(|s| &s.conditions).filter(|c| c.status == "True");
+    let (ready, problems): (Vec<_>, Vec<_>) = holding.partition(|c| c.type_ == "Ready");
+    PoolRow {
+        name: name.into(),
+        backend: pool.spec.backend,
+        ready: !ready.is_empty(),
+        problems: problems.iter().map(|c| format!("{}: {}", c.type_, c.message)).collect(),
+        paths: world.nodes_of(name).flat_map(|node| path_rows(world, name, node)).collect(),
+    }
+}
+
+fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
+    let Some(site) = world.site(&node.name) else { return Vec::new() };
+    let ledger = offer::live_ledger(world, node);
+    let volumes: Vec<_> =
+        world.volumes_on(&node.name).filter(|v| v.spec.volume.pool == pool).collect();
+    let configured = || site.spec.paths.iter().filter(|wanted| wanted.pool == pool);
+    let paths: BTreeSet<&String> =
+        configured().map(|w| &w.path).chain(volumes.iter().map(|v| &v.spec.volume.path)).collect();
+    let row = |path: &String| {
+        let wanted = configured().find(|wanted| wanted.path == *path);
+        let found = site.status.iter().flat_map(|s| &s.paths).find(|found| found.path == *path);
+        let here = || volumes.iter().filter(|volume| volume.spec.volume.path == *path);
+        let closed = match (&ledger, wanted) {
+            (Err(cause), _) => Some(format!("the node {}", cause.message)),
+            (_, None) => Some("in no config".into()),
+            (_, Some(wanted)) if wanted.cordon => Some("cordoned".into()),
+            (Ok(ledger), _) if !ledger.has_slots(1) => Some("no slot left".into()),
+            (Ok(ledger), Some(wanted)) => ledger.check(wanted).err().map(|cause| cause.message),
+        };
+        let shares = found.iter().flat_map(|found| &found.pools);
+        PathRow {
+            node: node.name.clone(),
+            path: path.clone(),
+            allocated: here().map(|volume| volume.promised()).sum(),
+            free: ledger.as_ref().map_or(Bytes::ZERO, |ledger| ledger.room(pool, path)),
+            used: shares.filter(|share| share.pool == pool).map(|share| share.used).sum(),
+            volumes: here().count(),
+            closed,
+            config: wanted.map(|wanted| wanted.config.clone()),
+            disk: found.and_then(|found| found.disk.clone()),
+        }
+    };
+    paths.into_iter().map(row).collect()
+}
+
+/// `#` is written, `=` is promised, `.` is free.
+fn bar(row: &PathRow) -> String {
+    const WIDTH: u64 = 20;
+    let total = (row.allocated + row.free).0.max(1);
+    let cells = |bytes: Bytes| (u128::from(bytes.0) * u128::from(WIDTH)).div_ceil(total.into());
+    let cell = |index: u64| match u128::from(index) {
+        index if index < cells(row.used) => '#',
+        index if index < cells(row.allocated) => '=',
+        _ => '.',
+    };
+    format!("[{}]", (0..WIDTH).map(cell).collect::<String>())
+}
+
+fn render(status: &Status, wide: bool) -> String {
+    let mut sections = vec![format!("{}\n", status.versions)];
+    for pool in &status.pools {
+        let ready = coloured(if pool.ready { "Ready" } else { "not Ready" }, !pool.ready);
+        let problems: String = pool.problems.iter().map(|problem| format!("{problem}\n")).collect();
+        let rows = pool.paths.iter().map(|row| {
+            let sizes = [row.used, row.allocated, row.free].map(|bytes| bytes.to_string());
+            let state = row.closed.as_ref().map_or("open".into(), |why| coloured(why, true));
+            let rest = [
+                row.volumes.to_string(),
+                state,
+                or_dash(row.config.as_ref()),
+                or_dash(row.disk.as_ref()),
+            ];
+            [row.node.to_string(), row.path.clone(), bar(row)]
+                .into_iter()
+                .chain(sizes)
+                .chain(rest)
+                .collect()
+        });
+        let header = "NODE PATH USAGE USED ALLOCATED FREE VOLUMES STATE CONFIG DISK";
+        let paths = table(header, if wide { 10 } else { 8 }, rows);
+        sections.push(format!("Pool {} ({}): {ready}\n{problems}{paths}", pool.name, pool.backend));
+    }
+    if status.pools.is_empty() {
+        sections.push("No pools. Apply a LocalStoragePool and a NodePathConfig.\n".into());
+    }
+    if !status.strays.is_empty() {
+        let rows = status.strays.iter().map(|row| {
+            let (kind, expires) =
+                (format!("{:?}", row.kind), or_dash(row.expires.as_ref().map(|at| at.0)));
+            let StrayRow { name, claim, size, node, location, .. } = row;
+            vec![
+                name.clone(),
+                kind,
+                claim.clone(),
+                size.to_string(),
+                node.clone(),
+                expires,
+                location.clone(),
+            ]
+        });
+        let strays =
+            table("NAME KIND CLAIM SIZE NODE EXPIRES LOCATION", 6 + usize::from(wide), rows);
+        sections.push(format!("Data without a PV, to restore or purge:\n{strays}"));
+    }
+    sections.join("\n")
+}

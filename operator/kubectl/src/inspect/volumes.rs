@@ -1,0 +1,109 @@
+//! `volumes`: claims with their state, node, size and use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use localpool_api::{Bytes, ClaimState, NodeName, Reason, VolumeType};
+use localpool_plan::{Timestamp, World, explain, view::Claim};
+use serde::Serialize;
+
+use crate::{
+    cluster::Cluster,
+    error::Result,
+    output::{View, coloured, note, or_dash, table},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    namespace: String,
+    claim: String,
+    state: ClaimState,
+    reason: Reason,
+    message: String,
+    size: Bytes,
+    used: Option<Bytes>,
+    node: Option<NodeName>,
+    pool: Option<String>,
+    volume: Option<String>,
+    volume_type: Option<VolumeType>,
+    location: Option<String>,
+}
+
+pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
+    let world = cluster.snapshot()?;
+    let claims =
+        world.claims().filter(|c| all_namespaces || c.meta.key.namespace == cluster.namespace());
+    let mut rows: Vec<Row> = claims.filter_map(|claim| row(&world, claim)).collect();
+    let used = usage(cluster, &world, &rows.iter().filter_map(|row| row.node.as_ref()).collect());
+    rows.iter_mut()
+        .for_each(|row| row.used = row.volume.as_ref().and_then(|v| used.get(v).copied()));
+    if rows.is_empty() && (view.output.is_none() || view.is_wide()) {
+        let place = if all_namespaces {
+            "any namespace".into()
+        } else {
+            format!("namespace {}", cluster.namespace())
+        };
+        note(format!("No claims of localpool in {place}."));
+        return Ok(());
+    }
+    view.show(&rows, |rows| render(rows, all_namespaces, view.is_wide()))
+}
+
+fn row(world: &World, claim: &Claim) -> Option<Row> {
+    let verdict = explain(world, claim, Timestamp::now())?;
+    let volume = world.volume(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
+    let record = volume.map(|volume| &volume.spec.volume);
+    let of_class = world.class(&claim.class).and_then(|class| class.pool());
+    Some(Row {
+        namespace: claim.meta.key.namespace.clone(),
+        claim: claim.meta.name().into(),
+        state: verdict.state,
+        reason: verdict.cause.reason,
+        message: verdict.cause.message,
+        size: if claim.capacity == Bytes::ZERO { claim.request } else { claim.capacity },
+        used: None,
+        node: volume.map(|volume| volume.spec.node.clone()),
+        pool: record.map(|record| record.pool.as_str()).or(of_class).map(Into::into),
+        volume: claim.volume.clone(),
+        volume_type: record.map(|record| record.volume_type),
+        location: record.map(|record| record.location()),
+    })
+}
+
+/// Use is not stored in the API, so each node's agent is asked.
+fn usage(cluster: &Cluster, world: &World, nodes: &BTreeSet<&NodeName>) -> BTreeMap<String, Bytes> {
+    let pods = nodes.iter().flat_map(|node| world.agents_on(node)).filter(|pod| pod.ready);
+    let agents: Vec<_> = pods.map(|pod| &pod.meta.key).collect();
+    let mut used = BTreeMap::new();
+    for (agent, answer) in agents.iter().zip(cluster.ask_pods::<BTreeMap<_, _>>(&agents, "/usage"))
+    {
+        match answer {
+            Ok(volumes) => used.extend(volumes),
+            Err(error) => note(format!("warning: no usage from {agent}: {error}")),
+        }
+    }
+    used
+}
+
+fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
+    let header = "NAMESPACE CLAIM STATE REASON NODE SIZE USED POOL TYPE VOLUME LOCATION";
+    let skipped = usize::from(!all_namespaces);
+    let cells = |row: &Row| {
+        let cells = [
+            row.namespace.clone(),
+            row.claim.clone(),
+            coloured(row.state, row.reason.is_fault()),
+            row.reason.to_string(),
+            or_dash(row.node.as_ref()),
+            row.size.to_string(),
+            or_dash(row.used),
+            or_dash(row.pool.as_ref()),
+            or_dash(row.volume_type),
+            or_dash(row.volume.as_ref()),
+            or_dash(row.location.as_ref()),
+        ];
+        cells.into_iter().skip(skipped).collect()
+    };
+    let header = if all_namespaces { header } else { header.trim_start_matches("NAMESPACE ") };
+    table(header, if wide { 11 } else { 8 } - skipped, rows.iter().map(cells))
+}

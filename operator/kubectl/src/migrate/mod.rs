@@ -1,0 +1,31 @@
+//! The way in from local-path-provisioner.
+
+mod adopt;
+mod import;
+mod source;
+mod translate;
+
+pub use adopt::adopt;
+pub use import::{import_cluster, import_file};
+use k8s_openapi::api::core::v1::PersistentVolume;
+use localpool_plan::{selector, view::Node};
+pub use source::SourceError;
+
+/// The node and directory of a `local` or `hostPath` PV that is tied to one node.
+fn locate<'a, 'n>(
+    pv: &'a PersistentVolume,
+    nodes: impl Iterator<Item = &'n Node>,
+) -> Option<(&'n Node, &'a str)> {
+    let spec = pv.spec.as_ref()?;
+    let directory = (spec.local.as_ref().map(|local| &local.path))
+        .or(spec.host_path.as_ref().map(|host| &host.path))?;
+    let affinity = spec.node_affinity.as_ref()?.required.as_ref()?;
+    let mut matching = nodes.filter(|node| selector::matches_node(affinity, node));
+    let node = matching.next().filter(|_| matching.next().is_none())?;
+    Some((node, directory.trim_end_matches('/')))
+}
+
+/// `directory` relative to `path`, if it lies inside.
+fn inside<'a>(directory: &'a str, path: &str) -> Option<&'a str> {
+    directory.strip_prefix(path)?.strip_prefix('/')
+}
