@@ -61,8 +61,11 @@ impl Agent {
         if fault.is_some() {
             state.filesystem = None;
         }
+        let is_away = (fault.as_ref())
+            .is_some_and(|it| matches!(it.reason, Reason::DiskMissing | Reason::DiskChanged));
         (state.disk, state.fault) = (disk, fault);
-        let holds_nothing = state.entries.is_empty() && state.unreadable.is_empty();
+        // The strays of a disk that was taken out are found again when a config names it.
+        let holds_nothing = is_away || (state.entries.is_empty() && state.unreadable.is_empty());
         let unwanted =
             generation.is_some() && self.has_heard() && wanted.is_empty() && of_pvs.is_empty();
         self.queue.wake(Job::Report);

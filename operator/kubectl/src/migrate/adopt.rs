@@ -120,9 +120,9 @@ fn plan<'a>(
     let maker =
         old.annotations().get(names::PROVISIONED_BY).cloned().unwrap_or("an administrator".into());
     new.annotations_mut().insert(names::ADOPTED_FROM.into(), maker);
-    old.labels().iter().for_each(|(key, value)| {
-        drop(new.labels_mut().entry(key.clone()).or_insert(value.clone()))
-    });
+    for (key, value) in old.labels() {
+        new.labels_mut().entry(key.clone()).or_insert(value.clone());
+    }
     let spec = PoolVolumeSpec {
         node: node.name.clone(),
         volume: record,

@@ -107,7 +107,7 @@ fn a_full_volume_grows_under_a_pod_that_crashes_on_it() {
 
     case.has_capacity("data", "400Mi");
     eventually("the pod to write its log", || {
-        case.sh("filler", "stat -c %s /data/log") == "8388608"
+        case.try_sh("filler", "stat -c %s /data/log").is_ok_and(|size| size == "8388608")
     });
     assert_eq!(case.checksum("filler", "data"), checksum);
 }

@@ -129,7 +129,7 @@ fn a_bad_path_degrades_the_pool_and_the_other_nodes_serve() {
 
     case.served_by("1/3");
     case.reports(CONFIG, &config, "Degraded", "node2");
-    assert_says(&case.reports(POOL, "bad-path", "Degraded", "node3"), &["system directory"]);
+    assert_says(&case.reports(POOL, "bad-path", "Degraded", "node3"), &["belongs to the system"]);
     case.apply(case.claim("data", "1Mi"));
     assert_eq!(case.run("app", &["data"]), "node1");
     assert!(!exists("node3", "/etc/.localpool"));
