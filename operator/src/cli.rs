@@ -43,7 +43,7 @@ pub struct ControllerOptions {
     /// The name of this pod: the holder of the lease, and the source of the mount pod's image.
     #[arg(long, env = "POD_NAME")]
     pub pod_name: String,
-    /// Where to serve /healthz and /readyz.
+    /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     pub listen: SocketAddr,
 }
@@ -59,7 +59,7 @@ pub struct AgentOptions {
     /// kubelet's root directory on the node.
     #[arg(long, env = "KUBELET_DIR", default_value = "/var/lib/kubelet")]
     pub kubelet_dir: PathBuf,
-    /// Where to serve /healthz and /readyz.
+    /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     pub listen: SocketAddr,
 }

@@ -4,8 +4,9 @@ mod agent;
 mod cli;
 mod client;
 mod controller;
+mod endpoints;
 mod error;
-mod health;
+mod metrics;
 mod queue;
 mod watch;
 

@@ -1,13 +1,13 @@
 //! What a node offers to a pod's claims, as the controller sees it.
 
-use localpool_api::{Cause, NodeName, Phase, Reason, VolumeRecord};
+use localpool_api::{Bytes, Cause, NodeName, Phase, Reason, VolumeRecord};
 
 use crate::{
     Timestamp, World, fit,
     ledger::{Ledger, Need, Place, Promise},
     request::Request,
     selector,
-    view::{Node, Pod},
+    view::{Node, Pod, Volume},
 };
 
 /// The node's ledger, once its agent has reported. It includes promises still on their way.
@@ -46,6 +46,27 @@ pub fn live_ledger<'a>(world: &'a World, node: &Node) -> Result<Ledger<'a>, Caus
     }
     ledger(world, &node.name)
         .ok_or_else(|| Cause::new(Reason::WaitingForAgents, "has no report from a localpool agent"))
+}
+
+/// A pool's room, over all of its nodes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolRoom {
+    pub allocated: Bytes,
+    /// On the nodes that can make volumes now.
+    pub free: Bytes,
+    pub largest: Bytes,
+}
+
+impl PoolRoom {
+    pub fn of(world: &World, pool: &str) -> Self {
+        let volumes = world.volumes().filter(|volume| volume.spec.volume.pool == pool);
+        let mut room = Self { allocated: volumes.map(Volume::promised).sum(), ..Self::default() };
+        for ledger in world.nodes_of(pool).filter_map(|node| live_ledger(world, node).ok()) {
+            room.free += ledger.free(pool, None);
+            room.largest = room.largest.max(ledger.largest(pool, None));
+        }
+        room
+    }
 }
 
 /// A place on the node for each request, or why not for all. Messages follow the node's name.

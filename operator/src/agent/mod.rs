@@ -4,6 +4,7 @@
 
 mod commands;
 mod csi;
+mod gauges;
 mod locks;
 mod measure;
 mod mount;
@@ -27,8 +28,8 @@ use self::{locks::Locks, measure::Measurer};
 use crate::{
     cli::AgentOptions,
     client::{ApiError, Client},
+    endpoints::{self, Readiness},
     error::Error,
-    health::{self, Readiness},
     queue::{Again, Queue},
 };
 
@@ -100,7 +101,7 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
         async move { agent.blocking(move |agent| agent.work(&job)).await.unwrap_or(RETRY) }
     });
     let outcome = tokio::select! {
-        outcome = health::serve(options.listen, readiness.clone()) => outcome,
+        outcome = endpoints::serve(options.listen, readiness.clone(), gauges::routes(&agent)) => outcome,
         outcome = csi::serve(&agent, &options.kubelet_dir, readiness, shutdown) => outcome,
         error = jobs => Err(error.into()),
         () = watches::run(&agent) => Ok(()),

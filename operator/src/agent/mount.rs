@@ -36,7 +36,7 @@ impl Agent {
     }
 
     /// Checks the disk's identity, every time.
-    fn open(&self, name: &str) -> Result<(Store, VolumeRecord), MountError> {
+    pub(super) fn open(&self, name: &str) -> Result<(Store, VolumeRecord), MountError> {
         let record = self
             .inventory
             .lock()
@@ -99,9 +99,14 @@ impl Agent {
         Ok(())
     }
 
-    /// The kernel's figures, or for a Directory the last measurement against the claim's size.
     pub(super) fn usage(&self, name: &str) -> Result<Usage, MountError> {
         let _guard = self.lock(name)?;
+        self.read_usage(name)
+    }
+
+    /// The kernel's figures, or for a Directory the last measurement against the claim's size.
+    /// The caller holds the volume's lock, or the reading could make an unmount fail.
+    pub(super) fn read_usage(&self, name: &str) -> Result<Usage, MountError> {
         let (store, record) = self.open(name)?;
         if let Some(usage) = store.usage(name)? {
             return Ok(usage);

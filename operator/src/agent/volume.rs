@@ -1,6 +1,9 @@
 //! Does the planner's steps for one volume, and reports the outcome.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{Backend, Cause, Phase, PoolVolumeStatus, Reason, VolumeRecord};
@@ -13,7 +16,7 @@ use localpool_plan::{
 use serde_json::json;
 
 use super::{Agent, Job, records};
-use crate::{client::ApiError, queue::Again};
+use crate::{client::ApiError, metrics, queue::Again};
 
 /// More steps than any intent needs, so that a disk which undoes them cannot hold a thread for ever.
 const STEP_LIMIT: usize = 12;
@@ -137,6 +140,7 @@ impl Agent {
         progress: &mut Progress,
     ) -> Result<(), Cause> {
         let failed = |reason| move |error: Error| records::cause(&error, reason);
+        let begun = Instant::now();
         let outcome = match step {
             Step::ReadPv => Ok(()),
             Step::Create => self.with_room(store, name, record, || {
@@ -175,6 +179,12 @@ impl Agent {
                 .map_err(failed(Reason::DeleteFailed)),
             Step::Erase => self.erase(store, name).map_err(failed(Reason::DeleteFailed)),
         };
+        let is_refusal = |cause: &Cause| matches!(cause.reason, Reason::NoRoom | Reason::NoSlot);
+        metrics::count_operation(
+            step.name(),
+            begun,
+            outcome.as_ref().is_err_and(|it| !is_refusal(it)),
+        );
         if outcome.is_ok() && !progress.needs_unmount && !matches!(step, Step::Record(_)) {
             tracing::info!(volume = name, location = record.location(), ?step, "done");
         }

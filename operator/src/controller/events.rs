@@ -6,7 +6,10 @@ use localpool_api::{Cause, names};
 use localpool_plan::{Notice, Timestamp};
 use serde_json::json;
 
-use crate::client::{ApiError, Client, Head, collection_path, resource};
+use crate::{
+    client::{ApiError, Client, Head, collection_path, resource},
+    metrics,
+};
 
 const MESSAGE_LIMIT: usize = 1024;
 
@@ -15,6 +18,7 @@ pub async fn write(client: &Client, notice: &Notice) -> Result<(), ApiError> {
     let message = &message[..message.floor_char_boundary(MESSAGE_LIMIT)];
     let (api_version, kind, _) = resource(about.kind);
     tracing::info!(kind, object = %about.key, %reason, "{message}");
+    metrics::count_event(*reason);
     let now = Timestamp::now();
     let event = json!({
         "metadata": { "name": format!("{}.{:x}", names::shortened(&about.key.name, 200), now.as_nanosecond()) },

@@ -4,34 +4,43 @@
 mod cache;
 mod events;
 mod execute;
+mod gauges;
 mod lease;
 mod reconcile;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
+use axum::{Router, routing::get};
 use k8s_openapi::api::core::v1::Pod;
 use localpool_plan::{Install, Kind, view::Key};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::{cache::Cache, execute::Executor, lease::Lease};
 use crate::{
     cli::ControllerOptions,
     client::Client,
+    endpoints::{self, Readiness},
     error::Error,
-    health::{self, Readiness},
 };
 
 /// How many plans are applied at once.
 const CONCURRENCY: usize = 24;
 
+/// The filled cache, for as long as this replica leads.
+type Leading = Arc<Mutex<Weak<Cache>>>;
+
 pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Result<(), Error> {
     tracing::info!(version = localpool_api::VERSION, "controller starting");
     let client = Client::connect().await?;
     let lease = Arc::new(Lease::new(client.clone(), &options.namespace, &options.pod_name));
-    let readiness = Readiness::default();
+    let (readiness, leading) = (Readiness::default(), Leading::default());
     let outcome = tokio::select! {
-        outcome = health::serve(options.listen, readiness.clone()) => outcome,
-        error = take_turns(&client, &lease, &options, &readiness) => Err(error),
+        outcome = endpoints::serve(options.listen, readiness.clone(), routes(leading.clone())) => outcome,
+        error = take_turns(&client, &lease, &options, &readiness, &leading) => Err(error),
         () = shutdown.cancelled() => Ok(()),
     };
     lease.release().await;
@@ -39,11 +48,20 @@ pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Res
     outcome
 }
 
+fn routes(leading: Leading) -> Router {
+    let metrics = async move || {
+        let cache = leading.lock().upgrade();
+        gauges::page(cache.as_ref().map(|cache| cache.world.lock()).as_deref())
+    };
+    Router::new().route("/metrics", get(metrics))
+}
+
 async fn take_turns(
     client: &Client,
     lease: &Arc<Lease>,
     options: &ControllerOptions,
     readiness: &Readiness,
+    leading: &Leading,
 ) -> Error {
     let install =
         Install { namespace: options.namespace.clone(), image: own_image(client, options).await };
@@ -53,19 +71,20 @@ async fn take_turns(
         lease.acquire().await;
         tracing::info!("leading");
         tokio::select! {
-            error = lead(client, lease, install.clone()) => return error,
+            error = lead(client, lease, install.clone(), leading) => return error,
             () = lease.keep() => tracing::warn!("lost the lease"),
         }
     }
 }
 
-async fn lead(client: &Client, lease: &Arc<Lease>, install: Install) -> Error {
+async fn lead(client: &Client, lease: &Arc<Lease>, install: Install, leading: &Leading) -> Error {
     let cache = Arc::new(Cache::new(install));
     let executor = Arc::new(Executor { client: client.clone(), lease: lease.clone() });
     let mut watches = cache.watch_all(&executor);
     let work = async {
         cache.synced().await;
         tracing::info!("caches are filled");
+        *leading.lock() = Arc::downgrade(&cache);
         let reconcile = |work| reconcile::reconcile(cache.clone(), executor.clone(), work);
         cache.queue.run(CONCURRENCY, reconcile).await
     };

@@ -1,6 +1,9 @@
 //! One piece of work: plan it, apply the plan, and say when to look again.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use localpool_api::{Cause, Reason};
 use localpool_plan::{Effect, Kind, Notice, Timestamp, Work};
@@ -9,9 +12,10 @@ use super::{
     cache::Cache,
     execute::{Executor, written_kind},
 };
-use crate::{client::ApiError, queue::Again};
+use crate::{client::ApiError, metrics, queue::Again};
 
 pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -> Again {
+    let begun = Instant::now();
     let plan = {
         let mut world = cache.world.lock();
         let plan = localpool_plan::plan(&world, &work, Timestamp::now());
@@ -31,6 +35,10 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
     }
     if let Some(ApiError::Refused(message)) = &failure {
         run.tell_of_refusal(&work, message).await;
+    }
+    if !plan.is_quiet() {
+        let failed = matches!(failure, Some(ApiError::Refused(_) | ApiError::Unavailable(_)));
+        metrics::count_operation(operation(&work), begun, failed);
     }
     cache.catch_up(&run.written).await;
     cache.world.lock().end(&plan);
@@ -52,6 +60,17 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
         }
     };
     Again::Backoff { first, longest }
+}
+
+fn operation(work: &Work) -> &'static str {
+    match work {
+        Work::Claim(_) => "reconcile_claim",
+        Work::Volume(_) => "reconcile_volume",
+        Work::Node(_) => "reconcile_node",
+        Work::StatefulSet(_) => "reconcile_stateful_set",
+        Work::Config(_) => "reconcile_config",
+        Work::Pool(_) => "reconcile_pool",
+    }
 }
 
 struct Run<'a> {

@@ -136,6 +136,16 @@ impl Inventory {
         }
     }
 
+    /// `status` is this inventory's own [`report`](Self::report).
+    pub fn ledger<'a>(&'a self, status: &'a PoolNodeStatus) -> Ledger<'a> {
+        let promises = (self.entries().filter(|(name, _)| !self.underway.contains_key(*name)))
+            .map(|(name, Entry { found, .. })| {
+                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
+            })
+            .chain(self.underway.values().map(|record| Promise::of(record, true)));
+        Ledger::new(self.spec(), status, promises)
+    }
+
     /// Reserves room and a slot for `record`, a new volume or a grown one.
     pub fn admit(
         &mut self,
@@ -145,12 +155,7 @@ impl Inventory {
     ) -> Result<(), Cause> {
         let status = self.report(now);
         let existing = self.paths.get(&record.path).and_then(|path| path.entries.get(name));
-        let promises = (self.entries().filter(|(name, _)| !self.underway.contains_key(*name)))
-            .map(|(name, Entry { found, .. })| {
-                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
-            })
-            .chain(self.underway.values().map(|record| Promise::of(record, true)));
-        let ledger = Ledger::new(self.spec(), &status, promises);
+        let ledger = self.ledger(&status);
         match existing.map(|entry| entry.found.manifest.volume.size) {
             Some(size) if size >= record.size => return Ok(()),
             Some(size) => ledger.admit_growth(record, record.size - size)?,
@@ -178,7 +183,7 @@ impl Inventory {
         })
     }
 
-    fn strays(&self, now: Timestamp) -> impl Iterator<Item = Stray> {
+    pub fn strays(&self, now: Timestamp) -> impl Iterator<Item = Stray> {
         self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found)).filter_map(
             move |(name, entry)| {
                 let (found, manifest) = (&entry.found, &entry.found.manifest);

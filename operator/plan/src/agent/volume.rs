@@ -56,6 +56,24 @@ pub enum Step {
     Erase,
 }
 
+impl Step {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::ReadPv => "read_pv",
+            Self::Create => "create",
+            Self::Adopt => "adopt",
+            Self::Record(_) => "record",
+            Self::Fence => "fence",
+            Self::Unfence => "unfence",
+            Self::Untrash => "untrash",
+            Self::Grow(_) => "grow",
+            Self::Discard => "discard",
+            Self::Trash { .. } => "trash",
+            Self::Erase => "erase",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
     Do(Step),

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Backend, Bytes, Cause, Intent, PoolStatus, Reason, StrayKind, names};
-use serde_json::Value;
+use localpool_api::{Backend, Bytes, Cause, Intent, PoolStatus, Reason, StrayKind};
 
 use super::{
     class,
@@ -13,7 +12,7 @@ use super::{
 use crate::{
     Effect, Plan, Timestamp, World,
     effect::to_json,
-    offer,
+    offer::PoolRoom,
     view::{Node, Volume},
 };
 
@@ -39,17 +38,14 @@ impl Attention {
 pub(crate) fn plan_pool(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
     let Some(pool) = world.pool(name) else { return };
     let (mut survey, mut attention) = (Survey::default(), Attention::default());
-    let (mut free, mut used, mut largest) = (Bytes::ZERO, Bytes::ZERO, Bytes::ZERO);
+    let PoolRoom { allocated, free, largest } = PoolRoom::of(world, name);
+    let mut used = Bytes::ZERO;
     for node in world.nodes_of(name) {
         if world
             .site(&node.name)
             .is_some_and(|site| site.spec.paths.iter().any(|path| path.pool == name))
         {
             survey.add(world, node, |path| path.pool == name, now, plan);
-        }
-        if let Ok(ledger) = offer::live_ledger(world, node) {
-            free += ledger.free(name, None);
-            largest = largest.max(ledger.largest(name, None));
         }
         used += inspect_disks(world, node, name, &mut attention);
     }
@@ -63,7 +59,6 @@ pub(crate) fn plan_pool(world: &World, name: &str, now: Timestamp, plan: &mut Pl
     }
     let volumes: Vec<&Volume> =
         world.volumes().filter(|volume| volume.spec.volume.pool == name).collect();
-    let allocated: Bytes = volumes.iter().map(|volume| volume.promised()).sum();
     let claims = count_claims(world, name, &volumes, &mut attention);
     for volume in
         volumes.iter().filter(|v| matches!(v.spec.intent, Intent::Erase | Intent::Discard))
@@ -164,16 +159,9 @@ fn count_claims(
     for claim in
         with_volume.chain(unbound).filter(|c| !c.meta.terminating && counted.insert(&c.meta.key))
     {
-        let Some(state) = claim.labels.get(names::STATE) else { continue };
-        let Ok(state) = serde_json::from_value::<localpool_api::ClaimState>(state.as_str().into())
-        else {
-            continue;
-        };
+        let Some((state, reason)) = claim.mark() else { continue };
         *counts.entry(state.to_string()).or_default() += 1;
-        let reason = claim.annotation(names::REASON).map(Value::from);
-        if let Some(reason) =
-            reason.and_then(|r| serde_json::from_value::<Reason>(r).ok()).filter(|r| r.is_fault())
-        {
+        if reason.is_fault() {
             let heading =
                 if reason == Reason::OverSize { "over size".into() } else { state.to_string() };
             attention.add(

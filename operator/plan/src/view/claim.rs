@@ -6,8 +6,11 @@ use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use localpool_api::{Bytes, ClaimRecord, NodeName, names};
-use serde::{Deserialize, Serialize};
+use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
+use serde::{
+    Deserialize, Serialize,
+    de::value::{self, StrDeserializer},
+};
 
 use super::{Meta, storage};
 use crate::{Kind, request::resembles_type_key};
@@ -70,6 +73,13 @@ pub struct Restart {
 impl Claim {
     pub fn annotation(&self, name: &str) -> Option<&str> {
         self.annotations.get(name).map(String::as_str)
+    }
+
+    /// The state and reason that the controller last wrote on it.
+    pub fn mark(&self) -> Option<(ClaimState, Reason)> {
+        let text = StrDeserializer::<value::Error>::new;
+        let state = ClaimState::deserialize(text(self.labels.get(names::STATE)?)).ok()?;
+        Some((state, Reason::deserialize(text(self.annotation(names::REASON)?)).ok()?))
     }
 
     /// An annotation that counts tries.

@@ -20,7 +20,7 @@ use self::node::{
     proto::{identity_server::IdentityServer, node_server::NodeServer},
 };
 use super::Agent;
-use crate::{error::Error, health::Readiness};
+use crate::{endpoints::Readiness, error::Error};
 
 /// Serves until `shutdown`, and then finishes the calls under way.
 pub(super) async fn serve(

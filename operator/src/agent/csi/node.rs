@@ -1,6 +1,6 @@
 //! The CSI Identity and Node services.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use localpool_api::{Bytes, names};
 use localpool_disk::{Error, PublishOptions};
@@ -10,7 +10,10 @@ use self::proto::{
     identity_server::Identity, node_server::Node, node_service_capability::rpc, volume_usage::Unit,
     *,
 };
-use crate::agent::{Agent, mount::MountError};
+use crate::{
+    agent::{Agent, mount::MountError},
+    metrics,
+};
 
 pub(super) mod proto {
     tonic::include_proto!("csi.v1");
@@ -23,10 +26,15 @@ pub(super) struct Service(pub Arc<Agent>);
 impl Service {
     async fn call<T: Send + 'static>(
         &self,
+        operation: &'static str,
         work: impl FnOnce(&Agent) -> Result<T, MountError> + Send + 'static,
     ) -> Result<T, Status> {
+        let begun = Instant::now();
         let outcome =
             self.0.blocking(work).await.map_err(|error| Status::aborted(error.to_string()))?;
+        let is_waiting =
+            matches!(outcome, Err(MountError::HeldOff(_) | MountError::NotGrown { .. }));
+        metrics::count_operation(operation, begun, outcome.is_err() && !is_waiting);
         outcome.map_err(|error| {
             tracing::warn!(%error, "refused a call from kubelet");
             Status::new(code(&error), error.to_string())
@@ -122,7 +130,7 @@ impl Node for Service {
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
         let options = PublishOptions { read_only: request.readonly, mount_flags };
         let block = capability.block.is_some();
-        self.call(move |agent| {
+        self.call("mount", move |agent| {
             agent.publish(&request.volume_id, &request.target_path, block, &options)
         })
         .await?;
@@ -134,7 +142,10 @@ impl Node for Service {
         request: Request<NodeUnpublishVolumeRequest>,
     ) -> Reply<Empty> {
         let request = request.into_inner();
-        self.call(move |agent| agent.unpublish(&request.volume_id, &request.target_path)).await?;
+        self.call("unmount", move |agent| {
+            agent.unpublish(&request.volume_id, &request.target_path)
+        })
+        .await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -142,7 +153,8 @@ impl Node for Service {
         &self,
         request: Request<NodeGetVolumeStatsRequest>,
     ) -> Reply<NodeGetVolumeStatsResponse> {
-        let usage = self.call(move |agent| agent.usage(&request.get_ref().volume_id)).await?;
+        let usage =
+            self.call("statistics", move |agent| agent.usage(&request.get_ref().volume_id)).await?;
         let figures = |unit: Unit, used, available, total| VolumeUsage {
             used: signed(used),
             available: signed(available),
@@ -170,7 +182,9 @@ impl Node for Service {
         let request = request.into_inner();
         let required =
             Bytes(request.capacity_range.map_or(0, |range| range.required_bytes.unsigned_abs()));
-        let size = self.call(move |agent| agent.grown_to(&request.volume_id, required)).await?;
+        let size = self
+            .call("confirm_growth", move |agent| agent.grown_to(&request.volume_id, required))
+            .await?;
         Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes: signed(size.0) }))
     }
 }

@@ -16,7 +16,7 @@ use self::proto::{
     Empty, PluginInfo, RegistrationStatus,
     registration_server::{Registration, RegistrationServer},
 };
-use crate::{agent::Agent, error::Error, health::Readiness};
+use crate::{agent::Agent, endpoints::Readiness, error::Error};
 
 mod proto {
     tonic::include_proto!("pluginregistration");

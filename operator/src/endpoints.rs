@@ -1,4 +1,4 @@
-//! The HTTP endpoints for kubelet's probes.
+//! The HTTP endpoints for kubelet's probes, beside a component's own.
 
 use std::{
     net::SocketAddr,
@@ -23,14 +23,14 @@ impl Readiness {
 }
 
 /// Liveness does not depend on the API server: restarting would not bring that back.
-pub async fn serve(address: SocketAddr, readiness: Readiness) -> Result<(), Error> {
+pub async fn serve(address: SocketAddr, readiness: Readiness, own: Router) -> Result<(), Error> {
     let ready = move || async move {
         match readiness.0.load(Ordering::Relaxed) {
             true => (StatusCode::OK, "ok\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         }
     };
-    let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
+    let routes = own.route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
     let failed = |source| Error::Listen { address, source };
     axum::serve(TcpListener::bind(address).await.map_err(failed)?, routes).await.map_err(failed)
 }

@@ -1,0 +1,53 @@
+//! The cluster's state as metrics. Only the leader has it, so sums count nothing twice.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use localpool_plan::{World, offer::PoolRoom, view::Class};
+
+use crate::metrics::Page;
+
+pub fn page(world: Option<&World>) -> Page {
+    let mut page = Page::new("controller").with_events();
+    page.gauge("leader", "Whether this replica leads and has read the cluster")
+        .add(&[], world.is_some());
+    if let Some(world) = world {
+        add_pools(&mut page, world);
+        add_claims(&mut page, world);
+    }
+    page
+}
+
+fn add_pools(page: &mut Page, world: &World) {
+    let conditions = page.gauge("pool_condition", "Whether a condition of the pool is true");
+    let allocated = page.gauge("pool_allocated_bytes", "Bytes promised to the pool's volumes");
+    let free = page.gauge("pool_free_bytes", "Bytes that the pool can still promise");
+    let largest = page.gauge("pool_largest_bytes", "The biggest claim that fits");
+    for pool in world.pools() {
+        let label: (_, &dyn Display) = ("pool", &pool.meta.name());
+        for condition in pool.status.iter().flat_map(|status| &status.conditions) {
+            conditions.add(&[label, ("condition", &condition.type_)], condition.status == "True");
+        }
+        let room = PoolRoom::of(world, pool.meta.name());
+        allocated.add(&[label], room.allocated.0);
+        free.add(&[label], room.free.0);
+        largest.add(&[label], room.largest.0);
+    }
+}
+
+fn add_claims(page: &mut Page, world: &World) {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for claim in world.claims() {
+        let Some((state, reason)) = claim.mark() else { continue };
+        let of_volume = world.volume(&claim.volume_name()).map(|it| it.spec.volume.pool.as_str());
+        let pool = of_volume.or(world.class(&claim.class).and_then(Class::pool));
+        *counts.entry((pool.unwrap_or_default(), state, reason)).or_default() += 1;
+    }
+    let claims = page.gauge("claims", "Claims by state and reason");
+    for ((pool, state, reason), count) in counts {
+        let fault = reason.is_fault();
+        claims.add(
+            &[("pool", &pool), ("state", &state), ("reason", &reason), ("fault", &fault)],
+            count,
+        );
+    }
+}
