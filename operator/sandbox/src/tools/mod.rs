@@ -1,5 +1,6 @@
 //! Gets the programs that the sandbox runs, into a cache that every sandbox of a checkout shares.
 
+pub mod kernel;
 mod packages;
 mod release;
 

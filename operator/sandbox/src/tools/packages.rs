@@ -34,11 +34,14 @@ const FOR_CLUSTER: &str = "
 const FOR_TESTS: &str = "
     btrfs-progs mkfs.btrfs
     cpio cpio
+    kmod depmod insmod modprobe
+    prometheus prometheus
+    promtool promtool
     qemu-system-x86 qemu-system-x86_64";
 
 /// Installing these would enable a service or displace a package, so they go into the cache.
-const UNPACKED: [&str; 4] =
-    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server"];
+const UNPACKED: [&str; 6] =
+    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server", "prometheus", "promtool"];
 const CNI_DIRS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
 fn unpacked_dir() -> PathBuf {
@@ -107,7 +110,7 @@ fn install_with_apt(packages: BTreeSet<&str>) -> Result {
     progress(format!("Getting packages: {}", Vec::from_iter(packages.clone()).join(" ")));
     let (unpacked, installed): (Vec<_>, Vec<_>) =
         packages.into_iter().partition(|name| UNPACKED.contains(name));
-    root_env().args(["apt-get", "update"]).run()?;
+    update_index()?;
     if !installed.is_empty() {
         root_env()
             // Neither a package's scripts nor needrestart may start or restart anything.
@@ -122,9 +125,14 @@ fn install_with_apt(packages: BTreeSet<&str>) -> Result {
         .try_for_each(|name| fill(&unpacked_dir().join(name), |dir| unpack(name, dir)))
 }
 
-fn unpack(package: &str, dir: &Path) -> Result {
+pub(super) fn update_index() -> Result {
+    root_env().args(["apt-get", "update"]).run().map(drop)
+}
+
+pub(super) fn unpack(package: &str, dir: &Path) -> Result {
     Command::new("apt-get").current_dir(dir).args(["download", package]).run()?;
-    for archive in files::entries(dir) {
+    let is_archive = |file: &PathBuf| file.extension().is_some_and(|it| it == "deb");
+    for archive in files::entries(dir).into_iter().filter(is_archive) {
         Command::new("dpkg-deb").arg("--extract").arg(&archive).arg(dir).run()?;
         files::remove(&archive)?;
     }

@@ -29,6 +29,7 @@ pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
     }
     if !privileged.is_empty() {
         tools::install_packages(Purpose::Tests)?;
+        tools::kernel::fetch()?;
     }
     if has_plain_tests {
         progress("Running the tests that need no privileges");
@@ -146,6 +147,7 @@ fn root_test(sandbox: &Sandbox, binary: &Executable) -> Result<Command> {
     command.current_dir(binary.package_dir());
     command.arg(format!("PATH={}", path.join(":")));
     command.arg(format!("TMPDIR={}", sandbox.scratch_dir().display()));
+    command.arg(format!("LOCALPOOL_GUEST_KERNEL={}", tools::kernel::dir().display()));
     command.args(Step::Enter(TESTS.into()).words(sandbox)?);
     command.args(["unshare", "--mount"]).arg(&binary.path).arg("--ignored");
     Ok(command)

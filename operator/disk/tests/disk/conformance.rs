@@ -1,0 +1,193 @@
+//! What every backend must do: each call repeated, and each after a crash at any of its steps.
+
+use std::{
+    cell::Cell,
+    fs,
+    os::unix::fs::MetadataExt,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::atomic::AtomicBool,
+};
+
+use localpool_disk::{Backend, Error, Fence, Growth, ImageFormat, NewVolume, Pace, State, step};
+
+use crate::rig::*;
+
+pub fn conforms(rig: &Rig, backend: Backend) {
+    rig.store().supports(backend).unwrap();
+    holds_to_its_size(rig, backend);
+    let with_crashes = (0..).take_while(|step| lives_and_dies(rig, backend, &Crash::at(*step)));
+    let steps = with_crashes.count();
+    assert!(steps >= 5, "only {steps} steps were crashed at");
+}
+
+fn small(backend: Backend) -> u64 {
+    backend.rounded(16 * MIB)
+}
+
+fn holds_to_its_size(rig: &Rig, backend: Backend) {
+    let (store, size) = (rig.store(), small(backend));
+    store.create(volume("a", backend, size)).unwrap();
+    let mounted = rig.publish("a");
+    write_data(&mounted);
+    if backend == Backend::Directory {
+        let pace = Pace { entries_per_second: 1000, cancel: &AtomicBool::new(false) };
+        let measured = store.measure("a", pace).unwrap().unwrap();
+        assert!((240_000..MIB).contains(&measured.bytes) && measured.inodes == 2, "{measured:?}");
+    } else {
+        let first = fill(&mounted, "first");
+        assert!((size / 2..size).contains(&first), "{first} of {size} bytes were taken");
+        rig.sh("sync -f .");
+        if mounted.is_dir() {
+            let usage = store.usage("a").unwrap().unwrap();
+            assert!(usage.used_bytes >= first && usage.total_bytes <= size, "{usage:?}");
+        }
+        grow(rig, backend, 2 * size, &Crash::at(usize::MAX));
+        let kept = if mounted.is_dir() { first } else { 0 };
+        let total = kept + fill(&mounted, "second");
+        assert!((size + 1..2 * size).contains(&total), "{total} bytes after growth from {size}");
+    }
+    assert_data(&mounted);
+    rig.unpublish("a");
+    store.erase("a", &[]).unwrap();
+    rig.assert_nothing_is_left();
+}
+
+/// Only ext4 needs its pod to leave.
+fn grow(rig: &Rig, backend: Backend, size: u64, crash: &Crash) {
+    let store = rig.store();
+    let growth = crash.then_repeat(|| store.grow("a", size).unwrap());
+    assert_eq!(growth == Growth::NeedsUnmount, backend == Backend::Image(ImageFormat::Ext4));
+    if growth == Growth::NeedsUnmount {
+        rig.unpublish("a");
+        crash.during(|| store.grow("a", size));
+        assert_data(&rig.publish("a"));
+        rig.unpublish("a");
+        assert_eq!(store.grow("a", size).unwrap(), Growth::Done);
+    }
+    assert_eq!(store.grow("a", 1).unwrap(), Growth::Done, "a volume never shrinks");
+    let record = store.record("a").unwrap().unwrap();
+    assert_eq!((record.size, record.usable_size, record.needs_repair), (size, size, false));
+    assert_data(&rig.publish("a"));
+}
+
+/// Returns whether any call had enough steps to be crashed.
+fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
+    let (store, size) = (rig.store(), small(backend));
+    let new = || NewVolume { directory: "shop/a".into(), uid: Some(7), ..volume("a", backend, size) };
+
+    crash.during(|| store.create(new()));
+    store.erase("a", &[]).unwrap();
+    rig.assert_nothing_is_left();
+
+    store.create(new()).unwrap();
+    assert_eq!(crash.then_repeat(|| store.fence("a").unwrap()), Fence::Held);
+    let refusal = store.publish("a", Rig::target("a"), &Default::default());
+    assert!(matches!(refusal, Err(Error::WrongState { .. })), "{refusal:?}");
+    crash.then_repeat(|| store.discard("a").unwrap());
+    rig.assert_nothing_is_left();
+
+    let record = crash.then_repeat(|| store.create(new()).unwrap());
+    assert_eq!((record.state, record.size, record.used), (State::Ready, size, false));
+    let mounted = crash.then_repeat(|| rig.publish("a"));
+    if mounted.is_dir() {
+        let root = fs::metadata(&mounted).unwrap();
+        assert_eq!((root.mode() & 0o7777, root.uid(), names_in(&mounted).len()), (0o2770, 7, 0));
+    }
+    write_data(&mounted);
+    assert_eq!(store.fence("a").unwrap(), Fence::Used);
+    assert!(matches!(store.discard("a"), Err(Error::Used { .. })));
+    assert!(matches!(store.erase("a", &[]), Err(Error::InUse { .. })));
+    grow(rig, backend, size + 16 * MIB, crash);
+    crash.then_repeat(|| rig.unpublish("a"));
+    assert!(!store.in_use("a").unwrap());
+
+    crash.then_repeat(|| store.trash("a", 99).unwrap());
+    assert_eq!(store.record("a").unwrap().unwrap().state, State::Trashed { expires: 99 });
+    assert!(!rig.at("shop").exists());
+    crash.then_repeat(|| store.untrash("a").unwrap());
+    assert_data(&rig.publish("a"));
+    rig.unpublish("a");
+
+    crash.then_repeat(|| store.erase("a", &[]).unwrap());
+    rig.assert_nothing_is_left();
+    crash.happened.get()
+}
+
+/// Ends a call after one of its steps. Unwinding only closes descriptors, as a kill would.
+struct Crash {
+    step: usize,
+    happened: Cell<bool>,
+}
+
+struct Killed;
+
+thread_local!(static STEPS_LEFT: Cell<usize> = const { Cell::new(0) });
+
+impl Crash {
+    fn at(step: usize) -> Self {
+        Self { step, happened: Cell::new(false) }
+    }
+
+    fn during<T>(&self, call: impl Fn() -> T) {
+        STEPS_LEFT.set(self.step);
+        step::observe(Some(|effect| match STEPS_LEFT.get().checked_sub(1) {
+            Some(left) => STEPS_LEFT.set(left),
+            None => {
+                println!("crashing after: {effect}");
+                resume_unwind(Box::new(Killed))
+            }
+        }));
+        let outcome = catch_unwind(AssertUnwindSafe(call));
+        step::observe(None);
+        match outcome {
+            Err(cause) if cause.is::<Killed>() => self.happened.set(true),
+            Err(cause) => resume_unwind(cause),
+            Ok(_) => {}
+        }
+    }
+
+    fn then_repeat<T: PartialEq + std::fmt::Debug>(&self, call: impl Fn() -> T) -> T {
+        self.during(&call);
+        let outcome = call();
+        assert_eq!(call(), outcome);
+        outcome
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn directory() {
+    conforms(&Rig::on(EXT4, 128), Backend::Directory);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn btrfs() {
+    let rig = Rig::btrfs_with_quotas(512);
+    conforms(&rig, Backend::Btrfs);
+    assert_eq!(rig.sh("btrfs subvolume list ."), "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn xfs_image() {
+    conforms(&Rig::on(EXT4, 1024), Backend::Image(ImageFormat::Xfs));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ext4_image() {
+    conforms(&Rig::on(XFS, 400), Backend::Image(ImageFormat::Ext4));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ext4_image_on_btrfs() {
+    conforms(&Rig::on(BTRFS, 512), Backend::Image(ImageFormat::Ext4));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn block_image() {
+    conforms(&Rig::on(EXT4, 128), Backend::Image(ImageFormat::Block));
+}

@@ -1,0 +1,10 @@
+//! The disk crate on real filesystems.
+
+#![cfg(test)]
+
+mod conformance;
+mod formats;
+mod guest;
+mod quota;
+mod rig;
+mod safety;

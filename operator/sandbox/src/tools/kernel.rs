@@ -1,0 +1,46 @@
+//! The distribution's kernel, unpacked for the tests that boot it in QEMU.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{cache_dir, fill, packages, program};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::process::{Run, progress};
+
+/// Debian's, then Ubuntu's.
+const META_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-generic"];
+
+pub fn dir() -> PathBuf {
+    cache_dir().join("guest-kernel")
+}
+
+pub fn fetch() -> Result {
+    fill(&dir(), |dir| {
+        progress("Fetching a kernel for the QEMU guest");
+        packages::update_index()?;
+        let parts = META_PACKAGES.iter().map(|meta| parts_of(meta)).find(|it| !it.is_empty());
+        let missing = || Error::MissingPrograms(format!("  a kernel ({})", META_PACKAGES[0]));
+        parts.ok_or_else(missing)?.iter().try_for_each(|part| packages::unpack(part, dir))?;
+        index_modules(dir)
+    })
+}
+
+/// The image and module packages that a package depends on, at any depth.
+fn parts_of(package: &str) -> Vec<String> {
+    let listing = Command::new("apt-cache").args(["depends", "--important", package]).run();
+    let listing = listing.unwrap_or_default();
+    let names = listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+    let parts = names.filter(|it| it.starts_with("linux-image-") || it.starts_with("linux-modules-"));
+    parts.flat_map(|part| parts_of(part).into_iter().chain([part.to_owned()])).collect()
+}
+
+fn index_modules(dir: &Path) -> Result {
+    if !dir.join("lib").exists() {
+        files::symlink("usr/lib", &dir.join("lib"))?;
+    }
+    for modules in files::subdirectories(&dir.join("lib/modules")) {
+        Command::new(program("depmod")?).arg("-b").arg(dir).args(modules.file_name()).run()?;
+    }
+    Ok(())
+}
