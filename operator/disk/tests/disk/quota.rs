@@ -34,12 +34,22 @@ fn projects_of_volumes_made_at_once(rig: &Rig) -> BTreeSet<u32> {
 #[test]
 #[ignore = "needs QEMU and a kernel for it"]
 fn on_xfs() {
-    in_guest(|| works_on(Filesystem(XFS.0, "mount -t xfs -o loop,prjquota"), Filesystem(XFS.0, "mount -t xfs -o loop")));
+    in_guest(|| {
+        works_on(
+            Filesystem(XFS.0, "mount -t xfs -o loop,prjquota"),
+            Filesystem(XFS.0, "mount -t xfs -o loop"),
+        )
+    });
 }
 
 #[test]
 #[ignore = "needs QEMU and a kernel for it"]
 fn on_ext4() {
     let make = "mkfs.ext4 -q -m 0 -I 256 -O project,quota";
-    in_guest(|| works_on(Filesystem(make, "mount -t ext4 -o loop,prjquota"), Filesystem(EXT4.0, "mount -t ext4 -o loop")));
+    in_guest(|| {
+        works_on(
+            Filesystem(make, "mount -t ext4 -o loop,prjquota"),
+            Filesystem(EXT4.0, "mount -t ext4 -o loop"),
+        )
+    });
 }

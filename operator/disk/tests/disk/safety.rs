@@ -127,7 +127,8 @@ fn erasing_the_trash_spares_a_new_volume_at_its_old_directory() {
 fn system_directories_are_refused_even_through_a_symlink() {
     let rig = Rig::plain();
     symlink("/etc", rig.root.path().join("link")).unwrap();
-    for path in ["/", "/etc/x", "/usr", "/var/lib", "/kubelet/pods", "/link/x", "/mnt/../etc", "x"] {
+    for path in ["/", "/etc/x", "/usr", "/var/lib", "/kubelet/pods", "/link/x", "/mnt/../etc", "x"]
+    {
         let refusal = rig.host.stamp(path, false);
         assert!(matches!(refusal, Err(Error::Invalid { .. })), "{path}: {refusal:?}");
     }

@@ -31,7 +31,8 @@ fn parts_of(package: &str) -> Vec<String> {
     let listing = Command::new("apt-cache").args(["depends", "--important", package]).run();
     let listing = listing.unwrap_or_default();
     let names = listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
-    let parts = names.filter(|it| it.starts_with("linux-image-") || it.starts_with("linux-modules-"));
+    let parts =
+        names.filter(|it| it.starts_with("linux-image-") || it.starts_with("linux-modules-"));
     parts.flat_map(|part| parts_of(part).into_iter().chain([part.to_owned()])).collect()
 }
 

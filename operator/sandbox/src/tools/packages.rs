@@ -35,13 +35,12 @@ const FOR_TESTS: &str = "
     btrfs-progs mkfs.btrfs
     cpio cpio
     kmod depmod insmod modprobe
-    prometheus prometheus
-    promtool promtool
+    prometheus prometheus promtool
     qemu-system-x86 qemu-system-x86_64";
 
 /// Installing these would enable a service or displace a package, so they go into the cache.
-const UNPACKED: [&str; 6] =
-    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server", "prometheus", "promtool"];
+const UNPACKED: [&str; 5] =
+    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server", "prometheus"];
 const CNI_DIRS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
 fn unpacked_dir() -> PathBuf {

@@ -1,0 +1,144 @@
+//! A model of the API server: versions, UIDs, preconditions, finalizers and watches.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
+use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
+use localpool_plan::{
+    Kind, Target, Timestamp, World,
+    view::{Key, Object},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    NotFound,
+    Conflict,
+}
+
+pub type Outcome = Result<(), Refusal>;
+pub type Event = (Key, Option<Rc<Object>>);
+
+#[derive(Default)]
+pub struct Api {
+    objects: BTreeMap<(Kind, Key), Value>,
+    /// Every change so far. A watcher is a position in one of these.
+    log: BTreeMap<Kind, Vec<Event>>,
+    /// The objects as they are now.
+    pub truth: World,
+    pub writes: u64,
+    pub now: Timestamp,
+    /// Prints each write.
+    pub verbose: bool,
+}
+
+fn project(kind: Kind, object: &Value) -> Object {
+    macro_rules! by_kind {
+        ($($kind:ident: $type_:ty),+) => {
+            match kind {
+                $(Kind::$kind => <$type_>::deserialize(object).unwrap().into(),)+
+                Kind::Budget | Kind::StatefulSet => unreachable!("{kind:?} is not modelled"),
+            }
+        };
+    }
+    by_kind!(
+        Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume,
+        Class: storage::StorageClass, Capacity: storage::CSIStorageCapacity, Node: core::Node,
+        Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod
+    )
+}
+
+impl Api {
+    pub fn get(&self, target: &Target) -> Result<&Value, Refusal> {
+        let object =
+            self.objects.get(&(target.kind, target.key.clone())).ok_or(Refusal::NotFound)?;
+        let meets = |field: &str, wanted: &Option<String>| {
+            wanted.as_ref().is_none_or(|wanted| object["metadata"][field] == **wanted)
+        };
+        let holds = meets("uid", &target.uid) && meets("resourceVersion", &target.version);
+        holds.then_some(object).ok_or(Refusal::Conflict)
+    }
+
+    pub fn create(&mut self, kind: Kind, mut object: Value) -> Outcome {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        let key = Key::new(text("namespace"), text("name"));
+        if self.objects.contains_key(&(kind, key.clone())) {
+            return Err(Refusal::Conflict);
+        }
+        let uid = format!("u{}", self.writes);
+        let fresh = json!({"uid": uid, "generation": 1, "creationTimestamp": self.now.to_string()});
+        json_patch::merge(&mut object["metadata"], &fresh);
+        self.store(kind, key, Some(object));
+        Ok(())
+    }
+
+    pub fn update(&mut self, target: &Target, change: impl FnOnce(&mut Value)) -> Outcome {
+        let before = self.get(target)?;
+        let mut object = before.clone();
+        change(&mut object);
+        if object == *before {
+            return Ok(());
+        }
+        let is_edited = object["spec"] != before["spec"];
+        let metadata = &mut object["metadata"];
+        metadata["generation"] =
+            json!(metadata["generation"].as_u64().unwrap() + u64::from(is_edited));
+        let is_held = metadata["finalizers"].as_array().is_some_and(|held| !held.is_empty());
+        let is_gone = !metadata["deletionTimestamp"].is_null() && !is_held;
+        self.store(target.kind, target.key.clone(), (!is_gone).then_some(object));
+        Ok(())
+    }
+
+    pub fn merge(&mut self, target: &Target, patch: &Value) -> Outcome {
+        self.update(target, |object| json_patch::merge(object, patch))
+    }
+
+    pub fn delete(&mut self, target: &Target) -> Outcome {
+        let now = json!(self.now.to_string());
+        self.update(target, |object| {
+            // This stands for the grace period, which kubelet ends.
+            if target.kind == Kind::Pod && !object["spec"]["nodeName"].is_null() {
+                object["metadata"]["finalizers"] = json!(["kubelet"]);
+            }
+            object["metadata"].as_object_mut().unwrap().entry("deletionTimestamp").or_insert(now);
+        })
+    }
+
+    /// Removes an object whatever holds it.
+    pub fn force(&mut self, target: &Target) {
+        self.store(target.kind, target.key.clone(), None);
+    }
+
+    fn store(&mut self, kind: Kind, key: Key, object: Option<Value>) {
+        self.writes += 1;
+        if self.verbose {
+            println!("  {kind:?} {key} = {}", object.as_ref().unwrap_or_default());
+        }
+        let Some(mut object) = object else {
+            self.objects.remove(&(kind, key.clone()));
+            self.truth.remove(kind, key.clone());
+            return self.log.entry(kind).or_default().push((key, None));
+        };
+        object["metadata"]["resourceVersion"] = json!(self.writes.to_string());
+        let view = project(kind, &object);
+        self.objects.insert((kind, key.clone()), object);
+        self.truth.put(view.clone());
+        self.log.entry(kind).or_default().push((key, Some(Rc::new(view))));
+    }
+}
+
+/// How far somebody's cache has followed each kind.
+#[derive(Default)]
+pub struct Watch(BTreeMap<Kind, usize>);
+
+impl Watch {
+    /// Up to `limit` further changes. Only each object's last is seen, as after a fresh list.
+    pub fn advance(&mut self, api: &Api, kind: Kind, limit: usize) -> Vec<Event> {
+        let (log, position) = (api.log.get(&kind), self.0.entry(kind).or_default());
+        let unseen = log.map_or(&[][..], |log| &log[*position..]);
+        let taken = &unseen[..limit.min(unseen.len())];
+        *position += taken.len();
+        taken.iter().cloned().collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+}
