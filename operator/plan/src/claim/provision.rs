@@ -17,6 +17,9 @@ use crate::{
 const HAND_BACK_LIMIT: u32 = 3;
 /// How long an agent gets for its first report, and for making a volume.
 pub(super) const AGENT_PATIENCE: Duration = Duration::from_secs(30);
+/// Binding a claim that the scheduler is about to annotate would make its write conflict. Waiting
+/// for ever is a deadlock: on a second try the scheduler finds the claim's room taken, by the claim.
+const SCHEDULER_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
     let Subject { world, claim, .. } = *subject;
@@ -302,11 +305,12 @@ impl<'a> Placement<'a> {
     }
 
     fn publish(&self, request: &Request, plan: &mut Plan) -> Cause {
-        let Subject { claim, volume, .. } = *self.subject;
-        // Binding a claim that the scheduler is about to annotate would make its write conflict.
+        let Subject { claim, volume, now, .. } = *self.subject;
         let annotated =
             claim.selected_node().is_some() || self.pod.is_some_and(|p| p.node.is_some());
-        if let Some(volume) = volume.filter(|v| annotated && v.spec.intent == Intent::Create) {
+        if let Some(volume) = volume.filter(|volume| volume.spec.intent == Intent::Create)
+            && (annotated || plan.reached(after(volume.created, SCHEDULER_PATIENCE), now))
+        {
             let (name, record) = (volume.meta.name(), &volume.spec.volume);
             let pv =
                 objects::persistent_volume(name, &self.node.name, record, request.reclaim_policy());

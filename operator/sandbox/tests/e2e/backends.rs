@@ -78,7 +78,13 @@ fn a_raw_block_volume_keeps_its_bytes_and_grows_in_use() {
 #[ignore = "needs the sandbox"]
 fn a_btrfs_volume_stops_a_write_past_its_size_until_it_grows() {
     let case = Case::new("btrfs");
-    case.serve_disk(json!({"backend": "Btrfs"}), "node2", "btrfs", "512M");
+    let disk = case.disk("node2", "disk", "btrfs", "512M");
+    case.pool(json!({"backend": "Btrfs"}));
+    case.config("node2", json!({"nodeName": "node2", "paths": [{"path": disk.path}]}));
+    let advice = format!("btrfs quota enable {}", disk.path);
+    case.reports(POOL, "btrfs", "Degraded", &advice);
+    on("node2", &advice);
+    case.served_by("1/1");
     let kinds = [("csi", "csi"), ("local", "local"), ("host", "hostPath")];
     for (claim, kind) in kinds {
         case.apply(case.claim(claim, "20Mi").annotated("volumeType", kind));
