@@ -5,7 +5,13 @@
 mod backends;
 mod foreign;
 mod growth;
+mod hardware;
 mod harness;
+mod lifecycle;
+mod migration;
+mod mistakes;
+mod plugin;
+mod security;
 mod placement;
 mod pools;
 mod provisioning;

@@ -2,6 +2,7 @@
 
 mod api;
 mod case;
+mod data;
 mod node;
 mod objects;
 mod observe;

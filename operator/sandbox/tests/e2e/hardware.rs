@@ -1,0 +1,133 @@
+//! Reboots, missing and swapped disks, full disks and dead nodes.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn no_pod_starts_on_an_empty_stand_in_while_the_disk_is_away() {
+    let case = Case::new("disk-away");
+    let disk = case.serve_disk(json!({}), "node1", "ext4", "64M");
+    let kinds = ["csi", "local", "hostpath"];
+    let checksums = kinds.map(|kind| {
+        case.apply(case.claim(kind, "4Mi").annotated("volumeType", kind));
+        case.with_data(kind, "4Mi").1
+    });
+
+    disk.unmount();
+
+    for kind in kinds {
+        case.apply(pod(kind, &[kind]));
+        case.state(kind, "lost", "DiskMissing");
+        case.event(kind, "Warning FailedMount");
+    }
+    case.apply(placed(case.claim("new", "1Mi"), "node1"));
+    case.state("new", "pending", "NoPath");
+    assert_eq!(on("node1", &format!("ls -A {}", disk.path)), "");
+
+    disk.mount();
+
+    for (kind, checksum) in kinds.iter().zip(checksums) {
+        case.running(kind);
+        assert_eq!(case.checksum(kind, kind), checksum);
+    }
+    case.bound("new");
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_swapped_disk_is_used_only_once_accepted_and_its_claims_only_once_released() {
+    let case = Case::new("swapped");
+    let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
+    let (pv, _) = case.with_data("data", "4Mi");
+    let place = format!("node2:{}", disk.path);
+    let refusal = case.try_kubectl(&format!("localpool release {place} --yes"));
+    assert_says(&refusal.unwrap_err(), &["intact"]);
+
+    disk.unmount();
+    disk.format("ext4", "64M");
+    disk.mount();
+
+    case.state("data", "lost", "DiskMissing");
+    case.kubectl(&format!("localpool accept {place} --yes"));
+    assert_says(&case.kubectl(&format!("localpool accept {place} --yes")), &["Nothing to do"]);
+    case.served_by("1/1");
+    case.state("data", "lost", "DiskChanged");
+    assert_eq!(volumes_in("node2", &disk.path), ["lost+found"]);
+
+    case.kubectl(&format!("localpool release {place} --yes"));
+    case.gone(PV, name_of(&pv));
+    case.run("app", &["data"]);
+    assert_eq!(case.sh("app", "ls -A /data"), "");
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_claim_is_deleted_from_a_disk_with_no_byte_free() {
+    let case = Case::new("disk-full");
+    let disk = case.serve_disk(json!({}), "node3", "ext4", "32M");
+    let (pv, _) = case.with_data("data", "4Mi");
+    on("node3", &format!("dd if=/dev/zero of={}/other bs=1k 2>/dev/null || sync", disk.path));
+    case.wait(POOL, "disk-full", |pool| pool["status"]["free"] == "0");
+
+    case.remove(CLAIM, "data");
+
+    case.gone(PV, name_of(&pv));
+    assert_eq!(volumes_in("node3", &disk.path), ["lost+found", "other"]);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn every_node_cold_starts_with_the_controller_down_and_volumes_mount() {
+    let case = Case::alone("cold-start");
+    case.serve(json!({"backend": "Image", "fsType": "ext4"}));
+    let checksums = NODES.map(|node| {
+        case.place(node, "16Mi", node);
+        case.run(node, &[node]);
+        case.write(node, node)
+    });
+    scale_controller(0);
+
+    NODES.iter().for_each(|node| SANDBOX.stop_node(node).unwrap());
+    NODES.iter().for_each(|node| SANDBOX.start_node(node).unwrap());
+
+    for (node, checksum) in NODES.into_iter().zip(checksums) {
+        let read = || case.try_sh(node, &format!("sha256sum </{node}/file"));
+        assert_eq!(until("the pod to run again", read, Result::is_ok), Ok(checksum));
+    }
+    assert_eq!(loop_devices("node1", &case.path).len(), 3);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_erasing() {
+    let case = Case::alone("dead-node");
+    case.serve(json!({}));
+    case.place("data", "1Mi", "node3");
+    let (pv, checksum) = case.with_data("data", "1Mi");
+    let delete_node = || {
+        SANDBOX.stop_node("node3").unwrap();
+        NODE.all().delete("node3");
+        drop(POD.within(SYSTEM).kill(name_of(&agent_on("node3"))));
+        pods_of("controller").iter().filter(|it| it["spec"]["nodeName"] == "node3").for_each(|it| {
+            drop(POD.within(SYSTEM).kill(name_of(it)));
+        });
+        case.state("data", "lost", "NodeDeleted")
+    };
+
+    assert_says(&delete_node(), &["kubectl localpool release node3"]);
+    SANDBOX.start_node("node3").unwrap();
+    case.assert_data("data", &checksum);
+
+    case.apply(workload(DEPLOYMENT, 1, &pod("app", &["data"])));
+    case.replicas("app", 1);
+    delete_node();
+    case.kubectl("localpool release node3 --yes");
+    assert_ne!(case.replicas("app", 1)[0]["spec"]["nodeName"], "node3");
+
+    SANDBOX.start_node("node3").unwrap();
+    case.reports(POOL, "dead-node", "Degraded", &directory_of(&pv));
+    case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&pv)));
+    case.assert_data("old", &checksum);
+}

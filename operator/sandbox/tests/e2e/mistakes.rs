@@ -1,0 +1,169 @@
+//! Things that people delete by mistake, and the ways back.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Takes an object out of etcd, whatever holds it. The controller must not put its finalizer back first.
+pub fn force_away(case: &Case, kind: Kind, name: &str) {
+    drop(case.all(kind).try_delete(name));
+    eventually("the object to go", || {
+        case.all(kind).try_patch(name, json!({"metadata": {"finalizers": null}})).is_err()
+    });
+}
+
+fn stray(case: &Case, pv: &Value, kind: &str) {
+    let is_it = |stray: &Value| stray["name"] == name_of(pv) && stray["kind"] == kind;
+    case.wait(POOL_NODE, node_of(pv), |site| items(&site["status"]["strays"]).iter().any(is_it));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_deleted_claim_comes_back_from_the_trash_until_it_is_purged_or_expires() {
+    let case = Case::new("trash");
+    case.serve_path(json!({"trashRetention": "1d"}), json!({"capacity": "100Mi"}));
+    let (pv, checksum) = case.with_data("data", "60Mi");
+    case.remove(CLAIM, "data");
+    case.gone(PV, name_of(&pv));
+    stray(&case, &pv, "Trash");
+    case.wait(POOL, "trash", |pool| pool["status"]["free"] == "240Mi");
+    assert_says(&case.kubectl("localpool status trash"), &[name_of(&pv), "trash/data"]);
+
+    assert_says(&case.kubectl("localpool restore pvc/data --dry-run"), &["nothing was changed"]);
+    case.try_type("echo n | kubectl localpool restore pvc/data").unwrap_err();
+    assert!(case.get(CLAIM, "data").is_null());
+    case.kubectl("localpool restore pvc/data --yes");
+    assert_says(&case.kubectl("localpool restore pvc/data --yes"), &["Nothing to do"]);
+    case.assert_data("data", &checksum);
+    let refusal = case.try_kubectl(&format!("localpool purge --yes {}", name_of(&pv)));
+    assert_says(&refusal.unwrap_err(), &["delete its claim"]);
+
+    let (purged, _) = case.with_data("purged", "1Mi");
+    case.remove(CLAIM, "purged");
+    stray(&case, &purged, "Trash");
+    case.kubectl(&format!("localpool purge --yes {}", name_of(&purged)));
+    assert!(!has_trace(&purged));
+
+    case.pool(json!({"trashRetention": "3s"}));
+    let (brief, _) = case.with_data("brief", "1Mi");
+    case.remove(CLAIM, "brief");
+    eventually("the trash to expire", || !has_trace(&brief));
+}
+
+fn has_trace(pv: &Value) -> bool {
+    let (path, name) = (annotation(pv, localpool_api::names::PATH), name_of(pv));
+    !on(node_of(pv), &format!("find {path} -name '*{name}*'")).is_empty()
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn deleting_the_pv_first_keeps_the_data_until_the_claim_goes_and_leaks_nothing() {
+    let case = Case::new("pv-first");
+    case.serve(json!({}));
+    let (pv, checksum) = case.with_data("data", "1Mi");
+
+    PV.all().delete(name_of(&pv));
+    case.assert_data("data", &checksum);
+    case.remove(CLAIM, "data");
+
+    case.gone(PV, name_of(&pv));
+    assert!(!has_trace(&pv));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn deleting_our_own_resources_deletes_no_data_and_purges_no_trash() {
+    let case = Case::new("unapplied");
+    case.serve(json!({"trashRetention": "1d"}));
+    let (pv, checksum) = case.with_data("data", "1Mi");
+    let (trashed, _) = case.with_data("trashed", "1Mi");
+    case.remove(CLAIM, "trashed");
+    stray(&case, &trashed, "Trash");
+    let before = case.get(POOL_VOLUME, name_of(&pv));
+
+    case.remove(CONFIG, "unapplied-all");
+    case.remove(POOL, "unapplied");
+    POOL_VOLUME.all().delete(name_of(&pv));
+
+    case.wait(POOL_VOLUME, name_of(&pv), |new| {
+        uid_of(new) != uid_of(&before) && new["status"]["phase"] == "Ready"
+    });
+    case.assert_data("data", &checksum);
+    assert!(has_trace(&trashed));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_pv_that_was_forced_away_is_reported_and_restored_under_its_claim() {
+    let case = Case::new("forced");
+    case.serve(json!({}));
+    let (pv, checksum) = case.with_data("data", "1Mi");
+
+    force_away(&case, PV, name_of(&pv));
+
+    assert_says(&case.state("data", "lost", "VolumeGone"), &["kubectl localpool restore"]);
+    assert_says(&case.try_kubectl("localpool doctor").unwrap_err(), &["forced/data is lost"]);
+    case.kubectl("localpool restore pvc/data --yes");
+    case.assert_data("data", &checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_pv_applied_from_saved_yaml_looks_deletable_and_its_data_stays() {
+    let case = Case::alone("saved-yaml");
+    case.serve(json!({}));
+    let (pv, checksum) = case.with_data("data", "1Mi");
+    scale_controller(0);
+    case.remove(CLAIM, "data");
+    force_away(&case, PV, name_of(&pv));
+    let of_server = json!({"uid": null, "resourceVersion": null, "managedFields": null});
+    PV.all().apply(&pv.clone().with(json!({"metadata": of_server, "status": null})));
+    scale_controller(1);
+
+    case.reports(POOL, "saved-yaml", "Degraded", "restore from YAML");
+
+    case.kubectl("localpool restore pvc/data --yes");
+    case.assert_data("data", &checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn after_an_etcd_restore_a_claim_made_again_gets_its_data_and_no_empty_volume() {
+    let case = Case::alone("etcd-restore");
+    case.serve(json!({}));
+    let (pv, checksum) = case.with_data("data", "1Mi");
+    scale_controller(0);
+    case.remove(CLAIM, "data");
+    [PV, POOL_VOLUME].into_iter().for_each(|kind| force_away(&case, kind, name_of(&pv)));
+    stray(&case, &pv, "Orphan");
+    scale_controller(1);
+
+    case.apply(case.claim("data", "1Mi"));
+    case.apply(pod("app", &["data"]));
+
+    assert_says(&case.state("data", "pending", "OrphanHoldsName"), &[&directory_of(&pv)]);
+    case.kubectl(&format!("localpool restore {} --yes", name_of(&pv)));
+    case.running("app");
+    assert_eq!(case.checksum("app", "data"), checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn three_controllers_and_fifty_churning_claims_leave_nothing_released() {
+    let case = Case::alone("three-replicas");
+    case.serve(json!({}));
+    scale_controller(3);
+    let writes = Writes::from_now();
+    for index in 0..50 {
+        case.apply(placed(case.claim(&format!("c{index}"), "1Mi"), NODES[index % 3]));
+    }
+    for index in 0..50 {
+        case.bound(&format!("c{index}"));
+        case.all(CLAIM).delete(&format!("c{index}"));
+    }
+
+    until("the PVs to go", || PV.all().select("localpool.dev/pool=three-replicas").len(), |it| *it == 0);
+    NODES.iter().for_each(|node| assert_eq!(volumes_in(node, &case.path), [""; 0]));
+    let made = writes.seen().iter().filter(|it| it.starts_with("create persistentvolumes")).count();
+    assert!((50..60).contains(&made), "{made} PVs were created, so there were several actors");
+}
