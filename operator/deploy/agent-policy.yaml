@@ -3,6 +3,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: localpool-agent-own-node
+  labels: {app.kubernetes.io/name: localpool}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -28,6 +29,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: localpool-agent-own-node
+  labels: {app.kubernetes.io/name: localpool}
 spec:
   policyName: localpool-agent-own-node
   validationActions: [Deny]

@@ -3,11 +3,13 @@ kind: ServiceAccount
 metadata:
   name: localpool-agent
   namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: localpool-agent
+  labels: {app.kubernetes.io/name: localpool}
 rules:
 - apiGroups: [localpool.dev]
   resources: [poolnodes, poolvolumes]
@@ -24,6 +26,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: localpool-agent
+  labels: {app.kubernetes.io/name: localpool}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpool-agent}
 subjects:
 - {kind: ServiceAccount, name: localpool-agent, namespace: localpool-system}

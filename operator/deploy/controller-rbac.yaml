@@ -3,11 +3,13 @@ kind: ServiceAccount
 metadata:
   name: localpool-controller
   namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: localpool-controller
+  labels: {app.kubernetes.io/name: localpool}
 rules:
 - apiGroups: [localpool.dev]
   resources: [localstoragepools, nodepathconfigs]
@@ -49,6 +51,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: localpool-controller
+  labels: {app.kubernetes.io/name: localpool}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpool-controller}
 subjects:
 - {kind: ServiceAccount, name: localpool-controller, namespace: localpool-system}
@@ -58,6 +61,7 @@ kind: Role
 metadata:
   name: localpool-controller
   namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool}
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -75,6 +79,7 @@ kind: RoleBinding
 metadata:
   name: localpool-controller
   namespace: localpool-system
+  labels: {app.kubernetes.io/name: localpool}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpool-controller}
 subjects:
 - {kind: ServiceAccount, name: localpool-controller, namespace: localpool-system}

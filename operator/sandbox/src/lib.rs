@@ -17,3 +17,4 @@ mod workflow;
 pub use error::{Error, Result};
 pub use process::Run;
 pub use sandbox::{Sandbox, workspace};
+pub use tools::program;

@@ -1,7 +1,5 @@
 //! Reboots, missing and swapped disks, full disks and dead nodes.
 
-use serde_json::json;
-
 use crate::harness::*;
 
 #[test]
@@ -110,9 +108,11 @@ fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_era
         SANDBOX.stop_node("node3").unwrap();
         NODE.all().delete("node3");
         drop(POD.within(SYSTEM).kill(name_of(&agent_on("node3"))));
-        pods_of("controller").iter().filter(|it| it["spec"]["nodeName"] == "node3").for_each(|it| {
-            drop(POD.within(SYSTEM).kill(name_of(it)));
-        });
+        pods_of("controller").iter().filter(|it| it["spec"]["nodeName"] == "node3").for_each(
+            |it| {
+                drop(POD.within(SYSTEM).kill(name_of(it)));
+            },
+        );
         case.state("data", "lost", "NodeDeleted")
     };
 

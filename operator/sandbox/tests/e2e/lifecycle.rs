@@ -1,14 +1,13 @@
 //! Installing, upgrading, uninstalling, and starting again from nothing but the disks.
 
 use localpool_sandbox::{Run, workspace};
-use serde_json::{Value, json};
 
 use crate::{harness::*, mistakes::force_away};
 
 const KUSTOMIZE: &str = "apply --server-side --kustomize operator/deploy";
 const HELM: &str = "helm --namespace localpool-system";
 
-/// The steps of the manual's section on uninstalling.
+/// CRDs and all, which is the most that an uninstall can take.
 fn uninstall(case: &Case) {
     case.kubectl("delete --kustomize operator/deploy --ignore-not-found");
 }
@@ -19,7 +18,9 @@ struct Reinstall<'a>(&'a Case);
 impl Drop for Reinstall<'_> {
     fn drop(&mut self) {
         drop(self.0.try_type(&format!("{HELM} uninstall localpool --wait")));
-        eventually("the install", || self.0.try_kubectl(&format!("{KUSTOMIZE} --force-conflicts")).is_ok());
+        eventually("the install", || {
+            self.0.try_kubectl(&format!("{KUSTOMIZE} --force-conflicts")).is_ok()
+        });
         await_operator();
     }
 }
@@ -33,9 +34,11 @@ fn uninstalling_deletes_no_data_and_helm_picks_every_volume_up_unaided() {
     let _reinstall = Reinstall(&case);
     assert_eq!(case.kubectl("diff --server-side --kustomize operator/deploy"), "");
 
+    case.kubectl("delete --kustomize operator/deploy --selector app.kubernetes.io/name=localpool");
+    assert!(pods_of("agent").is_empty() && !case.get(POOL, "reinstall").is_null());
     uninstall(&case);
     assert_says(&case.try_kubectl("localpool status").unwrap_err(), &["not installed"]);
-    let install = "upgrade --install localpool operator/deploy/chart --create-namespace --wait";
+    let install = "upgrade --install localpool operator/deploy --create-namespace --wait";
     case.try_type(&format!("{HELM} {install} --set image.tag=dev")).unwrap();
     case.serve(json!({}));
 
@@ -89,7 +92,9 @@ fn upgrading_under_a_writing_pod_disturbs_no_io() {
     case.apply(case.claim("data", "16Mi"));
     let script = "trap exit TERM; i=0; while :; do i=$((i+1)); echo $i >>/data/log; sync /data/log; usleep 50000; done";
     let writer = json!({"command": ["sh", "-ec", script]});
-    case.apply(pod("writer", &["data"]).spec(container(writer)).spec(json!({"restartPolicy": "Never"})));
+    case.apply(
+        pod("writer", &["data"]).spec(container(writer)).spec(json!({"restartPolicy": "Never"})),
+    );
     let old = agent_on(&case.running("writer"));
 
     for workload in ["daemonset/localpool-agent", "deployment/localpool-controller"] {
@@ -102,7 +107,9 @@ fn upgrading_under_a_writing_pod_disturbs_no_io() {
     let so_far = lines();
     until("more writes", lines, |count| *count != so_far);
     case.remove(POD, "writer");
-    eventually("the new agent to detach the image", || loop_devices("node1", &case.path).is_empty());
+    eventually("the new agent to detach the image", || {
+        loop_devices("node1", &case.path).is_empty()
+    });
 }
 
 fn rendered(program: &str, arguments: &str) -> Vec<Value> {
@@ -117,18 +124,33 @@ fn rendered(program: &str, arguments: &str) -> Vec<Value> {
 #[test]
 #[ignore = "needs the sandbox"]
 fn the_chart_gives_what_the_kustomize_base_does_and_takes_its_values() {
-    let template = "template localpool operator/deploy/chart --namespace=localpool-system";
-    let (base, chart) =
-        (rendered("kubectl", "kustomize operator/deploy"), rendered("helm", &format!("{template} --set=image.tag=dev")));
+    let template = "template localpool operator/deploy --namespace=localpool-system";
+    let (base, chart) = (
+        rendered("kubectl", "kustomize operator/deploy"),
+        rendered("helm", &format!("{template} --set=image.tag=dev")),
+    );
     assert_eq!(base.len(), chart.len());
     base.iter().zip(&chart).for_each(|(base, chart)| assert_eq!(base, chart));
 
     let values = "kubeletDir=/k0s,image.repository=r/lp,image.pullSecrets[0]=pull,controller.replicas=7,\
         agent.tolerations[0].key=disks,agent.resources.limits.memory=77Mi,podMonitor.enabled=true,\
         prometheusRule.enabled=true";
-    let custom = json!(rendered("helm", &format!("{template} --namespace=other --set={values}"))).to_string();
+    let custom = json!(rendered("helm", &format!("{template} --namespace=other --set={values}")))
+        .to_string();
     let image = format!("r/lp:{}", localpool_api::VERSION);
-    assert_says(&custom, &["/k0s", &image, "\"pull\"", "\"replicas\":7", "disks", "77Mi", "PodMonitor", "LocalpoolClaimLost"]);
+    assert_says(
+        &custom,
+        &[
+            "/k0s",
+            &image,
+            "\"pull\"",
+            "\"replicas\":7",
+            "disks",
+            "77Mi",
+            "PodMonitor",
+            "LocalpoolClaimLost",
+        ],
+    );
     assert!(!custom.contains(SYSTEM));
 }
 
@@ -137,7 +159,8 @@ fn the_chart_gives_what_the_kustomize_base_does_and_takes_its_values() {
 fn every_sample_applies_and_its_workloads_run() {
     let case = Case::alone("samples");
     let samples = std::fs::read_dir(workspace().join("samples")).unwrap();
-    let mut names: Vec<_> = samples.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        samples.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     assert_eq!(names, ["argocd", "database", "flux", "homelab", "quickstart", "tiers"]);
     let disks = [("node1", "/mnt/nvme0", "xfs"), ("node2", "/mnt/hdd0", "ext4")];
@@ -157,11 +180,17 @@ fn every_sample_applies_and_its_workloads_run() {
     for file in ["flux/localpool.yaml", "argocd/applications.yaml"] {
         let yaml = std::fs::read_to_string(workspace().join("samples").join(file)).unwrap();
         let objects: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
-        let paths = objects.iter().flat_map(|it| [&it["spec"]["path"], &it["spec"]["source"]["path"]]);
+        let paths =
+            objects.iter().flat_map(|it| [&it["spec"]["path"], &it["spec"]["source"]["path"]]);
         let paths: Vec<_> = paths.filter_map(Value::as_str).collect();
-        assert!(paths.len() == 2 && paths.iter().all(|path| workspace().join(path).is_dir()), "{paths:?}");
+        assert!(
+            paths.len() == 2 && paths.iter().all(|path| workspace().join(path).is_dir()),
+            "{paths:?}"
+        );
     }
-    case.kubectl("apply --dry-run=server --namespace samples --filename samples/argocd/health.yaml");
+    case.kubectl(
+        "apply --dry-run=server --namespace samples --filename samples/argocd/health.yaml",
+    );
 
     case.kubectl("delete statefulsets,pods,pvc --all");
     let patch = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
@@ -169,5 +198,7 @@ fn every_sample_applies_and_its_workloads_run() {
     until("the PVs to go", || PV.all().list(), Vec::is_empty);
     case.kubectl("delete nodepathconfigs,pools --all");
     disks.iter().for_each(Disk::remove);
-    NODES.iter().for_each(|node| drop(on(node, "rm -rf /opt/localpool /srv/localpool /mnt/databases")));
+    NODES
+        .iter()
+        .for_each(|node| drop(on(node, "rm -rf /opt/localpool /srv/localpool /mnt/databases")));
 }

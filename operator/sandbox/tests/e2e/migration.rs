@@ -1,23 +1,29 @@
 //! From local-path-provisioner, by the steps of the migration guide.
 
-use serde_json::{Value, json};
-
 use crate::harness::*;
 
 const PROVISIONER: &str = "cluster.local/storage-local-path-provisioner";
 
 /// Its class and ConfigMap, named after the case.
 fn install_local_path(case: &Case) {
-    let theirs = json!({"provisioner": PROVISIONER, "allowVolumeExpansion": null, "parameters": null});
+    let theirs =
+        json!({"provisioner": PROVISIONER, "allowVolumeExpansion": null, "parameters": null});
     case.apply(class(&case.name, json!({})).with(theirs));
     let entries = [("DEFAULT_PATH_FOR_NON_LISTED_NODES", vec![&case.path]), ("node3", vec![])];
-    let config = json!({"nodePathMap": entries.map(|(node, paths)| json!({"node": node, "paths": paths}))});
+    let config =
+        json!({"nodePathMap": entries.map(|(node, paths)| json!({"node": node, "paths": paths}))});
     let data = json!({"config.json": config.to_string(), "setup": "mkdir -m 0777 -p \"$VOL_DIR\""});
     case.apply(object(CONFIG_MAP, "local-path-config").with(json!({"data": data})));
 }
 
 /// A claim, a PV and a directory as it makes them.
-fn local_path_volume(case: &Case, name: &str, node: &str, source: &str, size: &str) -> (Value, String) {
+fn local_path_volume(
+    case: &Case,
+    name: &str,
+    node: &str,
+    source: &str,
+    size: &str,
+) -> (Value, String) {
     let claim = case.apply(case.claim(name, size));
     let pv_name = format!("pvc-{}", uid_of(&claim));
     let directory = format!("{}/{pv_name}_{}_{name}", case.path, case.name);
@@ -39,7 +45,8 @@ fn local_path_volume(case: &Case, name: &str, node: &str, source: &str, size: &s
 fn switch_class(case: &Case) -> String {
     let (name, file) = (&case.name, SANDBOX.dir().join(format!("tmp/{}.yaml", case.name)));
     let file = file.display();
-    let warnings = case.kubectl(&format!("localpool import -n {name} --provisioner {PROVISIONER} >{file}"));
+    let warnings =
+        case.kubectl(&format!("localpool import -n {name} --provisioner {PROVISIONER} >{file}"));
     case.own(POOL, name);
     case.own(CONFIG, name);
     case.kubectl(&format!("delete storageclass {name}"));
@@ -57,7 +64,10 @@ fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
         .map(|(name, node, source, size)| local_path_volume(&case, name, node, source, size));
     let directories = volumes_in("node1", &case.path);
 
-    assert_says(&switch_class(&case), &["setup script", "node2 add up to 100Ti", "overcommitPercent"]);
+    assert_says(
+        &switch_class(&case),
+        &["setup script", "node2 add up to 100Ti", "overcommitPercent"],
+    );
     case.run("busy", &["two"]);
     let partly = case.try_kubectl("localpool adopt --class local-path --yes").unwrap_err();
     assert_says(&partly, &["local-path/one: done", "mounted by pod busy"]);

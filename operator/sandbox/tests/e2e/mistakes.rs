@@ -1,10 +1,8 @@
 //! Things that people delete by mistake, and the ways back.
 
-use serde_json::{Value, json};
-
 use crate::harness::*;
 
-/// Takes an object out of etcd, whatever holds it. The controller must not put its finalizer back first.
+/// Takes an object out of etcd, whatever holds it.
 pub fn force_away(case: &Case, kind: Kind, name: &str) {
     drop(case.all(kind).try_delete(name));
     eventually("the object to go", || {
@@ -162,7 +160,11 @@ fn three_controllers_and_fifty_churning_claims_leave_nothing_released() {
         case.all(CLAIM).delete(&format!("c{index}"));
     }
 
-    until("the PVs to go", || PV.all().select("localpool.dev/pool=three-replicas").len(), |it| *it == 0);
+    until(
+        "the PVs to go",
+        || PV.all().select("localpool.dev/pool=three-replicas").len(),
+        |it| *it == 0,
+    );
     NODES.iter().for_each(|node| assert_eq!(volumes_in(node, &case.path), [""; 0]));
     let made = writes.seen().iter().filter(|it| it.starts_with("create persistentvolumes")).count();
     assert!((50..60).contains(&made), "{made} PVs were created, so there were several actors");

@@ -1,7 +1,5 @@
 //! The plugin's reading commands.
 
-use serde_json::{Value, json};
-
 use crate::harness::*;
 
 fn as_json(case: &Case, arguments: &str) -> Value {
@@ -22,11 +20,15 @@ fn why_gives_the_numbers_node_by_node_and_the_controllers_reason() {
 
     let answer = case.kubectl("localpool why pod/app");
 
-    let parts = ["needs 50Gi", "node1 has 1Gi free", "node2 has no path in pool why", "overcommitPercent"];
+    let parts =
+        ["needs 50Gi", "node1 has 1Gi free", "node2 has no path in pool why", "overcommitPercent"];
     assert_says(&answer, &parts);
     assert_says(&answer, &["why/absent does not exist"]);
     assert_eq!(as_json(&case, "why pvc/big")["claims"][0]["message"], message);
-    assert_says(&case.try_kubectl("localpool why pvc/none").unwrap_err(), &["pvc/none in namespace why"]);
+    assert_says(
+        &case.try_kubectl("localpool why pvc/none").unwrap_err(),
+        &["pvc/none in namespace why"],
+    );
 }
 
 #[test]
@@ -48,7 +50,8 @@ fn status_and_volumes_follow_kubectls_habits() {
 
     let versions = as_json(&case, "version").to_string();
     assert!(versions.matches(localpool_api::VERSION).count() >= 3, "{versions}");
-    let elsewhere = "file=$KUBECONFIG; KUBECONFIG=/none kubectl localpool version --kubeconfig $file";
+    let elsewhere =
+        "file=$KUBECONFIG; KUBECONFIG=/none kubectl localpool version --kubeconfig $file";
     case.try_type(elsewhere).unwrap();
     assert_says(&case.try_kubectl("localpool version --context nope").unwrap_err(), &["nope"]);
     assert_eq!(case.try_type("kubectl localpool status | true"), Ok(String::new()));

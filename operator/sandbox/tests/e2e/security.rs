@@ -1,7 +1,5 @@
 //! What the operator's accounts, and a namespace's users, cannot do.
 
-use serde_json::{Value, json};
-
 use crate::harness::*;
 
 #[test]
@@ -9,16 +7,19 @@ use crate::harness::*;
 fn the_controller_is_unprivileged_and_no_role_has_a_wildcard_or_secrets() {
     let case = Case::new("rbac");
     let controller = pods_of("controller").remove(0);
-    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    let restricted =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     NAMESPACE.all().patch("rbac", restricted);
     case.apply(object(ACCOUNT, "localpool-controller"));
-    let copy = object(POD, "copy").spec(controller["spec"].clone()).spec(json!({"nodeName": "nowhere"}));
+    let copy =
+        object(POD, "copy").spec(controller["spec"].clone()).spec(json!({"nodeName": "nowhere"}));
     case.apply(copy);
     case.all(POD).kill("copy").unwrap();
     let container = &controller["spec"]["containers"][0];
     assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
 
-    let names = "clusterrole/localpool-controller clusterrole/localpool-agent role/localpool-controller";
+    let names =
+        "clusterrole/localpool-controller clusterrole/localpool-agent role/localpool-controller";
     let rules = case.kubectl(&format!("get -n {SYSTEM} {names} -o 'jsonpath={{.items[*].rules}}'"));
     assert!(rules.contains("poolvolumes") && !rules.contains('*') && !rules.contains("secrets"));
 }
@@ -28,12 +29,16 @@ fn the_controller_is_unprivileged_and_no_role_has_a_wildcard_or_secrets() {
 fn an_agent_writes_only_its_own_nodes_objects() {
     let case = Case::new("agent-policy");
     case.serve(json!({}));
-    let binding = format!("--bound-object-kind Pod --bound-object-name {}", name_of(&agent_on("node1")));
+    let binding =
+        format!("--bound-object-kind Pod --bound-object-name {}", name_of(&agent_on("node1")));
     let token = case.kubectl(&format!("create token -n {SYSTEM} localpool-agent {binding}"));
-    let server = case.kubectl("config view -o 'jsonpath={.clusters[0].cluster.server}'");
+    let server = case.server();
     let write = |object: String| {
-        let agent = format!("--kubeconfig /dev/null --insecure-skip-tls-verify -s {server} --token {token}");
-        let patch = r#"--subresource status --type merge -p '{"status": {"observedGeneration": 9}}'"#;
+        let agent = format!(
+            "--kubeconfig /dev/null --insecure-skip-tls-verify -s {server} --token {token}"
+        );
+        let patch =
+            r#"--subresource status --type merge -p '{"status": {"observedGeneration": 9}}'"#;
         case.try_kubectl(&format!("{agent} patch {object} {patch} --dry-run=server"))
     };
     for node in ["node1", "node2"] {
@@ -41,7 +46,9 @@ fn an_agent_writes_only_its_own_nodes_objects() {
         for object in [format!("poolnode/{node}"), format!("poolvolume/{}", name_of(&pv))] {
             match write(object) {
                 Ok(_) => assert_eq!(node, "node1"),
-                Err(refusal) => assert!(node == "node2" && refusal.contains("its own node"), "{refusal}"),
+                Err(refusal) => {
+                    assert!(node == "node2" && refusal.contains("its own node"), "{refusal}")
+                }
             }
         }
     }
@@ -59,7 +66,9 @@ fn a_volumes_contents_and_annotations_reach_nothing_outside_it() {
     let pattern = r#"{{ .PVC.Namespace }}/{{ index .PVC.Annotations "dir" }}"#;
     case.apply(class("hostile-pattern", json!({"pool": "hostile", "pathPattern": pattern})));
     let with_directory = |name, directory| {
-        case.apply(placed(claim(name, "hostile-pattern", "1Mi"), "node1").annotated("dir", directory))
+        case.apply(
+            placed(claim(name, "hostile-pattern", "1Mi"), "node1").annotated("dir", directory),
+        )
     };
 
     with_directory("up", "..");
@@ -72,8 +81,16 @@ fn a_volumes_contents_and_annotations_reach_nothing_outside_it() {
     case.state("thief", "pending", "WaitingForVolume");
     let pv = case.bound("shell");
     case.run("app", &["shell"]);
-    case.sh("app", &format!("ln -s {0} /shell/a; ln -s /host{0} /shell/b; ln -s .. /shell/c", directory_of(&victim)));
-    [(POD, "app"), (CLAIM, "shell"), (CLAIM, "thief")].into_iter().for_each(|(kind, name)| case.remove(kind, name));
+    case.sh(
+        "app",
+        &format!(
+            "ln -s {0} /shell/a; ln -s /host{0} /shell/b; ln -s .. /shell/c",
+            directory_of(&victim)
+        ),
+    );
+    [(POD, "app"), (CLAIM, "shell"), (CLAIM, "thief")]
+        .into_iter()
+        .for_each(|(kind, name)| case.remove(kind, name));
     case.gone(PV, name_of(&pv));
 
     assert_eq!(volumes_in("node1", &case.path).len(), 1);

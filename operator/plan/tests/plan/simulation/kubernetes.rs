@@ -81,7 +81,8 @@ impl Cluster {
                 truth.capacities_of(node).any(|it| it.class == POOL && it.largest >= claim.request)
             }
         };
-        let chosen = (truth.nodes().filter(|node| !node.cordoned).map(|node| &node.name)).find(|node| claims.iter().all(|it| suits(it, node)));
+        let chosen = (truth.nodes().filter(|node| !node.cordoned).map(|node| &node.name))
+            .find(|node| claims.iter().all(|it| suits(it, node)));
         let (target, patch) = match chosen {
             None => {
                 let refusal = json!({

@@ -36,6 +36,11 @@ impl Case {
         self.try_kubectl(arguments).unwrap_or_else(|error| panic!("kubectl {arguments}: {error}"))
     }
 
+    /// The API server's URL.
+    pub fn server(&self) -> String {
+        self.kubectl("config view -o 'jsonpath={.clusters[0].cluster.server}'")
+    }
+
     /// Runs kubectl in front of the demo's audience.
     #[track_caller]
     pub fn show(&self, arguments: &str) -> String {

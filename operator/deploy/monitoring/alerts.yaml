@@ -1,0 +1,51 @@
+groups:
+- name: localpool
+  rules:
+  - alert: LocalpoolClaimLost
+    expr: sum by (pool, reason) (localpool_claims{state="lost"}) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $value }} claims of pool {{ $labels.pool }} cannot reach their data ({{ $labels.reason }})"
+  - alert: LocalpoolClaimStuck
+    expr: sum by (pool, state, reason) (localpool_claims{fault="true", state!="lost"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} claims of pool {{ $labels.pool }} are {{ $labels.state }} ({{ $labels.reason }})"
+  - alert: LocalpoolPathUnhealthy
+    expr: min by (node, path) (localpool_path_healthy) == 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.node }}:{{ $labels.path }} has lost its disk, or cannot be used"
+  - alert: LocalpoolDiskAlmostFull
+    expr: min by (node, path) (localpool_path_available_bytes / localpool_path_size_bytes) < 0.04
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.node }}:{{ $labels.path }} has less than 4% left"
+  - alert: LocalpoolVolumeAlmostFull
+    expr: min by (claim_namespace, claim) (localpool_volume_available_bytes / localpool_volume_size_bytes) < 0.1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} has less than 10% left"
+  - alert: LocalpoolPoolNotReady
+    expr: max by (pool) (localpool_pool_condition{condition="Ready"}) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "No node can serve pool {{ $labels.pool }}"
+  - alert: LocalpoolOperationsFailing
+    expr: sum by (operation) (rate(localpool_operation_errors_total[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "The operation {{ $labels.operation }} keeps failing"
+  - alert: LocalpoolNoLeader
+    expr: absent(localpool_leader == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No localpool controller leads, so nothing is provisioned or grown
