@@ -54,6 +54,16 @@ impl Build {
         Self::run(&["--workspace", "--bins", "--test", name])
     }
 
+    pub fn benchmarks() -> Result<Self> {
+        Self::run(&[
+            "--release",
+            "--workspace",
+            "--bin=localpool",
+            "--bin=kubectl-localpool",
+            "--example=bench",
+        ])
+    }
+
     pub fn everything() -> Result<Self> {
         Self::run(&["--workspace", "--all-targets"])
     }
@@ -70,6 +80,10 @@ impl Build {
 
     pub fn binary(&self, name: &'static str) -> Result<&Executable> {
         self.0.iter().find(|it| !it.profile.test && it.name() == name).ok_or(Error::NotBuilt(name))
+    }
+
+    pub fn test(&self, name: &'static str) -> Result<&Executable> {
+        self.tests().find(|it| it.name() == name).ok_or(Error::NotBuilt(name))
     }
 
     pub fn tests(&self) -> impl Iterator<Item = &Executable> {

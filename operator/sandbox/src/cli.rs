@@ -29,6 +29,17 @@ enum Cli {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Break things under writing pods, then check that nothing is lost, leaked or stuck
+    Chaos {
+        /// How many faults
+        #[arg(long, default_value_t = 200)]
+        faults: u64,
+        /// Decides the faults and the churn
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Measure a release build
+    Bench(Bench),
     /// Start a cluster that stays, or update localpool on the one that is up
     Up {
         /// How many nodes [default: 3]
@@ -72,6 +83,28 @@ enum Cli {
     },
 }
 
+#[derive(Debug, Parser)]
+pub struct Bench {
+    #[arg(value_enum, default_values = ["speed", "io"])]
+    pub benchmarks: Vec<Benchmark>,
+    /// For speed: measure this class of the cluster that is up, in place of localpool's
+    #[arg(long)]
+    pub class: Option<String>,
+    /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
+    #[arg(long, value_delimiter = ',', default_value = "100,1000")]
+    pub nodes: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub enum Benchmark {
+    /// Provisioning and growth against the floor; memory and API writes
+    Speed,
+    /// fio in a pod against the disk itself
+    Io,
+    /// Thousands of volumes, on a cluster of its own with raised rate limits
+    Scale,
+}
+
 #[derive(Debug, Clone, ValueEnum)]
 enum Power {
     Stop,
@@ -104,8 +137,10 @@ fn run(cli: Cli) -> Result {
         Cli::Demo => suite::demo(&sandbox),
         Cli::Test { filter } => suite::test(&sandbox, &filter.unwrap_or_default()),
         Cli::Up { nodes, kubernetes, release, bare } => {
-            workflow::up(&sandbox, &Wish { nodes, kubernetes }, release, bare)
+            workflow::up(&sandbox, &Wish { nodes, kubernetes, for_scale: false }, release, bare)
         }
+        Cli::Chaos { faults, seed } => suite::chaos(&sandbox, faults, seed),
+        Cli::Bench(bench) => suite::bench(&sandbox, &bench),
         Cli::Down => workflow::down(&sandbox),
         Cli::Exec { node, command } => Err(sandbox.exec(&node)?.args(command).exec()).at("nsenter"),
         Cli::Node { action: Power::Stop, node } => sandbox.stop_node(&node),

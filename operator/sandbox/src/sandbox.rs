@@ -25,6 +25,9 @@ pub fn workspace() -> &'static Path {
 pub(crate) struct Shape {
     pub nodes: u8,
     pub kubernetes: String,
+    /// With raised rate limits, and with nodes that have no kubelet left Ready.
+    #[serde(default)]
+    pub for_scale: bool,
 }
 
 /// One sandbox. Whatever needs root goes through sudo unless the caller is root.

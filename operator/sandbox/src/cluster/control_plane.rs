@@ -1,4 +1,4 @@
-//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, at their default rate limits.
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -46,6 +46,10 @@ pub fn start(sandbox: &Sandbox) -> Result {
         // It would create the default one, which is under the host's /usr.
         flag("flex-volume-plugin-dir", &sandbox.cluster_dir().join("flex-volumes")),
     ]);
+    if sandbox.shape()?.for_scale {
+        controller_manager.args(["--kube-api-qps=2000", "--kube-api-burst=2000"]);
+        controller_manager.arg("--controllers=*,-node-lifecycle-controller");
+    }
     ensure_running(sandbox, CONTROLLER_MANAGER, &controller_manager)?;
     ensure_running(sandbox, SCHEDULER, &client(SCHEDULER)?)
 }
@@ -79,6 +83,9 @@ fn start_etcd(sandbox: &Sandbox) -> Result {
     etcd.arg(tools::program(ETCD)?).arg(flag("data-dir", &sandbox.cluster_dir().join(ETCD)));
     etcd.arg("--listen-client-urls=http://127.0.0.1:2379");
     etcd.arg("--advertise-client-urls=http://127.0.0.1:2379");
+    if sandbox.shape()?.for_scale {
+        etcd.arg("--quota-backend-bytes=8000000000");
+    }
     ensure_running(sandbox, ETCD, &etcd)
 }
 
@@ -107,6 +114,11 @@ pub fn start_apiserver(sandbox: &Sandbox) -> Result {
         flag("audit-policy-file", &sandbox.cluster_dir().join("audit-policy.yaml")),
         flag("audit-log-path", &sandbox.audit_log()),
     ]);
+    if sandbox.shape()?.for_scale {
+        apiserver.args(["--max-requests-inflight=2000", "--max-mutating-requests-inflight=1000"]);
+        // Only the controller that is turned off would remove this taint.
+        apiserver.arg("--disable-admission-plugins=TaintNodesByCondition");
+    }
     ensure_running(sandbox, APISERVER, &apiserver)?;
     // Starting kubectl again and again would take the CPU that the API server needs.
     let mut probe = network::in_control_plane(sandbox)?;

@@ -16,6 +16,7 @@ pub enum Purpose {
     Image,
     Cluster,
     Tests,
+    Benchmarks,
 }
 
 /// Packages are written as in `operator/deploy/packages.txt`: a name, then what it provides.
@@ -37,6 +38,7 @@ const FOR_TESTS: &str = "
     kmod depmod insmod modprobe
     prometheus prometheus promtool
     qemu-system-x86 qemu-system-x86_64";
+const FOR_BENCHMARKS: &str = "fio fio";
 
 /// Installing these would enable a service or displace a package, so they go into the cache.
 const UNPACKED: [&str; 5] =
@@ -73,9 +75,12 @@ fn is_static(path: &Path) -> bool {
 
 pub fn install(purpose: Purpose) -> Result {
     let mut list = files::read(workspace().join("operator/deploy/packages.txt"))?;
-    for (level, more) in
-        [(Purpose::Image, FOR_IMAGE), (Purpose::Cluster, FOR_CLUSTER), (Purpose::Tests, FOR_TESTS)]
-    {
+    for (level, more) in [
+        (Purpose::Image, FOR_IMAGE),
+        (Purpose::Cluster, FOR_CLUSTER),
+        (Purpose::Tests, FOR_TESTS),
+        (Purpose::Benchmarks, FOR_BENCHMARKS),
+    ] {
         if level <= purpose {
             list = format!("{list}\n{more}");
         }

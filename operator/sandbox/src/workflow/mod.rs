@@ -19,6 +19,7 @@ const DEFAULT_NODES: u8 = 3;
 pub struct Wish {
     pub nodes: Option<u8>,
     pub kubernetes: Option<String>,
+    pub for_scale: bool,
 }
 
 impl Wish {
@@ -27,8 +28,13 @@ impl Wish {
             return Ok(Shape {
                 nodes: self.nodes.unwrap_or(DEFAULT_NODES),
                 kubernetes: self.kubernetes.as_deref().unwrap_or(DEFAULT_KUBERNETES).into(),
+                for_scale: self.for_scale,
             });
         };
+        if self.for_scale {
+            let (has, wanted) = ("default rate limits".into(), "raised ones".into());
+            return Err(Error::OtherCluster { has, wanted });
+        }
         if let Some(nodes) = self.nodes.filter(|nodes| *nodes != shape.nodes) {
             let has = format!("a node count of {}", shape.nodes);
             return Err(Error::OtherCluster { has, wanted: nodes.to_string() });
@@ -101,9 +107,9 @@ mod tests {
 
     #[test]
     fn a_running_cluster_is_reused_unless_another_shape_was_asked_for() {
-        let running = || Some(Shape { nodes: 1, kubernetes: "1.33.4".into() });
-        let more_nodes = Wish { nodes: Some(2), kubernetes: None };
-        let newer = Wish { nodes: None, kubernetes: Some("1.34.3".into()) };
+        let running = || Some(Shape { nodes: 1, kubernetes: "1.33.4".into(), for_scale: false });
+        let more_nodes = Wish { nodes: Some(2), ..Wish::default() };
+        let newer = Wish { kubernetes: Some("1.34.3".into()), ..Wish::default() };
 
         assert_eq!(Wish::default().resolve(running()).unwrap().nodes, 1);
         assert_eq!(more_nodes.resolve(None).unwrap().nodes, 2);

@@ -1,4 +1,4 @@
-//! `test` and `demo`. A test that needs root or a cluster is `#[ignore]`d, and is run from here.
+//! `test`, `demo`, `chaos` and `bench`. A test that needs root or a cluster is `#[ignore]`d, and is run from here.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, ExitStatus};
@@ -6,6 +6,7 @@ use std::process::{Command, ExitStatus};
 use super::lease::Lease;
 use super::{DEFAULT_NODES, Wish, install, start_cluster};
 use crate::cargo::{self, Build, Executable};
+use crate::cli::{Bench, Benchmark};
 use crate::cluster::TESTS;
 use crate::error::{At, Error, Result};
 use crate::process::{Run, interrupted, progress, watch};
@@ -58,7 +59,7 @@ fn run_privileged(
         run_as_root(&lease.sandbox, binary, &[filter])?;
     }
     end_to_end.into_iter().try_for_each(|binary| {
-        on_cluster(lease, build, || {
+        on_cluster(lease, build, false, || {
             progress("Running the end-to-end tests");
             run_as_root(&lease.sandbox, binary, &["--test-threads=4", filter])
         })
@@ -68,14 +69,13 @@ fn run_privileged(
 pub fn demo(sandbox: &Sandbox) -> Result {
     tools::install_packages(Purpose::Cluster)?;
     let build = Build::product_and_test(END_TO_END)?;
-    let binary =
-        build.tests().find(|it| it.name() == END_TO_END).ok_or(Error::NotBuilt(END_TO_END))?;
+    let binary = build.test(END_TO_END)?;
     let scenes = list(binary, &["--ignored", SCENES])?;
     if scenes.is_empty() {
         return Err(Error::NoSuchTest(SCENES.into()));
     }
     Lease::hold(sandbox, |lease| {
-        on_cluster(lease, &build, || {
+        on_cluster(lease, &build, false, || {
             println!();
             (1..).zip(&scenes).try_for_each(|(number, scene)| {
                 let heading = format!("Scene {number} of {}: {}", scenes.len(), title(scene));
@@ -86,6 +86,35 @@ pub fn demo(sandbox: &Sandbox) -> Result {
     })?;
     progress("Every scene passed. For a cluster of your own: cargo sandbox up");
     Ok(())
+}
+
+pub fn chaos(sandbox: &Sandbox, faults: u64, seed: u64) -> Result {
+    tools::install_packages(Purpose::Cluster)?;
+    let build = Build::product_and_test(END_TO_END)?;
+    let settings = [format!("LOCALPOOL_FAULTS={faults}"), format!("LOCALPOOL_SEED={seed}")];
+    Lease::hold(sandbox, |lease| {
+        on_cluster(lease, &build, false, || {
+            let mut command = confined(&lease.sandbox, build.test(END_TO_END)?, &settings)?;
+            verdict("chaos", watch(command.args(["--ignored", "--nocapture", "chaos::"]))?)
+        })
+    })
+}
+
+pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
+    tools::install_packages(Purpose::Benchmarks)?;
+    let build = Build::benchmarks()?;
+    let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
+    bench.benchmarks.iter().try_for_each(|benchmark| {
+        Lease::hold(sandbox, |lease| {
+            on_cluster(lease, &build, *benchmark == Benchmark::Scale, || {
+                let mut command = confined(&lease.sandbox, build.binary("bench")?, &[])?;
+                command.arg(format!("{benchmark:?}").to_lowercase());
+                command.args(["--nodes", &nodes.join(",")]);
+                command.args(bench.class.iter().flat_map(|class| ["--class", class]));
+                verdict("bench", watch(&mut command)?)
+            })
+        })
+    })
 }
 
 /// Runs one test, and shows what it prints without the test runner's own lines.
@@ -120,8 +149,13 @@ fn title(scene: &str) -> String {
     scene.rsplit("::").next().unwrap_or(scene).replace('_', " ")
 }
 
-fn on_cluster(lease: &Lease, build: &Build, work: impl FnOnce() -> Result) -> Result {
-    start_cluster(lease, &Wish { nodes: Some(DEFAULT_NODES), kubernetes: None })?;
+fn on_cluster(
+    lease: &Lease,
+    build: &Build,
+    for_scale: bool,
+    work: impl FnOnce() -> Result,
+) -> Result {
+    start_cluster(lease, &Wish { nodes: Some(DEFAULT_NODES), kubernetes: None, for_scale })?;
     let outcome = install::install(&lease.sandbox, build).and_then(|()| work());
     if outcome.is_err() && !interrupted() {
         install::save_evidence(&lease.sandbox)?;
@@ -138,18 +172,25 @@ fn run_as_root(sandbox: &Sandbox, binary: &Executable, arguments: &[&str]) -> Re
     verdict(binary.name(), watch(root_test(sandbox, binary)?.args(arguments))?)
 }
 
-/// The ignored tests of a binary, confined so that a sweep finds whatever they leave: processes in
-/// a cgroup, mounts in a namespace, and loop devices by their files in `TMPDIR`.
 fn root_test(sandbox: &Sandbox, binary: &Executable) -> Result<Command> {
+    let kernel = format!("LOCALPOOL_GUEST_KERNEL={}", tools::kernel::dir().display());
+    let mut command = confined(sandbox, binary, &[kernel])?;
+    command.arg("--ignored");
+    Ok(command)
+}
+
+/// Runs as root, so that a sweep finds whatever it leaves: processes in a cgroup, mounts in a
+/// namespace, and loop devices by their files in `TMPDIR`.
+fn confined(sandbox: &Sandbox, binary: &Executable, variables: &[String]) -> Result<Command> {
     Step::PrepareTests.run_as_root(sandbox)?;
     let path: Vec<_> = tools::search_path().iter().map(|dir| dir.display().to_string()).collect();
     let mut command = root_in(sandbox);
     command.current_dir(binary.package_dir());
     command.arg(format!("PATH={}", path.join(":")));
     command.arg(format!("TMPDIR={}", sandbox.scratch_dir().display()));
-    command.arg(format!("LOCALPOOL_GUEST_KERNEL={}", tools::kernel::dir().display()));
+    command.args(variables);
     command.args(Step::Enter(TESTS.into()).words(sandbox)?);
-    command.args(["unshare", "--mount"]).arg(&binary.path).arg("--ignored");
+    command.args(["unshare", "--mount"]).arg(&binary.path);
     Ok(command)
 }
 

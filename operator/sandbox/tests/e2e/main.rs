@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod backends;
+mod chaos;
 mod foreign;
 mod growth;
 mod hardware;

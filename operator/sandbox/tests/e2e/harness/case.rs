@@ -154,7 +154,8 @@ impl Case {
         }
     }
 
-    fn delete_released_pvs(&self) -> Vec<String> {
+    /// Returns the names of those that were still there.
+    pub fn delete_released_pvs(&self) -> Vec<String> {
         let mut pvs = PV.all().list();
         pvs.retain(|pv| pv["spec"]["claimRef"]["namespace"] == self.name);
         for pv in &pvs {

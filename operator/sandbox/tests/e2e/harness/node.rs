@@ -85,7 +85,10 @@ pub fn offer_resource(node: &str, resource: &str, units: u32) {
     NODE.all().patch(&format!("{node}/status"), status);
 }
 
-pub fn reboot(node: &str) {
-    SANDBOX.stop_node(node).unwrap();
-    SANDBOX.start_node(node).unwrap();
+/// The ID, on that node, of the `controller` or the `agent`.
+pub fn process_of(component: &str, node: &str) -> Option<u32> {
+    let search = format!("grep -lszx {component} /proc/[0-9]*/cmdline | cut -d/ -f3");
+    let script =
+        format!("for id in $({search}); do grep -qx localpool /proc/$id/comm && echo $id; done");
+    try_on(node, &script).ok()?.lines().next()?.parse().ok()
 }

@@ -1,0 +1,61 @@
+//! Statistics, and what the kernel knows of the operator's processes.
+
+use std::{fmt, time::Duration};
+
+use crate::harness::*;
+
+#[derive(Default)]
+pub struct Samples(Vec<f64>);
+
+impl Samples {
+    pub fn add(&mut self, value: f64) {
+        self.0.push(value);
+        self.0.sort_by(f64::total_cmp);
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[self.0.len() / 2]
+    }
+
+    fn p95(&self) -> f64 {
+        self.0[(self.0.len() * 95).div_ceil(100) - 1]
+    }
+}
+
+impl FromIterator<Duration> for Samples {
+    fn from_iter<T: IntoIterator<Item = Duration>>(times: T) -> Self {
+        let mut samples = Self::default();
+        times.into_iter().for_each(|time| samples.add(time.as_secs_f64()));
+        samples
+    }
+}
+
+/// As seconds.
+impl fmt::Display for Samples {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:.3} s (p95 {:.3}, n={})", self.median(), self.p95(), self.0.len())
+    }
+}
+
+pub struct Footprint {
+    pub resident_mib: f64,
+    pub peak_mib: f64,
+    pub cpu_seconds: f64,
+}
+
+/// The largest among the component's processes.
+pub fn footprint(component: &str) -> Footprint {
+    let of_pod = |pod: &Value| {
+        let node = text(&pod["spec"]["nodeName"]);
+        let files = format!("/proc/{}", process_of(component, node)?);
+        let number =
+            |script: &str| on(node, &format!("cd {files}; {script}")).parse::<f64>().unwrap();
+        Some(Footprint {
+            resident_mib: number("awk '/^VmRSS/ { print $2 / 1024 }' status"),
+            peak_mib: number("awk '/^VmHWM/ { print $2 / 1024 }' status"),
+            cpu_seconds: number("awk -v hz=$(getconf CLK_TCK) '{ print ($14 + $15) / hz }' stat"),
+        })
+    };
+    let all = pods_of(component).iter().filter_map(of_pod).collect::<Vec<_>>();
+    all.into_iter().max_by(|a, b| a.resident_mib.total_cmp(&b.resident_mib)).unwrap()
+}

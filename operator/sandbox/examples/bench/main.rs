@@ -1,0 +1,27 @@
+//! The benchmarks behind `cargo sandbox bench`. Each prints what it measured.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod figures;
+mod fio;
+mod floor;
+#[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
+#[path = "../../tests/e2e/harness/mod.rs"]
+mod harness;
+mod scale;
+mod speed;
+mod watch;
+
+use clap::Parser;
+use localpool_sandbox::cli::{Bench, Benchmark};
+
+fn main() {
+    let Bench { benchmarks, class, nodes } = Bench::parse();
+    for benchmark in benchmarks {
+        match benchmark {
+            Benchmark::Speed => speed::run(class.as_deref()),
+            Benchmark::Io => fio::run(),
+            Benchmark::Scale => scale::run(&nodes),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Provisioning and growth, against the floor.
+
+use std::{collections::BTreeSet, thread::sleep, time::Duration};
+
+use crate::{
+    figures::{Samples, footprint},
+    floor::{self, FLOOR},
+    harness::*,
+    watch::{Stopwatch, send},
+};
+
+/// Lets the controller manager's rate limiter fill up again, so that no sample pays for the last.
+pub const BREATH: Duration = Duration::from_millis(500);
+const BATCH: usize = 100;
+
+pub fn run(other_class: Option<&str>) {
+    let case = Case::new("bench");
+    case.serve(json!({}));
+    let _floor = floor::start(&case);
+    let classes = [FLOOR, other_class.unwrap_or("bench")];
+    let (claims, pods) = (Stopwatch::on(case.all(CLAIM)), Stopwatch::on(case.all(POD)));
+    let in_turn = |work: &str, count: usize, measure: &dyn Fn(&str, &str) -> Duration| {
+        let mut samples = [Samples::default(), Samples::default()];
+        for index in 0..count * 2 {
+            sleep(BREATH);
+            let name = format!("c{:08x}", fastrand::u32(..));
+            samples[index % 2].add(measure(classes[index % 2], &name).as_secs_f64());
+        }
+        let [floor, ours] = samples;
+        println!(
+            "{work}\n  floor {floor}\n  {} {ours}: {:.2}x",
+            classes[1],
+            ours.median() / floor.median()
+        );
+        clear(&case);
+        floor.median()
+    };
+
+    let bind_floor = in_turn("One claim with a chosen node, to Bound", 30, &|class, name| {
+        bind(&case, &claims, class, name, 1)
+    });
+    in_turn("Claim and pod, to Running", 15, &|class, name| {
+        let apply = || {
+            [claim(name, class, "1Mi"), pod(name, &[name])]
+                .into_iter()
+                .for_each(|it| drop(case.apply(it)))
+        };
+        pods.time(apply, |pod| name_of(pod) == name && pod["status"]["phase"] == "Running")
+    });
+    in_turn("100 claims at once, to Bound", 3, &|class, name| {
+        clear(&case);
+        bind(&case, &claims, class, name, BATCH)
+    });
+    if other_class.is_none() {
+        cost_of_a_batch(&case, &claims);
+        growth(&case, &claims, bind_floor);
+    }
+}
+
+/// Creates claims all at once, and waits until each is bound.
+pub fn bind(case: &Case, claims: &Stopwatch, class: &str, stem: &str, count: usize) -> Duration {
+    let names: Vec<_> = (0..count).map(|index| format!("{stem}-{index}")).collect();
+    let mut waiting: BTreeSet<&str> = names.iter().map(String::as_str).collect();
+    let create = || {
+        for (name, node) in names.iter().zip(NODES.iter().cycle()) {
+            send("POST", case.all(CLAIM).0, placed(claim(name, class, "1Mi"), node));
+        }
+    };
+    claims.time(create, |claim| {
+        claim["status"]["phase"] == "Bound" && waiting.remove(name_of(claim)) && waiting.is_empty()
+    })
+}
+
+fn clear(case: &Case) {
+    [POD, CLAIM].iter().for_each(|kind| case.all(*kind).delete_all());
+    until("the claims to go", || case.all(CLAIM).list().len(), |count| *count == 0);
+    until("the PVs to go", || case.delete_released_pvs(), Vec::is_empty);
+    sleep(BREATH * 4);
+}
+
+fn cost_of_a_batch(case: &Case, claims: &Stopwatch) {
+    let writes = Writes::from_now();
+    bind(case, claims, "bench", "cost", BATCH);
+    (0..BATCH).for_each(|index| drop(case.state(&format!("cost-{index}"), "dangling", "Idle")));
+    sleep(BREATH * 10);
+    println!(
+        "API writes per volume, events included: {:.2}",
+        writes.seen().len() as f64 / BATCH as f64
+    );
+    for component in ["controller", "agent"] {
+        println!(
+            "Resident memory of the {component} at 100 volumes: {:.1} MiB",
+            footprint(component).resident_mib
+        );
+    }
+    clear(case);
+}
+
+fn growth(case: &Case, claims: &Stopwatch, bind_floor: f64) {
+    case.apply(object(POOL, "bench-image").spec(json!({"backend": "Image"})));
+    case.config(
+        "image",
+        json!({"pool": "bench-image", "paths": [{"path": case.path, "reserved": "0"}]}),
+    );
+    println!("Online growth, patch to status.capacity");
+    for (class, backend) in [("bench", "Directory"), ("bench-image", "Image with XFS")] {
+        case.apply(claim(class, class, "300Mi"));
+        case.run(class, &[class]);
+        let grow = |step| {
+            let size = format!("{}Mi", 300 + 20 * step);
+            sleep(BREATH);
+            let has_grown =
+                |it: &Value| name_of(it) == class && it["status"]["capacity"]["storage"] == size;
+            claims.time(|| case.request(class, &size), has_grown)
+        };
+        let samples: Samples = (1..=20).map(grow).collect();
+        println!("  {backend} {samples}: {:.2}x one bind's floor", samples.median() / bind_floor);
+    }
+}
