@@ -269,6 +269,10 @@ fn end(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) ->
             let record = &found.manifest.volume;
             let retention = record.trash_retention.unwrap_or_default().duration();
             match progress.pv.as_ref().ok_or(Step::ReadPv)? {
+                // Its claim went while the PV was being written. Discarding can lose nothing.
+                Some(pv) if pv.is_deletable() && record.pv_uid.is_none() && !progress.used => {
+                    Err(Step::Discard)
+                }
                 Some(pv) if record.pv_uid.as_ref() != Some(&pv.meta.uid) => kept(
                     "the PV is not the one that the volume was bound through, as after a restore from YAML",
                 ),

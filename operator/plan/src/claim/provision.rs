@@ -308,9 +308,14 @@ impl<'a> Placement<'a> {
         let Subject { claim, volume, now, .. } = *self.subject;
         let annotated =
             claim.selected_node().is_some() || self.pod.is_some_and(|p| p.node.is_some());
-        if let Some(volume) = volume.filter(|volume| volume.spec.intent == Intent::Create)
+        if let Some(volume) =
+            volume.filter(|v| matches!(v.spec.intent, Intent::Create | Intent::Keep))
             && (annotated || plan.reached(after(volume.created, SCHEDULER_PATIENCE), now))
         {
+            if volume.spec.intent == Intent::Keep {
+                // Its PV was removed before Kubernetes had bound the claim.
+                plan.confirm(Check::Present(claim.meta.unchanged()));
+            }
             let (name, record) = (volume.meta.name(), &volume.spec.volume);
             let pv =
                 objects::persistent_volume(name, &self.node.name, record, request.reclaim_policy());

@@ -22,12 +22,19 @@ pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
     if recreate::pods(world, volume, now, plan) {
         return;
     }
+    let hold_is_over = volume.spec.hold_mounts_until.as_ref().is_some_and(|until| {
+        plan.reached(until.0, now)
+            || volume.status.as_ref().is_some_and(|status| status.growth.is_none())
+    });
+    if hold_is_over {
+        return plan.effects.extend(volume.edit(|spec| spec.hold_mounts_until = None));
+    }
     match pv {
         Some(pv) if has_moved(pv, volume) => {
             plan.confirm(Check::Present(pv.meta.unchanged()));
             plan.push(Effect::Delete(volume.meta.unchanged()));
         }
-        Some(pv) => follow(world, pv, volume, now, plan),
+        Some(pv) => follow(world, pv, volume, plan),
         None => without_pv(world, volume, plan),
     }
 }
@@ -73,7 +80,7 @@ fn without_pv(world: &World, volume: &Volume, plan: &mut Plan) {
     }
 }
 
-fn follow(world: &World, pv: &Pv, volume: &Volume, now: Timestamp, plan: &mut Plan) {
+fn follow(world: &World, pv: &Pv, volume: &Volume, plan: &mut Plan) {
     let pool = world.pool(&volume.spec.volume.pool);
     let pool_policy = pool.map(|pool| pool.spec.reclaim_policy);
     let in_pools_class = volume.spec.volume.storage_class == volume.spec.volume.pool;
@@ -95,10 +102,6 @@ fn follow(world: &World, pv: &Pv, volume: &Volume, now: Timestamp, plan: &mut Pl
     let bound_to = world
         .claim(&pv.claim_key())
         .filter(|c| c.meta.uid == pv.claim.uid && pv.phase == PvPhase::Bound);
-    let hold_is_over = volume.spec.hold_mounts_until.as_ref().is_some_and(|until| {
-        plan.reached(until.0, now)
-            || volume.status.as_ref().is_some_and(|status| status.growth.is_none())
-    });
     let edit = volume.edit(|spec| {
         let record = &mut spec.volume;
         if spec.intent == Intent::Create && pv.claim.uid == record.claim.uid {
@@ -112,7 +115,6 @@ fn follow(world: &World, pv: &Pv, volume: &Volume, now: Timestamp, plan: &mut Pl
         record.trash_retention =
             pool.map(|pool| pool.spec.trash_retention).or(record.trash_retention);
         spec.pool_reclaim_policy = pool_policy.or(spec.pool_reclaim_policy);
-        spec.hold_mounts_until.take_if(|_| hold_is_over);
         spec.intent = intent;
     });
     let Some(edit) = edit else { return reclaim::finish(world, pv, volume, plan) };

@@ -33,25 +33,22 @@ fn an_agent_writes_only_its_own_nodes_objects() {
         format!("--bound-object-kind Pod --bound-object-name {}", name_of(&agent_on("node1")));
     let token = case.kubectl(&format!("create token -n {SYSTEM} localpool-agent {binding}"));
     let server = case.server();
-    let write = |object: String| {
-        let agent = format!(
-            "--kubeconfig /dev/null --insecure-skip-tls-verify -s {server} --token {token}"
+    let write = |kind: Kind, name: &str| {
+        let headers = format!(
+            "-H 'Authorization: Bearer {token}' -H 'Content-Type: application/merge-patch+json'"
         );
-        let patch =
-            r#"--subresource status --type merge -p '{"status": {"observedGeneration": 9}}'"#;
-        case.try_kubectl(&format!("{agent} patch {object} {patch} --dry-run=server"))
+        let url = format!("{server}{}/{name}/status?dryRun=All", kind.all().0);
+        let patch = json!({"status": {"observedGeneration": 9}});
+        case.try_type(&format!(
+            "curl -sk --noproxy '*' --fail-with-body -X PATCH {headers} -d '{patch}' {url}"
+        ))
     };
-    for node in ["node1", "node2"] {
-        let pv = case.place(node, "1Mi", node);
-        for object in [format!("poolnode/{node}"), format!("poolvolume/{}", name_of(&pv))] {
-            match write(object) {
-                Ok(_) => assert_eq!(node, "node1"),
-                Err(refusal) => {
-                    assert!(node == "node2" && refusal.contains("its own node"), "{refusal}")
-                }
-            }
-        }
-    }
+    let [own, other] = ["node1", "node2"].map(|node| case.place(node, "1Mi", node));
+
+    write(POOL_NODE, "node1").unwrap();
+    write(POOL_VOLUME, name_of(&own)).unwrap();
+    assert_says(&write(POOL_NODE, "node2").unwrap_err(), &["its own node"]);
+    assert_says(&write(POOL_VOLUME, name_of(&other)).unwrap_err(), &["its own node"]);
 }
 
 #[test]

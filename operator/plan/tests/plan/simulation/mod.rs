@@ -129,7 +129,8 @@ impl Cluster {
     fn assert_holds(&self, is_due: impl Fn(Breach) -> bool) {
         let mut violations = invariants::check(&self.api.truth, self.api.now);
         violations.retain(|violation| is_due(violation.kind));
-        assert!(violations.is_empty(), "{violations:#?}");
+        let each: Vec<_> = violations.iter().map(|it| format!("{:?}: {it}", it.kind)).collect();
+        assert!(each.is_empty(), "{}", each.join("\n"));
     }
 
     fn assert_at_rest(&self, has_mistakes: bool) {

@@ -9,6 +9,10 @@ use crate::objects::{self, PATH, POOL};
 /// Few, so that names are used again.
 const WORKLOADS: [&str; 4] = ["a", "b", "c", "d"];
 
+fn retain() -> Value {
+    json!({"persistentVolumeReclaimPolicy": "Retain"})
+}
+
 impl Cluster {
     pub fn deploy(&mut self, name: &str, sizes: &[u64]) {
         let claims: Vec<_> = (0..sizes.len()).map(|index| format!("{name}{index}")).collect();
@@ -61,14 +65,18 @@ impl Cluster {
                 let limit = rng.bool().then(|| json!({"max": rng.u8(2..5), "reservedSlots": 1}));
                 self.edit_any(Kind::Config, json!({"paths": [path], "volumeLimit": limit}))?;
             }
-            14 => self.edit_any(Kind::Pv, json!({"persistentVolumeReclaimPolicy": "Retain"}))?,
+            14 => {
+                let claim = self.any(Kind::Claim)?;
+                let pv = Key::global(self.api.truth.claim(&claim.key)?.volume_name());
+                self.api.merge(&Target::named(Kind::Pv, pv), &json!({"spec": retain()})).ok()?;
+            }
             _ => self.edit_any(Kind::Pool, json!({"trashRetention": rng.choice(["0s", "30s"])}))?,
         }
         Some(())
     }
 
     pub(super) fn mistake(&mut self) -> Option<()> {
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
             0 => self.delete_any(Kind::PoolVolume)?,
             1 => self.delete_any(Kind::PoolNode)?,
             2 => self.delete_any(Kind::Pv)?,
@@ -86,6 +94,8 @@ impl Cluster {
                 self.api.force(&Target::named(Kind::Claim, claim));
                 self.reapply(Kind::Pv, pv.key)?;
             }
+            // Perhaps after its claim has gone, and so perhaps too late.
+            7 => self.edit_any(Kind::Pv, retain())?,
             _ => self.rng.choice(&mut self.nodes)?.disk_is_away ^= true,
         }
         Some(())
