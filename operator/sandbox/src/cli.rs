@@ -101,6 +101,8 @@ pub enum Benchmark {
     Speed,
     /// fio in a pod against the disk itself
     Io,
+    /// Claims and mounts beside a volume with a million files
+    Files,
     /// Thousands of volumes, on a cluster of its own with raised rate limits
     Scale,
 }

@@ -12,6 +12,8 @@ pub const CONFIG_KEY: &str = "config.json";
 pub enum SourceError {
     #[error("is larger than 4Mi, which no local-path configuration is")]
     TooLarge,
+    #[error("is not UTF-8 or UTF-16 text; save it as UTF-8")]
+    Encoding,
     #[error("is neither JSON nor YAML: {0}")]
     Syntax(String),
     #[error("its config.json is not JSON: {0}")]
@@ -62,7 +64,10 @@ impl Source {
         if bytes.len() as u64 > SIZE_LIMIT {
             return Err(SourceError::TooLarge);
         }
-        let text = encoding_rs::UTF_8.decode(bytes).0;
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+        if is_damaged {
+            return Err(SourceError::Encoding);
+        }
         let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
             .map_err(|error| SourceError::Syntax(error.without_snippet().to_string()))?;
         let objects: Vec<&Value> = (documents.iter())

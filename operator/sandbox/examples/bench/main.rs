@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod figures;
+mod files;
 mod fio;
 mod floor;
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
@@ -21,6 +22,7 @@ fn main() {
         match benchmark {
             Benchmark::Speed => speed::run(class.as_deref()),
             Benchmark::Io => fio::run(),
+            Benchmark::Files => files::run(),
             Benchmark::Scale => scale::run(&nodes),
         }
     }

@@ -131,3 +131,22 @@ fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_era
     case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&pv)));
     case.assert_data("old", &checksum);
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_record_from_a_newer_version_is_reported_and_its_volume_is_not_deleted() {
+    let case = Case::new("newer-record");
+    case.serve(json!({}));
+    let (pv, _) = case.with_data("data", "1Mi");
+    let record = format!("{}/.localpool/volumes/{}.json", case.path, name_of(&pv));
+    let set_version =
+        |version| on(node_of(&pv), &format!("sed -i '2s/[0-9]\\+/{version}/' {record}"));
+
+    set_version(99);
+    case.remove(CLAIM, "data");
+
+    case.reports(POOL, "newer-record", "Degraded", "upgrade localpool");
+    assert!(exists(node_of(&pv), &format!("{}/file", directory_of(&pv))));
+    set_version(1);
+    case.gone(PV, name_of(&pv));
+}

@@ -112,11 +112,21 @@ fn upgrading_under_a_writing_pod_disturbs_no_io() {
     });
 }
 
+/// kustomize writes 1.0 as 1.
+fn numbers_as_floats(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = json!(number.as_f64()),
+        Value::Array(list) => list.iter_mut().for_each(numbers_as_floats),
+        Value::Object(fields) => fields.values_mut().for_each(numbers_as_floats),
+        _ => {}
+    }
+}
+
 fn rendered(program: &str, arguments: &str) -> Vec<Value> {
     let mut command = SANDBOX.command(program);
     let yaml = command.current_dir(workspace()).args(arguments.split(' ')).run().unwrap();
-    // kustomize writes 1.0 as 1.
-    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&yaml.replace(".0\n", "\n")).unwrap();
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
+    objects.iter_mut().for_each(numbers_as_floats);
     objects.retain(|object| object["kind"] != "Namespace");
     objects.sort_by_key(|object| format!("{} {}", object["kind"], name_of(object)));
     objects
@@ -138,7 +148,7 @@ fn the_chart_gives_what_the_kustomize_base_does_and_takes_its_values() {
         prometheusRule.enabled=true";
     let custom = json!(rendered("helm", &format!("{template} --namespace=other --set={values}")))
         .to_string();
-    let image = format!("r/lp:{}", localpool_api::VERSION.trim_end_matches(".0"));
+    let image = format!("r/lp:{}", localpool_api::VERSION);
     assert_says(
         &custom,
         &[

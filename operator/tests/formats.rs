@@ -1,0 +1,101 @@
+//! What each released format left on disks and in the API. Never edit `fixtures/`: add a directory.
+
+#![cfg(test)]
+
+use std::{fs, path::Path, process::Command};
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
+use localpool_disk::{FORMAT_VERSION, Host, State};
+use localpool_plan::{agent::Manifest, objects::read_pv};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+const PATH: &str = "/mnt/formats";
+
+fn each_format(check: impl Fn(&Path)) {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
+    (1..=FORMAT_VERSION).for_each(|version| check(&fixtures.join(format!("v{version}"))));
+}
+
+/// Decodes, and checks that encoding again would drop or change nothing.
+fn whole<T: DeserializeOwned + Serialize>(stored: &Value) -> T {
+    fn assert_keeps(kept: &Value, stored: &Value) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, it)| assert_keeps(&kept[key], it))
+            }
+            Value::Array(list) => {
+                list.iter().enumerate().for_each(|(at, it)| assert_keeps(&kept[at], it))
+            }
+            _ => assert_eq!(kept, stored),
+        }
+    }
+    let decoded = T::deserialize(stored).unwrap();
+    assert_keeps(&json!(decoded), stored);
+    decoded
+}
+
+#[test]
+fn every_disk_opens_with_its_records_data_and_trash() {
+    each_format(|fixture| {
+        let node = tempfile::tempdir().unwrap();
+        let lay_out = "mkdir -p mnt kubelet/plugins/localpool.dev; cp -r $0/path mnt/formats
+            cp $0/records/* mnt/formats/.localpool/volumes; cp $0/paths.json kubelet/plugins/*/";
+        let copied =
+            Command::new("sh").args(["-ec", lay_out]).arg(fixture).current_dir(&node).status();
+        assert!(copied.unwrap().success());
+        let host = Host::new(node.path(), "/kubelet");
+        let store = host.open(PATH, &host.known_paths().unwrap()[Path::new(PATH)]).unwrap();
+
+        let (records, unreadable) = store.records().unwrap();
+
+        assert_eq!((records.len(), unreadable), (8, vec![]));
+        let mut with_data = Vec::new();
+        for record in records {
+            let volume = whole::<Manifest>(&record.manifest).volume;
+            if matches!(record.state, State::Trashed { .. }) {
+                store.untrash(&record.name).unwrap();
+            }
+            with_data
+                .extend(fs::read_to_string(host.local_path(volume.location() + "/file").unwrap()));
+        }
+        with_data.sort();
+        assert_eq!(
+            with_data,
+            ["csi", "host", "local", "trashed"].map(|it| format!("the data of {it}\n"))
+        );
+    });
+}
+
+#[test]
+fn every_stored_resource_decodes_whole_and_each_pv_rebuilds_its_volume() {
+    each_format(|fixture| {
+        let (mut volumes, mut pvs) = (Vec::new(), Vec::new());
+        for line in fs::read_to_string(fixture.join("resources.jsonl")).unwrap().lines() {
+            let stored: Value = serde_json::from_str(line).unwrap();
+            match stored["kind"].as_str().unwrap() {
+                "LocalStoragePool" => drop(whole::<LocalStoragePool>(&stored)),
+                "NodePathConfig" => drop(whole::<NodePathConfig>(&stored)),
+                "PoolNode" => drop(whole::<PoolNode>(&stored)),
+                "PoolVolume" => volumes.push(whole::<PoolVolume>(&stored).spec),
+                _ => pvs.push(read_pv(&whole::<PersistentVolume>(&stored)).unwrap()),
+            }
+        }
+        assert_eq!((volumes.len(), pvs.len()), (6, 6));
+        for (spec, (node, rebuilt)) in volumes.into_iter().zip(pvs) {
+            let essence = |it: localpool_api::VolumeRecord| {
+                (
+                    it.location(),
+                    it.disk,
+                    it.backend,
+                    it.fs_type,
+                    it.size,
+                    it.volume_type,
+                    it.claim.uid,
+                )
+            };
+            assert_eq!((node, essence(rebuilt)), (spec.node, essence(spec.volume)));
+        }
+    });
+}
