@@ -17,7 +17,7 @@ fn add_fields(page: &mut String, schema: &Value, parent: &str) {
             Some(all) => {
                 all.iter().filter(|it| !it.is_null()).map(code).collect::<Vec<_>>().join(", ")
             }
-            None => item["type"].as_str().unwrap_or("quantity").into(),
+            None => item["type"].as_str().unwrap_or("string").into(),
         };
         let default = match &field["default"] {
             _ if schema["required"].as_array().is_some_and(|all| all.contains(&json!(name))) => {

@@ -81,9 +81,10 @@ fn a_file_as_people_save_it_gives_the_same_resources() {
 #[test]
 fn what_cannot_be_imported_is_refused_with_its_cause() {
     let latin1 = CONFIG.chars().map(|letter| letter as u8).collect();
-    let table: [(Vec<u8>, _); 7] = [
+    let table: [(Vec<u8>, _); 8] = [
         ("".into(), "holds no nodePathMap"),
         (CONFIG[..60].into(), "neither JSON nor YAML"),
+        (r#"{"storageClassConfigs": {"Fast": {}}}"#.into(), "class name \"Fast\" must be"),
         (latin1, "UTF-8"),
         (r#"{"nodePathMap": {}}"#.into(), "must be a list"),
         (r#"{"sharedFileSystemPath": "/nfs"}"#.into(), "shared filesystem"),

@@ -12,3 +12,19 @@ pub(super) fn mount_points(fstab: &[u8]) -> Vec<PathBuf> {
     };
     fstab.split(|byte| *byte == b'\n').filter_map(mount_point).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn spacing_comments_and_swap_change_nothing(gap in "[ \t]{1,3}", end in "[ \t]?\r?\n{1,2}") {
+            let lines = ["#old /old xfs", " # x /y", "/swapfile /swap swap", r" UUID=1 /mnt/a\040b xfs"];
+            let fstab = lines.map(|line| line.replace(' ', &gap) + &end).concat();
+            prop_assert_eq!(mount_points(fstab.as_bytes()), [PathBuf::from("/mnt/a b")]);
+        }
+    }
+}

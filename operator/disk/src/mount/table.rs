@@ -124,3 +124,25 @@ pub(crate) fn unescape(mut field: &[u8]) -> PathBuf {
 pub(crate) fn path_of(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_mount_point_reads_back_as_the_kernel_wrote_it(name in r"[ \t\n\\0-7é-]{1,12}") {
+            let escape = |letter: char| match letter {
+                ' ' | '\t' | '\n' | '\\' => format!("\\{:03o}", letter as u32),
+                _ => letter.into(),
+            };
+            let escaped: String = name.chars().map(escape).collect();
+            let line = format!("36 35 7:0 / /{escaped} rw shared:1 - xfs /dev/loop0 rw\n");
+            let table = MountTable::parse(line.as_bytes()).unwrap();
+            let mount = table.at(Path::new(&format!("/{name}")));
+            prop_assert_eq!(mount.map(|mount| mount.kind.as_str()), Some("xfs"));
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
 use serde_json::{Map, Value};
 
 pub const SIZE_LIMIT: u64 = 4 << 20;
@@ -42,6 +43,8 @@ pub struct Source {
     /// Settings and scripts that localpool has no use for.
     pub unused: Vec<String>,
     pub classes: Vec<StorageClass>,
+    /// Those of a file that have another provisioner.
+    pub foreign_classes: Vec<StorageClass>,
 }
 
 /// Where volumes go.
@@ -78,8 +81,17 @@ impl Source {
             let class = serde_json::from_value(class.clone());
             source.classes.push(class.map_err(|error| SourceError::Syntax(error.to_string()))?);
         }
-        source.classes.retain(|class| is_local_path(&class.provisioner));
-        Ok(source)
+        let (own, foreign) =
+            source.classes.into_iter().partition(|it| is_local_path(&it.provisioner));
+        (source.classes, source.foreign_classes) = (own, foreign);
+        let names = source.classes.iter().map(ResourceExt::name_any);
+        match names.chain(source.by_class.keys().cloned()).find(|name| !is_object_name(name)) {
+            Some(name) => Err(SourceError::Shape(
+                format!("the class name {name:?}"),
+                "lower-case letters and digits, with - or . between them",
+            )),
+            None => Ok(source),
+        }
     }
 
     /// From the one object that is a `config.json`, or a ConfigMap that holds one.
@@ -123,6 +135,15 @@ impl Source {
         }
         Ok(source)
     }
+}
+
+pub fn is_object_name(name: &str) -> bool {
+    let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
+    name.split('.').all(|part| {
+        part.starts_with(is_plain)
+            && part.ends_with(is_plain)
+            && part.chars().all(|it| is_plain(it) || it == '-')
+    })
 }
 
 /// Its Helm chart makes the name from the release's.

@@ -8,7 +8,7 @@ use localpool_api::{NodeName, VolumeType, names, system_directory};
 use localpool_plan::pattern::Pattern;
 use serde_json::{Value, json};
 
-use super::source::{Layout, Source};
+use super::source::{Layout, Source, is_object_name};
 
 const DEFAULT_CLASS_NAME: &str = "local-path";
 const PATH_LIMIT: usize = 32;
@@ -24,6 +24,13 @@ pub fn translate(source: &Source) -> Translation {
     let mut out = Translation::default();
     out.warnings.extend(source.unused.iter().map(|what| {
         format!("{what} is not carried over; localpool makes and removes directories itself, as the pool's directory field says")
+    }));
+    out.warnings.extend(source.foreign_classes.iter().map(|class| {
+        format!(
+            "class {} is not carried over: its provisioner is {:?}",
+            class.name_any(),
+            class.provisioner
+        )
     }));
     let class_named = |name: &str| {
         let known = source.classes.iter().find(|class| class.name_any() == name).cloned();
@@ -115,9 +122,7 @@ impl Translation {
         self.config(pool, pool, scope, &layout.default);
         for (node, paths) in &layout.nodes {
             let name = names::shortened(&format!("{pool}-{node}"), 253);
-            let is_name =
-                |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-            match node.chars().all(is_name) {
+            match is_object_name(node) {
                 true => self.config(&name, pool, json!({ "nodeName": node }), paths),
                 false => self
                     .warnings
