@@ -6,6 +6,8 @@
 //!
 //! Later releases add fields to structs. Build them with `..Default::default()`.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
+
 mod bytes;
 mod config;
 pub mod names;

@@ -24,6 +24,8 @@ spec:
         imagePullPolicy: IfNotPresent
         args: [agent]
         env:
+        # Otherwise glibc keeps the freed memory of each thread apart.
+        - {name: MALLOC_ARENA_MAX, value: "1"}
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
         - name: KUBELET_DIR

@@ -30,6 +30,8 @@ spec:
         imagePullPolicy: IfNotPresent
         args: [controller]
         env:
+        # Otherwise glibc keeps the freed memory of each thread apart.
+        - {name: MALLOC_ARENA_MAX, value: "1"}
         - name: POD_NAME
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
         - name: POD_NAMESPACE

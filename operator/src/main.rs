@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod client;
 mod controller;
+mod decode;
 mod endpoints;
 mod error;
 mod metrics;

@@ -6,11 +6,12 @@ use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, Resource,
-    core::DeserializeGuard,
     runtime::watcher::{self, Event},
 };
 use localpool_plan::view::Key;
 use serde::de::DeserializeOwned;
+
+use crate::decode::Decoded;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
@@ -24,20 +25,20 @@ pub enum Change<K> {
 }
 
 /// Calls `on_change` for ever, each time with the resourceVersion that the cache then reflects.
-pub async fn watch<K>(
-    api: Api<DeserializeGuard<K>>,
+pub async fn watch<K, V>(
+    api: Api<Decoded<K, V>>,
     config: watcher::Config,
-    mut on_change: impl FnMut(Change<K>, u64),
+    mut on_change: impl FnMut(Change<V>, u64),
 ) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Into<V> + 'static,
+    V: Clone + Debug + Send + 'static,
 {
     let mut events = pin!(watcher::watcher(api, config));
     let (mut listed, mut listed_version, mut pause) = (BTreeSet::new(), 0, Duration::ZERO);
-    let version =
-        |object: &DeserializeGuard<K>| parse_version(object.meta().resource_version.as_deref());
-    let put = |object: DeserializeGuard<K>| match object.0 {
-        Ok(object) => Change::Put(object),
-        Err(invalid) => Change::Undecodable(Box::new(invalid.metadata), invalid.error),
+    let version = |object: &Decoded<K, V>| parse_version(object.meta().resource_version.as_deref());
+    let put = |object: Decoded<K, V>| match object.view {
+        Ok(view) => Change::Put(view),
+        Err(error) => Change::Undecodable(Box::new(object.metadata), error),
     };
     while let Some(event) = events.next().await {
         match event {

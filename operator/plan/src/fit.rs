@@ -58,7 +58,7 @@ fn shortage(world: &World, pod: &Pod, node: &Node) -> Option<Cause> {
         let message = format!("already runs its limit of {} pods", others.len());
         return Some(Cause::new(Reason::InsufficientResources, message));
     }
-    pod.requests.0.iter().find_map(|(resource, &needed)| {
+    pod.requests.0.iter().find_map(|&(ref resource, needed)| {
         let taken = others.iter().map(|p| p.requests.get(resource)).fold(0, u64::saturating_add);
         let free = node.allocatable.get(resource).saturating_sub(taken);
         let show = |amount: u64| match resource.as_str() {

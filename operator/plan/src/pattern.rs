@@ -1,8 +1,6 @@
 //! The `pathPattern` class parameter: the part of Go's templates that local-path users write.
 
-use std::collections::BTreeMap;
-
-use crate::view::Claim;
+use crate::view::{Claim, Pairs};
 
 /// The longest file name on Linux.
 pub const FILE_NAME_LIMIT: usize = 255;
@@ -69,9 +67,9 @@ impl Pattern {
     /// The claim's directory, relative to its path.
     pub fn render(&self, claim: &Claim) -> Result<String, PatternError> {
         // A slash would let a namespace's user pick a place among other namespaces' volumes.
-        let value = |kind, values: &BTreeMap<String, String>, key: &String| {
+        let value = |kind, values: &Pairs, key: &String| {
             let value = values.get(key).filter(|value| !value.is_empty() && !value.contains('/'));
-            value.cloned().ok_or_else(|| PatternError::Missing(kind, key.clone()))
+            value.map(String::from).ok_or_else(|| PatternError::Missing(kind, key.clone()))
         };
         self.fill(|piece| match piece {
             Piece::Text(text) => Ok(text.clone()),

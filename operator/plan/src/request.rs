@@ -1,7 +1,5 @@
 //! Checks what a claim and its class ask for, before anything is made.
 
-use std::collections::BTreeMap;
-
 use localpool_api::{
     Backend, Bytes, Cause, FsType, Reason, ReclaimPolicy, TypeSource, VolumeRecord, VolumeType,
     names,
@@ -12,7 +10,7 @@ use crate::{
     claim::annotated_size,
     ledger::Place,
     pattern::{FILE_NAME_LIMIT, Pattern},
-    view::{Claim, Class, Pool, Source},
+    view::{Claim, Class, Pairs, Pool, Source},
 };
 
 /// A claim that a pool can serve, given room.
@@ -177,13 +175,17 @@ pub fn resembles_type_key(key: &str) -> bool {
 
 /// The type that `annotations` ask for under `key`. `owner` names their object in messages.
 pub(crate) fn asked_type(
-    annotations: &BTreeMap<String, String>,
+    annotations: &Pairs,
     key: &str,
     owner: &str,
 ) -> Result<Option<VolumeType>, Cause> {
     let invalid = |message| Cause::new(Reason::InvalidVolumeType, message);
     let Some(value) = annotations.get(key) else {
-        return match annotations.keys().find(|found| resembles_type_key(found)) {
+        return match annotations
+            .iter()
+            .map(|(found, _)| found)
+            .find(|found| resembles_type_key(found))
+        {
             Some(slip) => {
                 Err(invalid(format!("{owner} has the annotation {slip}; rename it to {key}")))
             }
@@ -203,7 +205,11 @@ fn volume_type(
     let class_name = format!("class {}", class.meta.name());
     let (chosen, by) = match asked_type(&claim.annotations, names::VOLUME_TYPE, "the claim")? {
         Some(asked) => (asked, TypeSource::Claim),
-        None => match asked_type(class.annotations(), names::DEFAULT_VOLUME_TYPE, &class_name)? {
+        None => match asked_type(
+            &class.annotations().clone().into(),
+            names::DEFAULT_VOLUME_TYPE,
+            &class_name,
+        )? {
             Some(asked) => (asked, TypeSource::Class),
             None => (pool.spec.volume_type, TypeSource::Pool),
         },

@@ -1,19 +1,23 @@
 //! Kubernetes' label and node selectors.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::{
     api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use crate::view::{Class, Node};
+use crate::view::{Class, Node, Pairs};
 
-pub fn matches_labels(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
-    selector.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
-        && selector.match_expressions.iter().flatten().all(|term| {
-            holds(&term.operator, term.values.as_deref(), labels.get(&term.key).map(String::as_str))
-        })
+pub fn matches_labels(selector: &LabelSelector, labels: &Pairs) -> bool {
+    selector
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(key, value)| labels.get(key) == Some(value.as_str()))
+        && selector
+            .match_expressions
+            .iter()
+            .flatten()
+            .all(|term| holds(&term.operator, term.values.as_deref(), labels.get(&term.key)))
 }
 
 pub fn matches_node(selector: &NodeSelector, node: &Node) -> bool {
@@ -24,7 +28,7 @@ pub fn matches_node(selector: &NodeSelector, node: &Node) -> bool {
         let labels = term.match_expressions.as_deref().unwrap_or_default();
         let fields = term.match_fields.as_deref().unwrap_or_default();
         labels.len() + fields.len() > 0
-            && labels.iter().all(|term| met(term, node.labels.get(&term.key).map(String::as_str)))
+            && labels.iter().all(|term| met(term, node.labels.get(&term.key)))
             && fields.iter().all(|term| met(term, Some(node.name.as_str())))
     })
 }
@@ -48,8 +52,9 @@ pub fn within_topologies(class: &Class, node: &Node) -> bool {
     let terms = class.object.allowed_topologies.as_deref().unwrap_or_default();
     terms.is_empty()
         || terms.iter().any(|term| {
-            term.match_label_expressions.iter().flatten().all(|label| {
-                holds("In", Some(&label.values), node.labels.get(&label.key).map(String::as_str))
-            })
+            term.match_label_expressions
+                .iter()
+                .flatten()
+                .all(|label| holds("In", Some(&label.values), node.labels.get(&label.key)))
         })
 }

@@ -14,17 +14,19 @@ pub(super) async fn run(agent: &Agent) {
     let by_name = Config::default().fields(&format!("metadata.name={}", agent.node));
     let by_node = Config::default().labels(&format!("{}={}", names::NODE, agent.node.label()));
     tokio::join!(
-        watch(Api::all(client.clone()), by_name, |change, _| on_site(agent, change)),
-        watch(Api::all(client.clone()), by_node, |change, _| on_volume(agent, change)),
+        watch::<PoolNode, _>(Api::all(client.clone()), by_name, |change, _| on_site(agent, change)),
+        watch::<PoolVolume, _>(Api::all(client.clone()), by_node, |change, _| on_volume(
+            agent, change
+        )),
     );
 }
 
-fn on_site(agent: &Agent, change: Change<PoolNode>) {
+fn on_site(agent: &Agent, change: Change<Site>) {
     let mut inventory = agent.inventory.lock();
     let before = inventory.site.as_ref().map(|site| (site.meta.uid.clone(), site.generation));
     let listed = matches!(change, Change::Listed(_));
     match change {
-        Change::Put(site) => inventory.site = Some(Site::from(site)),
+        Change::Put(site) => inventory.site = Some(site),
         Change::Listed(keys) if !keys.is_empty() => {}
         Change::Removed(_) | Change::Listed(_) => inventory.site = None,
         Change::Undecodable(_, error) => {
@@ -52,11 +54,10 @@ fn on_site(agent: &Agent, change: Change<PoolNode>) {
     agent.queue.wake(Job::Report);
 }
 
-fn on_volume(agent: &Agent, change: Change<PoolVolume>) {
+fn on_volume(agent: &Agent, change: Change<Volume>) {
     let mut inventory = agent.inventory.lock();
     let names: Vec<String> = match change {
         Change::Put(volume) => {
-            let volume = Volume::from(volume);
             let name = volume.meta.name().to_owned();
             match volume.spec.node == agent.node {
                 true => inventory.volumes.insert(name.clone(), volume),

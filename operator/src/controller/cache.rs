@@ -1,6 +1,14 @@
 //! The controller's view of the cluster, and the watches that feed it: one for each kind.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
@@ -8,7 +16,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
     storage::v1::{CSIStorageCapacity, StorageClass},
 };
-use kube::{Api, Resource, core::DeserializeGuard, runtime::watcher::Config};
+use kube::{Api, Resource, runtime::watcher::Config};
 use localpool_api::{Cause, LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
 use localpool_plan::{
     Effect, Install, Kind, Notice, Wakes, Work, World,
@@ -21,17 +29,21 @@ use tokio::{sync::watch::Sender, task::JoinSet};
 
 use super::execute::Executor;
 use crate::{
+    decode::Decoded,
     queue::Queue,
     watch::{Change, watch},
 };
 
 /// The delay of work that can wait, so that a burst of changes costs one write.
 const SOON: Duration = Duration::from_secs(1);
+/// A status sums over all volumes, so it waits one more [`SOON`] for each so many of them.
+const VOLUMES_PER_PACE: usize = 2000;
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Cache {
     pub world: Mutex<World>,
     pub queue: Queue<Work>,
+    status_pace: AtomicU32,
     /// The resourceVersion that the world reflects, for each kind. `None` until its first list.
     versions: Sender<BTreeMap<Kind, Option<u64>>>,
 }
@@ -41,6 +53,7 @@ impl Cache {
         Self {
             world: Mutex::new(World::new(install)),
             queue: Queue::new(),
+            status_pace: AtomicU32::default(),
             versions: Sender::default(),
         }
     }
@@ -66,7 +79,7 @@ impl Cache {
     fn feed<K>(
         self: &Arc<Self>,
         kind: Kind,
-        api: Api<DeserializeGuard<K>>,
+        api: Api<Decoded<K, Object>>,
         config: Config,
         executor: &Arc<Executor>,
     ) -> impl Future<Output = ()> + use<K>
@@ -82,12 +95,6 @@ impl Cache {
         self.versions.send_modify(|versions| versions.extend([(kind, None)]));
         let (cache, executor) = (self.clone(), executor.clone());
         watch(api, config, move |change, version| {
-            let change = match change {
-                Change::Put(object) => Change::Put(object.into()),
-                Change::Removed(key) => Change::Removed(key),
-                Change::Listed(keys) => Change::Listed(keys),
-                Change::Undecodable(metadata, error) => Change::Undecodable(metadata, error),
-            };
             cache.take_in(kind, change, version, &executor);
         })
     }
@@ -115,6 +122,8 @@ impl Cache {
                 tokio::spawn(async move { executor.execute(&event).await });
             }
         }
+        let pace = u32::try_from(world.volume_count() / VOLUMES_PER_PACE).unwrap_or(1);
+        self.status_pace.store(pace, Ordering::Relaxed);
         drop(world);
         self.versions.send_modify(|versions| {
             let known = versions.entry(kind).or_default();
@@ -126,7 +135,12 @@ impl Cache {
 
     pub fn wake(&self, wakes: Wakes) {
         self.queue.wake_in(Duration::ZERO, wakes.now);
-        self.queue.wake_in(SOON, wakes.soon);
+        let (statuses, rest): (Vec<_>, Vec<_>) = wakes
+            .soon
+            .into_iter()
+            .partition(|work| matches!(work, Work::Pool(_) | Work::Config(_)));
+        self.queue.wake_in(SOON, rest);
+        self.queue.wake_in(SOON * self.status_pace.load(Ordering::Relaxed).max(1), statuses);
     }
 
     pub async fn synced(&self) {

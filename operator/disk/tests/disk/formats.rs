@@ -6,11 +6,13 @@ use localpool_disk::{Backend, Error, NewVolume};
 
 use crate::rig::*;
 
+type Damage<'a> = &'a dyn Fn(&str) -> String;
+
 #[test]
 fn a_newer_or_damaged_record_keeps_its_data_and_its_directory() {
     let newer = r#"{"version": 2, "directory": "a_shop_data", "state": {"snapshotting": 1}}"#;
     let escaping = |record: &str| record.replace("a_shop_data", "../..");
-    let damages: [(&dyn Fn(&str) -> String, _); 3] = [
+    let damages: [(Damage, _); 3] = [
         (&|_| newer.into(), "upgrade localpool"),
         (&|record| record[..40].into(), "corrupt"),
         (&escaping, "refused"),

@@ -52,7 +52,7 @@ pub(super) fn plan(subject: &Subject, verdict: Option<Verdict>, plan: &mut Plan)
         about: claim.meta.target(),
         cause: Cause::new(reason, format!("{state}: {message}")),
     };
-    let shown = label == Some(&state.to_string())
+    let shown = label == Some(state.to_string().as_str())
         && claim.annotation(names::REASON) == Some(&reason.to_string());
     if !shown || (reason.is_fault() && !world.has_announced(&notice)) {
         plan.reports.push(mark(json!(state), json!(reason), json!(message)));

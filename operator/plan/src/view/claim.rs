@@ -1,7 +1,5 @@
 //! PersistentVolumeClaims.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -12,16 +10,16 @@ use serde::{
     de::value::{self, StrDeserializer},
 };
 
-use super::{Meta, storage};
+use super::{Meta, Pairs, storage};
 use crate::{Kind, request::resembles_type_key};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub meta: Meta,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Pairs,
     /// Of a bound claim only localpool's, the scheduler's, and near misses of `volumeType`. An
     /// unbound one keeps all that a pathPattern could use.
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: Pairs,
     /// Whether a finalizer other than Kubernetes' own could hold up its deletion.
     pub foreign_finalizer: bool,
     pub class: String,
@@ -72,7 +70,7 @@ pub struct Restart {
 
 impl Claim {
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.annotations.get(name).map(String::as_str)
+        self.annotations.get(name)
     }
 
     /// The state and reason that the controller last wrote on it.
@@ -110,14 +108,13 @@ impl Claim {
     }
 
     pub fn record(&self) -> ClaimRecord {
-        let mut labels = self.labels.clone();
-        labels.remove(names::STATE);
+        let labels = self.labels.iter().filter(|(key, _)| *key != names::STATE);
         ClaimRecord {
             namespace: self.meta.key.namespace.clone(),
             name: self.meta.key.name.clone(),
             uid: self.meta.uid.clone(),
             access_modes: self.access_modes.clone(),
-            labels,
+            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
         }
     }
 }
@@ -128,6 +125,7 @@ impl From<PersistentVolumeClaim> for Claim {
         let (spec, status) = (claim.spec.unwrap_or_default(), claim.status.unwrap_or_default());
         let mut annotations = claim.metadata.annotations.unwrap_or_default();
         let legacy_class = annotations.remove("volume.beta.kubernetes.io/storage-class");
+        annotations.remove(names::MESSAGE);
         annotations.retain(|key, value| {
             (spec.volume_name.is_none() && value.len() <= crate::pattern::FILE_NAME_LIMIT)
                 || key.starts_with("localpool.dev/")
@@ -143,8 +141,8 @@ impl From<PersistentVolumeClaim> for Claim {
             });
         Self {
             meta,
-            labels: claim.metadata.labels.unwrap_or_default(),
-            annotations,
+            labels: claim.metadata.labels.unwrap_or_default().into(),
+            annotations: annotations.into(),
             foreign_finalizer: (claim.metadata.finalizers.iter().flatten())
                 .any(|finalizer| finalizer != "kubernetes.io/pvc-protection"),
             class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),

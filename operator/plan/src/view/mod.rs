@@ -3,6 +3,7 @@
 mod claim;
 mod node;
 mod own;
+mod pairs;
 mod pod;
 mod storage;
 mod workload;
@@ -14,6 +15,7 @@ use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Ob
 use localpool_api::Bytes;
 pub use node::Node;
 pub use own::{Config, Own, Pool, Site, Volume};
+pub use pairs::Pairs;
 pub use pod::{Owner, Pod, Resources, claims_of};
 pub use storage::{Capacity, Class, Pv, PvPhase};
 pub use workload::{Budget, StatefulSet};

@@ -1,18 +1,16 @@
 //! Nodes.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1 as core;
 use localpool_api::NodeName;
 
-use super::{Meta, Resources};
+use super::{Meta, Pairs, Resources};
 use crate::{Kind, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub meta: Meta,
     pub name: NodeName,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Pairs,
     /// Only those that keep pods away.
     pub taints: Vec<core::Taint>,
     pub cordoned: bool,
@@ -37,7 +35,7 @@ impl From<core::Node> for Node {
         Self {
             name: meta.name().into(),
             meta,
-            labels: node.metadata.labels.unwrap_or_default(),
+            labels: node.metadata.labels.unwrap_or_default().into(),
             taints,
             cordoned: spec.unschedulable == Some(true),
             not_ready_since,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
 use localpool_api::{NodeName, parse_scaled};
 
-use super::{Key, Meta};
+use super::{Key, Meta, Pairs};
 use crate::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,9 +25,9 @@ pub struct Pod {
     /// Those of `claims` that are deleted with the pod.
     pub ephemeral: Vec<String>,
     pub owner: Owner,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Pairs,
     pub tolerations: Vec<core::Toleration>,
-    pub node_selector: BTreeMap<String, String>,
+    pub node_selector: Pairs,
     pub node_affinity: Option<core::NodeSelector>,
     /// The scheduler's message, while it finds no node.
     pub unschedulable: Option<String>,
@@ -45,7 +45,7 @@ pub enum Owner {
 
 /// Amounts by resource name: millicores for `cpu`, whole units otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resources(pub BTreeMap<String, u64>);
+pub struct Resources(pub Vec<(String, u64)>);
 
 impl Resources {
     pub fn of(quantities: Option<&BTreeMap<String, Quantity>>) -> Self {
@@ -56,13 +56,15 @@ impl Resources {
     }
 
     pub fn get(&self, name: &str) -> u64 {
-        self.0.get(name).copied().unwrap_or(0)
+        self.0.iter().find(|(found, _)| found == name).map_or(0, |(_, amount)| *amount)
     }
 
     fn combine(mut self, other: &Self, rule: fn(u64, u64) -> u64) -> Self {
         for (name, amount) in &other.0 {
-            let entry = self.0.entry(name.clone()).or_default();
-            *entry = rule(*entry, *amount);
+            match self.0.iter_mut().find(|(found, _)| found == name) {
+                Some((_, own)) => *own = rule(*own, *amount),
+                None => self.0.push((name.clone(), *amount)),
+            }
         }
         self
     }
@@ -127,6 +129,14 @@ impl From<core::Pod> for Pod {
             labels.clear();
             (spec.tolerations, spec.node_selector, spec.affinity) = (None, None, None);
         }
+        let mut tolerations = spec.tolerations.take().unwrap_or_default();
+        // Every pod is given two of these, and a node that is not Ready is ruled out before its taints.
+        tolerations.retain(|it| {
+            !matches!(
+                it.key.as_deref(),
+                Some("node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
+            )
+        });
         Self {
             meta,
             started: status.phase.as_deref().is_some_and(|phase| phase != "Pending"),
@@ -137,10 +147,10 @@ impl From<core::Pod> for Pod {
             ephemeral: claims.iter().filter(|(_, own)| **own).map(|(n, _)| n.clone()).collect(),
             claims: claims.into_keys().collect(),
             owner,
-            labels,
+            labels: labels.into(),
             node: spec.node_name.filter(|name| !name.is_empty()).map(NodeName::from),
-            tolerations: spec.tolerations.unwrap_or_default(),
-            node_selector: spec.node_selector.unwrap_or_default(),
+            tolerations,
+            node_selector: spec.node_selector.unwrap_or_default().into(),
             node_affinity: spec.affinity.and_then(|affinity| {
                 affinity.node_affinity?.required_during_scheduling_ignored_during_execution
             }),

@@ -3,12 +3,14 @@
 mod reclaim;
 mod recreate;
 
+use std::time::Duration;
+
 use localpool_api::{Intent, Phase, PoolVolumeSpec, ReclaimPolicy, names};
 use serde_json::json;
 
 use crate::{
-    Check, Effect, Kind, Part, Plan, Target, Timestamp, World, objects,
-    view::{Claim, Pv, PvPhase, Volume},
+    Check, Effect, Kind, Part, Plan, Target, Timestamp, World, after, objects,
+    view::{Binding, Claim, Pv, PvPhase, Volume},
 };
 
 pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
@@ -34,6 +36,7 @@ pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
             plan.confirm(Check::Present(pv.meta.unchanged()));
             plan.push(Effect::Delete(volume.meta.unchanged()));
         }
+        Some(_) if is_being_bound(world, volume, now, plan) => {}
         Some(pv) => follow(world, pv, volume, plan),
         None => without_pv(world, volume, plan),
     }
@@ -42,6 +45,13 @@ pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
 /// The claim that the volume was made for or last bound to, if it still exists.
 fn claim_of<'a>(world: &'a World, volume: &Volume) -> Option<&'a Claim> {
     world.claim(&volume.claim_key()).filter(|claim| claim.meta.uid == volume.spec.volume.claim.uid)
+}
+
+/// Recording the PV can wait a moment, and would compete with the binding that a pod is waiting for.
+fn is_being_bound(world: &World, volume: &Volume, now: Timestamp, plan: &mut Plan) -> bool {
+    volume.spec.intent == Intent::Create
+        && claim_of(world, volume).is_some_and(|claim| claim.binding == Binding::Pending)
+        && !plan.reached(after(volume.created, Duration::from_secs(2)), now)
 }
 
 /// A restored PV can put the same volume on a new node or path.

@@ -113,6 +113,10 @@ impl World {
         stateful_set, stateful_sets: Key => StatefulSet;
     }
 
+    pub fn volume_count(&self) -> usize {
+        self.volumes.len()
+    }
+
     /// Every pod that names the claim, finished ones and the mount pod included.
     pub fn pods_naming<'a>(&'a self, claim: &Key) -> impl Iterator<Item = &'a Pod> {
         self.pods_by_claim.get(claim).filter_map(|name| self.pod(&claim.sibling(name)))

@@ -174,9 +174,12 @@ impl Cluster {
 }
 
 fn history(seed: u64, verbose: bool) {
-    let pool =
-        if seed % 3 == 0 { json!({"backend": "Image", "fsType": "ext4"}) } else { json!({}) };
-    let (mut cluster, has_mistakes) = (Cluster::new(seed, pool), seed % 2 == 0);
+    let pool = if seed.is_multiple_of(3) {
+        json!({"backend": "Image", "fsType": "ext4"})
+    } else {
+        json!({})
+    };
+    let (mut cluster, has_mistakes) = (Cluster::new(seed, pool), seed.is_multiple_of(2));
     cluster.api.verbose = verbose;
     for _ in 0..16 {
         if has_mistakes && cluster.rng.u8(..4) == 0 {

@@ -88,7 +88,8 @@ pub fn offer_resource(node: &str, resource: &str, units: u32) {
 /// The ID, on that node, of the `controller` or the `agent`.
 pub fn process_of(component: &str, node: &str) -> Option<u32> {
     let search = format!("grep -lszx {component} /proc/[0-9]*/cmdline | cut -d/ -f3");
-    let script =
-        format!("for id in $({search}); do grep -qsx localpool /proc/$id/comm && echo $id; done; true");
+    let script = format!(
+        "for id in $({search}); do grep -qsx localpool /proc/$id/comm && echo $id; done; true"
+    );
     try_on(node, &script).ok()?.lines().next()?.parse().ok()
 }
