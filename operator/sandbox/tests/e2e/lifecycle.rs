@@ -185,7 +185,8 @@ fn every_sample_applies_and_its_workloads_run() {
             "no diff",
             || case.try_kubectl(&format!("diff --server-side -f samples/{name}")),
             Result::is_ok,
-        );
+        )
+        .unwrap();
     }
     case.kubectl("wait pools --all --for=condition=Ready --timeout=60s");
     case.running("writer");
