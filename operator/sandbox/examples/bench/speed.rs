@@ -47,7 +47,19 @@ pub fn run(other_class: Option<&str>) {
         };
         pods.time(apply, |pod| name_of(pod) == name && pod["status"]["phase"] == "Running")
     });
-    in_turn("100 claims at once, to Bound", 3, &|class, name| {
+    in_turn("100 claims in one kubectl create, to Bound", 3, &|class, name| {
+        clear(&case);
+        let file = SANDBOX.dir().join("tmp/claims.json");
+        bind_by(&claims, class, name, BATCH, |all| {
+            std::fs::write(
+                &file,
+                json!({"apiVersion": "v1", "kind": "List", "items": all}).to_string(),
+            )
+            .unwrap();
+            case.kubectl(&format!("create --validate=false -f {}", file.display()));
+        })
+    });
+    in_turn("100 claims over 100 connections, to Bound", 1, &|class, name| {
         clear(&case);
         bind(&case, &claims, class, name, BATCH)
     });
@@ -59,16 +71,29 @@ pub fn run(other_class: Option<&str>) {
 
 /// Creates claims all at once, and waits until each is bound.
 pub fn bind(case: &Case, claims: &Stopwatch, class: &str, stem: &str, count: usize) -> Duration {
-    let names: Vec<_> = (0..count).map(|index| format!("{stem}-{index}")).collect();
-    let mut waiting: BTreeSet<&str> = names.iter().map(String::as_str).collect();
-    let create = || {
-        for (name, node) in names.iter().zip(NODES.iter().cycle()) {
-            send("POST", case.all(CLAIM).0, placed(claim(name, class, "1Mi"), node));
-        }
-    };
-    claims.time(create, |claim| {
-        claim["status"]["phase"] == "Bound" && waiting.remove(name_of(claim)) && waiting.is_empty()
+    bind_by(claims, class, stem, count, |all| {
+        all.into_iter().for_each(|claim| drop(send("POST", case.all(CLAIM).0, claim)));
     })
+}
+
+fn bind_by(
+    claims: &Stopwatch,
+    class: &str,
+    stem: &str,
+    count: usize,
+    create: impl FnOnce(Vec<Value>),
+) -> Duration {
+    let mut waiting: BTreeSet<_> = (0..count).map(|index| format!("{stem}-{index}")).collect();
+    let each = waiting.iter().zip(NODES.iter().cycle());
+    let all = each.map(|(name, node)| placed(claim(name, class, "1Mi"), node)).collect();
+    claims.time(
+        || create(all),
+        |claim| {
+            claim["status"]["phase"] == "Bound"
+                && waiting.remove(name_of(claim))
+                && waiting.is_empty()
+        },
+    )
 }
 
 fn clear(case: &Case) {

@@ -61,7 +61,7 @@ fn run_privileged(
     end_to_end.into_iter().try_for_each(|binary| {
         on_cluster(lease, build, false, || {
             progress("Running the end-to-end tests");
-            run_as_root(&lease.sandbox, binary, &["--test-threads=4", filter])
+            run_as_root(&lease.sandbox, binary, &["--test-threads=6", filter])
         })
     })
 }

@@ -150,3 +150,24 @@ fn a_record_from_a_newer_version_is_reported_and_its_volume_is_not_deleted() {
     set_version(1);
     case.gone(PV, name_of(&pv));
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_node_that_comes_back_blank_under_its_old_name_is_not_taken_for_the_old_one() {
+    let case = Case::alone("blank-node");
+    case.serve(json!({}));
+    case.place("data", "1Mi", "node2");
+    let (_, checksum) = case.with_data("data", "1Mi");
+    let path = &case.path;
+
+    on(
+        "node2",
+        &format!("mv {path} {path}-aside; rm /var/lib/kubelet/plugins/localpool.dev/paths.json"),
+    );
+    restart_agent("node2");
+
+    case.state("data", "lost", "DiskMissing");
+    assert!(!exists("node2", path));
+    on("node2", &format!("mv {path}-aside {path}"));
+    case.assert_data("data", &checksum);
+}

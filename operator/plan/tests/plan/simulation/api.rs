@@ -1,9 +1,12 @@
 //! A model of the API server: versions, UIDs, preconditions, finalizers and watches.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
-use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
+use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
 use localpool_plan::{
     Kind, Target, Timestamp, World,
     view::{Key, Object},
@@ -27,6 +30,8 @@ pub struct Api {
     log: BTreeMap<Kind, Vec<Event>>,
     /// The objects as they are now.
     pub truth: World,
+    /// The reasons of the events so far.
+    pub told: BTreeSet<Reason>,
     pub writes: u64,
     pub now: Timestamp,
     /// Prints each write.

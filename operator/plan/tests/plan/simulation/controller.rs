@@ -120,7 +120,10 @@ impl Controller {
 fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Outcome {
     match effect {
         Effect::Confirm(check) => holds(check, api).then_some(()).ok_or(Refusal::Conflict),
-        Effect::Announce(_) => Ok(()),
+        Effect::Announce(notice) => {
+            api.told.insert(notice.cause.reason);
+            Ok(())
+        }
         Effect::Create(kind, object) => api.create(*kind, object.clone()),
         Effect::Recreate(kind, object) => api.create(*kind, object.clone()).or(Ok(())),
         Effect::Merge(target, _, patch) => api.merge(target, patch),

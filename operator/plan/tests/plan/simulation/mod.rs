@@ -10,7 +10,13 @@ mod node;
 mod oracle;
 mod people;
 
-use std::{collections::BTreeMap, panic::catch_unwind, thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::catch_unwind,
+    sync::Mutex,
+    thread,
+    time::Duration,
+};
 
 use localpool_api::Reason;
 use localpool_plan::{
@@ -173,7 +179,7 @@ impl Cluster {
     }
 }
 
-fn history(seed: u64, verbose: bool) {
+fn history(seed: u64, verbose: bool) -> BTreeSet<Reason> {
     let pool = if seed.is_multiple_of(3) {
         json!({"backend": "Image", "fsType": "ext4"})
     } else {
@@ -196,23 +202,35 @@ fn history(seed: u64, verbose: bool) {
     }
     cluster.settle();
     cluster.assert_at_rest(has_mistakes);
+    cluster.api.told
 }
 
 #[test]
 fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     if let Some(seed) = number("LOCALPOOL_SEED") {
-        return history(seed, true);
+        return drop(history(seed, true));
     }
     let count = number("LOCALPOOL_HISTORIES").unwrap_or(HISTORIES);
     let threads = thread::available_parallelism().unwrap().get();
+    let told = Mutex::new(BTreeSet::new());
+    let fails = |seed: &u64| {
+        catch_unwind(|| history(*seed, false)).map(|it| told.lock().unwrap().extend(it)).is_err()
+    };
     let failures = |first: usize| {
         let seeds = (first as u64..count).step_by(threads);
-        seeds.filter(|seed| catch_unwind(|| history(*seed, false)).is_err()).take(5).collect()
+        seeds.filter(fails).take(5).collect()
     };
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     assert!(failed.concat().is_empty(), "replay with LOCALPOOL_SEED= one of {:?}", failed.concat());
+    let told = told.into_inner().unwrap();
+    use Reason::*;
+    for reason in
+        [HandedBack, Replacing, NoRoom, NoSlot, Resized, PodEvicted, OrphanHoldsName, NotDeleted]
+    {
+        assert!(told.contains(&reason), "no history got as far as {reason}");
+    }
 }
