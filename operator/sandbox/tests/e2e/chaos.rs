@@ -43,7 +43,8 @@ struct Run {
     writers: BTreeMap<String, Writer>,
     /// By node.
     standing: BTreeMap<usize, Fault>,
-    made: usize,
+    /// The UID of every claim so far.
+    made: Vec<String>,
     files_checked: usize,
 }
 
@@ -59,15 +60,15 @@ impl Run {
         case.served_by("3/3");
         let (writers, standing) = Default::default();
         let rng = fastrand::Rng::with_seed(seed);
-        Self { case, rng, disks, writers, standing, made: 0, files_checked: 0 }
+        Self { case, rng, disks, writers, standing, made: Vec::new(), files_checked: 0 }
     }
 
     fn add_writer(&mut self) {
-        self.made += 1;
-        let (name, class) = (format!("w{}", self.made), ["chaos", "chaos-image"][self.made % 2]);
+        let number = self.made.len() + 1;
+        let (name, class) = (format!("w{number}"), ["chaos", "chaos-image"][number % 2]);
         let mount =
             json!({"command": ["sh", "-c", WRITE], "volumeMounts": [{"mountPath": "/data"}]});
-        self.case.apply(claim(&name, class, "32Mi"));
+        self.made.push(uid_of(&self.case.apply(claim(&name, class, "32Mi"))).into());
         self.case.apply(workload(DEPLOYMENT, 1, &pod(&name, &[&name]).spec(container(mount))));
         self.writers.insert(name, Writer { mib: 32, files: BTreeSet::new() });
     }
@@ -172,7 +173,7 @@ impl Run {
             let mounts = "grep -e kubernetes.io~csi /proc/mounts || true";
             on(node, &format!("find {path} -name '*pvc-*'; {mounts}"))
         };
-        let of_volumes = |line: &String| line.contains("pvc-") && line.contains("_chaos_");
+        let of_volumes = |line: &String| self.made.iter().any(|uid| line.contains(uid));
         let devices = loop_devices("node1", "").into_iter().filter(of_volumes);
         self.disks.iter().map(on_node).chain(devices).collect()
     }
@@ -228,6 +229,7 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
     println!("{tally:?}");
     println!(
         "{} claims, {} file checksums matched, no claim stuck after {recovery:.0?}",
-        run.made, run.files_checked
+        run.made.len(),
+        run.files_checked
     );
 }
