@@ -40,7 +40,8 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 5
         resources:
-          requests: {cpu: 10m, memory: 32Mi}
+          # For about 30 volumes on the node; see docs/performance.md.
+          requests: {cpu: 10m, memory: 24Mi}
         securityContext:
           privileged: true
           runAsUser: 0

@@ -46,7 +46,8 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 5
         resources:
-          requests: {cpu: 10m, memory: 32Mi}
+          # For up to 2,000 volumes; see docs/performance.md.
+          requests: {cpu: 10m, memory: 36Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
