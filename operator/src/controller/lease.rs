@@ -1,7 +1,8 @@
 //! Leader election on a Lease.
 //!
 //! Only this process's own clock is trusted: a candidate waits until it has seen the lease unchanged
-//! for its whole duration, and the leader stops writing well before that could have passed.
+//! for its whole duration, and the leader stops writing well before that could have passed. If the
+//! holder's pod is gone too, one missed renewal is enough: the planners are safe under two leaders.
 
 use std::time::Duration;
 
@@ -14,12 +15,12 @@ use localpool_api::{
     VERSION,
     names::{self, LEASE},
 };
-use localpool_plan::Timestamp;
+use localpool_plan::{Kind, Timestamp, view::Key};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::client::{ApiError, Client, collection_path};
+use crate::client::{ApiError, Client, Head, collection_path};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// How long after a renewal was sent the leader still writes.
@@ -29,7 +30,7 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Lease {
     client: Client,
-    collection: String,
+    namespace: String,
     identity: String,
     held_until: Mutex<Instant>,
     /// The lease's resourceVersion, and when it was first seen.
@@ -40,7 +41,7 @@ impl Lease {
     pub fn new(client: Client, namespace: &str, identity: &str) -> Self {
         Self {
             client,
-            collection: collection_path("coordination.k8s.io/v1", "leases", namespace),
+            namespace: namespace.into(),
             identity: identity.into(),
             held_until: Mutex::new(Instant::now()),
             observed: Mutex::new((None, Instant::now())),
@@ -113,11 +114,11 @@ impl Lease {
         let before = lease.spec.take().unwrap_or_default();
         let holder = before.holder_identity.filter(|holder| !holder.is_empty());
         let ours = holder.as_ref() == Some(&self.identity);
-        if holder.is_some()
-            && !ours
-            && self.unchanged_for(&lease.metadata.resource_version) < DURATION
-        {
-            return Ok(false);
+        if let Some(holder) = holder.filter(|_| !ours) {
+            *self.held_until.lock() = Instant::now();
+            if !self.is_abandoned(&holder, &lease.metadata.resource_version).await? {
+                return Ok(false);
+            }
         }
         let now = Some(MicroTime(Timestamp::now()));
         lease.metadata.name = Some(LEASE.into());
@@ -136,6 +137,13 @@ impl Lease {
         self.send(method, &name, Some(json!(lease))).await.map(|_| true)
     }
 
+    async fn is_abandoned(&self, holder: &str, version: &Option<String>) -> Result<bool, ApiError> {
+        let (silence, pod) = (self.unchanged_for(version), Key::new(&self.namespace, holder));
+        Ok(silence >= DURATION
+            || (silence > RENEW_EVERY + RETRY_EVERY
+                && self.client.get::<Head>(Kind::Pod, &pod).await?.is_none()))
+    }
+
     fn unchanged_for(&self, version: &Option<String>) -> Duration {
         let mut observed = self.observed.lock();
         if observed.0 != *version {
@@ -150,6 +158,7 @@ impl Lease {
         name: &str,
         body: Option<serde_json::Value>,
     ) -> Result<coordination::Lease, ApiError> {
-        self.client.send(method, &format!("{}{name}", self.collection), body.as_ref()).await
+        let collection = collection_path("coordination.k8s.io/v1", "leases", &self.namespace);
+        self.client.send(method, &format!("{collection}{name}"), body.as_ref()).await
     }
 }
