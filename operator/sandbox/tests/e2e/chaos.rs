@@ -157,6 +157,8 @@ impl Run {
 
     fn stuck_claims(&self) -> Vec<String> {
         let mut claims = self.case.all(CLAIM).list();
+        // A deleted one waits for Kubernetes to collect its pods. The search for leaks covers it.
+        claims.retain(|claim| self.writers.contains_key(name_of(claim)));
         claims.retain(|claim| {
             let size = self.writers.get(name_of(claim)).map(|writer| format!("{}Mi", writer.mib));
             claim["metadata"]["labels"][names::STATE] != "healthy"
@@ -224,7 +226,7 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
     for name in run.writers.keys().cloned().collect::<Vec<_>>() {
         eventually("the data to be checked", || run.inspect(&name));
     }
-    [DEPLOYMENT, CLAIM].iter().for_each(|kind| run.case.all(*kind).delete_all());
+    [DEPLOYMENT, CLAIM, POD].iter().for_each(|kind| run.case.all(*kind).delete_all());
     until("every directory, record, mount and loop device to go", || run.leaks(), String::is_empty);
     println!("{tally:?}");
     println!(
