@@ -31,14 +31,14 @@ pub use pool::{
     ReclaimPolicy, RecoveryPolicy, ResizePolicy, RestartPods, StrandedPolicy, VolumeType,
 };
 pub use pool_node::{
-    Cause, CommandAnswer, FilesystemStatus, KnownDisk, NodeAction, NodeCommand, PathStatus,
-    PathUse, PoolNode, PoolNodeSpec, PoolNodeStatus, Stray, StrayKind, WantedPath,
+    CommandAnswer, FilesystemStatus, KnownDisk, NodeAction, NodeCommand, PathStatus, PathUse,
+    PoolNode, PoolNodeSpec, PoolNodeStatus, Stray, StrayKind, WantedPath,
 };
 pub use pool_volume::{
     ClaimRecord, GrowthStatus, Intent, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus,
     TypeSource, VolumeRecord,
 };
-pub use reason::Reason;
+pub use reason::{Cause, Reason};
 pub use reserve::{Reserve, ReserveError};
 pub use schema::crds;
 pub use span::{Span, SpanError};

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Bytes, Reason, Reserve, VolumeRecord};
+use crate::{Backend, Bytes, Cause, Reserve, VolumeRecord};
 
 /// What the controller asks of a node.
 #[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,21 +160,6 @@ pub struct PathUse {
     /// Why the path takes no new volumes of this pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Cause>,
-}
-
-/// A reason, with its particulars.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Cause {
-    /// The cause, as one word.
-    pub reason: Reason,
-    /// The object, the numbers and the fix.
-    pub message: String,
-}
-
-impl Cause {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

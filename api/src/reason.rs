@@ -87,7 +87,7 @@ reasons! {
     NodeCordoned = true,
     /// The node has a taint that the pod does not tolerate.
     NodeTainted = true,
-    /// The node does not match the pod's selector or affinity, or the class's topologies.
+    /// The node does not match the pod's selector, affinity or volumes, or the class's topologies.
     NodeAffinity = true,
     /// The node has too little CPU, memory or another resource for the pod.
     InsufficientResources = true,
@@ -176,5 +176,20 @@ impl schemars::JsonSchema for Reason {
     /// No enumeration: an agent may be newer than the installed CRD.
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({ "type": "string", "maxLength": 64 })
+    }
+}
+
+/// A reason, with its particulars.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Cause {
+    /// The cause, as one word.
+    pub reason: Reason,
+    /// The object, the numbers and the fix.
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
     }
 }

@@ -48,7 +48,10 @@ pub fn count_operation(operation: &'static str, begun: Instant, failed: bool) {
 
 pub fn count_event(reason: Reason) {
     ACTIVITY.events.get_or_create(&vec![("reason", reason.to_string())]).inc();
-    ACTIVITY.pods_recreated.inc_by((reason == Reason::PodEvicted).into());
+}
+
+pub fn count_eviction() {
+    ACTIVITY.pods_recreated.inc();
 }
 
 /// The answer to one scrape.

@@ -72,7 +72,7 @@ pub enum Command {
         #[arg(short, long = "filename", value_name = "FILE")]
         file: Option<PathBuf>,
         /// Its provisioner name [default: any with local-path in it]
-        #[arg(long, conflicts_with = "file")]
+        #[arg(long)]
         provisioner: Option<String>,
         #[command(flatten)]
         view: View,

@@ -40,7 +40,9 @@ fn run(cli: Cli) -> Result {
         Command::Why { subject, view } => inspect::why(&cluster()?, &subject.join("/"), view),
         Command::Doctor { view } => inspect::doctor(&cluster()?, view),
         Command::Version { view } => inspect::version(&cluster()?, view),
-        Command::Import { file: Some(file), view, .. } => migrate::import_file(&file, view),
+        Command::Import { file: Some(file), provisioner, view } => {
+            migrate::import_file(&file, provisioner.as_deref(), view)
+        }
         Command::Import { provisioner, view, .. } => {
             migrate::import_cluster(&cluster()?, provisioner.as_deref(), view)
         }

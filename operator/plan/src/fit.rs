@@ -7,12 +7,30 @@ use localpool_api::{Bytes, Cause, Reason};
 
 use crate::{
     World, selector,
-    view::{Node, Pod},
+    view::{Key, Node, Pod},
 };
 
 /// What keeps the pod off the node.
 pub fn obstacle(world: &World, pod: &Pod, node: &Node) -> Option<Cause> {
     barrier(pod, node).or_else(|| shortage(world, pod, node))
+}
+
+/// One of a pod's claims whose PV is out of the node's reach.
+pub fn distant_volume(
+    world: &World,
+    claims: impl IntoIterator<Item = Key>,
+    node: &Node,
+) -> Option<Cause> {
+    claims.into_iter().find_map(|key| {
+        let pv = world.pv(&world.claim(&key)?.volume_name()).filter(|pv| pv.claim_key() == key)?;
+        let place = match (pv.ours.as_deref(), &pv.node_affinity) {
+            (Some((on, _)), _) if *on != node.name => on.as_str(),
+            (_, Some(terms)) if !selector::matches_node(terms, node) => "other nodes",
+            _ => return None,
+        };
+        let message = format!("cannot reach claim {key} on {place}");
+        Some(Cause::new(Reason::NodeAffinity, message))
+    })
 }
 
 /// What would keep a pod like this one off the node however empty it were.

@@ -21,6 +21,7 @@ pub mod selector;
 mod status;
 pub mod view;
 mod volume;
+pub mod volume_type;
 mod world;
 
 pub use claim::{Verdict, explain, prospects};

@@ -7,7 +7,7 @@ use crate::{
     ledger::{Ledger, Need, Place, Promise},
     request::Request,
     selector,
-    view::{Node, Pod, Volume},
+    view::{Key, Node, Pod, Volume},
 };
 
 /// The node's ledger, once its agent has reported. It includes promises still on their way.
@@ -103,8 +103,10 @@ pub fn elsewhere(
     now: Timestamp,
 ) -> bool {
     let Some(first) = requests.first() else { return false };
+    let stays = |key: &Key| requests.iter().all(|request| request.claim.meta.key != *key);
     world.nodes_of(first.pool.meta.name()).any(|node| {
         node.name != *except
+            && fit::distant_volume(world, pod.claim_keys().filter(stays), node).is_none()
             && fit::obstacle(world, pod, node).is_none()
             && places(world, node, requests, now).is_ok()
     })

@@ -10,7 +10,8 @@ use crate::{
     claim::annotated_size,
     ledger::Place,
     pattern::{FILE_NAME_LIMIT, Pattern},
-    view::{Claim, Class, Pairs, Pool, Source},
+    view::{Claim, Class, Pool, Source},
+    volume_type::{self, resembles_type_key},
 };
 
 /// A claim that a pool can serve, given room.
@@ -45,7 +46,7 @@ impl<'a> Request<'a> {
         let pool = pool_of(world, class)?;
         let backend = pool.spec.backend;
         check_claim(claim, backend)?;
-        let (volume_type, volume_type_from) = volume_type(claim, class, pool)?;
+        let (volume_type, volume_type_from) = volume_type::choose(claim, Some(class), pool)?;
         let options = class.object.mount_options.as_deref().unwrap_or_default();
         if volume_type == VolumeType::HostPath && !options.is_empty() {
             let message = format!(
@@ -160,66 +161,4 @@ fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
         return Ok(());
     };
     Err(Cause::new(Reason::UnsupportedClaim, problem))
-}
-
-/// Whether an annotation key is one of the two type keys, or a likely slip for one.
-pub fn resembles_type_key(key: &str) -> bool {
-    let name = match key.split_once('/') {
-        None => key,
-        Some((names::DRIVER, name)) if key != names::VOLUME_TYPE_FROM => name,
-        Some(_) => return false,
-    };
-    let letters = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
-    matches!(letters.trim_end_matches('s'), "volumetype" | "defaultvolumetype")
-}
-
-/// The type that `annotations` ask for under `key`. `owner` names their object in messages.
-pub(crate) fn asked_type(
-    annotations: &Pairs,
-    key: &str,
-    owner: &str,
-) -> Result<Option<VolumeType>, Cause> {
-    let invalid = |message| Cause::new(Reason::InvalidVolumeType, message);
-    let Some(value) = annotations.get(key) else {
-        return match annotations
-            .iter()
-            .map(|(found, _)| found)
-            .find(|found| resembles_type_key(found))
-        {
-            Some(slip) => {
-                Err(invalid(format!("{owner} has the annotation {slip}; rename it to {key}")))
-            }
-            None => Ok(None),
-        };
-    };
-    VolumeType::from_annotation(value).map(Some).ok_or_else(|| {
-        invalid(format!("{owner} has {key}: {value:?}; write csi, local or hostPath"))
-    })
-}
-
-fn volume_type(
-    claim: &Claim,
-    class: &Class,
-    pool: &Pool,
-) -> Result<(VolumeType, TypeSource), Cause> {
-    let class_name = format!("class {}", class.meta.name());
-    let (chosen, by) = match asked_type(&claim.annotations, names::VOLUME_TYPE, "the claim")? {
-        Some(asked) => (asked, TypeSource::Claim),
-        None => match asked_type(
-            &class.annotations().clone().into(),
-            names::DEFAULT_VOLUME_TYPE,
-            &class_name,
-        )? {
-            Some(asked) => (asked, TypeSource::Class),
-            None => (pool.spec.volume_type, TypeSource::Pool),
-        },
-    };
-    if pool.spec.backend == Backend::Image && chosen != VolumeType::Csi {
-        let message = format!(
-            "the {by} asks for a {chosen} volume, and the Image backend of pool {} makes csi ones only; remove the annotation or use another pool",
-            pool.meta.name()
-        );
-        return Err(Cause::new(Reason::InvalidVolumeType, message));
-    }
-    Ok((chosen, by))
 }

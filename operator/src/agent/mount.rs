@@ -66,6 +66,9 @@ impl Agent {
         }
         store.publish(name, target, options)?;
         tracing::info!(volume = name, target, "mounted");
+        if let Ok(Some(false)) = store.has_direct_io(name) {
+            tracing::warn!(volume = name, "its disk refuses direct I/O, so data is cached twice");
+        }
         Ok(())
     }
 

@@ -1,14 +1,6 @@
 //! The controller's view of the cluster, and the watches that feed it: one for each kind.
 
-use std::{
-    collections::BTreeMap,
-    fmt::Debug,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
@@ -43,7 +35,6 @@ const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 pub struct Cache {
     pub world: Mutex<World>,
     pub queue: Queue<Work>,
-    status_pace: AtomicU32,
     /// The resourceVersion that the world reflects, for each kind. `None` until its first list.
     versions: Sender<BTreeMap<Kind, Option<u64>>>,
 }
@@ -53,7 +44,6 @@ impl Cache {
         Self {
             world: Mutex::new(World::new(install)),
             queue: Queue::new(),
-            status_pace: AtomicU32::default(),
             versions: Sender::default(),
         }
     }
@@ -103,11 +93,11 @@ impl Cache {
         let listed = matches!(change, Change::Listed(_));
         let mut world = self.world.lock();
         match change {
-            Change::Put(object) => self.wake(world.put(object)),
-            Change::Removed(key) => self.wake(world.remove(kind, key)),
+            Change::Put(object) => self.apply(&mut world, |world| world.put(object)),
+            Change::Removed(key) => self.apply(&mut world, |world| world.remove(kind, key)),
             Change::Listed(keys) => {
                 for gone in world.keys(kind).into_iter().filter(|key| !keys.contains(key)) {
-                    self.wake(world.remove(kind, gone));
+                    self.apply(&mut world, |world| world.remove(kind, gone));
                 }
             }
             Change::Undecodable(metadata, error) => {
@@ -122,8 +112,6 @@ impl Cache {
                 tokio::spawn(async move { executor.execute(&event).await });
             }
         }
-        let pace = u32::try_from(world.volume_count() / VOLUMES_PER_PACE).unwrap_or(1);
-        self.status_pace.store(pace, Ordering::Relaxed);
         drop(world);
         self.versions.send_modify(|versions| {
             let known = versions.entry(kind).or_default();
@@ -133,14 +121,17 @@ impl Cache {
         });
     }
 
-    pub fn wake(&self, wakes: Wakes) {
+    /// Changes the world, and queues the work that this calls for.
+    pub fn apply(&self, world: &mut World, change: impl FnOnce(&mut World) -> Wakes) {
+        let wakes = change(world);
+        let pace = u32::try_from(world.volume_count() / VOLUMES_PER_PACE).unwrap_or(1).max(1);
         self.queue.wake_in(Duration::ZERO, wakes.now);
         let (statuses, rest): (Vec<_>, Vec<_>) = wakes
             .soon
             .into_iter()
             .partition(|work| matches!(work, Work::Pool(_) | Work::Config(_)));
         self.queue.wake_in(SOON, rest);
-        self.queue.wake_in(SOON * self.status_pace.load(Ordering::Relaxed).max(1), statuses);
+        self.queue.wake_in(SOON * pace, statuses);
     }
 
     pub async fn synced(&self) {

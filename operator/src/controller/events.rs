@@ -18,7 +18,6 @@ pub async fn write(client: &Client, notice: &Notice) -> Result<(), ApiError> {
     let message = &message[..message.floor_char_boundary(MESSAGE_LIMIT)];
     let (api_version, kind, _) = resource(about.kind);
     tracing::info!(kind, object = %about.key, %reason, "{message}");
-    metrics::count_event(*reason);
     let now = Timestamp::now();
     let event = json!({
         "metadata": { "name": format!("{}.{:x}", names::shortened(&about.key.name, 200), now.as_nanosecond()) },
@@ -48,6 +47,6 @@ pub async fn write(client: &Client, notice: &Notice) -> Result<(), ApiError> {
             tracing::warn!(%error, "an event was refused");
             Ok(())
         }
-        other => other.map(drop),
+        other => other.map(|_| metrics::count_event(*reason)),
     }
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{events, lease::Lease};
 use crate::{
     client::{ApiError, Client, Head, kind_path, object_path, preconditions},
+    metrics,
     watch::parse_version,
 };
 
@@ -84,7 +85,9 @@ impl Executor {
                     "deleteOptions": { "preconditions": preconditions(target) },
                 });
                 let path = object_path(target.kind, &target.key) + "/eviction";
-                self.client.send(Method::POST, &path, Some(&eviction)).await?
+                let head = self.client.send(Method::POST, &path, Some(&eviction)).await?;
+                metrics::count_eviction();
+                head
             }
         };
         Ok(head.metadata.resource_version.map(|version| parse_version(Some(&version))))

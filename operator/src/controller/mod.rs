@@ -13,10 +13,11 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, routing::get};
+use axum::{Router, http::StatusCode, routing::get};
 use k8s_openapi::api::core::v1::Pod;
 use localpool_plan::{Install, Kind, view::Key};
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use self::{cache::Cache, execute::Executor, lease::Lease};
@@ -51,7 +52,9 @@ pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Res
 fn routes(leading: Leading) -> Router {
     let metrics = async move || {
         let cache = leading.lock().upgrade();
-        gauges::page(cache.as_ref().map(|cache| cache.world.lock()).as_deref())
+        // It adds up every claim and volume.
+        let page = move || gauges::page(cache.as_ref().map(|cache| cache.world.lock()).as_deref());
+        spawn_blocking(page).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     Router::new().route("/metrics", get(metrics))
 }

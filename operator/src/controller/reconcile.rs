@@ -19,7 +19,7 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
     let plan = {
         let mut world = cache.world.lock();
         let plan = localpool_plan::plan(&world, &work, Timestamp::now());
-        cache.wake(world.begin(&plan));
+        cache.apply(&mut world, |world| world.begin(&plan));
         plan
     };
     let mut run = Run { cache: &cache, executor: &executor, written: Vec::new() };
@@ -41,7 +41,7 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
         metrics::count_operation(operation(&work), begun, failed);
     }
     cache.catch_up(&run.written).await;
-    cache.world.lock().end(&plan);
+    cache.apply(&mut cache.world.lock(), |world| world.end(&plan));
 
     let (first, longest) = match failure {
         None => {

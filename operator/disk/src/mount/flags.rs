@@ -22,12 +22,6 @@ const ACCESS_TIMES: MountFlags =
     MountFlags::NOATIME.union(MountFlags::RELATIME).union(MountFlags::STRICTATIME);
 
 impl PublishOptions {
-    /// Fails if `publish` would refuse these for `backend`. Options for an Image's filesystem are
-    /// judged only by the kernel, when it is mounted.
-    pub fn check(&self, backend: Backend) -> Result<()> {
-        self.parse(backend).map(drop)
-    }
-
     pub(crate) fn parse(&self, backend: Backend) -> Result<Flags> {
         let none = MountFlags::empty();
         let mut flags = Flags { set: none, cleared: none, filesystem: Vec::new() };

@@ -31,16 +31,6 @@ impl Store {
         self.host.is_published_at(target)
     }
 
-    /// Whether the volume is mounted or attached. A loop device of ours that nothing uses, as a
-    /// crash within `unpublish` can leave, is released on the way.
-    ///
-    /// A directory that is mounted only inside a container, as a hostPath volume is, is not seen.
-    pub fn in_use(&self, name: &str) -> Result<bool> {
-        let Some(record) = self.record(name)? else { return Ok(false) };
-        let Some(volume) = self.find_volume(&record)? else { return Ok(false) };
-        Ok(record.backend.driver().user(&volume)?.is_some())
-    }
-
     /// Whether an attached Image bypasses the node's page cache, which the kernel may silently
     /// decline to do. `None` if the volume is not attached.
     pub fn has_direct_io(&self, name: &str) -> Result<Option<bool>> {

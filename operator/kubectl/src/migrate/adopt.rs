@@ -12,12 +12,12 @@ use kube::{
     api::{DeleteParams, ListParams},
 };
 use localpool_api::{
-    Backend, Intent, Phase, PoolVolume, PoolVolumeSpec, TypeSource, VolumeRecord, VolumeType,
-    WantedPath, names,
+    Backend, Intent, Phase, PoolVolume, PoolVolumeSpec, VolumeRecord, WantedPath, names,
 };
 use localpool_plan::{
     World, objects,
     view::{self, Binding, Claim, Key, Node, Pv, Volume},
+    volume_type,
 };
 use serde_json::{from_value, json};
 
@@ -187,8 +187,10 @@ fn record(
     let disk = found
         .and_then(|found| found.disk.clone())
         .ok_or(format!("{at}, whose agent has not reported yet"))?;
-    let pool = &world.pool(&wanted.pool).ok_or(format!("{at}, whose pool is gone"))?.spec;
-    let asked = claim.annotation(names::VOLUME_TYPE).and_then(VolumeType::from_annotation);
+    let pool = world.pool(&wanted.pool).ok_or(format!("{at}, whose pool is gone"))?;
+    let (volume_type, volume_type_from) =
+        volume_type::choose(claim, world.class(&claim.class), pool)
+            .map_err(|cause| format!("has no volume type: {}", cause.message))?;
     Ok(VolumeRecord {
         pool: wanted.pool.clone(),
         path: wanted.path.clone(),
@@ -196,8 +198,8 @@ fn record(
         directory: inside(location, &wanted.path).unwrap_or_default().into(),
         backend: Backend::Directory,
         size: Pv::from(old.clone()).capacity,
-        volume_type: asked.unwrap_or(pool.volume_type),
-        volume_type_from: if asked.is_some() { TypeSource::Claim } else { TypeSource::Pool },
+        volume_type,
+        volume_type_from,
         storage_class: claim.class.clone(),
         mount_options: old
             .spec

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod import;
+mod overbooked;
 mod source;
 mod translate;
 

@@ -63,7 +63,7 @@ impl Layout {
 }
 
 impl Source {
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], provisioner: Option<&str>) -> Result<Self> {
         if bytes.len() as u64 > SIZE_LIMIT {
             return Err(SourceError::TooLarge);
         }
@@ -82,7 +82,7 @@ impl Source {
             source.classes.push(class.map_err(|error| SourceError::Syntax(error.to_string()))?);
         }
         let (own, foreign) =
-            source.classes.into_iter().partition(|it| is_local_path(&it.provisioner));
+            source.classes.into_iter().partition(|it| is_local_path(it, provisioner));
         (source.classes, source.foreign_classes) = (own, foreign);
         let names = source.classes.iter().map(ResourceExt::name_any);
         match names.chain(source.by_class.keys().cloned()).find(|name| !is_object_name(name)) {
@@ -146,9 +146,9 @@ pub fn is_object_name(name: &str) -> bool {
     })
 }
 
-/// Its Helm chart makes the name from the release's.
-pub fn is_local_path(provisioner: &str) -> bool {
-    provisioner.contains("local-path")
+/// By default any name will do that has local-path in it, since its Helm chart adds the release's.
+pub fn is_local_path(class: &StorageClass, provisioner: Option<&str>) -> bool {
+    provisioner.map_or(class.provisioner.contains("local-path"), |name| name == class.provisioner)
 }
 
 /// An object's fields, which Go matches in any letter case.

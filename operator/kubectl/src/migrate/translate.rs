@@ -27,7 +27,7 @@ pub fn translate(source: &Source) -> Translation {
     }));
     out.warnings.extend(source.foreign_classes.iter().map(|class| {
         format!(
-            "class {} is not carried over: its provisioner is {:?}",
+            "class {} is not carried over: its provisioner is {:?}; if that is local-path's, pass --provisioner",
             class.name_any(),
             class.provisioner
         )

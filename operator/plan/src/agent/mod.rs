@@ -1,11 +1,13 @@
 //! The agent's decisions. It has the last word on room, slots, and what is erased.
 
 mod inventory;
+mod report;
 mod stray;
 mod volume;
 
-pub use inventory::{Entry, Inventory, LISTED_STRAYS, PathState, Space};
+pub use inventory::{Entry, Inventory, PathState, Space};
 use localpool_api::{Bytes, VolumeRecord};
+pub use report::LISTED_STRAYS;
 use serde::{Deserialize, Serialize};
 pub use stray::{Sweep, sweep};
 pub use volume::{Lookup, Next, Progress, Step, holds_mounts, next};

@@ -1,17 +1,9 @@
 //! A claim's state: the first that matches.
 
-use std::time::Duration;
-
 use localpool_api::{Cause, ClaimState, Phase, Reason};
 
-use super::{Subject, Verdict, pending_set};
-use crate::{
-    Plan, after, fit, offer,
-    view::{Binding, Node, Pod},
-};
-
-/// Longer than a reboot, so that one strands nothing.
-const LONG_NOT_READY: Duration = Duration::from_secs(120);
+use super::{Subject, Verdict, stranded};
+use crate::{Plan, view::Binding};
 
 /// `plan` only learns when time changes the answer.
 pub(super) fn classify(subject: &Subject, plan: &mut Plan) -> Verdict {
@@ -26,7 +18,7 @@ pub(super) fn classify(subject: &Subject, plan: &mut Plan) -> Verdict {
         let reason =
             if pods.is_empty() { Reason::WaitingForConsumer } else { Reason::WaitingForVolume };
         verdict(ClaimState::Pending, reason, "the claim is not bound".into())
-    } else if let Some(cause) = stranded(subject, plan) {
+    } else if let Some(cause) = stranded::cause(subject, plan) {
         Verdict { state: ClaimState::Stranded, cause }
     } else if claim.fs_resize_pending() && pods.is_empty() {
         let message =
@@ -99,64 +91,4 @@ fn lost(subject: &Subject) -> Option<Cause> {
     }
     let fault = volume.status.as_ref().filter(|s| s.phase == Phase::Unavailable)?.fault.as_ref()?;
     Some(Cause::new(fault.reason, format!("on {node}: {}", fault.message)))
-}
-
-fn stranded(subject: &Subject, plan: &mut Plan) -> Option<Cause> {
-    let node = subject.world.node(&subject.volume?.spec.node)?;
-    let long_gone = (node.not_ready_since)
-        .is_some_and(|since| plan.reached(after(since, LONG_NOT_READY), subject.now));
-    let obstacle = if long_gone {
-        Cause::new(Reason::NodeNotReady, "is NotReady")
-    } else {
-        // One pod that has a node, or could get one, and the claim is not stranded.
-        let obstacles = subject.pods.iter().map(|pod| obstacle(subject, pod, node));
-        obstacles.collect::<Option<Vec<Cause>>>()?.into_iter().next()?
-    };
-    let way_out = match obstacle.reason {
-        Reason::NodeNotReady => "bring the node back",
-        Reason::NodeCordoned => "uncordon it",
-        Reason::NodeTainted => "remove the taint or tolerate it",
-        Reason::NodeAffinity => "change the node's labels or the pod's affinity",
-        Reason::InsufficientResources => {
-            "lower the pod's requests, move other pods away, or raise its priority"
-        }
-        _ => "make way for the pod there",
-    };
-    let message = format!(
-        "the volume is on {}, which {}; {way_out}, or delete the claim to start afresh without its data",
-        node.name, obstacle.message
-    );
-    Some(Cause::new(obstacle.reason, message))
-}
-
-fn obstacle(subject: &Subject, pod: &Pod, node: &Node) -> Option<Cause> {
-    let world = subject.world;
-    // The scheduler has the last word: it may yet preempt, or be waiting for another claim.
-    let refusal = pod.unschedulable.as_ref().filter(|_| pod.node.is_none());
-    let unplaced = pending_set(world, pod, &node.name);
-    let unplaced: Vec<_> = (unplaced.iter())
-        .filter(|request| world.volume(&request.claim.volume_name()).is_none())
-        .collect();
-    if pod.node.is_none() && !unplaced.is_empty() {
-        match offer::places(world, node, &unplaced, subject.now) {
-            Err(cause)
-                if matches!(cause.reason, Reason::NoRoom | Reason::NoSlot | Reason::NoPath) =>
-            {
-                let message = format!(
-                    "{}, too little for the other claims of pod {}",
-                    cause.message, pod.meta.key
-                );
-                return Some(Cause::new(cause.reason, message));
-            }
-            _ => {}
-        }
-    }
-    let refusal = refusal?;
-    fit::obstacle(world, pod, node).or_else(|| {
-        let for_this_node = ["affinity rules", "topology spread", "free ports", "volume count"];
-        for_this_node.iter().any(|words| refusal.contains(words)).then(|| {
-            let message = format!("the scheduler refuses to pod {} ({refusal})", pod.meta.key);
-            Cause::new(Reason::Unschedulable, message)
-        })
-    })
 }

@@ -1,7 +1,9 @@
 //! What a claim needs: classify it, then act on its state.
 
 mod classify;
+mod evict;
 mod mark;
+mod placement;
 mod prospects;
 mod provision;
 mod refuse;
@@ -9,16 +11,18 @@ mod replace;
 mod resize;
 mod restart;
 mod stateful;
+mod stranded;
 mod unstick;
 
-use localpool_api::{Cause, ClaimState, Reason, names};
+use localpool_api::{Cause, ClaimState, Reason};
 pub use prospects::prospects;
 pub(crate) use provision::{pending_set, steer_ceiling};
 pub(crate) use stateful::{annotated_size, check_sizes};
 
 use crate::{
-    Plan, Timestamp, World, request,
+    Plan, Timestamp, World,
     view::{Binding, Claim, Class, Key, Pod, Pool, Pv, Volume},
+    volume_type,
     world::Note,
 };
 
@@ -92,10 +96,10 @@ fn decide(subject: &Subject, plan: &mut Plan) -> Option<Verdict> {
     }
     let wait = if subject.is_ours() { None } else { Some(unstick::opted_in(subject, plan)?) };
     let Verdict { state, cause } = classify::classify(subject, plan);
+    replace::plan(subject, state, plan);
     let growth = (wait.is_none() && subject.claim.binding == Binding::Bound)
         .then(|| {
             warn_of_other_type(subject, plan);
-            replace::plan(subject, state, plan);
             resize::plan(subject, plan)
         })
         .flatten();
@@ -120,7 +124,7 @@ fn warn_of_other_type(subject: &Subject, plan: &mut Plan) {
         return;
     };
     let claim = subject.claim;
-    let cause = match request::asked_type(&claim.annotations, names::VOLUME_TYPE, "the claim") {
+    let cause = match volume_type::asked_by_claim(claim) {
         Ok(Some(asked)) if asked != record.volume_type => Cause::new(
             Reason::VolumeTypeMismatch,
             format!(

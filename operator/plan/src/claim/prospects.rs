@@ -1,6 +1,6 @@
 //! Every node's answer to a pod and its claims, for a person who asks why they wait.
 
-use localpool_api::{Cause, NodeName, Reason};
+use localpool_api::{Cause, NodeName};
 
 use super::provision::admissible;
 use crate::{
@@ -17,20 +17,13 @@ pub fn prospects(
     now: Timestamp,
 ) -> Vec<(NodeName, Option<Cause>)> {
     let keys = pod.map_or(claims.to_vec(), |pod| pod.claim_keys().collect());
-    let claims = || keys.iter().filter_map(|key| world.claim(key));
-    let volumes: Vec<_> = claims().filter_map(|claim| world.volume(&claim.volume_name())).collect();
-    let unplaced = claims().filter(|claim| world.volume(&claim.volume_name()).is_none());
+    let unplaced = (keys.iter().filter_map(|key| world.claim(key)))
+        .filter(|claim| world.volume(&claim.volume_name()).is_none());
     let requests: Vec<Request> =
         unplaced.filter_map(|claim| admissible(world, claim).ok()).collect();
     let requests: Vec<&Request> = requests.iter().collect();
-    let elsewhere = |node: &Node| {
-        let volume = volumes.iter().find(|volume| volume.spec.node != node.name)?;
-        let message =
-            format!("does not have claim {}, which is on {}", volume.claim_key(), volume.spec.node);
-        Some(Cause::new(Reason::NodeAffinity, message))
-    };
     let obstacle = |node: &Node| {
-        elsewhere(node)
+        fit::distant_volume(world, keys.iter().cloned(), node)
             .or_else(|| fit::obstacle(world, pod?, node))
             .or_else(|| offer::places(world, node, &requests, now).err())
     };

@@ -8,10 +8,7 @@ use std::time::Duration;
 
 use localpool_api::{Bytes, Cause, Reason};
 
-use super::{
-    Subject,
-    provision::{Placement, abandon},
-};
+use super::{Subject, placement::Placement, provision::abandon};
 use crate::{
     Plan, Timestamp, after, offer,
     request::Request,

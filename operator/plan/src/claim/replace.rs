@@ -98,6 +98,8 @@ fn movable<'a>(
         Err("is named by a pod that has a node".into())
     } else if policy != Some(StrandedPolicy::Reschedule) {
         Err("is in a pool that does not reschedule".into())
+    } else if world.pv(volume.meta.name()).is_none() {
+        Err("has lost its PV".into())
     } else if claim.foreign_finalizer {
         Err("has another controller's finalizer".into())
     } else if claim.count(names::REPLACED) >= REPLACE_LIMIT {

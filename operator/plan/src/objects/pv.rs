@@ -9,9 +9,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use localpool_api::{ClaimRecord, NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names};
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::{map, named};
+use crate::view::variant;
 
 /// The PV of a volume. With an empty claim UID it binds to whichever claim has that name.
 pub fn persistent_volume(
@@ -92,15 +92,15 @@ pub fn read_pv(pv: &PersistentVolume) -> Option<(NodeName, VolumeRecord)> {
         path: note(names::PATH)?,
         disk: note(names::DISK)?,
         directory: note(names::DIRECTORY)?,
-        backend: variant(note(names::BACKEND))?,
-        fs_type: variant(spec.csi.as_ref().and_then(|csi| csi.fs_type.clone())),
+        backend: variant(annotations.get(names::BACKEND))?,
+        fs_type: variant(spec.csi.as_ref().and_then(|csi| csi.fs_type.as_ref())),
         size: spec.capacity.as_ref()?.get("storage")?.0.parse().ok()?,
         volume_type: match (&spec.csi, &spec.local) {
             (Some(_), _) => VolumeType::Csi,
             (_, Some(_)) => VolumeType::Local,
             _ => VolumeType::HostPath,
         },
-        volume_type_from: variant(note(names::VOLUME_TYPE_FROM)).unwrap_or_default(),
+        volume_type_from: variant(annotations.get(names::VOLUME_TYPE_FROM)).unwrap_or_default(),
         storage_class: spec.storage_class_name.clone().unwrap_or_default(),
         mount_options: spec.mount_options.clone().unwrap_or_default(),
         claim: read_claim_ref(spec),
@@ -118,8 +118,4 @@ pub(crate) fn read_claim_ref(spec: &PersistentVolumeSpec) -> ClaimRecord {
         access_modes: spec.access_modes.clone().unwrap_or_default(),
         ..ClaimRecord::default()
     }
-}
-
-fn variant<T: DeserializeOwned>(name: Option<String>) -> Option<T> {
-    T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(name?)).ok()
 }

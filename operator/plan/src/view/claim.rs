@@ -5,13 +5,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
-use serde::{
-    Deserialize, Serialize,
-    de::value::{self, StrDeserializer},
-};
+use serde::{Deserialize, Serialize};
 
-use super::{Meta, Pairs, storage};
-use crate::{Kind, request::resembles_type_key};
+use super::{Meta, Pairs, storage, variant};
+use crate::{Kind, volume_type::resembles_type_key};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -75,9 +72,7 @@ impl Claim {
 
     /// The state and reason that the controller last wrote on it.
     pub fn mark(&self) -> Option<(ClaimState, Reason)> {
-        let text = StrDeserializer::<value::Error>::new;
-        let state = ClaimState::deserialize(text(self.labels.get(names::STATE)?)).ok()?;
-        Some((state, Reason::deserialize(text(self.annotation(names::REASON)?)).ok()?))
+        variant(self.labels.get(names::STATE)).zip(variant(self.annotation(names::REASON)))
     }
 
     /// An annotation that counts tries.

@@ -17,6 +17,7 @@ pub use node::Node;
 pub use own::{Config, Own, Pool, Site, Volume};
 pub use pairs::Pairs;
 pub use pod::{Owner, Pod, Resources, claims_of};
+use serde::de::{DeserializeOwned, value};
 pub use storage::{Capacity, Class, Pv, PvPhase};
 pub use workload::{Budget, StatefulSet};
 
@@ -144,4 +145,9 @@ fn bytes(quantity: Option<&Quantity>) -> Bytes {
 
 fn storage(resources: Option<&BTreeMap<String, Quantity>>) -> Bytes {
     bytes(resources.and_then(|resources| resources.get("storage")))
+}
+
+/// The variant of one of our enums that a label or annotation names.
+pub(crate) fn variant<T: DeserializeOwned>(name: Option<impl AsRef<str>>) -> Option<T> {
+    T::deserialize(value::StrDeserializer::<value::Error>::new(name?.as_ref())).ok()
 }

@@ -124,15 +124,28 @@ impl World {
         wakes
     }
 
-    /// Drops what was held for a plan, once it has failed or the cache shows its writes.
-    pub fn end(&mut self, plan: &Plan) {
+    /// Drops what was held for a plan, once it has failed or the cache shows its writes. Others may
+    /// have given way to a hold that came to nothing, and no write would wake them.
+    pub fn end(&mut self, plan: &Plan) -> Wakes {
+        let mut wakes = Wakes::default();
         for Memo(note) in &plan.memos {
             match note {
-                Note::Promise(name, ..) => drop(self.memory.promises.remove(name)),
-                Note::Turn(workload, _) => drop(self.memory.turns.remove(workload)),
+                Note::Promise(name, node, record) => {
+                    self.memory.promises.remove(name);
+                    if self.volume(name).is_none_or(|volume| volume.promised() != record.size) {
+                        wakes.soon.insert(Work::Node(node.clone()));
+                        wakes.soon.insert(Work::Pool(record.pool.clone()));
+                        self.wake_unsettled(&mut wakes);
+                    }
+                }
+                Note::Turn(workload, _) => {
+                    self.memory.turns.remove(workload);
+                    self.wake_unsettled(&mut wakes);
+                }
                 Note::Seen(..) | Note::Steer(..) | Note::Refusal(..) | Note::Refused(_) => {}
             }
         }
+        wakes
     }
 
     /// Notes that an event was written.

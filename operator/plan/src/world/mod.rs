@@ -3,6 +3,7 @@
 mod index;
 mod memory;
 mod observe;
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 

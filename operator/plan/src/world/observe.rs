@@ -1,14 +1,10 @@
-//! Takes in changes: keeps the indexes, and says which work each change calls for.
+//! What a change of each kind means for the indexes, and which work it calls for.
 
 use localpool_api::{NodeName, StrayKind};
 
-use super::{Table, Wakes, Work, World};
-use crate::{
-    Kind,
-    view::{
-        Budget, Capacity, Claim, Class, Config, Key, Node, Object, Pod, Pool, Pv, Site,
-        StatefulSet, Volume,
-    },
+use super::{Wakes, Work, World};
+use crate::view::{
+    Budget, Capacity, Claim, Class, Config, Key, Node, Pod, Pool, Pv, Site, StatefulSet, Volume,
 };
 
 /// An object before and after.
@@ -18,95 +14,15 @@ fn sides<T>(change: Change<'_, T>) -> impl Iterator<Item = &T> {
     change.into_iter().flatten()
 }
 
-fn differs<'a, T, V: PartialEq>(change: Change<'a, T>, aspect: impl Fn(&'a T) -> V) -> bool {
+pub(super) fn differs<'a, T, V: PartialEq>(
+    change: Change<'a, T>,
+    aspect: impl Fn(&'a T) -> V,
+) -> bool {
     change[0].map(&aspect) != change[1].map(&aspect)
 }
 
-fn names<K: ToString, V>(table: &Table<K, V>) -> Vec<Key> {
-    table.keys().map(|name| Key::global(name.to_string())).collect()
-}
-
-/// Stores or removes an object and, if that changes anything, calls its handler.
-macro_rules! store {
-    ($world:ident.$table:ident[$key:expr] = $new:expr, $handler:ident) => {{
-        let (key, new) = ($key, $new);
-        let mut wakes = Wakes::default();
-        if $world.$table.get(&key) != new.as_ref() {
-            let old = match new.clone() {
-                Some(new) => $world.$table.insert(key, new),
-                None => $world.$table.remove(&key),
-            };
-            let change = [old.as_deref(), new.as_deref()];
-            if let Some(old) = change[0]
-                && differs(change, |object| &object.meta.uid)
-            {
-                $world.memory.forget_object(&old.meta.uid);
-            }
-            $world.$handler(change, &mut wakes);
-        }
-        wakes
-    }};
-}
-
 impl World {
-    /// Takes in an object that was added or changed.
-    pub fn put(&mut self, object: impl Into<Object>) -> Wakes {
-        let name = |meta: &crate::view::Meta| meta.name().to_owned();
-        match object.into() {
-            Object::Pool(o) => store!(self.pools[name(&o.meta)] = Some(o), on_pool),
-            Object::Config(o) => store!(self.configs[name(&o.meta)] = Some(o), on_config),
-            Object::Site(o) => store!(self.sites[NodeName::from(o.meta.name())] = Some(o), on_site),
-            Object::Volume(o) => store!(self.volumes[name(&o.meta)] = Some(o), on_volume),
-            Object::Class(o) => store!(self.classes[name(&o.meta)] = Some(o), on_class),
-            Object::Capacity(o) => store!(self.capacities[name(&o.meta)] = Some(o), on_capacity),
-            Object::Claim(o) => store!(self.claims[o.meta.key.clone()] = Some(o), on_claim),
-            Object::Pv(o) => store!(self.pvs[name(&o.meta)] = Some(o), on_pv),
-            Object::Node(o) => store!(self.nodes[o.name.clone()] = Some(o), on_node),
-            Object::Pod(o) => store!(self.pods[o.meta.key.clone()] = Some(o), on_pod),
-            Object::Budget(o) => store!(self.budgets[o.meta.key.clone()] = Some(o), on_budget),
-            Object::StatefulSet(o) => {
-                store!(self.stateful_sets[o.meta.key.clone()] = Some(o), on_stateful_set)
-            }
-        }
-    }
-
-    /// Takes in a deletion.
-    pub fn remove(&mut self, kind: Kind, key: Key) -> Wakes {
-        match kind {
-            Kind::Pool => store!(self.pools[key.name] = None, on_pool),
-            Kind::Config => store!(self.configs[key.name] = None, on_config),
-            Kind::PoolNode => store!(self.sites[NodeName::from(key.name)] = None, on_site),
-            Kind::PoolVolume => store!(self.volumes[key.name] = None, on_volume),
-            Kind::Class => store!(self.classes[key.name] = None, on_class),
-            Kind::Capacity => store!(self.capacities[key.name] = None, on_capacity),
-            Kind::Claim => store!(self.claims[key] = None, on_claim),
-            Kind::Pv => store!(self.pvs[key.name] = None, on_pv),
-            Kind::Node => store!(self.nodes[NodeName::from(key.name)] = None, on_node),
-            Kind::Pod => store!(self.pods[key] = None, on_pod),
-            Kind::Budget => store!(self.budgets[key] = None, on_budget),
-            Kind::StatefulSet => store!(self.stateful_sets[key] = None, on_stateful_set),
-        }
-    }
-
-    /// Everything known of a kind, to tell what a fresh list lacks.
-    pub fn keys(&self, kind: Kind) -> Vec<Key> {
-        match kind {
-            Kind::Pool => names(&self.pools),
-            Kind::Config => names(&self.configs),
-            Kind::PoolNode => names(&self.sites),
-            Kind::PoolVolume => names(&self.volumes),
-            Kind::Class => names(&self.classes),
-            Kind::Capacity => self.capacities.values().map(|c| c.meta.key.clone()).collect(),
-            Kind::Claim => self.claims.keys().cloned().collect(),
-            Kind::Pv => names(&self.pvs),
-            Kind::Node => names(&self.nodes),
-            Kind::Pod => self.pods.keys().cloned().collect(),
-            Kind::Budget => self.budgets.keys().cloned().collect(),
-            Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
-        }
-    }
-
-    fn on_pool(&mut self, change: Change<Pool>, wakes: &mut Wakes) {
+    pub(super) fn on_pool(&mut self, change: Change<Pool>, wakes: &mut Wakes) {
         let Some(name) = sides(change).next().map(|pool| pool.meta.name()) else { return };
         if !differs(change, |pool| (&pool.meta.uid, &pool.spec)) {
             wakes.soon.insert(Work::Pool(name.into()));
@@ -120,7 +36,7 @@ impl World {
         wakes.now.extend(volumes.map(|volume| Work::Volume(volume.meta.name().into())));
     }
 
-    fn on_config(&mut self, change: Change<Config>, wakes: &mut Wakes) {
+    pub(super) fn on_config(&mut self, change: Change<Config>, wakes: &mut Wakes) {
         wakes.soon.extend(sides(change).map(|config| Work::Config(config.meta.name().into())));
         if differs(change, |config| &config.spec) {
             self.wake_nodes(wakes);
@@ -128,7 +44,7 @@ impl World {
         }
     }
 
-    fn on_site(&mut self, change: Change<Site>, wakes: &mut Wakes) {
+    pub(super) fn on_site(&mut self, change: Change<Site>, wakes: &mut Wakes) {
         let node = |site: &Site| NodeName::from(site.meta.name());
         self.sites_by_pool.update(change, |site| {
             let found = site.status.iter().flat_map(|status| &status.paths);
@@ -154,7 +70,7 @@ impl World {
         self.wake_unsettled(wakes);
     }
 
-    fn on_volume(&mut self, change: Change<Volume>, wakes: &mut Wakes) {
+    pub(super) fn on_volume(&mut self, change: Change<Volume>, wakes: &mut Wakes) {
         let name = |volume: &Volume| volume.meta.name().to_owned();
         self.volumes_by_node
             .update(change, |volume| vec![(volume.spec.node.clone(), name(volume))]);
@@ -172,7 +88,7 @@ impl World {
         }
     }
 
-    fn on_class(&mut self, change: Change<Class>, wakes: &mut Wakes) {
+    pub(super) fn on_class(&mut self, change: Change<Class>, wakes: &mut Wakes) {
         for class in sides(change) {
             wakes.now.insert(Work::Pool(class.meta.name().into()));
             wakes.soon.extend(class.pool().map(|pool| Work::Pool(pool.into())));
@@ -183,7 +99,7 @@ impl World {
         }
     }
 
-    fn on_capacity(&mut self, change: Change<Capacity>, wakes: &mut Wakes) {
+    pub(super) fn on_capacity(&mut self, change: Change<Capacity>, wakes: &mut Wakes) {
         self.capacities_by_node.update(change, |c| vec![(c.node.clone(), c.meta.name().into())]);
         wakes.soon.extend(sides(change).map(|capacity| Work::Node(capacity.node.clone())));
         // A refused claim is handed back once the scheduler has been told.
@@ -194,7 +110,7 @@ impl World {
         wakes.now.extend(refused.chain(self.steers().keys()).cloned().map(Work::Claim));
     }
 
-    fn on_claim(&mut self, change: Change<Claim>, wakes: &mut Wakes) {
+    pub(super) fn on_claim(&mut self, change: Change<Claim>, wakes: &mut Wakes) {
         self.claims_by_class.update(change, |c| vec![(c.class.clone(), c.meta.key.clone())]);
         self.turn_holders.update(change, |claim| {
             let workloads = claim.restart().into_iter().flat_map(|restart| restart.workloads);
@@ -218,7 +134,7 @@ impl World {
         wakes.soon.extend(set.map(Work::StatefulSet));
     }
 
-    fn on_pv(&mut self, change: Change<Pv>, wakes: &mut Wakes) {
+    pub(super) fn on_pv(&mut self, change: Change<Pv>, wakes: &mut Wakes) {
         self.pvs_by_node.update(change, |pv| {
             pv.ours.iter().map(|ours| (ours.0.clone(), pv.meta.name().into())).collect()
         });
@@ -229,7 +145,7 @@ impl World {
         }
     }
 
-    fn on_node(&mut self, change: Change<Node>, wakes: &mut Wakes) {
+    pub(super) fn on_node(&mut self, change: Change<Node>, wakes: &mut Wakes) {
         let Some(name) = sides(change).next().map(|node| &node.name) else { return };
         wakes.now.insert(Work::Node(name.clone()));
         for volume in self.volumes_on(name) {
@@ -240,7 +156,7 @@ impl World {
         self.wake_unsettled(wakes);
     }
 
-    fn on_pod(&mut self, change: Change<Pod>, wakes: &mut Wakes) {
+    pub(super) fn on_pod(&mut self, change: Change<Pod>, wakes: &mut Wakes) {
         self.pods_by_claim.update(change, |pod| {
             pod.claim_keys().map(|claim| (claim, pod.meta.name().to_owned())).collect()
         });
@@ -262,11 +178,11 @@ impl World {
         }
     }
 
-    fn on_budget(&mut self, _: Change<Budget>, wakes: &mut Wakes) {
+    pub(super) fn on_budget(&mut self, _: Change<Budget>, wakes: &mut Wakes) {
         self.wake_unsettled(wakes);
     }
 
-    fn on_stateful_set(&mut self, change: Change<StatefulSet>, wakes: &mut Wakes) {
+    pub(super) fn on_stateful_set(&mut self, change: Change<StatefulSet>, wakes: &mut Wakes) {
         let prefixes = |set: &StatefulSet| {
             let (key, name) = (&set.meta.key, set.meta.name());
             let entry = |template| (key.sibling(&format!("{template}-{name}")), name.to_owned());
@@ -304,7 +220,7 @@ impl World {
         wakes.soon.extend(self.configs.keys().cloned().map(Work::Config));
     }
 
-    fn wake_unsettled(&self, wakes: &mut Wakes) {
+    pub(super) fn wake_unsettled(&self, wakes: &mut Wakes) {
         wakes.soon.extend(self.memory.unsettled.iter().cloned().map(Work::Claim));
     }
 }

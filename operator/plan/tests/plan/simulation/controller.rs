@@ -99,7 +99,8 @@ impl Controller {
         let run = &mut self.running[index];
         let Some(effect) = run.plan.effects.iter().chain(&run.plan.reports).nth(run.next) else {
             let Run { work, plan, failed, .. } = self.running.remove(index);
-            self.world.end(&plan);
+            let wakes = self.world.end(&plan);
+            self.wake(wakes);
             let again =
                 if failed { Some(after(api.now, Duration::from_secs(1))) } else { plan.wake_at };
             self.timers.remove(&work);
