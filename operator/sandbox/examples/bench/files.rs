@@ -2,12 +2,7 @@
 
 use std::{thread::sleep, time::Instant};
 
-use crate::{
-    figures::Samples,
-    harness::*,
-    speed::{BREATH, bind},
-    watch::Stopwatch,
-};
+use crate::{figures::Samples, floor::BREATH, harness::*, speed::bind, watch::Stopwatch};
 
 pub fn run() {
     let case = Case::new("files");

@@ -1,13 +1,16 @@
 //! The fastest that any provisioner can be: it writes the PV at once, and does nothing else.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, thread::sleep, time::Duration};
 
 use crate::{
+    figures::Samples,
     harness::*,
     watch::{Watch, send},
 };
 
-pub const FLOOR: &str = "bench-floor";
+const FLOOR: &str = "bench-floor";
+/// Lets the controller manager's rate limiter fill up again, so that no sample pays for the last.
+pub const BREATH: Duration = Duration::from_millis(500);
 
 pub fn start(case: &Case) -> Watch {
     case.apply(class(FLOOR, json!({})).with(json!({"provisioner": "example.com/floor"})));
@@ -28,4 +31,19 @@ pub fn start(case: &Case) -> Watch {
             send("POST", PV.all().0, pv);
         }
     })
+}
+
+/// Samples of the floor and of `class`. `measure` gets a class, and a name that nothing has yet.
+pub fn in_turn(
+    class: &str,
+    count: usize,
+    measure: &dyn Fn(&str, &str) -> Duration,
+) -> [Samples; 2] {
+    let mut samples = [Samples::default(), Samples::default()];
+    for index in 0..count * 2 {
+        sleep(BREATH);
+        let name = format!("c{:08x}", fastrand::u32(..));
+        samples[index % 2].add(measure([FLOOR, class][index % 2], &name).as_secs_f64());
+    }
+    samples
 }

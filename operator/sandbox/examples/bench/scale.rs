@@ -11,9 +11,10 @@ use std::{
 };
 
 use crate::{
-    figures::{Samples, footprint},
+    figures::footprint,
+    floor,
     harness::*,
-    speed::{BREATH, bind},
+    speed::bind,
     watch::{Stopwatch, Watch, send},
 };
 
@@ -31,15 +32,11 @@ pub fn run(sizes: &[usize]) {
     let (_agents, claims) = (simulate_agents(&case), Stopwatch::on(case.all(CLAIM)));
     let healthy = Arc::new(AtomicUsize::new(0));
     let _counter = count_healthy(healthy.clone());
-    let time_binds = |stem: &str| {
-        let one = |index| {
-            sleep(BREATH);
-            bind(&case, &claims, POOL_NAME, &format!("{stem}-{index}"), 1)
-        };
-        (0..30).map(one).collect::<Samples>()
-    };
-    let empty = time_binds("empty");
-    println!("A new claim on an empty cluster: {empty}");
+    let _floor = floor::start(&case);
+    let time_binds =
+        || floor::in_turn(POOL_NAME, 40, &|class, name| bind(&case, &claims, class, name, 1));
+    let [empty_floor, empty] = time_binds();
+    println!("A new claim on an empty cluster: {empty}; the floor {empty_floor}");
 
     let mut nodes = 0;
     for &size in sizes {
@@ -58,11 +55,15 @@ pub fn run(sizes: &[usize]) {
             (after.cpu_seconds - before.cpu_seconds) * 1000. / added as f64
         );
         println!("  Resident memory: {:.1} MiB (peak {:.1})", after.resident_mib, after.peak_mib);
-        let binds = time_binds(&format!("at{size}"));
-        println!(
-            "  A new claim: {binds}: {:.2}x the empty cluster's",
-            binds.median() / empty.median()
-        );
+        let [floor, ours] = time_binds();
+        for (what, now, at_first) in
+            [("A new claim", ours, &empty), ("The floor", floor, &empty_floor)]
+        {
+            println!(
+                "  {what}: {now}: {:.2}x the empty cluster's",
+                now.median() / at_first.median()
+            );
+        }
 
         let (restarted, old) = (Instant::now(), leader());
         POD.within(SYSTEM).delete(&old);

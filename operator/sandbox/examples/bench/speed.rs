@@ -4,32 +4,27 @@ use std::{collections::BTreeSet, thread::sleep, time::Duration};
 
 use crate::{
     figures::{Samples, footprint},
-    floor::{self, FLOOR},
+    floor::{self, BREATH},
     harness::*,
     watch::{Stopwatch, send},
 };
 
-/// Lets the controller manager's rate limiter fill up again, so that no sample pays for the last.
-pub const BREATH: Duration = Duration::from_millis(500);
 const BATCH: usize = 100;
 
 pub fn run(other_class: Option<&str>) {
+    if let Some(name) = other_class.filter(|name| CLASS.all().get(name).is_null()) {
+        eprintln!("there is no class {name}; run `cargo sandbox up` and install it first");
+        std::process::exit(1);
+    }
     let case = Case::new("bench");
     case.serve(json!({}));
     let _floor = floor::start(&case);
-    let classes = [FLOOR, other_class.unwrap_or("bench")];
+    let class = other_class.unwrap_or("bench");
     let (claims, pods) = (Stopwatch::on(case.all(CLAIM)), Stopwatch::on(case.all(POD)));
     let in_turn = |work: &str, count: usize, measure: &dyn Fn(&str, &str) -> Duration| {
-        let mut samples = [Samples::default(), Samples::default()];
-        for index in 0..count * 2 {
-            sleep(BREATH);
-            let name = format!("c{:08x}", fastrand::u32(..));
-            samples[index % 2].add(measure(classes[index % 2], &name).as_secs_f64());
-        }
-        let [floor, ours] = samples;
+        let [floor, ours] = floor::in_turn(class, count, measure);
         println!(
-            "{work}\n  floor {floor}\n  {} {ours}: {:.2}x",
-            classes[1],
+            "{work}\n  floor {floor}\n  {class} {ours}: {:.2}x",
             ours.median() / floor.median()
         );
         clear(&case);
@@ -59,7 +54,7 @@ pub fn run(other_class: Option<&str>) {
             case.kubectl(&format!("create --validate=false -f {}", file.display()));
         })
     });
-    in_turn("100 claims over 100 connections, to Bound", 1, &|class, name| {
+    in_turn("100 claims over 100 connections, to Bound", 3, &|class, name| {
         clear(&case);
         bind(&case, &claims, class, name, BATCH)
     });
