@@ -86,7 +86,19 @@ impl JsonSchema for Reserve {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #[test]
+        fn any_text_is_refused_or_reads_back_the_same(text in "[-+0-9.%GiM é]{0,6}") {
+            if let Ok(reserve) = text.parse::<Reserve>() {
+                prop_assert_eq!(reserve.to_string().parse(), Ok(reserve));
+                prop_assert!(!matches!(reserve, Reserve::Percent(100..)));
+            }
+        }
+    }
 
     #[test]
     fn a_bare_number_is_a_mistake_unless_it_is_zero() {

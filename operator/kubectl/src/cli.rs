@@ -103,7 +103,7 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Print a shell's completion script
+    /// Print a shell's completion script for the command kubectl-localpool
     Completion { shell: clap_complete::Shell },
 }
 

@@ -14,8 +14,13 @@ const CONFIG: &str = include_str!("inputs/config.json");
 
 /// The resources, or null after a refusal; and what it said.
 fn import(input: impl AsRef<[u8]>) -> (Value, String) {
+    import_with(&[], input)
+}
+
+fn import_with(options: &[&str], input: impl AsRef<[u8]>) -> (Value, String) {
     let mut child = Command::new(env!("CARGO_BIN_EXE_kubectl-localpool"))
         .args(["import", "-f", "-", "-o", "json"])
+        .args(options)
         .env("KUBECONFIG", "/dev/null")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -59,6 +64,15 @@ fn classes_keep_their_names_and_what_is_left_behind_is_named() {
         ["setup script", "permPattern", "\"/etc\""].iter().all(|it| said.contains(it)),
         "{said}"
     );
+}
+
+#[test]
+fn a_provisioner_of_another_name_is_pointed_out_and_can_be_chosen() {
+    let manifest = include_str!("inputs/manifest.yaml");
+    let renamed = manifest.replace("rancher.io/local-path", "example.com/disks");
+
+    assert!(import(&renamed).1.contains("pass --provisioner"));
+    assert_eq!(import_with(&["--provisioner=example.com/disks"], renamed), import(manifest));
 }
 
 #[test]

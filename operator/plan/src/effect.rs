@@ -1,11 +1,13 @@
 //! What a plan is made of.
 
+use std::time::Duration;
+
 use localpool_api::{Cause, Reason};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Memo, Timestamp, World,
+    Memo, Timestamp, World, after,
     view::{Key, Meta},
 };
 
@@ -142,6 +144,10 @@ impl Plan {
             self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
         now >= time
+    }
+
+    pub(crate) fn look_again(&mut self, delay: Duration, now: Timestamp) {
+        self.reached(after(now, delay), now);
     }
 
     /// Tells of the effects so far, if they succeed.

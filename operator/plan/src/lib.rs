@@ -40,6 +40,10 @@ pub fn plan(world: &World, work: &Work, now: Timestamp) -> Plan {
         Work::Config(name) => status::plan_config(world, name, now, &mut plan),
         Work::StatefulSet(key) => claim::check_sizes(world, key, &mut plan),
     }
+    // A watch that is interrupted never hears of an object that came and went meanwhile.
+    if plan.effects.iter().chain(&plan.reports).any(|effect| matches!(effect, Effect::Create(..))) {
+        plan.look_again(std::time::Duration::from_secs(30), now);
+    }
     plan
 }
 

@@ -60,6 +60,7 @@ impl Build {
             "--workspace",
             "--bin=localpool",
             "--bin=kubectl-localpool",
+            "--bin=kubectl_complete-localpool",
             "--example=bench",
         ])
     }

@@ -99,3 +99,27 @@ fn split(entry: &str) -> impl Iterator<Item = &str> {
     };
     entry.split(separates).map(str::trim).filter(|option| !option.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(mount_flags: Vec<String>) -> Option<Flags> {
+        let options = PublishOptions { read_only: true, mount_flags };
+        options.parse(Backend::Image(ImageFormat::Xfs)).ok()
+    }
+
+    proptest! {
+        #[test]
+        fn commas_change_nothing_and_no_option_undoes_read_only_or_the_reservation(
+            options in prop::collection::vec(r#" ?(rw|exec|noexec|discard|context="a,b"|x=1|) ?"#, 0..6),
+        ) {
+            let flags = parse(options.clone());
+            prop_assert_eq!(&flags, &parse(vec![options.join(",")]));
+            prop_assert_eq!(flags.is_none(), options.concat().contains("discard"));
+            prop_assert!(flags.is_none_or(|flags| flags.set.contains(MountFlags::RDONLY)));
+        }
+    }
+}

@@ -5,6 +5,8 @@
 mod conformance;
 mod formats;
 mod guest;
+mod image;
 mod quota;
 mod rig;
 mod safety;
+mod usage;

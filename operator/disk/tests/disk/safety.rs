@@ -124,6 +124,21 @@ fn erasing_the_trash_spares_a_new_volume_at_its_old_directory() {
 }
 
 #[test]
+fn a_name_directory_or_size_past_its_limit_is_refused() {
+    let rig = Rig::plain();
+    let past_a_limit = [
+        directory_at(&"n".repeat(251), "a"),
+        directory_at("a", &"d".repeat(256)),
+        directory_at("a", &["d"; 513].join("/")),
+        volume("a", Backend::Directory, (1 << 60) + 1),
+    ];
+    for new in past_a_limit {
+        assert!(matches!(rig.store().create(new), Err(Error::Invalid { .. })));
+    }
+    rig.assert_nothing_is_left();
+}
+
+#[test]
 fn system_directories_are_refused_even_through_a_symlink() {
     let rig = Rig::plain();
     symlink("/etc", rig.root.path().join("link")).unwrap();
@@ -224,24 +239,6 @@ fn a_volume_that_was_acknowledged_survives_a_power_cut() {
         assert_data(&rebooted.publish("a"));
         [rig, rebooted].iter().for_each(|rig| rig.unpublish("a"));
     }
-}
-
-#[test]
-#[ignore = "needs root"]
-fn an_image_is_preallocated_and_has_one_direct_device_however_often_it_is_mounted() {
-    let rig = Rig::on(EXT4, 512);
-    let store = rig.store();
-    let record = store.create(volume("a", Backend::Image(ImageFormat::Xfs), 1)).unwrap();
-    assert_eq!(record.size, 300 * MIB);
-
-    rig.publish("a");
-    store.publish("a", Rig::target("second"), &Default::default()).unwrap();
-
-    assert_eq!(rig.loop_devices().len(), 1);
-    assert_eq!(store.has_direct_io("a").unwrap(), Some(true));
-    assert!(store.occupied("a").unwrap() >= Some(record.size));
-    ["a", "second"].into_iter().for_each(|name| rig.unpublish(name));
-    assert_eq!(rig.loop_devices(), [""; 0]);
 }
 
 proptest! {

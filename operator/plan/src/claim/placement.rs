@@ -48,7 +48,7 @@ impl<'a> Placement<'a> {
             world.volume(&r.claim.volume_name()).is_some_and(|volume| volume.spec.node != *node)
         };
         if self.set.iter().any(|member| underway(member) || elsewhere(member)) {
-            plan.reached(after(now, Duration::from_secs(1)), now);
+            plan.look_again(Duration::from_secs(1), now);
             return Some(working);
         }
         if let Some(fault) =
@@ -136,19 +136,17 @@ impl<'a> Placement<'a> {
         let Subject { claim, volume, now, .. } = *self.subject;
         let annotated =
             claim.selected_node().is_some() || self.pod.is_some_and(|p| p.node.is_some());
-        if let Some(volume) =
-            volume.filter(|v| matches!(v.spec.intent, Intent::Create | Intent::Keep))
+        if let Some(volume) = volume.filter(|volume| volume.spec.intent == Intent::Create)
             && (annotated || plan.reached(after(volume.created, SCHEDULER_PATIENCE), now))
         {
-            if volume.spec.intent == Intent::Keep {
-                // Its PV was removed before Kubernetes had bound the claim.
-                plan.confirm(Check::Present(claim.meta.unchanged()));
-            }
-            let (name, record) = (volume.meta.name(), &volume.spec.volume);
-            let pv =
-                objects::persistent_volume(name, &self.node.name, record, request.reclaim_policy());
-            plan.push(Effect::create(Kind::Pv, &pv));
+            plan.push(create_pv(volume, request));
         }
         Cause::new(Reason::Provisioning, format!("the volume is ready on {}", self.node.name))
     }
+}
+
+pub(super) fn create_pv(volume: &Volume, request: &Request) -> Effect {
+    let PoolVolumeSpec { node, volume: record, .. } = &volume.spec;
+    let pv = objects::persistent_volume(volume.meta.name(), node, record, request.reclaim_policy());
+    Effect::create(Kind::Pv, &pv)
 }

@@ -3,7 +3,11 @@
 use localpool_api::{Bytes, Cause, Intent, NodeName, Phase, Reason, names};
 use serde_json::json;
 
-use super::{Subject, placement::Placement, refuse};
+use super::{
+    Subject,
+    placement::{Placement, create_pv},
+    refuse,
+};
 use crate::{
     Check, Effect, Kind, Plan, Target, Timestamp, World, first_few, fit, offer,
     request::Request,
@@ -20,6 +24,12 @@ pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
         Ok(request) => request,
         Err(cause) => return give_up(subject, cause, plan),
     };
+    if let Some(volume) = subject.volume.filter(|volume| volume.spec.intent == Intent::Keep) {
+        // It has had a PV, so it stays on its node whatever the scheduler has chosen since.
+        plan.confirm(Check::Present(claim.meta.unchanged()));
+        plan.push(create_pv(volume, &request));
+        return Cause::new(Reason::Provisioning, format!("PV {name} went before it was bound"));
+    }
     let pod = subject.pods.iter().copied().max_by_key(|pod| pod.node.is_some());
     let Some(chosen) = chosen_node(subject, pod) else {
         return give_up(subject, unchosen(subject, pod), plan);

@@ -142,7 +142,7 @@ pub(super) fn plan(placement: &Placement, cause: &Cause, plan: &mut Plan) -> Cau
     } else if !evident && !steering && count < STEER_LIMIT {
         let steer = Steer { until: after(now, STEER_FOR), count: count + 1 };
         plan.remember(Note::Steer(claim.meta.key.clone(), Some(steer)));
-        plan.reached(after(now, Duration::from_secs(1)), now);
+        plan.look_again(Duration::from_secs(1), now);
     } else if evident {
         plan.remember(Note::Refused(node.name.clone()));
     }

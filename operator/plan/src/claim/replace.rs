@@ -1,7 +1,9 @@
 //! Decides to give up a stranded claim's never-used volume.
 //!
 //! The agent first fences the volume, which proves that it was never mounted and keeps it so. Saving
-//! the claim in the PoolVolume is the point of no return; `volume::replace` goes on from there.
+//! the claim in the PoolVolume is the point of no return; `volume::recreate` goes on from there.
+
+use std::time::Duration;
 
 use localpool_api::{Cause, ClaimState, Intent, Phase, Reason, StrandedPolicy, VolumeType, names};
 
@@ -39,6 +41,9 @@ pub(super) fn plan(subject: &Subject, state: ClaimState, plan: &mut Plan) {
     if group.iter().all(fenced) {
         plan.confirm(Check::NoScheduledPod(claim.meta.key.clone()));
         plan.push(Effect::Save { source: claim.meta.target(), volume: volume.meta.unchanged() });
+    } else {
+        // Nothing wakes the claim when the room on the other node is taken.
+        plan.look_again(Duration::from_secs(5), subject.now);
     }
 }
 

@@ -19,6 +19,8 @@ use crate::{
 pub(super) const TRY_LIMIT: u32 = 3;
 /// How long a try has to finish the resize, beyond the pods' grace period.
 const TRY_TIME: Duration = Duration::from_secs(180);
+/// After a try that failed, the pods get to run at the old size for this long.
+const REST: Duration = Duration::from_secs(300);
 
 /// The tries made for the claim's present request.
 pub(super) fn tries(claim: &Claim) -> Option<Restart> {
@@ -113,7 +115,7 @@ fn begin(
     plan: &mut Plan,
 ) -> Result<(), Cause> {
     let Subject { world, claim, .. } = *subject;
-    let tried = before.map_or(0, |restart| restart.tries);
+    let tried = before.as_ref().map_or(0, |restart| restart.tries);
     if tried >= TRY_LIMIT {
         release_turn(subject, plan);
         let message = format!(
@@ -123,6 +125,15 @@ fn begin(
         return Err(Cause::new(Reason::TriesExhausted, message));
     }
     may_evict(subject, pods)?;
+    if let Some(failed) = before.filter(|restart| !restart.pods.is_empty())
+        && !plan.reached(after(failed.deadline.0, REST), subject.now)
+    {
+        release_turn(subject, plan);
+        let message = format!(
+            "try {tried} of {TRY_LIMIT} did not finish the resize; something besides its pods may have the volume mounted"
+        );
+        return Err(Cause::new(Reason::GrowthFailed, message));
+    }
     let mut workloads: Vec<String> = (pods.iter())
         .filter_map(
             |pod| if let Owner::Controller(uid) = &pod.owner { Some(uid.clone()) } else { None },

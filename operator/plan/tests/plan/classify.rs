@@ -7,8 +7,8 @@ use localpool_plan::{Kind, Target, after, explain, view::Key};
 use serde_json::{Value, json};
 
 use crate::{
+    model::Cluster,
     objects::{NAMESPACE, requesting},
-    simulation::Cluster,
 };
 
 /// A merge patch, or null for a deletion.

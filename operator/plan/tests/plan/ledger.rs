@@ -59,6 +59,16 @@ fn free_room_follows_each_setting() {
 }
 
 #[test]
+fn a_fifth_of_kubelets_filesystem_is_kept_unless_the_path_says_otherwise() {
+    let mut status = status();
+    status.filesystems[0].holds_kubelet = true;
+    for (reserved, free) in [(json!(null), 80), (json!("1Gi"), 99)] {
+        let spec = spec([json!({"path": "/a", "reserved": reserved})], None);
+        assert_eq!(Ledger::new(&spec, &status, []).free("fast", None), Bytes::gib(free));
+    }
+}
+
+#[test]
 fn a_pods_claims_are_placed_together_or_not_at_all() {
     let (spec, status) = (spec([json!({"path": "/a"}), json!({"path": "/c"})], Some(3)), status());
     let place = |sizes: &[u64]| {

@@ -2,8 +2,13 @@
 
 #![cfg(test)]
 
+mod agent;
 mod classify;
 mod ledger;
+mod model;
 mod objects;
 mod pattern;
+mod placing;
+mod replacing;
+mod restarts;
 mod simulation;

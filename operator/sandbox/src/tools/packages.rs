@@ -33,6 +33,7 @@ const FOR_CLUSTER: &str = "
     runc runc
     util-linux nsenter setpriv setsid unshare";
 const FOR_TESTS: &str = "
+    bsdutils script
     btrfs-progs mkfs.btrfs
     cpio cpio
     kmod depmod insmod modprobe

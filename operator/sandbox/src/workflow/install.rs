@@ -10,8 +10,9 @@ const NAMESPACE: &str = "--namespace=localpool-system";
 const WORKLOADS: [&str; 2] = ["deployment/localpool-controller", "daemonset/localpool-agent"];
 
 pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
-    let plugin = build.binary("kubectl-localpool")?;
-    files::copy(&plugin.path, &sandbox.bin_dir().join(plugin.name()))?;
+    for name in ["kubectl-localpool", "kubectl_complete-localpool"] {
+        files::copy(&build.binary(name)?.path, &sandbox.bin_dir().join(name))?;
+    }
 
     let archive = sandbox.state_dir().join("localpool.tar");
     let image = image::product(&build.binary("localpool")?.path, &archive)?;

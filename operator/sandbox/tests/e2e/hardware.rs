@@ -77,6 +77,48 @@ fn a_claim_is_deleted_from_a_disk_with_no_byte_free() {
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn a_claim_is_deleted_from_a_node_under_disk_pressure() {
+    let case = Case::alone("disk-pressure");
+    case.serve(json!({}));
+    case.place("data", "1Mi", "node3");
+    let (pv, _) = case.with_data("data", "1Mi");
+    let ordinary = pod("ordinary", &[]).spec(json!({"nodeName": "node3"}));
+    case.apply(ordinary);
+    case.running("ordinary");
+
+    let _pressure = DiskPressure::on("node3");
+    case.wait(POD, "ordinary", |pod| pod["status"]["reason"] == "Evicted");
+    case.remove(CLAIM, "data");
+
+    case.gone(PV, name_of(&pv));
+    assert!(!exists("node3", &directory_of(&pv)));
+    assert!(is(&case.get(NODE, "node3"), "DiskPressure"));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_deletion_that_hangs_holds_up_no_other_volume_of_the_node() {
+    let case = Case::new("hung-delete");
+    let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
+    let (pv, _) = case.with_data("data", "1Mi");
+    let paths = json!([{"path": disk.path, "cordon": true}, {"path": case.path, "reserved": "0"}]);
+    case.config("node2", json!({"nodeName": "node2", "paths": paths}));
+    case.wait(POOL, "hung-delete", |pool| text(&pool["status"]["free"]).ends_with("Gi"));
+
+    disk.freeze();
+    case.remove(CLAIM, "data");
+    case.wait(POOL_VOLUME, name_of(&pv), |volume| volume["spec"]["intent"] == "Erase");
+
+    let (other, _) = case.with_data("other", "1Mi");
+    case.remove(CLAIM, "other");
+    case.gone(PV, name_of(&other));
+    assert!(exists("node2", &directory_of(&pv)));
+    disk.thaw();
+    case.gone(PV, name_of(&pv));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn every_node_cold_starts_with_the_controller_down_and_volumes_mount() {
     let case = Case::alone("cold-start");
     case.serve(json!({"backend": "Image", "fsType": "ext4"}));

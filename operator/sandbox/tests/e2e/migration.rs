@@ -62,6 +62,10 @@ fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
     install_local_path(&case);
     let volumes = [("one", "node1", "hostPath", "8Mi"), ("two", "node2", "local", "100Ti")]
         .map(|(name, node, source, size)| local_path_volume(&case, name, node, source, size));
+    local_path_volume(&case, "old", "node1", "hostPath", "8Mi");
+    let old = case.bound("old");
+    case.remove(CLAIM, "old");
+    let released = case.wait(PV, name_of(&old), |pv| pv["status"]["phase"] == "Released");
     let directories = volumes_in("node1", &case.path);
 
     assert_says(
@@ -80,6 +84,8 @@ fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
         case.assert_data(name_of(claim), checksum);
     }
     assert_eq!(volumes_in("node1", &case.path), directories);
+    assert_eq!(case.get(PV, name_of(&old)), released);
+    assert!(case.get(POOL_VOLUME, name_of(&old)).is_null());
     case.request("one", "16Mi");
     case.has_capacity("one", "16Mi");
     assert_eq!(node_of(&case.with_data("new", "1Mi").0), "node1");
@@ -89,25 +95,37 @@ fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
 
 #[test]
 #[ignore = "needs the sandbox"]
-fn an_adoption_that_stops_with_the_old_pv_gone_is_taken_up_again() {
+fn an_adoption_sets_retain_first_and_is_taken_up_again_wherever_it_stops() {
     let case = Case::alone("adopt-again");
     install_local_path(&case);
     let (_, checksum) = local_path_volume(&case, "data", "node1", "hostPath", "8Mi");
     switch_class(&case);
-    case.kubectl("create clusterrole adopt-again --verb=get,list,patch,delete --resource='*.*'");
-    case.kubectl("create clusterrole adopt-again-2 --verb=create --resource=poolvolumes");
-    for role in ["adopt-again", "adopt-again-2"] {
-        case.kubectl(&format!("create clusterrolebinding {role} --clusterrole={role} --user=half"));
-    }
+    case.kubectl("annotate storageclass adopt-again defaultVolumeType=local");
+    let adopt_with_rights = |verbs: &str| {
+        case.kubectl(&format!("create clusterrole adopt-again --verb={verbs} --resource='*.*'"));
+        case.kubectl("create clusterrole adopt-again-2 --verb=create --resource=poolvolumes");
+        for role in ["adopt-again", "adopt-again-2"] {
+            case.kubectl(&format!(
+                "create clusterrolebinding {role} --clusterrole={role} --user=half"
+            ));
+        }
+        let outcome = case.try_type(
+            "kubectl config view --raw -o json | sed 's/\"user\": {/&\"as\": \"half\",/' >$KUBECONFIG.half; \
+             kubectl localpool adopt data --yes --kubeconfig $KUBECONFIG.half",
+        );
+        case.kubectl("delete clusterroles,clusterrolebindings adopt-again adopt-again-2");
+        outcome.unwrap_err()
+    };
 
-    let with_too_few_rights = "kubectl config view --raw -o json | sed 's/\"user\": {/&\"as\": \"half\",/' >$KUBECONFIG.half; \
-        kubectl localpool adopt data --yes --kubeconfig $KUBECONFIG.half";
-    let stopped = case.try_type(with_too_few_rights);
-    case.kubectl("delete clusterroles,clusterrolebindings adopt-again adopt-again-2");
-    assert_says(&stopped.unwrap_err(), &["cannot create resource \"persistentvolumes\""]);
+    assert_says(&adopt_with_rights("get,list,patch"), &["cannot delete resource"]);
+    assert_eq!(case.bound("data")["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    assert_says(&adopt_with_rights("get,list,patch,delete"), &["cannot create resource"]);
     case.wait(CLAIM, "data", |claim| claim["status"]["phase"] == "Lost");
 
     case.kubectl("localpool adopt data --yes");
     case.assert_data("data", &checksum);
+    let pv = case.bound("data");
+    assert_eq!(pv["spec"]["persistentVolumeReclaimPolicy"], "Delete");
+    assert_eq!(pv["spec"]["local"]["path"], directory_of(&pv));
     assert_says(&case.kubectl("localpool adopt data --yes"), &["Nothing to do"]);
 }

@@ -48,6 +48,38 @@ fn a_deleted_claim_comes_back_from_the_trash_until_it_is_purged_or_expires() {
     eventually("the trash to expire", || !has_trace(&brief));
 }
 
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_purge_that_has_expired_or_is_for_another_disk_or_a_live_volume_erases_nothing() {
+    let case = Case::alone("stale-purge");
+    case.serve(json!({"trashRetention": "1d"}));
+    let [trashed, live] = ["trashed", "live"].map(|claim| case.place(claim, "1Mi", "node1"));
+    case.remove(CLAIM, "trashed");
+    stray(&case, &trashed, "Trash");
+    let command = |id: &str, pv: &Value, disk: &str, expires: &str| {
+        let (path, volume) = (&case.path, name_of(pv));
+        json!({"id": id, "action": "Purge", "path": path, "disk": disk, "volume": volume, "expires": expires})
+    };
+    let (disk, later) = (annotation(&live, names::DISK), "2999-01-01T00:00:00Z");
+    // Each is named after the words of its refusal.
+    let commands = [
+        command("has expired", &trashed, disk, "2020-01-01T00:00:00Z"),
+        command("is not expected to hold disk", &trashed, "another", later),
+        command("has a PV", &live, disk, later),
+    ];
+
+    // The controller would drop the expired one before the agent saw it.
+    scale_controller(0);
+    POOL_NODE.all().patch("node1", json!({"spec": {"commands": commands}}));
+    let site = case.wait(POOL_NODE, "node1", |site| items(&site["status"]["answers"]).len() == 3);
+    POOL_NODE.all().patch("node1", json!({"spec": {"commands": null}}));
+
+    for answer in items(&site["status"]["answers"]) {
+        assert_says(text(&answer["refusal"]), &[text(&answer["id"])]);
+    }
+    assert!(has_trace(&trashed) && has_trace(&live));
+}
+
 fn has_trace(pv: &Value) -> bool {
     let (path, name) = (annotation(pv, localpool_api::names::PATH), name_of(pv));
     !on(node_of(pv), &format!("find {path} -name '*{name}*'")).is_empty()
@@ -143,6 +175,7 @@ fn after_an_etcd_restore_a_claim_made_again_gets_its_data_and_no_empty_volume() 
     case.kubectl(&format!("localpool restore {} --yes", name_of(&pv)));
     case.running("app");
     assert_eq!(case.checksum("app", "data"), checksum);
+    assert_eq!(case.bound("data")["spec"]["persistentVolumeReclaimPolicy"], "Retain");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The plugin's reading commands.
 
-use crate::harness::*;
+use crate::{harness::*, mistakes::force_away};
 
 fn as_json(case: &Case, arguments: &str) -> Value {
     serde_json::from_str(&case.kubectl(&format!("localpool {arguments} -o json"))).unwrap()
@@ -56,4 +56,63 @@ fn status_and_volumes_follow_kubectls_habits() {
     assert_says(&case.try_kubectl("localpool version --context nope").unwrap_err(), &["nope"]);
     assert_eq!(case.try_type("kubectl localpool status | true"), Ok(String::new()));
     assert_says(&case.kubectl("localpool completion bash"), &["restore"]);
+    let tab = |typed| case.kubectl(&format!("__complete localpool {typed}"));
+    assert_says(&tab("re"), &["restore\tBring volumes back", "release"]);
+    assert_says(&tab("volumes -o ''"), &["json", "yaml", "wide"]);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
+    let case = Case::new("every-state");
+    let (resize, recovery) = (json!({"restartPods": "Never"}), json!({"stranded": "Report"}));
+    let pool =
+        json!({"backend": "Image", "fsType": "ext4", "resize": resize, "recovery": recovery});
+    case.serve_path(pool, json!({"capacity": "200Mi"}));
+    // Each claim is named after its state.
+    let table = [
+        ("lost", "VolumeGone", "kubectl localpool restore"),
+        ("pending", "WaitingForConsumer", "when a pod uses the claim"),
+        ("stranded", "NodeAffinity", "node2 cannot reach claim every-state/stranded on node1"),
+        ("dangling", "Idle", "normal after a scale-down"),
+        ("fs-resize-pending", "RestartNotAllowed", "once pod app is stopped"),
+        ("resizing", "Infeasible", "lower the request"),
+        ("healthy", "InUse", "volume of 16Mi at node1:"),
+    ];
+    assert_eq!(json!(table.map(|row| row.0)), json!(localpool_api::ClaimState::ALL));
+    for (claim, ..) in table.iter().filter(|row| row.0 != "pending") {
+        case.place(claim, "16Mi", "node1");
+    }
+    case.apply(case.claim("pending", "16Mi"));
+    case.apply(pod("elsewhere", &["stranded"]).spec(only_on(&["node2"])));
+    case.run("app", &["fs-resize-pending", "healthy"]);
+    case.request("fs-resize-pending", "32Mi");
+    case.request("resizing", "1Ti");
+    force_away(&case, PV, name_of(&case.bound("lost")));
+
+    for (claim, reason, words) in table {
+        case.state(claim, claim, reason);
+        let answer = case.kubectl(&format!("localpool why pvc {claim}"));
+        assert_says(&answer, &[&format!("is {claim} ({reason})"), words]);
+    }
+    assert_says(&case.kubectl("localpool why pod/app"), &["has started on node1", "is healthy"]);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn colour_and_progress_appear_only_on_a_terminal() {
+    let case = Case::new("terminal");
+    case.serve(json!({}));
+    case.apply(placed(case.claim("big", "1Ei"), "node1"));
+    case.state("big", "pending", "NoRoom");
+    let doctor = |around: &str| {
+        let line = format!("unset CLICOLOR CLICOLOR_FORCE NO_COLOR; TERM=xterm {around}");
+        case.try_type(&line.replace("{}", "kubectl localpool doctor")).unwrap_err()
+    };
+    let (red, progress) = ("\x1b[31mUnplaceable", "looking again");
+
+    assert_says(&doctor("script -qec '{}' /dev/null"), &[red, progress]);
+    assert!(!doctor("NO_COLOR=1 script -qec '{}' /dev/null").contains(red));
+    let piped = doctor("{}");
+    assert!(piped.contains("Unplaceable") && !piped.contains('\x1b') && !piped.contains(progress));
 }

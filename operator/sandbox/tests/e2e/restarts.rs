@@ -66,14 +66,27 @@ fn a_stateful_set_waits_for_its_budget_and_goes_one_pod_at_a_time() {
 fn a_deployments_quick_replacement_waits_until_the_filesystem_has_grown() {
     let case = Case::new("quick");
     serve(&case, "Owned");
-    let slow_to_stop = container(json!({"command": ["sh", "-c", "sleep 86400 & wait"]}));
-    let (_, checksum) =
+    let script =
+        "trap 'until [ -e /data/stop ]; do sleep 0.1; done; exit' TERM; sleep 86400 & wait";
+    let slow_to_stop = container(json!({"command": ["sh", "-c", script]}))
+        .with(json!({"terminationGracePeriodSeconds": 120}));
+    let (first, checksum) =
         start(&case, workload(DEPLOYMENT, 1, &pod("app", &["data"]).spec(slow_to_stop)));
 
     case.request("data", "128Mi");
 
+    let mut pods = until("the replacement", || case.all(POD).list(), |pods| pods.len() == 2);
+    pods.retain(|pod| uid_of(pod) != uid_of(&first));
+    assert_says(&case.event(name_of(&pods[0]), "waits for its old pods"), &["code = Unavailable"]);
+    // The pod ends as soon as the file is there, which can cut this command off.
+    drop(case.try_sh(name_of(&first), "touch /data/stop"));
     assert_grown(&case, 1, &checksum);
     assert_eq!(case.events("data").iter().filter(|it| it.contains("PodEvicted")).count(), 1);
+    let metrics = format!("get --raw {}/{}:8080/proxy/metrics", POD.within(SYSTEM).0, leader());
+    let metrics = case.kubectl(&metrics);
+    let recreated =
+        metrics.lines().find_map(|it| it.strip_prefix("localpool_pods_recreated_total "));
+    assert!(recreated.is_some_and(|count| count != "0"), "{metrics}");
 }
 
 #[test]
@@ -163,4 +176,28 @@ fn a_jobs_pod_is_never_evicted() {
         &["runs to completion"],
     );
     assert!(is_running(&case.get(POD, name_of(&worker))));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn after_growth_has_failed_the_pod_runs_at_the_old_size() {
+    let case = Case::new("damaged");
+    serve(&case, "Never");
+    case.apply(case.claim("data", "32Mi"));
+    let node = case.run("writer", &["data"]);
+    let checksum = case.write("writer", "data");
+    case.sh("writer", "echo lost >/data/unlinked");
+    case.remove(POD, "writer");
+    let image = directory_of(&case.bound("data"));
+    until("the image to detach", || loop_devices(&node, &image), Vec::is_empty);
+    // The kernel mounts this, and e2fsck will not mend it unasked.
+    on(&node, &format!("debugfs -w -R 'unlink data/unlinked' {image}"));
+
+    case.request("data", "128Mi");
+
+    assert_says(&case.state("data", "resizing", "GrowthFailed"), &["e2fsck"]);
+    assert!(!is(&case.get(CLAIM, "data"), "Resizing"));
+    case.run("app", &["data"]);
+    assert!(case.df_mib("app", "data") < 32);
+    assert_eq!(case.checksum("app", "data"), checksum);
 }

@@ -114,3 +114,22 @@ fn the_report_policy_waits_for_a_person() {
 
     assert_ne!(case.running("app"), "node1");
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_pods_unused_claim_on_another_node_joins_the_one_with_data() {
+    let case = Case::new("apart");
+    serve(&case);
+    case.place("data", "1Mi", "node1");
+    case.place("logs", "1Mi", "node2");
+    case.place("archive", "1Mi", "node3");
+    let [checksum, _] = ["data", "archive"].map(|claim| case.with_data(claim, "1Mi").1);
+
+    case.apply(pod("torn", &["data", "archive"]));
+    let message = case.state("data", "stranded", "NodeAffinity");
+    assert_says(&message, &["cannot reach claim apart/archive on node3", "copy the data"]);
+    case.remove(POD, "torn");
+
+    assert_eq!(case.run("app", &["data", "logs"]), "node1");
+    assert_eq!(case.checksum("app", "data"), checksum);
+}

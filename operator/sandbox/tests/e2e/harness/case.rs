@@ -127,6 +127,7 @@ impl Case {
     }
 
     fn clean_up(&self) {
+        self.disks.borrow().iter().for_each(Disk::thaw);
         if matches!(self.turn, Turn::Alone(_)) {
             for node in NODES {
                 SANDBOX.start_node(node).unwrap();

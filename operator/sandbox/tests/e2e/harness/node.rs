@@ -64,6 +64,16 @@ impl Disk {
         eventually("the disk to unmount", || try_on(&self.node, &self.umount_script()).is_ok());
     }
 
+    /// Every write to it waits until it is thawed.
+    pub fn freeze(&self) {
+        on(&self.node, &format!("mountpoint -q {0}; fsfreeze --freeze {0}", self.path));
+    }
+
+    /// Does nothing to a disk that is not frozen.
+    pub fn thaw(&self) {
+        drop(try_on(&self.node, &format!("mountpoint -q {0}; fsfreeze --unfreeze {0}", self.path)));
+    }
+
     fn umount_script(&self) -> String {
         format!("if mountpoint -q {0}; then umount {0}; fi", self.path)
     }
@@ -71,6 +81,38 @@ impl Disk {
     pub fn remove(&self) {
         self.unmount();
         on(&self.node, &format!("sed -i '\\| {0} |d' /etc/fstab; rm -rf {0} {0}.img", self.path));
+    }
+}
+
+/// For as long as this lives, kubelet finds its disk too full, evicts pods and removes images.
+pub struct DiskPressure(&'static str);
+
+impl DiskPressure {
+    pub fn on(node: &'static str) -> Self {
+        let pressure = Self(node);
+        pressure.set_threshold("99.9%", true);
+        pressure
+    }
+
+    fn set_threshold(&self, available: &str, is_crossed: bool) {
+        let edit = format!(r#"s/nodefs.available: "[^"]*"/nodefs.available: "{available}"/"#);
+        on(self.0, &format!("sed -i '{edit}' /etc/sandbox/kubelet.yaml"));
+        // The node starts it again.
+        on(self.0, "kill $(grep -lsx kubelet /proc/[0-9]*/comm | cut -d/ -f3)");
+        eventually("the node's condition and taint", || {
+            let node = NODE.all().get(self.0);
+            let is_tainted = node["spec"]["taints"].to_string().contains("disk-pressure");
+            [is(&node, "DiskPressure"), is_tainted] == [is_crossed; 2]
+        });
+    }
+}
+
+impl Drop for DiskPressure {
+    fn drop(&mut self) {
+        self.set_threshold("0%", false);
+        for image in ["pause.tar", "busybox.tar"] {
+            SANDBOX.load(&SANDBOX.dir().join("cluster/images").join(image)).unwrap();
+        }
     }
 }
 

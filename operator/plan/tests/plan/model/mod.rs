@@ -1,7 +1,4 @@
-//! Seeded histories of the real planners against a model of Kubernetes and of disks.
-//!
-//! `LOCALPOOL_HISTORIES=1000000` runs more of them, and `LOCALPOOL_SEED=N` replays one, printing
-//! every write.
+//! The real planners in a model of Kubernetes and of disks.
 
 mod api;
 mod controller;
@@ -9,36 +6,31 @@ mod kubernetes;
 mod node;
 mod oracle;
 mod people;
+mod script;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    panic::catch_unwind,
-    sync::Mutex,
-    thread,
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use localpool_api::Reason;
 use localpool_plan::{
     Kind, Timestamp, Work, after, explain,
     invariants::{self, Breach, Holds},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::{api::Api, controller::Controller, node::Node, oracle::Oracle};
+pub use self::api::Api;
+use self::{controller::Controller, node::Node, oracle::Oracle};
 use crate::objects;
 
-const HISTORIES: u64 = 3000;
 const NODES: [&str; 2] = ["node1", "node2"];
 
 pub struct Cluster {
     pub api: Api,
     controllers: Vec<Controller>,
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     oracle: Oracle,
     /// The pods that their owners keep alive, each with its claims.
     workloads: BTreeMap<String, Vec<String>>,
-    rng: fastrand::Rng,
+    pub rng: fastrand::Rng,
 }
 
 impl Cluster {
@@ -60,7 +52,7 @@ impl Cluster {
     }
 
     /// One actor makes one move, or something fails.
-    fn step(&mut self) {
+    pub fn step(&mut self) {
         let Self { api, controllers, nodes, oracle, rng, .. } = self;
         let (index, leaders) = (rng.usize(..controllers.len()), controllers.len());
         let (controller, node) = (&mut controllers[index], rng.choice(nodes).unwrap());
@@ -91,14 +83,15 @@ impl Cluster {
         }
     }
 
-    /// Everybody sees everything and makes one move. Returns whether anything was written.
-    fn round(&mut self) -> bool {
+    /// Everybody sees everything and makes one move, until `stop` holds. Returns whether anything was
+    /// written.
+    pub fn round(&mut self, stop: &dyn Fn(&Api) -> bool) -> bool {
         let before = self.api.writes;
         let Self { api, controllers, nodes, oracle, rng, .. } = self;
         for controller in controllers {
             controller.catch_up(api);
             let mut moves = 0;
-            while controller.step(api, oracle, rng) {
+            while !stop(api) && controller.step(api, oracle, rng) {
                 controller.catch_up(api);
                 moves += 1;
                 assert!(moves < 5000, "the controller is in a hot loop");
@@ -106,11 +99,19 @@ impl Cluster {
         }
         for node in nodes {
             node.catch_up(api);
-            node.volume_names().iter().for_each(|name| node.tend(name, usize::MAX, api, oracle));
-            node.report(api);
+            for name in node.volume_names() {
+                if !stop(api) {
+                    node.tend(&name, usize::MAX, api, oracle);
+                }
+            }
+            if !stop(api) {
+                node.report(api);
+            }
         }
         for (kind, key) in self.kubernetes_work() {
-            self.kubernetes_tends(kind, &key);
+            if !stop(&self.api) {
+                self.kubernetes_tends(kind, &key);
+            }
         }
         self.api.writes > before
     }
@@ -122,24 +123,30 @@ impl Cluster {
             node.disk_is_away = false;
             self.api.create(Kind::Node, objects::node(node.name.as_str())).ok();
         }
+        self.reaches(|_| false);
+    }
+
+    /// Runs without faults up to the write that makes `goal` true, or else until nothing is left to do.
+    pub fn reaches(&mut self, goal: impl Fn(&Api) -> bool) -> bool {
         for _ in 0..200 {
-            assert!((0..200).any(|_| !self.round()), "writes go on while no time passes");
+            assert!((0..200).any(|_| !self.round(&goal)), "writes go on while no time passes");
             match self.controllers[0].next_timer() {
+                _ if goal(&self.api) => return true,
                 Some(time) => self.api.now = time.max(self.api.now),
-                None => return,
+                None => return false,
             }
         }
         panic!("the cluster never comes to rest");
     }
 
-    fn assert_holds(&self, is_due: impl Fn(Breach) -> bool) {
+    pub fn assert_holds(&self, is_due: impl Fn(Breach) -> bool) {
         let mut violations = invariants::check(&self.api.truth, self.api.now);
         violations.retain(|violation| is_due(violation.kind));
         let each: Vec<_> = violations.iter().map(|it| format!("{:?}: {it}", it.kind)).collect();
         assert!(each.is_empty(), "{}", each.join("\n"));
     }
 
-    fn assert_at_rest(&self, has_mistakes: bool) {
+    pub fn assert_at_rest(&self, has_mistakes: bool) {
         use Breach::*;
         let (world, now) = (&self.controllers[0].world, self.api.now);
         // Users lower limits and ask for too much in every history.
@@ -176,61 +183,5 @@ impl Cluster {
             };
             assert!(pod.claim_keys().any(is_explained), "pod {} is stuck in silence", pod.meta.key);
         }
-    }
-}
-
-fn history(seed: u64, verbose: bool) -> BTreeSet<Reason> {
-    let pool = if seed.is_multiple_of(3) {
-        json!({"backend": "Image", "fsType": "ext4"})
-    } else {
-        json!({})
-    };
-    let (mut cluster, has_mistakes) = (Cluster::new(seed, pool), seed.is_multiple_of(2));
-    cluster.api.verbose = verbose;
-    for _ in 0..16 {
-        if has_mistakes && cluster.rng.u8(..4) == 0 {
-            cluster.mistake();
-        } else {
-            cluster.ordinary_use();
-        }
-        // Calm rounds take volumes far into their lives, so that faults meet them there too.
-        for _ in 0..cluster.rng.u8(..3) {
-            cluster.round();
-            (0..cluster.rng.u8(..60)).for_each(|_| cluster.step());
-            cluster.assert_holds(|kind| kind.holds() == Holds::Always);
-        }
-    }
-    cluster.settle();
-    cluster.assert_at_rest(has_mistakes);
-    cluster.api.told
-}
-
-#[test]
-fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    if let Some(seed) = number("LOCALPOOL_SEED") {
-        return drop(history(seed, true));
-    }
-    let count = number("LOCALPOOL_HISTORIES").unwrap_or(HISTORIES);
-    let threads = thread::available_parallelism().unwrap().get();
-    let told = Mutex::new(BTreeSet::new());
-    let fails = |seed: &u64| {
-        catch_unwind(|| history(*seed, false)).map(|it| told.lock().unwrap().extend(it)).is_err()
-    };
-    let failures = |first: usize| {
-        let seeds = (first as u64..count).step_by(threads);
-        seeds.filter(fails).take(5).collect()
-    };
-    let failed: Vec<Vec<u64>> = thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    });
-    assert!(failed.concat().is_empty(), "replay with LOCALPOOL_SEED= one of {:?}", failed.concat());
-    let told = told.into_inner().unwrap();
-    use Reason::*;
-    for reason in
-        [HandedBack, Replacing, NoRoom, NoSlot, Resized, PodEvicted, OrphanHoldsName, NotDeleted]
-    {
-        assert!(told.contains(&reason), "no history got as far as {reason}");
     }
 }

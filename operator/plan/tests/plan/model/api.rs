@@ -1,14 +1,11 @@
 //! A model of the API server: versions, UIDs, preconditions, finalizers and watches.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{collections::BTreeMap, rc::Rc};
 
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
-use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
+use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
 use localpool_plan::{
-    Kind, Target, Timestamp, World,
+    Kind, Notice, Target, Timestamp, World,
     view::{Key, Object},
 };
 use serde::Deserialize;
@@ -30,8 +27,7 @@ pub struct Api {
     log: BTreeMap<Kind, Vec<Event>>,
     /// The objects as they are now.
     pub truth: World,
-    /// The reasons of the events so far.
-    pub told: BTreeSet<Reason>,
+    pub events: Vec<Notice>,
     pub writes: u64,
     pub now: Timestamp,
     /// Prints each write.

@@ -122,7 +122,7 @@ fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Outcome {
     match effect {
         Effect::Confirm(check) => holds(check, api).then_some(()).ok_or(Refusal::Conflict),
         Effect::Announce(notice) => {
-            api.told.insert(notice.cause.reason);
+            api.events.push(notice.clone());
             Ok(())
         }
         Effect::Create(kind, object) => api.create(*kind, object.clone()),

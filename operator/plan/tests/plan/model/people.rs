@@ -37,7 +37,7 @@ impl Cluster {
     }
 
     /// `None` if there was nothing to do it to.
-    pub(super) fn ordinary_use(&mut self) -> Option<()> {
+    pub fn ordinary_use(&mut self) -> Option<()> {
         let (rng, number) = (&mut self.rng.fork(), self.rng.u64(1..=6));
         let name = rng.choice(WORKLOADS)?;
         match rng.u8(..16) {
@@ -75,7 +75,7 @@ impl Cluster {
         Some(())
     }
 
-    pub(super) fn mistake(&mut self) -> Option<()> {
+    pub fn mistake(&mut self) -> Option<()> {
         match self.rng.u8(..9) {
             0 => self.delete_any(Kind::PoolVolume)?,
             1 => self.delete_any(Kind::PoolNode)?,

@@ -1,0 +1,59 @@
+//! `kubectl localpool`: looks at pools and claims, mends what needs a person, and migrates from
+//! local-path-provisioner.
+
+mod cli;
+mod cluster;
+mod completion;
+mod consent;
+mod error;
+mod inspect;
+mod migrate;
+mod output;
+mod repair;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub use completion::complete;
+
+use crate::{
+    cli::{Cli, Command},
+    cluster::Cluster,
+    error::Result,
+};
+
+/// The program `kubectl-localpool`.
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result {
+    let cluster = || Cluster::connect(&cli.connection);
+    match cli.command {
+        Command::Status { pool, view } => inspect::status(&cluster()?, pool.as_deref(), view),
+        Command::Volumes { all_namespaces, view } => {
+            inspect::volumes(&cluster()?, all_namespaces, view)
+        }
+        Command::Why { subject, view } => inspect::why(&cluster()?, &subject.join("/"), view),
+        Command::Doctor { view } => inspect::doctor(&cluster()?, view),
+        Command::Version { view } => inspect::version(&cluster()?, view),
+        Command::Import { file: Some(file), provisioner, view } => {
+            migrate::import_file(&file, provisioner.as_deref(), view)
+        }
+        Command::Import { provisioner, view, .. } => {
+            migrate::import_cluster(&cluster()?, provisioner.as_deref(), view)
+        }
+        Command::Adopt(options) => migrate::adopt(&cluster()?, &options),
+        Command::Restore(options) => repair::restore(&cluster()?, &options),
+        Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
+        Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),
+        Command::Purge { volumes, consent } => repair::purge(&cluster()?, &volumes, consent),
+        Command::Completion { shell } => completion::script(shell),
+    }
+}

@@ -1,0 +1,67 @@
+//! What the agent erases, and what it finds worth a write.
+
+use localpool_api::{Bytes, Intent, ReclaimPolicy::*};
+use localpool_plan::{
+    agent::{Lookup, Next, Progress, Space, Step, next},
+    view::PvPhase::*,
+};
+use serde_json::json;
+
+use crate::{model::Cluster, objects::PATH};
+
+fn with_data() -> Cluster {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    cluster.fill("a0");
+    cluster
+}
+
+#[test]
+fn an_old_delete_order_does_not_hit_a_restored_volume() {
+    let Cluster { api, nodes, .. } = with_data();
+    let mut order = api.volume_of("a0").unwrap().clone();
+    (order.spec.intent, order.spec.volume.pv_uid) = (Intent::Erase, Some("old".into()));
+    // The PV that the disk's record knows, the PV that the API server has, and whether data goes.
+    let table = [
+        ("old", Some(("old", Released, Delete)), true),
+        ("old", Some(("old", Released, Retain)), false),
+        ("old", Some(("old", Bound, Delete)), false),
+        ("old", Some(("new", Released, Delete)), false),
+        ("old", Some(("new", Unbound, Retain)), false),
+        ("old", None, false),
+        ("new", Some(("new", Bound, Retain)), false),
+        ("new", Some(("new", Bound, Delete)), false),
+        ("new", Some(("old", Released, Delete)), false),
+    ];
+    for (recorded, live, erases) in table {
+        let mut found = nodes[0].disk[order.meta.name()].found.clone();
+        found.manifest.volume.pv_uid = Some(recorded.into());
+        let pv = live.map(|(uid, phase, policy)| {
+            let mut pv = api.truth.pv(order.meta.name()).unwrap().clone();
+            (pv.meta.uid, pv.phase, pv.reclaim_policy) = (uid.into(), phase, policy);
+            pv
+        });
+        let lookup = Lookup::Found(Box::new(found));
+        let step = |pv| next(&order, &lookup, &Progress { pv, ..Progress::default() }, api.now);
+
+        assert_eq!(step(None), Next::Do(Step::ReadPv));
+        match step(Some(pv)) {
+            Next::Do(step) => assert!(erases && step == Step::Erase, "{recorded} {live:?}"),
+            Next::Report(status) => assert!(!erases && status.unwrap().fault.is_some()),
+        }
+    }
+}
+
+#[test]
+fn free_space_is_reported_when_it_has_moved_by_a_hundredth_or_after_a_refusal() {
+    let Cluster { api, mut nodes, .. } = with_data();
+    let (inventory, total) = (&mut nodes[0].inventory, Bytes::gib(10));
+    let table = [(0, true, false), (100, false, false), (100, true, true), (103, false, true)];
+    for (taken_mib, after_refusal, is_news) in table {
+        let available = total - Bytes::mib(taken_mib);
+        inventory
+            .note_space(PATH, Space { id: "fs".into(), total, available, holds_kubelet: false });
+        assert_eq!(inventory.news(after_refusal, api.now).is_some(), is_news, "{taken_mib}");
+    }
+}

@@ -1,0 +1,127 @@
+//! From a pending claim to its PV.
+
+use localpool_api::{ClaimState::*, Intent, Phase, Reason::*, names};
+use localpool_plan::{Kind, Work, plan, view::Key};
+use serde_json::json;
+
+use crate::{
+    model::{Api, Cluster},
+    objects::{self, NAMESPACE, PATH, POOL},
+};
+
+fn cluster() -> Cluster {
+    Cluster::new(0, json!({}))
+}
+
+fn has_volumes(api: &Api) -> bool {
+    api.truth.volume_count() > 0
+}
+
+#[test]
+fn a_choice_that_the_pod_does_not_fit_is_handed_back_three_times() {
+    for (so_far, node) in [("2", "node2"), ("3", "node1")] {
+        let mut cluster = cluster();
+        cluster.api.cordon("node1");
+        cluster.api.place("a0", 1, "node1");
+        cluster.api.annotate("a0", names::HANDED_BACK, so_far);
+        cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into()])).unwrap();
+
+        assert!(cluster.reaches(has_volumes));
+
+        assert_eq!(cluster.api.volume_of("a0").unwrap().spec.node.as_str(), node);
+        assert_eq!(cluster.api.claim("a0").unwrap().count(names::HANDED_BACK), 3);
+    }
+}
+
+#[test]
+fn a_sibling_that_has_no_node_yet_counts_against_the_room() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 6, "node1");
+    cluster.api.create(Kind::Claim, objects::claim("a1", 6)).unwrap();
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+
+    assert!(!cluster.reaches(has_volumes));
+    assert_eq!(cluster.api.state("a0"), (Pending, NoRoom));
+}
+
+#[test]
+fn a_pod_that_the_cache_lacks_is_noticed_before_anything_is_made() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+
+    cluster.behind_the_controllers_back(|api| {
+        api.create(Kind::Pod, objects::pod("a", &["a0".into()])).unwrap();
+    });
+
+    assert!(!has_volumes(&cluster.api));
+}
+
+#[test]
+fn all_volumes_of_a_pod_are_made_before_its_first_pv() {
+    let mut cluster = cluster();
+    cluster.deploy("a", &[1, 2, 3]);
+
+    assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
+
+    assert_eq!(cluster.api.truth.volumes().filter(|it| it.in_phase(Phase::Ready)).count(), 3);
+}
+
+#[test]
+fn room_that_a_failed_plan_held_is_published_again() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+    let (world, now) = (&mut cluster.api.truth, cluster.api.now);
+    let never_applied = plan(world, &Work::Claim(Key::new(NAMESPACE, "a0")), now);
+    world.begin(&never_applied);
+
+    assert!(world.end(&never_applied).soon.contains(&Work::Node("node1".into())));
+}
+
+#[test]
+fn a_pv_that_goes_before_it_is_bound_is_written_again_for_the_same_node() {
+    for (intent, chosen_since) in [(Intent::Create, "node1"), (Intent::Keep, "node2")] {
+        let mut cluster = cluster();
+        cluster.api.place("a0", 1, "node1");
+        assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
+        let name = cluster.api.claim("a0").unwrap().volume_name();
+
+        cluster.api.force(&Api::target(Kind::Pv, &name));
+        cluster.api.edit(Kind::PoolVolume, &name, json!({"spec": {"intent": intent}}));
+        cluster.api.annotate("a0", names::SELECTED_NODE, chosen_since);
+        cluster.settle();
+
+        assert_eq!(cluster.api.state("a0"), (Dangling, Idle));
+        assert_eq!(cluster.api.truth.pvs_on(&"node1".into()).count(), 1);
+    }
+}
+
+#[test]
+fn a_claim_with_a_foreign_data_source_is_left_to_its_populator() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+    let source = json!({"apiGroup": "backup.example", "kind": "Archive", "name": "monday"});
+    cluster.api.edit(Kind::Claim, "a0", json!({"spec": {"dataSourceRef": source}}));
+
+    assert!(!cluster.reaches(has_volumes));
+    assert_eq!(cluster.api.state("a0"), (Pending, WaitingForVolume));
+}
+
+#[test]
+fn the_lowest_limit_holds_and_a_node_name_wins_a_path() {
+    let mut cluster = cluster();
+    for (name, node, max) in [("a", None, 8), ("b", None, 5), ("z", Some("node2"), 6)] {
+        let limit = json!({"max": max, "reservedSlots": 1});
+        let paths = json!([{"path": format!("{PATH}/")}]);
+        let spec = json!({"pool": POOL, "nodeName": node, "paths": paths, "volumeLimit": limit});
+        let config = json!({"metadata": {"name": name}, "spec": spec});
+        cluster.api.create(Kind::Config, config).unwrap();
+    }
+
+    cluster.settle();
+
+    for (node, winner) in [("node1", "a"), ("node2", "z")] {
+        let spec = &cluster.api.truth.site(&node.into()).unwrap().spec;
+        let configs: Vec<_> = spec.paths.iter().map(|path| path.config.as_str()).collect();
+        assert_eq!((spec.slots, configs), (Some(4), vec![winner]));
+    }
+}

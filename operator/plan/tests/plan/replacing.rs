@@ -1,0 +1,185 @@
+//! Stranded claims: which are re-placed, and what may happen on the way.
+
+use std::time::Duration;
+
+use localpool_api::{ClaimState::*, Phase, Reason::*, names};
+use localpool_plan::{Kind, after};
+use serde_json::{Value, json};
+
+use crate::{
+    model::{Api, Cluster},
+    objects,
+};
+
+/// Pod `a` is about to find its unused volume on a cordoned node.
+fn stranded() -> Cluster {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 2, "node1");
+    cluster.settle();
+    cluster.api.cordon("node1");
+    cluster.deploy("a", &[2]);
+    cluster
+}
+
+fn uid(cluster: &Cluster, claim: &str) -> String {
+    cluster.api.claim(claim).unwrap().meta.uid.clone()
+}
+
+fn is_fenced(api: &Api) -> bool {
+    api.volume_of("a0").is_some_and(|volume| volume.in_phase(Phase::Fenced))
+}
+
+fn is_saved(api: &Api) -> bool {
+    api.volume_of("a0").is_some_and(|volume| volume.spec.saved_claim.is_some())
+}
+
+fn on_node1() -> Value {
+    json!({"spec": {"nodeName": "node1"}})
+}
+
+#[track_caller]
+fn assert_moved_once(cluster: &Cluster) {
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+    assert_eq!(cluster.api.claim("a0").unwrap().count(names::REPLACED), 1);
+    assert!(cluster.nodes[0].disk.is_empty());
+    cluster.assert_at_rest(false);
+}
+
+#[test]
+fn it_resumes_after_a_crash_at_any_write() {
+    let crashes_after = |writes: &u64| {
+        let mut cluster = stranded();
+        let last = cluster.api.writes + writes;
+        let was_under_way = cluster.reaches(|api| api.writes >= last);
+        cluster.restart_operator();
+        cluster.settle();
+        assert_moved_once(&cluster);
+        was_under_way
+    };
+    assert!((0..).take_while(crashes_after).count() > 20);
+}
+
+#[test]
+fn a_claim_is_replaced_three_times_and_no_more() {
+    for (so_far, node, complaints) in [("2", Some("node2"), 0), ("3", None, 1)] {
+        let mut cluster = stranded();
+        cluster.api.annotate("a0", names::REPLACED, so_far);
+
+        cluster.settle();
+
+        assert_eq!(cluster.api.runs_on("a"), node);
+        assert_eq!(cluster.api.claim("a0").unwrap().count(names::REPLACED), 3);
+        assert_eq!(cluster.api.told("a0", "re-placed 3 times"), complaints);
+    }
+}
+
+#[test]
+fn a_scheduled_pod_in_any_phase_keeps_the_claim_though_the_cache_lacks_it() {
+    for phase in ["Pending", "Succeeded", "Failed"] {
+        let mut cluster = stranded();
+        let before = uid(&cluster, "a0");
+        assert!(cluster.reaches(is_fenced));
+
+        cluster.behind_the_controllers_back(|api| {
+            api.create(Kind::Pod, objects::pod("other", &["a0".into()])).unwrap();
+            api.edit(Kind::Pod, "other", on_node1());
+            api.edit(Kind::Pod, "other", json!({"status": {"phase": phase}}));
+        });
+        cluster.settle();
+
+        assert!(uid(&cluster, "a0") == before && !is_saved(&cluster.api), "{phase}");
+        assert!(!is_fenced(&cluster.api), "{phase}");
+    }
+}
+
+#[test]
+fn an_owned_pod_that_slips_in_is_deleted() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(is_saved));
+
+    cluster.api.edit(Kind::Pod, "a", on_node1());
+    cluster.settle();
+
+    assert_moved_once(&cluster);
+}
+
+#[test]
+fn a_bare_pod_that_slips_in_is_reported_and_never_starts() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(is_saved));
+
+    cluster.api.edit(Kind::Pod, "a", json!({"metadata": {"ownerReferences": null}}));
+    cluster.api.edit(Kind::Pod, "a", on_node1());
+    cluster.settle();
+
+    assert_eq!(cluster.api.told("a", "delete the pod and create it again"), 1);
+    assert!(cluster.api.pod("a").is_some_and(|pod| !pod.started && !pod.meta.terminating));
+    cluster.api.delete(&Api::target(Kind::Pod, "a")).unwrap();
+    cluster.settle();
+    assert_moved_once(&cluster);
+}
+
+#[test]
+fn a_stateful_set_may_create_the_claim_first() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(|api| api.claim("a0").is_none()));
+
+    cluster.api.create(Kind::Claim, objects::claim("a0", 2)).unwrap();
+    let theirs = uid(&cluster, "a0");
+    cluster.settle();
+
+    assert_eq!(uid(&cluster, "a0"), theirs);
+    assert_moved_once(&cluster);
+}
+
+#[test]
+fn the_fence_is_lifted_when_the_pv_is_lost() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(is_fenced));
+
+    let pv = cluster.api.claim("a0").unwrap().volume_name();
+    cluster.api.force(&Api::target(Kind::Pv, &pv));
+    cluster.settle();
+
+    assert_eq!(cluster.api.state("a0"), (Lost, VolumeGone));
+    assert!(!is_fenced(&cluster.api));
+}
+
+#[test]
+fn of_claims_on_two_nodes_the_unused_one_joins_the_data() {
+    let table: [(&[&str], _); 3] =
+        [(&["a0"], Some("node1")), (&["a1"], Some("node2")), (&["a0", "a1"], None)];
+    for (with_data, node) in table {
+        let mut cluster = Cluster::new(0, json!({}));
+        cluster.api.place("a0", 1, "node1");
+        cluster.api.place("a1", 1, "node2");
+        cluster.settle();
+        with_data.iter().for_each(|claim| cluster.fill(claim));
+
+        cluster.deploy("a", &[1, 1]);
+        cluster.settle();
+
+        assert_eq!(cluster.api.runs_on("a"), node);
+        if node.is_none() {
+            assert_eq!(cluster.api.state("a0"), (Stranded, NodeAffinity));
+            assert_eq!(cluster.api.told("a0", "cannot reach claim shop/a1 on node2"), 1);
+        }
+    }
+}
+
+#[test]
+fn a_year_on_a_node_that_is_not_ready_deletes_no_claim() {
+    let mut cluster = stranded();
+    let before = uid(&cluster, "a0");
+    let ready =
+        json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": cluster.api.now});
+    cluster.api.edit(Kind::Node, "node1", json!({"status": {"conditions": [ready]}}));
+    cluster.settle();
+
+    cluster.api.now = after(cluster.api.now, Duration::from_secs(365 * 86_400));
+    cluster.restart_operator();
+    cluster.settle();
+
+    assert_eq!(uid(&cluster, "a0"), before);
+    assert_eq!(cluster.api.state("a0"), (Stranded, NodeNotReady));
+}

@@ -1,0 +1,84 @@
+//! Pods in the way of a resize: when they are evicted, and how that ends if it does not help.
+
+use std::time::Duration;
+
+use localpool_api::{ClaimState::*, Reason::*};
+use localpool_plan::{Kind, after};
+use serde_json::json;
+
+use crate::{
+    model::{Api, Cluster},
+    objects::{self, requesting},
+};
+
+fn cluster() -> Cluster {
+    Cluster::new(0, json!({"backend": "Image", "fsType": "ext4"}))
+}
+
+fn running() -> Cluster {
+    let mut cluster = cluster();
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    cluster
+}
+
+fn raise(api: &mut Api, claim: &str) {
+    api.edit(Kind::Claim, claim, json!({"spec": {"resources": requesting(2)}}));
+}
+
+#[test]
+fn a_pod_is_evicted_only_once_it_could_return_to_its_node() {
+    let taint = json!({"taints": [{"key": "draining", "effect": "NoSchedule"}]});
+    for (spec, reason) in [(json!({"unschedulable": true}), NodeCordoned), (taint, NodeTainted)] {
+        let mut cluster = running();
+        cluster.api.edit(Kind::Node, "node1", json!({"spec": spec}));
+
+        raise(&mut cluster.api, "a0");
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0"), (FsResizePending, reason));
+        assert_eq!(cluster.api.told("a", "evicted"), 0);
+
+        cluster.api.edit(Kind::Node, "node1", json!({"spec": null}));
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0"), (Healthy, InUse));
+        assert_eq!(cluster.api.told("a", "evicted"), 1);
+    }
+}
+
+#[test]
+fn a_pod_is_never_evicted_for_its_ephemeral_volume() {
+    let mut cluster = cluster();
+    let mut pod = objects::pod("a", &[]);
+    pod["spec"]["volumes"] = json!([{"name": "scratch", "ephemeral": {}}]);
+    cluster.api.create(Kind::Claim, objects::claim("a-scratch", 1)).unwrap();
+    cluster.api.create(Kind::Pod, pod).unwrap();
+    cluster.settle();
+
+    raise(&mut cluster.api, "a-scratch");
+    cluster.settle();
+
+    assert_eq!(cluster.api.state("a-scratch"), (FsResizePending, RestartNotAllowed));
+    assert_eq!(cluster.api.told("a-scratch", "ephemeral volume"), 1);
+    assert_eq!(cluster.api.runs_on("a"), Some("node1"));
+}
+
+#[test]
+fn with_a_mount_that_never_goes_the_pod_returns_at_each_deadline_and_tries_end() {
+    let mut cluster = running();
+    cluster.nodes[0].disk.values_mut().for_each(|it| it.mounts.extend(["backup".into()]));
+
+    raise(&mut cluster.api, "a0");
+
+    let mut returned = None;
+    for _ in 0..3 {
+        assert!(cluster.reaches(|api| api.runs_on("a").is_none()));
+        let rested = returned.map(|time| after(time, Duration::from_secs(300)));
+        assert!(Some(cluster.api.now) >= rested, "the pod had no time to run");
+        let hold = cluster.api.volume_of("a0").unwrap().spec.hold_mounts_until.clone().unwrap();
+        assert!(cluster.reaches(|api| api.runs_on("a").is_some()));
+        assert_eq!(cluster.api.now, hold.0);
+        returned = Some(hold.0);
+    }
+    assert!(!cluster.reaches(|api| api.runs_on("a").is_none()));
+    assert_eq!(cluster.api.state("a0"), (FsResizePending, TriesExhausted));
+}
