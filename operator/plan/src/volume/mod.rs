@@ -76,6 +76,11 @@ fn rebuild(pv: &Pv, plan: &mut Plan) {
 
 fn without_pv(world: &World, volume: &Volume, plan: &mut Plan) {
     let claim = claim_of(world, volume);
+    let was_bound = claim.is_some_and(|claim| claim.volume.as_deref() == Some(volume.meta.name()));
+    if was_bound && volume.spec.intent == Intent::Create {
+        // Its PV went before that was recorded. It may hold data, so it must never count as refused.
+        return plan.effects.extend(volume.edit(|spec| spec.intent = Intent::Keep));
+    }
     let still_needed = match volume.spec.intent {
         Intent::Create => {
             claim.is_some_and(|c| !c.meta.terminating && c.volume_name() == volume.meta.name())

@@ -96,6 +96,19 @@ fn a_pv_that_goes_before_it_is_bound_is_written_again_for_the_same_node() {
 }
 
 #[test]
+fn a_volume_whose_pv_came_and_went_unseen_is_kept_as_one_that_was_bound() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+    assert!(cluster.reaches(|api| api.claim("a0").unwrap().volume.is_some()));
+    let name = cluster.api.claim("a0").unwrap().volume_name();
+
+    cluster.api.force(&Api::target(Kind::Pv, &name));
+    cluster.settle();
+
+    assert_eq!(cluster.api.volume_of("a0").unwrap().spec.intent, Intent::Keep);
+}
+
+#[test]
 fn a_claim_with_a_foreign_data_source_is_left_to_its_populator() {
     let mut cluster = cluster();
     cluster.api.place("a0", 1, "node1");
