@@ -71,11 +71,11 @@ impl Volume {
     pub fn promised(&self) -> Bytes {
         let asked = self.spec.volume.size;
         let Some(status) = &self.status else { return asked };
-        let refused = status.growth.as_ref().filter(|growth| {
-            growth.target == asked
-                && growth.fault.as_ref().is_some_and(|fault| fault.reason == Reason::NoRoom)
-        });
-        refused.map_or(asked.max(status.size), |growth| growth.storage)
+        let Some(growth) = &status.growth else { return asked.max(status.size) };
+        let is_refused = growth.target == asked
+            && growth.fault.as_ref().is_some_and(|fault| fault.reason == Reason::NoRoom);
+        // A PoolVolume that was rebuilt from its PV can ask for less than the storage has.
+        if is_refused { growth.storage } else { asked.max(growth.storage) }
     }
 
     /// The write that makes `change` to the spec, if nobody else has written since.

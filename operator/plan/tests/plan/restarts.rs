@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use localpool_api::{ClaimState::*, Reason::*};
+use localpool_api::{Bytes, ClaimState::*, Reason::*};
 use localpool_plan::{Kind, after};
 use serde_json::json;
 
@@ -43,6 +43,22 @@ fn a_pod_is_evicted_only_once_it_could_return_to_its_node() {
         assert_eq!(cluster.api.state("a0"), (Healthy, InUse));
         assert_eq!(cluster.api.told("a", "evicted"), 1);
     }
+}
+
+#[test]
+fn storage_that_has_grown_counts_against_room_though_its_pool_volume_is_rebuilt() {
+    let mut cluster = running();
+    cluster.api.cordon("node1");
+    raise(&mut cluster.api, "a0");
+    cluster.settle();
+
+    // The claim stays under its pod, and asks for nothing any more.
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    let name = cluster.api.claim("a0").unwrap().volume_name();
+    cluster.api.force(&Api::target(Kind::PoolVolume, &name));
+    cluster.settle();
+
+    assert_eq!(cluster.api.volume_of("a0").unwrap().promised(), Bytes::gib(2));
 }
 
 #[test]
