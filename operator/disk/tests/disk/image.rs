@@ -1,10 +1,26 @@
 //! What only an Image has: a loop device, and a filesystem that may have to grow unmounted.
 
-use std::fs;
+use std::{
+    cell::RefCell,
+    fs,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
 
-use localpool_disk::{Backend, Growth, ImageFormat};
+use localpool_disk::{Backend, Growth, ImageFormat, step};
 
 use crate::rig::*;
+
+/// A device goes at its last close, which a process that another test starts can put off.
+#[track_caller]
+fn await_detached(rig: &Rig) {
+    let begun = Instant::now();
+    while !rig.loop_devices().is_empty() {
+        assert!(begun.elapsed() < Duration::from_secs(30), "{:?} is left", rig.loop_devices());
+        thread::sleep(Duration::from_millis(10));
+    }
+}
 
 #[test]
 #[ignore = "needs root"]
@@ -21,7 +37,32 @@ fn an_image_is_preallocated_and_has_one_direct_device_however_often_it_is_mounte
     assert_eq!(store.has_direct_io("a").unwrap(), Some(true));
     assert!(store.occupied("a").unwrap() >= Some(record.size));
     ["a", "second"].into_iter().for_each(|name| rig.unpublish(name));
-    assert_eq!(rig.loop_devices(), [""; 0]);
+    await_detached(&rig);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn discarding_waits_for_whoever_has_the_device_open_for_a_moment() {
+    thread_local!(static PATH: RefCell<PathBuf> = RefCell::default());
+    let rig = Rig::on(EXT4, 128);
+    rig.store().create(volume("a", Backend::Image(ImageFormat::Ext4), 16 * MIB)).unwrap();
+    PATH.set(rig.at(""));
+    // As udev does, or a child process before its exec.
+    step::observe(Some(|effect| {
+        if effect == "attach" {
+            let device = PATH.with_borrow(|path| sh(path, "losetup -nO NAME -j a_shop_data"));
+            let held = fs::File::open(device.trim()).unwrap();
+            thread::spawn(move || {
+                thread::sleep(Duration::from_millis(200));
+                drop(held);
+            });
+        }
+    }));
+
+    rig.store().discard("a").unwrap();
+
+    step::observe(None);
+    rig.assert_nothing_is_left();
 }
 
 fn ext4_with_data() -> Rig {
@@ -52,6 +93,7 @@ fn a_filesystem_that_is_in_no_mount_table_and_still_in_use_is_not_resized() {
 fn what_an_interrupted_resize_left_is_repaired_before_it_is_mounted() {
     let rig = ext4_with_data();
     rig.unpublish("a");
+    await_detached(&rig);
     rig.sh(
         "debugfs -w -R 'freeb 1000 3000' a_shop_data; debugfs -w -R 'freei data/data' a_shop_data",
     );
@@ -62,5 +104,6 @@ fn what_an_interrupted_resize_left_is_repaired_before_it_is_mounted() {
     assert_data(&rig.publish("a"));
 
     rig.unpublish("a");
+    await_detached(&rig);
     assert!(is_sound() && !rig.store().record("a").unwrap().unwrap().needs_repair);
 }

@@ -34,6 +34,19 @@ fn a_choice_that_the_pod_does_not_fit_is_handed_back_three_times() {
 }
 
 #[test]
+fn a_choice_away_from_the_pods_other_volume_is_handed_back() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node2");
+    cluster.settle();
+    cluster.api.place("a1", 1, "node1");
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+
+    assert!(cluster.reaches(|api| api.volume_of("a1").is_some()));
+
+    assert_eq!(cluster.api.volume_of("a1").unwrap().spec.node.as_str(), "node2");
+}
+
+#[test]
 fn a_sibling_that_has_no_node_yet_counts_against_the_room() {
     let mut cluster = cluster();
     cluster.api.place("a0", 6, "node1");

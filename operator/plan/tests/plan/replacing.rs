@@ -168,6 +168,27 @@ fn of_claims_on_two_nodes_the_unused_one_joins_the_data() {
 }
 
 #[test]
+fn another_drivers_volume_out_of_the_nodes_reach_strands_the_claim() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(|api| api.pod("a").is_some_and(|pod| pod.unschedulable.is_some())));
+    let api = &mut cluster.api;
+    api.edit(Kind::Node, "node1", json!({"spec": null}));
+    let in_zone = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]});
+    let spec = json!({
+        "claimRef": {"namespace": objects::NAMESPACE, "name": "theirs"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
+    });
+    api.create(Kind::Pv, json!({"metadata": {"name": "zonal"}, "spec": spec})).unwrap();
+    api.create(Kind::Claim, objects::claim("theirs", 1)).unwrap();
+    api.edit(Kind::Claim, "theirs", json!({"spec": {"volumeName": "zonal"}}));
+
+    api.edit(Kind::Pod, "a", objects::pod("a", &["a0".into(), "theirs".into()]));
+    assert_eq!(api.state("a0"), (Stranded, NodeAffinity));
+    api.edit(Kind::Node, "node1", json!({"metadata": {"labels": {"zone": "b"}}}));
+    assert_eq!(api.state("a0"), (Healthy, InUse));
+}
+
+#[test]
 fn a_year_on_a_node_that_is_not_ready_deletes_no_claim() {
     let mut cluster = stranded();
     let before = uid(&cluster, "a0");

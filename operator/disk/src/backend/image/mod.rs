@@ -145,12 +145,15 @@ impl Driver for Image {
             let written = rustix::fs::seek(&volume.data, SeekFrom::Data(0)).tolerate(Errno::NXIO);
             return Ok(written.map_err(volume.failed("inspect"))?.is_none());
         };
-        with_device(volume, |volume, device| {
+        let is_empty = with_device(volume, |volume, device| {
             filesystem::repair_if_needed(volume, device)?;
             let data =
                 filesystem.open_top(device).and_then(|top| durable::open_directory(top, DATA));
             data.and_then(walk::is_empty).map_err(volume.failed("list"))
-        })
+        })?;
+        // The device goes only at its last close, and until then would keep a removed image's space.
+        self.user(volume)?;
+        Ok(is_empty)
     }
 
     fn user(&self, volume: &Volume<'_>) -> Result<Option<String>> {
