@@ -82,6 +82,9 @@ impl World {
             wakes.soon.insert(Work::Pool(volume.spec.volume.pool.clone()));
             let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
             pace.insert(Work::Node(volume.spec.node.clone()));
+            if after > before {
+                wakes.soon.extend(self.refused_on(&volume.spec.node));
+            }
         }
         if after < before {
             self.wake_unsettled(wakes);
@@ -103,11 +106,8 @@ impl World {
         self.capacities_by_node.update(change, |c| vec![(c.node.clone(), c.meta.name().into())]);
         wakes.soon.extend(sides(change).map(|capacity| Work::Node(capacity.node.clone())));
         // A refused claim is handed back once the scheduler has been told.
-        let refused = self.memory.unsettled.iter().filter(|key| {
-            let chosen = self.claim(key).and_then(Claim::selected_node);
-            sides(change).any(|capacity| chosen.as_ref() == Some(&capacity.node))
-        });
-        wakes.now.extend(refused.chain(self.steers().keys()).cloned().map(Work::Claim));
+        wakes.now.extend(sides(change).flat_map(|capacity| self.refused_on(&capacity.node)));
+        wakes.now.extend(self.steers().keys().cloned().map(Work::Claim));
     }
 
     pub(super) fn on_claim(&mut self, change: Change<Claim>, wakes: &mut Wakes) {
@@ -194,6 +194,14 @@ impl World {
             let claims = prefixes(set).into_iter().flat_map(|(prefix, _)| self.claims_from(prefix));
             wakes.now.extend(claims.map(|claim| Work::Claim(claim.meta.key.clone())));
         }
+    }
+
+    /// The claims that wait on the node that was chosen for them.
+    fn refused_on(&self, node: &NodeName) -> impl Iterator<Item = Work> {
+        let is_there = move |key: &&Key| {
+            self.claim(key).and_then(Claim::selected_node).is_some_and(|chosen| chosen == *node)
+        };
+        self.memory.unsettled.iter().filter(is_there).cloned().map(Work::Claim)
     }
 
     /// A pod's claims are placed and re-placed together, until the pod has started.

@@ -1,7 +1,10 @@
 //! From a pending claim to its PV.
 
-use localpool_api::{ClaimState::*, Intent, Phase, Reason::*, names};
-use localpool_plan::{Kind, Work, plan, view::Key};
+use localpool_api::{Bytes, ClaimState::*, Intent, Phase, Reason::*, names};
+use localpool_plan::{
+    Kind, Work, plan,
+    view::{Key, Object},
+};
 use serde_json::json;
 
 use crate::{
@@ -88,6 +91,24 @@ fn room_that_a_failed_plan_held_is_published_again() {
     world.begin(&never_applied);
 
     assert!(world.end(&never_applied).soon.contains(&Work::Node("node1".into())));
+}
+
+#[test]
+fn a_refused_claim_is_planned_again_when_its_node_has_less_room() {
+    let mut cluster = cluster();
+    cluster.api.cordon("node2");
+    cluster.api.place("other", 6, "node1");
+    cluster.settle();
+    cluster.deploy("a", &[3, 2]);
+    cluster.settle();
+    assert!(cluster.api.claim("a0").unwrap().selected_node().is_some());
+    let mut grown = cluster.api.volume_of("other").unwrap().clone();
+    grown.spec.volume.size = Bytes::gib(9);
+
+    // The published room may have been heard of first, so its change need not follow.
+    let wakes = cluster.controllers_world().put(Object::Volume(Box::new(grown)));
+
+    assert!(wakes.soon.contains(&Work::Claim(Key::new(NAMESPACE, "a0"))));
 }
 
 #[test]

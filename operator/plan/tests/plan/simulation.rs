@@ -49,7 +49,9 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
     let threads = thread::available_parallelism().unwrap().get();
     let told = Mutex::new(BTreeSet::new());
     let fails = |seed: &u64| {
-        catch_unwind(|| history(*seed, false)).map(|it| told.lock().unwrap().extend(it)).is_err()
+        let outcome = catch_unwind(|| history(*seed, false));
+        let outcome = outcome.inspect_err(|_| println!("that was LOCALPOOL_SEED={seed}"));
+        outcome.map(|reasons| told.lock().unwrap().extend(reasons)).is_err()
     };
     let failures = |first: usize| {
         let seeds = (start + first as u64..start + count).step_by(threads);

@@ -2,7 +2,7 @@
 
 use localpool_api::{ClaimState, Reason, names};
 use localpool_plan::{
-    Kind, Target, explain,
+    Kind, Target, World, explain,
     view::{Claim, Key, Pod, Volume},
 };
 use serde_json::{Value, json};
@@ -75,6 +75,10 @@ impl Cluster {
     pub fn restart_operator(&mut self) {
         self.controllers = vec![Controller::start(&self.api)];
         self.nodes.iter_mut().for_each(|node| node.restart_agent(&self.api));
+    }
+
+    pub fn controllers_world(&mut self) -> &mut World {
+        &mut self.controllers[0].world
     }
 
     /// The controller acts on the cluster as it was before `change`.
