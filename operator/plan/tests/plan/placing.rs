@@ -143,6 +143,21 @@ fn a_volume_whose_pv_came_and_went_unseen_is_kept_as_one_that_was_bound() {
 }
 
 #[test]
+fn an_object_that_came_and_went_unseen_is_created_again() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    let volume = Api::target(Kind::PoolVolume, &cluster.api.claim("a0").unwrap().volume_name());
+    cluster.api.force(&volume);
+    cluster.behind_the_controllers_back(|_| {});
+    assert!(has_volumes(&cluster.api));
+
+    cluster.api.force(&volume);
+
+    assert!(cluster.reaches(has_volumes));
+}
+
+#[test]
 fn a_claim_with_a_foreign_data_source_is_left_to_its_populator() {
     let mut cluster = cluster();
     cluster.api.place("a0", 1, "node1");

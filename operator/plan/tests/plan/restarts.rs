@@ -52,9 +52,10 @@ fn storage_that_has_grown_counts_against_room_though_its_pool_volume_is_rebuilt(
     raise(&mut cluster.api, "a0");
     cluster.settle();
 
-    // The claim stays under its pod, and asks for nothing any more.
+    // The claim stays under its pod, and asks for nothing any more. The PV had yet to follow.
     cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
     let name = cluster.api.claim("a0").unwrap().volume_name();
+    cluster.api.edit(Kind::Pv, &name, json!({"spec": {"capacity": {"storage": "1Gi"}}}));
     cluster.api.force(&Api::target(Kind::PoolVolume, &name));
     cluster.settle();
 
