@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, VolumeRecord};
+use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::{DiskId, Growth, PublishOptions, Store, Usage};
 use localpool_plan::{Timestamp, agent::holds_mounts};
 
@@ -66,7 +66,9 @@ impl Agent {
         }
         store.publish(name, target, options)?;
         tracing::info!(volume = name, target, "mounted");
-        if let Ok(Some(false)) = store.has_direct_io(name) {
+        if record.backend == Backend::Image
+            && let Ok(Some(false)) = store.has_direct_io(name)
+        {
             tracing::warn!(volume = name, "its disk refuses direct I/O, so data is cached twice");
         }
         Ok(())

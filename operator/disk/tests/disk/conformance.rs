@@ -100,6 +100,7 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     assert!(matches!(store.erase("a", &[]), Err(Error::InUse { .. })));
     grow(rig, backend, size + 16 * MIB, crash);
     crash.then_repeat(|| rig.unpublish("a"));
+    assert!(!store.is_published_at(Rig::target("a")).unwrap());
 
     crash.then_repeat(|| store.trash("a", 99).unwrap());
     assert_eq!(store.record("a").unwrap().unwrap().state, State::Trashed { expires: 99 });

@@ -56,6 +56,9 @@ fn no_place_for_siblings(subject: &Subject, pod: &Pod, node: &Node) -> Option<Ca
     let unplaced: Vec<_> = (unplaced.iter())
         .filter(|request| world.volume(&request.claim.volume_name()).is_none())
         .collect();
+    if unplaced.is_empty() {
+        return None;
+    }
     let Cause { reason, message } = offer::places(world, node, &unplaced, subject.now).err()?;
     matches!(reason, Reason::NoRoom | Reason::NoSlot | Reason::NoPath).then(|| {
         let pod = &pod.meta.key;

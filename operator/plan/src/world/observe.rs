@@ -82,9 +82,9 @@ impl World {
             wakes.soon.insert(Work::Pool(volume.spec.volume.pool.clone()));
             let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
             pace.insert(Work::Node(volume.spec.node.clone()));
-            if after > before {
-                wakes.soon.extend(self.refused_on(&volume.spec.node));
-            }
+        }
+        if after > before {
+            wakes.soon.extend(self.refused_on(change.map(|it| Some(&it?.spec.node))));
         }
         if after < before {
             self.wake_unsettled(wakes);
@@ -106,7 +106,7 @@ impl World {
         self.capacities_by_node.update(change, |c| vec![(c.node.clone(), c.meta.name().into())]);
         wakes.soon.extend(sides(change).map(|capacity| Work::Node(capacity.node.clone())));
         // A refused claim is handed back once the scheduler has been told.
-        wakes.now.extend(sides(change).flat_map(|capacity| self.refused_on(&capacity.node)));
+        wakes.now.extend(self.refused_on(change.map(|it| Some(&it?.node))));
         wakes.now.extend(self.steers().keys().cloned().map(Work::Claim));
     }
 
@@ -196,10 +196,11 @@ impl World {
         }
     }
 
-    /// The claims that wait on the node that was chosen for them.
-    fn refused_on(&self, node: &NodeName) -> impl Iterator<Item = Work> {
+    /// The claims that wait on a chosen node that is one of `nodes`.
+    fn refused_on(&self, nodes: Change<NodeName>) -> impl Iterator<Item = Work> {
         let is_there = move |key: &&Key| {
-            self.claim(key).and_then(Claim::selected_node).is_some_and(|chosen| chosen == *node)
+            let chosen = self.claim(key).and_then(Claim::selected_node);
+            sides(nodes).any(|node| chosen.as_ref() == Some(node))
         };
         self.memory.unsettled.iter().filter(is_there).cloned().map(Work::Claim)
     }

@@ -101,9 +101,9 @@ fn a_deletion_that_hangs_holds_up_no_other_volume_of_the_node() {
     let case = Case::new("hung-delete");
     let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
     let (pv, _) = case.with_data("data", "1Mi");
-    let paths = json!([{"path": disk.path, "cordon": true}, {"path": case.path, "reserved": "0"}]);
+    let paths = json!([{"path": disk.path, "cordon": true}, {"path": case.path, "reserved": "0", "capacity": "1Gi"}]);
     case.config("node2", json!({"nodeName": "node2", "paths": paths}));
-    case.wait(POOL, "hung-delete", |pool| text(&pool["status"]["free"]).ends_with("Gi"));
+    case.wait(POOL, "hung-delete", |pool| pool["status"]["free"] == "1Gi");
 
     disk.freeze();
     case.remove(CLAIM, "data");

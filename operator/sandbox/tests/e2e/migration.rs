@@ -117,9 +117,15 @@ fn an_adoption_sets_retain_first_and_is_taken_up_again_wherever_it_stops() {
         outcome.unwrap_err()
     };
 
-    assert_says(&adopt_with_rights("get,list,patch"), &["cannot delete resource"]);
+    assert_says(
+        &adopt_with_rights("get,list,patch"),
+        &["cannot delete resource \"persistentvolumes\""],
+    );
     assert_eq!(case.bound("data")["spec"]["persistentVolumeReclaimPolicy"], "Retain");
-    assert_says(&adopt_with_rights("get,list,patch,delete"), &["cannot create resource"]);
+    assert_says(
+        &adopt_with_rights("get,list,patch,delete"),
+        &["cannot create resource \"persistentvolumes\""],
+    );
     case.wait(CLAIM, "data", |claim| claim["status"]["phase"] == "Lost");
 
     case.kubectl("localpool adopt data --yes");
