@@ -42,8 +42,18 @@ const FOR_TESTS: &str = "
 const FOR_BENCHMARKS: &str = "fio fio";
 
 /// Installing these would enable a service or displace a package, so they go into the cache.
-const UNPACKED: [&str; 5] =
-    ["busybox-static", "containerd", "containernetworking-plugins", "etcd-server", "prometheus"];
+const UNPACKED: [&str; 6] = [
+    "busybox-static",
+    "containerd",
+    "containernetworking-plugins",
+    "etcd-server",
+    "prometheus",
+    QEMU,
+];
+/// It would displace a `qemu-utils` of another release.
+const QEMU: &str = "qemu-system-x86";
+/// QEMU looks for its modules and firmware beside itself.
+const QEMU_PARTS: [&str; 4] = [QEMU, "qemu-system-common", "qemu-system-data", "seabios"];
 const CNI_DIRS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
 fn unpacked_dir() -> PathBuf {
@@ -113,9 +123,15 @@ fn missing_from(list: &str, present: impl Fn(&str) -> bool) -> Vec<(&str, &str)>
 
 fn install_with_apt(packages: BTreeSet<&str>) -> Result {
     progress(format!("Getting packages: {}", Vec::from_iter(packages.clone()).join(" ")));
-    let (unpacked, installed): (Vec<_>, Vec<_>) =
+    let (unpacked, mut installed): (Vec<_>, Vec<_>) =
         packages.into_iter().partition(|name| UNPACKED.contains(name));
     update_index()?;
+    let simulation;
+    if unpacked.contains(&QEMU) {
+        let arguments = ["install", "--simulate", "--no-install-recommends", QEMU];
+        simulation = Command::new("apt-get").args(arguments).run()?;
+        installed.extend(libraries_in(&simulation));
+    }
     if !installed.is_empty() {
         root_env()
             // Neither a package's scripts nor needrestart may start or restart anything.
@@ -125,9 +141,16 @@ fn install_with_apt(packages: BTreeSet<&str>) -> Result {
             .args(installed)
             .run()?;
     }
-    unpacked
-        .into_iter()
-        .try_for_each(|name| fill(&unpacked_dir().join(name), |dir| unpack(name, dir)))
+    unpacked.into_iter().try_for_each(|name| {
+        let parts: &[&str] = if name == QEMU { &QEMU_PARTS } else { &[name] };
+        fill(&unpacked_dir().join(name), |dir| parts.iter().try_for_each(|part| unpack(part, dir)))
+    })
+}
+
+/// The libraries that `apt-get install --simulate` would install.
+fn libraries_in(simulation: &str) -> impl Iterator<Item = &str> {
+    let names = simulation.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    names.filter(|name| name.starts_with("lib"))
 }
 
 pub(super) fn update_index() -> Result {
@@ -153,5 +176,12 @@ mod tests {
         let list = "# comment\n\ne2fsprogs mke2fs e2fsck /etc/mke2fs.conf\n  runc runc";
         let missing = missing_from(list, |name| name == "e2fsck");
         assert_eq!(missing, [("e2fsprogs", "mke2fs"), ("runc", "runc")]);
+    }
+
+    #[test]
+    fn of_what_apt_would_do_for_qemu_only_the_libraries_are_installed() {
+        let simulation = "Remv qemu-utils [1:10.0]\nInst libfdt1 (1.6 Debian [amd64])\n\
+            Inst qemu-system-common (1:7.2 Debian [amd64])\nConf libfdt1 (1.6 Debian [amd64])";
+        assert_eq!(Vec::from_iter(libraries_in(simulation)), ["libfdt1"]);
     }
 }
