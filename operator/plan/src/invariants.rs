@@ -255,7 +255,7 @@ impl Audit<'_> {
                 self.add(Breach::UnreadableRecord, &site.meta, message);
             }
         }
-        for stray in status.strays.iter().filter(|stray| stray.kind == StrayKind::Orphan) {
+        for stray in self.world.strays_at(site).filter(|stray| stray.kind == StrayKind::Orphan) {
             let (name, claim) = (&stray.name, &stray.volume.claim);
             // Then it only lacks its PoolVolume, which is reported as that.
             let of_pv = self.world.pv(name).and_then(|pv| pv.ours.as_deref());

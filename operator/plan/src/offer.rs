@@ -27,9 +27,7 @@ pub fn ledger<'a>(world: &'a World, node: &NodeName) -> Option<Ledger<'a>> {
         });
     let underway = (world.promises().values().filter(|(on, _)| on == node))
         .map(|(_, record)| Promise::of(record, true));
-    let strays = (status.strays.iter())
-        .filter(|stray| world.volume(&stray.name).is_none_or(|volume| volume.spec.node != *node))
-        .map(|stray| Promise::of(&stray.volume, false));
+    let strays = world.strays_at(site).map(|stray| Promise::of(&stray.volume, false));
     Some(Ledger::new(&site.spec, status, volumes.chain(underway).chain(strays)))
 }
 

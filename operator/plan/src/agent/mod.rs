@@ -47,8 +47,7 @@ pub enum Stored {
 impl Found {
     /// Whether this is the copy that the PoolVolume means.
     pub fn belongs_to(&self, volume: &Volume) -> bool {
-        let (found, meant) = (&self.manifest.volume, &volume.spec.volume);
-        (&found.path, &found.disk) == (&meant.path, &meant.disk)
+        volume.means(&self.manifest.volume)
     }
 }
 

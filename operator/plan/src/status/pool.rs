@@ -104,8 +104,7 @@ pub(crate) fn plan_pool(world: &World, name: &str, now: Timestamp, plan: &mut Pl
 /// Notes what the agent found besides the configured paths. Returns the pool's bytes in use.
 fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attention) -> Bytes {
     let name = &node.name;
-    let Some((spec, status)) = world.site(name).and_then(|s| Some((&s.spec, s.status.as_ref()?)))
-    else {
+    let Some((site, status)) = world.site(name).and_then(|s| Some((s, s.status.as_ref()?))) else {
         return Bytes::ZERO;
     };
     let mut used = Bytes::ZERO;
@@ -114,7 +113,7 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
         let path = &found.path;
         used += share.used;
         let configured =
-            spec.paths.iter().any(|wanted| wanted.pool == pool && wanted.path == *path);
+            site.spec.paths.iter().any(|wanted| wanted.pool == pool && wanted.path == *path);
         let on_path = |v: &&Volume| v.spec.volume.pool == pool && v.spec.volume.path == *path;
         let held = if configured { 0 } else { world.volumes_on(name).filter(on_path).count() };
         if held > 0 {
@@ -130,11 +129,9 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
             );
         }
     }
-    let orphans = status.strays.iter().filter(|stray| {
-        stray.kind == StrayKind::Orphan
-            && stray.volume.pool == pool
-            && world.volume(&stray.name).is_none()
-    });
+    let orphans = world
+        .strays_at(site)
+        .filter(|stray| stray.kind == StrayKind::Orphan && stray.volume.pool == pool);
     for orphan in orphans {
         let message = format!("{name}:{} has no PV; restore or purge it", orphan.volume.location());
         attention.add("orphan", Reason::Orphan, message);

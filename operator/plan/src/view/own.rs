@@ -3,7 +3,7 @@
 use localpool_api::{
     Bytes, ConfigStatus, LocalStoragePool, LocalStoragePoolSpec, NodePathConfig,
     NodePathConfigSpec, Phase, PoolNode, PoolNodeSpec, PoolNodeStatus, PoolStatus, PoolVolume,
-    PoolVolumeSpec, PoolVolumeStatus, Reason,
+    PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord,
 };
 
 use super::{Key, Meta};
@@ -52,6 +52,11 @@ impl Volume {
     pub fn claim_key(&self) -> Key {
         let claim = &self.spec.volume.claim;
         Key::new(&claim.namespace, &claim.name)
+    }
+
+    /// Whether this copy, of those on the volume's node, is the volume.
+    pub fn means(&self, copy: &VolumeRecord) -> bool {
+        (&copy.path, &copy.disk) == (&self.spec.volume.path, &self.spec.volume.disk)
     }
 
     /// The status, if it answers the present spec.

@@ -56,10 +56,9 @@ fn is_being_bound(world: &World, volume: &Volume, now: Timestamp, plan: &mut Pla
 
 /// A restored PV can put the same volume on a new node or path.
 fn has_moved(pv: &Pv, volume: &Volume) -> bool {
-    pv.ours.as_deref().is_some_and(|(node, record)| {
-        let held = &volume.spec.volume;
-        (node, &record.path, &record.disk) != (&volume.spec.node, &held.path, &held.disk)
-    })
+    pv.ours
+        .as_deref()
+        .is_some_and(|(node, record)| *node != volume.spec.node || !volume.means(record))
 }
 
 /// The rebuilt PoolVolume vouches for no PV UID; the record on the disk knows that.

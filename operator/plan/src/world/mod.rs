@@ -147,8 +147,15 @@ impl World {
 
     /// What the agents found on their disks without a PoolVolume.
     pub fn strays(&self) -> impl Iterator<Item = (&Site, &Stray)> {
-        self.sites().flat_map(|site| {
-            site.status.iter().flat_map(|status| &status.strays).map(move |stray| (site, stray))
+        self.sites().flat_map(|site| self.strays_at(site).map(move |stray| (site, stray)))
+    }
+
+    /// An agent's list lags, so it can still name a volume that has just been restored.
+    pub(crate) fn strays_at<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = &'a Stray> {
+        site.status.iter().flat_map(|status| &status.strays).filter(|stray| {
+            self.volume(&stray.name).is_none_or(|volume| {
+                volume.spec.node.as_str() != site.meta.name() || !volume.means(&stray.volume)
+            })
         })
     }
 

@@ -12,3 +12,4 @@ mod placing;
 mod replacing;
 mod restarts;
 mod simulation;
+mod strays;
