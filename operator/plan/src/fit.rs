@@ -15,16 +15,25 @@ pub fn obstacle(world: &World, pod: &Pod, node: &Node) -> Option<Cause> {
     barrier(pod, node).or_else(|| shortage(world, pod, node))
 }
 
-/// One of a pod's claims whose PV is out of the node's reach.
+/// One of a pod's claims whose volume is out of the node's reach.
 pub fn distant_volume(
     world: &World,
     claims: impl IntoIterator<Item = Key>,
     node: &Node,
 ) -> Option<Cause> {
     claims.into_iter().find_map(|key| {
-        let pv = world.pv(&world.claim(&key)?.volume_name()).filter(|pv| pv.claim_key() == key)?;
-        let place = match (pv.ours.as_deref(), &pv.node_affinity) {
-            (Some((on, _)), _) if *on != node.name => on.as_str(),
+        let claim = world.claim(&key)?;
+        let (home, affinity) = match world.pv(&claim.volume_name()) {
+            Some(pv) if pv.claim_key() != key => return None,
+            Some(pv) => (pv.ours.as_deref().map(|(on, _)| on), pv.node_affinity.as_ref()),
+            // Its PV is lost, and would be restored where the data is.
+            None => {
+                let volume = world.volume(claim.volume.as_ref()?);
+                (volume.filter(|it| it.claim_key() == key).map(|it| &it.spec.node), None)
+            }
+        };
+        let place = match (home, affinity) {
+            (Some(on), _) if *on != node.name => on.as_str(),
             (_, Some(terms)) if !selector::matches_node(terms, node) => "other nodes",
             _ => return None,
         };

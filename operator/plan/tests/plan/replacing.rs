@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use localpool_api::{ClaimState::*, Phase, Reason::*, names};
-use localpool_plan::{Kind, after};
+use localpool_api::{ClaimState::*, Intent, Phase, Reason::*, names};
+use localpool_plan::{Kind, after, prospects, view::Key};
 use serde_json::{Value, json};
 
 use crate::{
@@ -143,6 +143,39 @@ fn the_fence_is_lifted_when_the_pv_is_lost() {
 
     assert_eq!(cluster.api.state("a0"), (Lost, VolumeGone));
     assert!(!is_fenced(&cluster.api));
+}
+
+#[test]
+fn the_fence_is_lifted_when_the_other_nodes_room_is_taken() {
+    let mut cluster = stranded();
+    cluster.api.create(Kind::Claim, objects::claim("rival", 9)).unwrap();
+    assert!(cluster.reaches(|api| api.volume_of("a0").unwrap().spec.intent == Intent::Fence));
+    let is_lifted = |api: &Api| api.volume_of("a0").unwrap().spec.intent == Intent::Keep;
+    let is_reported = |api: &Api| api.told("a0", "no other node could take pod shop/a") > 0;
+
+    // The agents are down, so neither an answer nor a report wakes the claim.
+    cluster.nodes.clear();
+    let later = after(cluster.api.now, Duration::from_secs(60));
+    cluster.reaches(|api| api.now >= later);
+    assert!(!is_lifted(&cluster.api));
+    cluster.api.annotate("rival", names::SELECTED_NODE, "node2");
+
+    assert!(cluster.reaches(|api| is_lifted(api) && is_reported(api)));
+}
+
+#[test]
+fn a_claim_that_lost_its_pv_still_ties_its_pod_to_the_node_with_its_data() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    let pv = cluster.api.claim("a0").unwrap().volume_name();
+
+    cluster.api.force(&Api::target(Kind::Pv, &pv));
+
+    let (api, claims) = (&cluster.api, [Key::new(objects::NAMESPACE, "a0")]);
+    let nodes = prospects(&api.truth, None, &claims, api.now);
+    let obstacles: Vec<_> = nodes.iter().map(|(_, it)| Some(&*it.as_ref()?.message)).collect();
+    assert_eq!(obstacles, [None, Some("cannot reach claim shop/a0 on node1")]);
 }
 
 #[test]
