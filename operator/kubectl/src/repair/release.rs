@@ -4,7 +4,7 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{ResourceExt, api::DeleteParams};
-use localpool_api::{Phase, names};
+use localpool_api::{Phase, ReclaimPolicy, names};
 use localpool_plan::{
     World, saved,
     view::{self, Meta, Owner, Pv},
@@ -57,8 +57,8 @@ pub fn release(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     let is_lost = |pv: &&Pv| {
         node_is_dead || world.volume(pv.meta.name()).is_some_and(|v| v.in_phase(Phase::Unavailable))
     };
-    let (lost, intact): (Vec<&Pv>, Vec<&Pv>) =
-        world.pvs_on(&place.node).filter(on_path).partition(is_lost);
+    let held = world.pvs_on(&place.node).filter(on_path).filter(|pv| !is_released(&world, pv));
+    let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = held.partition(is_lost);
     if lost.is_empty() && !intact.is_empty() {
         return Err(Error::Refused(format!(
             "{} is Ready and its volumes are intact; to give one up, delete its claim",
@@ -67,6 +67,13 @@ pub fn release(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     }
     let plan = lost.into_iter().map(|pv| Ok(plan(&world, pv, node_is_dead))).collect();
     consent.carry_out(plan, |release| perform(cluster, release))
+}
+
+/// Only the controller's part is left, which is to let the PV go.
+fn is_released(world: &World, pv: &Pv) -> bool {
+    pv.meta.terminating
+        && pv.reclaim_policy == ReclaimPolicy::Retain
+        && world.claim(&pv.claim_key()).is_some_and(|claim| claim.meta.uid != pv.claim.uid)
 }
 
 fn plan<'a>(world: &'a World, pv: &'a Pv, node_is_dead: bool) -> Release<'a> {
@@ -79,8 +86,11 @@ fn plan<'a>(world: &'a World, pv: &'a Pv, node_is_dead: bool) -> Release<'a> {
 fn perform(cluster: &Cluster, release: &Release) -> Result {
     let pv = &release.pv.meta;
     retain(cluster, pv)?;
+    save_claim(cluster, release)?;
+    // Read now, since a PV that was already being deleted goes with its claim.
+    let live = cluster.get::<PersistentVolume>(&pv.key)?;
+    let copy = live.as_ref().and_then(|live| live.annotations().get(names::REPLACEMENT));
     if let Some(claim) = release.claim {
-        save_claim(cluster, release, claim)?;
         cluster.delete::<PersistentVolumeClaim>(claim, DeleteParams::default())?;
         let grace_period_seconds = release.node_is_dead.then_some(0);
         for pod in &release.pods {
@@ -91,8 +101,7 @@ fn perform(cluster: &Cluster, release: &Release) -> Result {
         }
         cluster.await_gone::<PersistentVolumeClaim>(claim)?;
     }
-    let live = cluster.get::<PersistentVolume>(&pv.key)?;
-    if let Some(copy) = live.as_ref().and_then(|live| live.annotations().get(names::REPLACEMENT)) {
+    if let Some(copy) = copy {
         // A StatefulSet may have been quicker.
         cluster.create::<PersistentVolumeClaim>(&serde_json::from_str(copy)?)?;
     }
@@ -100,7 +109,8 @@ fn perform(cluster: &Cluster, release: &Release) -> Result {
 }
 
 /// A claim that was already being deleted, or that goes with its pod, is not made again.
-fn save_claim(cluster: &Cluster, release: &Release, claim: &Meta) -> Result {
+fn save_claim(cluster: &Cluster, release: &Release) -> Result {
+    let Some(claim) = release.claim else { return Ok(()) };
     let ephemeral = release.pods.iter().any(|pod| pod.ephemeral.contains(&claim.key.name));
     let live = cluster.get::<PersistentVolumeClaim>(&claim.key)?;
     if let Some(live) = live.filter(|_| !claim.terminating && !ephemeral) {

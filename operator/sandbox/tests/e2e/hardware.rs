@@ -54,10 +54,41 @@ fn a_swapped_disk_is_used_only_once_accepted_and_its_claims_only_once_released()
     case.state("data", "lost", "DiskChanged");
     assert_eq!(volumes_in("node2", &disk.path), ["lost+found"]);
 
+    // A finalizer keeps the PV for the second run to see, as a slow controller would.
+    let edit_pv = |field: &str| {
+        let patch = json!({"metadata": {field: ["example.com/slow"]}});
+        case.kubectl(&format!("patch pv {} --patch '{patch}'", name_of(&pv)))
+    };
+    edit_pv("finalizers");
     case.kubectl(&format!("localpool release {place} --yes"));
+    assert_says(&case.kubectl(&format!("localpool release {place} --yes")), &["Nothing to do"]);
+    edit_pv("$deleteFromPrimitiveList/finalizers");
     case.gone(PV, name_of(&pv));
     case.run("app", &["data"]);
     assert_eq!(case.sh("app", "ls -A /data"), "");
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn release_makes_the_claim_again_though_its_pv_was_deleted_first() {
+    let case = Case::new("release-late");
+    let disk = case.serve_disk(json!({}), "node1", "ext4", "64M");
+    let (pv, _) = case.with_data("data", "4Mi");
+    let old = case.get(CLAIM, "data");
+    disk.unmount();
+    case.state("data", "lost", "DiskMissing");
+    PV.all().delete(name_of(&pv));
+    // While the plugin waits for this pod to go, the PV can vanish unseen.
+    case.apply(pod("app", &["data"]));
+    case.event("app", "Warning FailedMount");
+
+    case.kubectl(&format!("localpool release node1:{} --yes", disk.path));
+
+    case.gone(PV, name_of(&pv));
+    assert_ne!(uid_of(&case.get(CLAIM, "data")), uid_of(&old));
+    case.state("data", "pending", "WaitingForConsumer");
+    disk.mount();
+    assert!(exists("node1", &format!("{}/file", directory_of(&pv))));
 }
 
 #[test]
