@@ -8,6 +8,7 @@ mod foreign;
 mod growth;
 mod hardware;
 mod harness;
+mod leadership;
 mod lifecycle;
 mod metrics;
 mod migration;

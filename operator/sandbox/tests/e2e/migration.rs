@@ -109,6 +109,13 @@ fn an_adoption_sets_retain_first_and_is_taken_up_again_wherever_it_stops() {
                 "create clusterrolebinding {role} --clusterrole={role} --user=half"
             ));
         }
+        // The API server learns of a role a moment after it is written.
+        let last = verbs.rsplit(',').next().unwrap();
+        for right in [&format!("{last} persistentvolumes"), "create poolvolumes"] {
+            eventually(right, || {
+                case.try_kubectl(&format!("auth can-i {right} --as=half")).is_ok()
+            });
+        }
         let outcome = case.try_type(
             "kubectl config view --raw -o json | sed 's/\"user\": {/&\"as\": \"half\",/' >$KUBECONFIG.half; \
              kubectl localpool adopt data --yes --kubeconfig $KUBECONFIG.half",

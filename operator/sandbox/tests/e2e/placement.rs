@@ -169,7 +169,7 @@ fn concurrent_claims_never_get_the_same_bytes_across_a_leader_change() {
     let case = Case::alone("leaders");
     serve_room(&case, &[("node1", "100Mi")]);
     scale_controller(3);
-    let first = leader();
+    let first = until("a leader", leader, |name| !name.is_empty());
     for index in 0..30 {
         case.apply(placed(case.claim(&format!("data{index}"), "10Mi"), "node1"));
         if index == 5 {
