@@ -84,7 +84,7 @@ fn without_pv(world: &World, volume: &Volume, plan: &mut Plan) {
         Intent::Create => {
             claim.is_some_and(|c| !c.meta.terminating && c.volume_name() == volume.meta.name())
         }
-        Intent::Release => !volume.answered(Phase::Done) && world.node(&volume.spec.node).is_some(),
+        Intent::Release => !volume.answered(Phase::Done) && disk_is_expected(world, volume),
         // While its claim lives, it tells where the data is.
         _ => claim.is_some(),
     };
@@ -92,6 +92,15 @@ fn without_pv(world: &World, volume: &Volume, plan: &mut Plan) {
         plan.confirm(Check::Absent(Target::named(Kind::Pv, volume.meta.key.clone())));
         plan.push(Effect::Delete(volume.meta.unchanged()));
     }
+}
+
+/// Nobody waits for a deleted node, or for a missing disk whose path has left the configs.
+fn disk_is_expected(world: &World, volume: &Volume) -> bool {
+    let (node, path) = (&volume.spec.node, &volume.spec.volume.path);
+    let is_retired = world
+        .site(node)
+        .is_some_and(|site| site.spec.paths.iter().all(|wanted| wanted.path != *path));
+    world.node(node).is_some() && !(is_retired && volume.answered(Phase::Unavailable))
 }
 
 fn follow(world: &World, pv: &Pv, volume: &Volume, plan: &mut Plan) {

@@ -1,6 +1,6 @@
 //! What a change of each kind means for the indexes, and which work it calls for.
 
-use localpool_api::{NodeName, StrayKind};
+use localpool_api::{Intent, NodeName, StrayKind};
 
 use super::{Wakes, Work, World};
 use crate::view::{
@@ -64,6 +64,10 @@ impl World {
         } else if was_unheard {
             let unbound = self.claims().filter(|claim| claim.volume.is_none());
             wakes.now.extend(unbound.map(|claim| Work::Claim(claim.meta.key.clone())));
+        }
+        if differs(change, |site| &site.spec.paths) {
+            let released = self.volumes_on(&node).filter(|it| it.spec.intent == Intent::Release);
+            wakes.now.extend(released.map(|volume| Work::Volume(volume.meta.name().into())));
         }
         wakes.now.insert(Work::Node(node));
         self.wake_statuses(wakes);

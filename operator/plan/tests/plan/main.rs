@@ -9,6 +9,7 @@ mod model;
 mod objects;
 mod pattern;
 mod placing;
+mod releasing;
 mod replacing;
 mod restarts;
 mod simulation;

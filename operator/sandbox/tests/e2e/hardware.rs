@@ -88,7 +88,36 @@ fn release_makes_the_claim_again_though_its_pv_was_deleted_first() {
     assert_ne!(uid_of(&case.get(CLAIM, "data")), uid_of(&old));
     case.state("data", "pending", "WaitingForConsumer");
     disk.mount();
+    case.gone(POOL_VOLUME, name_of(&pv));
     assert!(exists("node1", &format!("{}/file", directory_of(&pv))));
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_dead_disk_that_is_released_and_leaves_the_config_is_forgotten_and_not_erased() {
+    let case = Case::new("not-replaced");
+    let disk = case.serve_disk(json!({}), "node3", "ext4", "64M");
+    let (pv, checksum) = case.with_data("data", "4Mi");
+    let use_path = |path: &str| {
+        case.config(
+            "node3",
+            json!({"nodeName": "node3", "paths": [{"path": path, "reserved": "0"}]}),
+        )
+    };
+    disk.unmount();
+    case.state("data", "lost", "DiskMissing");
+    case.kubectl(&format!("localpool release node3:{} --yes", disk.path));
+    case.gone(PV, name_of(&pv));
+
+    use_path(&case.path);
+
+    case.gone(POOL_VOLUME, name_of(&pv));
+    case.wait(POOL, "not-replaced", |pool| is(pool, "Ready") && !is(pool, "Degraded"));
+    disk.mount();
+    use_path(&disk.path);
+    case.reports(POOL, "not-replaced", "Degraded", &directory_of(&pv));
+    case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&pv)));
+    case.assert_data("old", &checksum);
 }
 
 #[test]
