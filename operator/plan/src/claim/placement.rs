@@ -31,7 +31,7 @@ pub(super) struct Placement<'a> {
 
 impl<'a> Placement<'a> {
     /// The members' PoolVolumes on the node.
-    pub fn reserved(&self) -> impl Iterator<Item = &'a Volume> {
+    fn reserved(&self) -> impl Iterator<Item = &'a Volume> {
         let volumes =
             self.set.iter().filter_map(|r| self.subject.world.volume(&r.claim.volume_name()));
         volumes.filter(|volume| volume.spec.node == self.node.name)
@@ -139,14 +139,16 @@ impl<'a> Placement<'a> {
         if let Some(volume) = volume.filter(|volume| volume.spec.intent == Intent::Create)
             && (annotated || plan.reached(after(volume.created, SCHEDULER_PATIENCE), now))
         {
-            plan.push(create_pv(volume, request));
+            create_pv(volume, request, plan);
         }
         Cause::new(Reason::Provisioning, format!("the volume is ready on {}", self.node.name))
     }
 }
 
-pub(super) fn create_pv(volume: &Volume, request: &Request) -> Effect {
+pub(super) fn create_pv(volume: &Volume, request: &Request, plan: &mut Plan) {
     let PoolVolumeSpec { node, volume: record, .. } = &volume.spec;
     let pv = objects::persistent_volume(volume.meta.name(), node, record, request.reclaim_policy());
-    Effect::create(Kind::Pv, &pv)
+    // The agent removes a new volume as soon as its PoolVolume is gone.
+    plan.confirm(Check::Present(volume.meta.target()));
+    plan.push(Effect::create(Kind::Pv, &pv));
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Check, Effect, Kind, Plan, Target, Timestamp, World, first_few, fit, offer,
     request::Request,
-    view::{Claim, Key, Node, Pod, Source, Volume},
+    view::{Claim, Key, Node, Pod, Source},
 };
 
 pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
@@ -27,7 +27,7 @@ pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
     if let Some(volume) = subject.volume.filter(|volume| volume.spec.intent == Intent::Keep) {
         // It has had a PV, so it stays on its node whatever the scheduler has chosen since.
         plan.confirm(Check::Present(claim.meta.unchanged()));
-        plan.push(create_pv(volume, &request));
+        create_pv(volume, &request, plan);
         return Cause::new(Reason::Provisioning, format!("PV {name} went before it was bound"));
     }
     let pod = subject.pods.iter().copied().max_by_key(|pod| pod.node.is_some());
@@ -162,15 +162,15 @@ fn unchosen(subject: &Subject, pod: Option<&Pod>) -> Cause {
     }
 }
 
-/// Drops what was reserved for the claim.
 fn give_up(subject: &Subject, cause: Cause, plan: &mut Plan) -> Cause {
-    subject.volume.into_iter().for_each(|volume| abandon(volume, plan));
+    abandon(subject, plan);
     cause
 }
 
-/// The agent removes a volume that never had a PV once its PoolVolume is gone.
-pub(super) fn abandon(volume: &Volume, plan: &mut Plan) {
-    if volume.spec.intent == Intent::Create {
+/// Drops what was reserved for the claim, and the agent then removes it. A sibling's volume is left
+/// to the sibling, whose plan may be writing its PV at this moment.
+pub(super) fn abandon(subject: &Subject, plan: &mut Plan) {
+    if let Some(volume) = subject.volume.filter(|volume| volume.spec.intent == Intent::Create) {
         plan.confirm(Check::Absent(Target::named(Kind::Pv, volume.meta.key.clone())));
         plan.push(Effect::Delete(volume.meta.unchanged()));
     }

@@ -57,7 +57,7 @@ pub(super) fn explain(set: &[&Request], reason: Reason, nodes: &str) -> Cause {
 pub(super) fn after_agent_refusal(placement: &Placement, fault: &Cause, plan: &mut Plan) -> Cause {
     let cause = Cause::new(fault.reason, format!("refused the volume: {}", fault.message));
     remember_refusal(placement, &cause, Duration::from_secs(1), plan);
-    placement.reserved().for_each(|volume| abandon(volume, plan));
+    abandon(placement.subject, plan);
     explained(placement, &cause)
 }
 
@@ -67,7 +67,7 @@ pub(super) fn after_silence(placement: &Placement, plan: &mut Plan) -> Cause {
     let cause = Cause::new(Reason::AgentUnavailable, message);
     if could_move(placement) {
         remember_refusal(placement, &cause, Duration::from_secs(60), plan);
-        placement.reserved().for_each(|volume| abandon(volume, plan));
+        abandon(placement.subject, plan);
     }
     explained(placement, &cause)
 }
@@ -106,7 +106,7 @@ pub(super) fn plan(placement: &Placement, cause: &Cause, plan: &mut Plan) -> Cau
     let Subject { world, claim, now, .. } = *placement.subject;
     let node = placement.node;
     let verdict = explained(placement, cause);
-    placement.reserved().for_each(|volume| abandon(volume, plan));
+    abandon(placement.subject, plan);
     if let Some(refusal) = world.refusal(&claim.meta.key) {
         plan.reached(refusal.until, now);
     }

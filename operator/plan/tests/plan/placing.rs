@@ -2,7 +2,7 @@
 
 use localpool_api::{Bytes, ClaimState::*, Intent, Phase, Reason::*, names};
 use localpool_plan::{
-    Kind, Work, plan,
+    Effect, Kind, Work, plan,
     view::{Key, Object},
 };
 use serde_json::json;
@@ -18,6 +18,10 @@ fn cluster() -> Cluster {
 
 fn has_volumes(api: &Api) -> bool {
     api.truth.volume_count() > 0
+}
+
+fn has_ready_volume(api: &Api) -> bool {
+    api.truth.volumes().any(|volume| volume.in_phase(Phase::Ready))
 }
 
 #[test]
@@ -80,6 +84,39 @@ fn all_volumes_of_a_pod_are_made_before_its_first_pv() {
     assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
 
     assert_eq!(cluster.api.truth.volumes().filter(|it| it.in_phase(Phase::Ready)).count(), 3);
+}
+
+#[test]
+fn a_refused_claim_leaves_a_siblings_volume_to_the_plan_that_may_be_writing_its_pv() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 6, "node1");
+    assert!(cluster.reaches(has_ready_volume));
+    cluster.api.place("a1", 6, "node1");
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+
+    let deletes = ["a0", "a1"].map(|claim| {
+        let work = Work::Claim(Key::new(NAMESPACE, claim));
+        let effects = plan(&cluster.api.truth, &work, cluster.api.now).effects;
+        effects.iter().any(|effect| matches!(effect, Effect::Delete(_)))
+    });
+
+    assert_eq!(deletes, [true, false]);
+    cluster.settle();
+    assert!(cluster.nodes[0].disk.is_empty());
+}
+
+#[test]
+fn no_pv_is_written_for_a_volume_that_only_the_cache_still_has() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node1");
+    assert!(cluster.reaches(has_ready_volume));
+    let name = cluster.api.claim("a0").unwrap().volume_name();
+
+    cluster.behind_the_controllers_back(|api| api.force(&Api::target(Kind::PoolVolume, &name)));
+
+    assert!(cluster.api.truth.pv(&name).is_none());
+    cluster.settle();
+    assert_eq!(cluster.api.state("a0"), (Dangling, Idle));
 }
 
 #[test]
