@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
-    let Subject { world, claim, .. } = *subject;
+    let Subject { world, claim, now, .. } = *subject;
     let name = claim.volume_name();
     if subject.pv.is_some() {
         return Cause::new(Reason::Provisioning, format!("PV {name} waits to be bound"));
@@ -29,6 +29,9 @@ pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
         plan.confirm(Check::Present(claim.meta.unchanged()));
         create_pv(volume, &request, plan);
         return Cause::new(Reason::Provisioning, format!("PV {name} went before it was bound"));
+    }
+    if let Some(refusal) = world.refusal(&claim.meta.key) {
+        plan.reached(refusal.until, now);
     }
     let pod = subject.pods.iter().copied().max_by_key(|pod| pod.node.is_some());
     let Some(chosen) = chosen_node(subject, pod) else {
@@ -144,7 +147,11 @@ fn unchosen(subject: &Subject, pod: Option<&Pod>) -> Cause {
     let set = unprovisioned(world, pod);
     let set: Vec<&Request> = set.iter().collect();
     let mut refusals = Vec::new();
-    for node in world.nodes().filter(|node| fit::barrier(pod, node).is_none()) {
+    let is_open = |node: &&Node| {
+        fit::barrier(pod, node).is_none()
+            && fit::distant_volume(world, pod.claim_keys(), node).is_none()
+    };
+    for node in world.nodes().filter(is_open) {
         match offer::places(world, node, &set, now) {
             Ok(_) => return Cause::new(Reason::WaitingForScheduler, waiting),
             Err(cause) => refusals.push((node, cause)),

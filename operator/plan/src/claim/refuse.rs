@@ -107,9 +107,6 @@ pub(super) fn plan(placement: &Placement, cause: &Cause, plan: &mut Plan) -> Cau
     let node = placement.node;
     let verdict = explained(placement, cause);
     abandon(placement.subject, plan);
-    if let Some(refusal) = world.refusal(&claim.meta.key) {
-        plan.reached(refusal.until, now);
-    }
     // Somebody placed it by hand, or set the pod's nodeName: no scheduler is listening.
     if placement.pod.is_none_or(|pod| pod.node.is_some()) {
         return verdict;

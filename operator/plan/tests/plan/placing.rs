@@ -1,8 +1,10 @@
 //! From a pending claim to its PV.
 
+use std::time::Duration;
+
 use localpool_api::{Bytes, ClaimState::*, Intent, Phase, Reason::*, names};
 use localpool_plan::{
-    Effect, Kind, Work, plan,
+    Effect, Kind, Work, after, plan,
     view::{Key, Object},
 };
 use serde_json::json;
@@ -62,6 +64,40 @@ fn a_sibling_that_has_no_node_yet_counts_against_the_room() {
 
     assert!(!cluster.reaches(has_volumes));
     assert_eq!(cluster.api.state("a0"), (Pending, NoRoom));
+}
+
+#[test]
+fn room_away_from_the_pods_other_volume_is_no_room_for_its_new_claim() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 6, "node1");
+    cluster.settle();
+    cluster.fill("a0");
+
+    cluster.deploy("a", &[6, 6]);
+    cluster.settle();
+
+    let states = ["a0", "a1"].map(|claim| cluster.api.state(claim));
+    assert_eq!(states, [(Stranded, NoRoom), (Pending, NoRoom)]);
+}
+
+#[test]
+fn a_claim_with_no_node_is_planned_again_when_a_refusal_runs_out() {
+    let mut cluster = cluster();
+    cluster.nodes.clear();
+    cluster.deploy("a", &[1]);
+    assert!(cluster.reaches(has_volumes));
+    assert!(cluster.reaches(|api| !has_volumes(api)));
+    let unchosen = json!({"metadata": {"annotations": {names::SELECTED_NODE: null}}});
+    cluster.api.edit(Kind::Claim, "a0", unchosen);
+    let (work, now) = (Work::Claim(Key::new(NAMESPACE, "a0")), cluster.api.now);
+    let claim = cluster.api.claim("a0").unwrap().clone();
+    let world = cluster.controllers_world();
+    world.put(Object::Claim(Box::new(claim)));
+    world.begin(&plan(world, &work, now));
+
+    let wake_at = plan(world, &work, after(now, Duration::from_secs(59))).wake_at;
+
+    assert_eq!(wake_at, Some(after(now, Duration::from_secs(60))));
 }
 
 #[test]
