@@ -134,6 +134,42 @@ spec:
                   - requireMountPoint
                   type: object
                 type: array
+              repairs:
+                description: >-
+                  A person's requests to mend damaged files. They are answered and dropped as
+                  commands are.
+                items:
+                  description: >-
+                    Writes localpool's own files anew where they are damaged or missing. It changes
+                    no data.
+                  properties:
+                    directories:
+                      description: >-
+                        Directories of the path that have no record and are to get one, whatever their
+                        names.
+                      items:
+                        type: string
+                      type: array
+                    expires:
+                      description: After this it is not carried out, so that a restored etcd cannot replay it.
+                      format: date-time
+                      type: string
+                    id:
+                      description: Unique, and repeated in the answer.
+                      type: string
+                    namespace:
+                      description: If set, only the records of this namespace's claims are mended.
+                      type: string
+                    path:
+                      description: >-
+                        The path whose identity and records are mended. The node's list of paths always
+                        is.
+                      type: string
+                  required:
+                  - expires
+                  - id
+                  type: object
+                type: array
               slots:
                 description: How many volumes the node takes. Unlimited if unset.
                 minimum: 0.0
@@ -145,7 +181,7 @@ spec:
               timer.
             properties:
               answers:
-                description: The outcome of each finished command in the spec.
+                description: The outcome of each finished command and repair in the spec.
                 items:
                   properties:
                     id:
@@ -158,6 +194,20 @@ spec:
                   - id
                   type: object
                 type: array
+              fault:
+                description: What is wrong with the agent's own list of paths.
+                properties:
+                  message:
+                    description: The object, the numbers and the fix.
+                    type: string
+                  reason:
+                    description: The cause, as one word.
+                    maxLength: 64
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               filesystems:
                 description: The filesystems under those paths.
                 items:
@@ -248,6 +298,11 @@ spec:
                       type: array
                     unreadable:
                       description: Records that are damaged or from a later release, each with the cause.
+                      items:
+                        type: string
+                      type: array
+                    unrecorded:
+                      description: "Directories and files in the path that no record accounts for: at most 64."
                       items:
                         type: string
                       type: array
@@ -400,6 +455,13 @@ spec:
                   - name
                   - volume
                   type: object
+                type: array
+              unlistedOrphans:
+                description: |-
+                  The claims of the orphans that strays has no room for, as digests of namespace/name: at
+                  most 10,000. No empty volume is made for them.
+                items:
+                  type: string
                 type: array
               version:
                 description: The agent's release.

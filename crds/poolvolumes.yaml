@@ -208,7 +208,9 @@ spec:
             description: The agent's answer.
             properties:
               fault:
-                description: Why it is refused or unavailable, or why the intent was not carried out.
+                description: >-
+                  Why it is refused, unavailable or not fit for use, or why the intent was not
+                  carried out.
                 properties:
                   message:
                     description: The object, the numbers and the fix.

@@ -32,7 +32,7 @@ pub use pool::{
 };
 pub use pool_node::{
     CommandAnswer, FilesystemStatus, KnownDisk, NodeAction, NodeCommand, PathStatus, PathUse,
-    PoolNode, PoolNodeSpec, PoolNodeStatus, Stray, StrayKind, WantedPath,
+    PoolNode, PoolNodeSpec, PoolNodeStatus, Repair, Stray, StrayKind, WantedPath,
 };
 pub use pool_volume::{
     ClaimRecord, GrowthStatus, Intent, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus,

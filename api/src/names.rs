@@ -22,6 +22,10 @@ pub const MESSAGE: &str = "localpool.dev/message";
 pub const HANDED_BACK: &str = "localpool.dev/handed-back";
 /// Annotation on claims: how often the claim was created again to leave a node.
 pub const REPLACED: &str = "localpool.dev/replaced";
+/// Annotation on claims: the generation of its PoolVolume at which re-placing it was called off.
+pub const NOT_REPLACED: &str = "localpool.dev/not-replaced";
+/// Annotation on claims: the data source, as `Kind/name`, that the claim had when it was released.
+pub const RELEASED_SOURCE: &str = "localpool.dev/released-source";
 /// Annotation on claims: the progress of recreating pods for a resize.
 pub const RESTART: &str = "localpool.dev/restart";
 /// Label on the pod that mounts a dangling claim: the claim's UID.
@@ -60,8 +64,8 @@ pub const BACKEND: &str = "localpool.dev/backend";
 /// Annotation on PVs: the provisioner that made the directory, before it was adopted.
 pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";
 
-/// Annotation on a PV that is being released or a PoolVolume that is being adopted: the object
-/// that the plugin has yet to create, as JSON.
+/// Annotation on a PV that is being released, or on a PoolVolume that is being adopted or restored:
+/// the object that the plugin has yet to create, as JSON.
 pub const REPLACEMENT: &str = "localpool.dev/replacement";
 /// Annotation that the plugin keeps changing on a claim until Kubernetes has bound it.
 pub const NUDGE: &str = "localpool.dev/nudge";

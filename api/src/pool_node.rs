@@ -37,6 +37,35 @@ pub struct PoolNodeSpec {
     /// A person's commands, added by kubectl-localpool and dropped when they expire.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<NodeCommand>,
+    /// A person's requests to mend damaged files. They are answered and dropped as commands are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
+}
+
+/// Writes localpool's own files anew where they are damaged or missing. It changes no data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Repair {
+    /// Unique, and repeated in the answer.
+    pub id: String,
+    /// After this it is not carried out, so that a restored etcd cannot replay it.
+    pub expires: Time,
+    /// The path whose identity and records are mended. The node's list of paths always is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// If set, only the records of this namespace's claims are mended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Directories of the path that have no record and are to get one, whatever their names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub directories: Vec<String>,
+}
+
+impl Default for Repair {
+    /// One that has expired.
+    fn default() -> Self {
+        let expires = Time(Default::default());
+        Self { id: String::new(), expires, path: None, namespace: None, directories: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,9 +154,23 @@ pub struct PoolNodeStatus {
     /// Volumes on the disks that have no PoolVolume: at most 256, orphans first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strays: Vec<Stray>,
-    /// The outcome of each finished command in the spec.
+    /// The claims of the orphans that strays has no room for, as digests of namespace/name: at
+    /// most 10,000. No empty volume is made for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlisted_orphans: Vec<String>,
+    /// What is wrong with the agent's own list of paths.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Cause>,
+    /// The outcome of each finished command and repair in the spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<CommandAnswer>,
+}
+
+impl PoolNodeStatus {
+    /// What the agent found at this path, if it has reported on it.
+    pub fn path(&self, path: &str) -> Option<&PathStatus> {
+        self.paths.iter().find(|found| found.path == path)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -149,6 +192,9 @@ pub struct PathStatus {
     /// Records that are damaged or from a later release, each with the cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<String>,
+    /// Directories and files in the path that no record accounts for: at most 64.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unrecorded: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -132,7 +132,8 @@ pub enum TypeSource {
     Pool,
 }
 
-/// Create: make it; no PV exists yet. Adopt: record a directory that another provisioner made.
+/// Create: make it; no PV exists yet. Adopt: take hold of data that is already there, made by
+/// another provisioner or to be restored, before a PV names it.
 /// Keep: serve it, and never make it anew. Fence: refuse mounts if it was never used.
 /// Discard: remove it if it was never used. Erase: delete it, through the
 /// trash. Release: keep the data, whose PV was deleted on purpose.
@@ -157,7 +158,7 @@ pub struct PoolVolumeStatus {
     pub observed_generation: i64,
     /// How the volume is.
     pub phase: Phase,
-    /// Why it is refused or unavailable, or why the intent was not carried out.
+    /// Why it is refused, unavailable or not fit for use, or why the intent was not carried out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Cause>,
     /// The size that pods see.

@@ -63,6 +63,8 @@ reasons! {
     InvalidVolumeType = true,
     /// A disk holds data of an earlier claim with this name, which no PV refers to.
     OrphanHoldsName = true,
+    /// A released claim has its data source again, which would fill it with old data.
+    StaleDataSource = true,
     /// The node's agent is not running or has not answered.
     AgentUnavailable = true,
     /// The agent could not make the volume.
@@ -80,6 +82,17 @@ reasons! {
     DataMissing = true,
     /// A volume's record is damaged or from a later release, and is left alone.
     RecordUnreadable = true,
+    /// The volume's data is on its disk, and its record is not.
+    RecordMissing = true,
+    /// The path holds its disk, but `identity.json` or `paths.json` is damaged or says otherwise.
+    IdentityDamaged = true,
+    /// The directory that the volume is to have belongs to another volume, or holds other files.
+    DirectoryTaken = true,
+
+    /// A call to the path's disk has not returned for 20 seconds.
+    DiskNotAnswering = true,
+    /// The path's filesystem is mounted read-only.
+    DiskReadOnly = true,
 
     /// The node is NotReady.
     NodeNotReady = true,
@@ -106,7 +119,7 @@ reasons! {
     WaitingForTurn = false,
     /// A PodDisruptionBudget does not allow evicting the claim's pods.
     DisruptionBudget = true,
-    /// The policy, or the kind of pod, forbids recreating the claim's pods.
+    /// The policy, the kind of pod, a finalizer or admission forbids recreating the claim's pods.
     RestartNotAllowed = true,
     /// Recreating pods or mounting the claim did not finish the resize, and is not tried again.
     TriesExhausted = true,
@@ -133,6 +146,10 @@ reasons! {
     MountPodCreated = false,
     /// A pod was evicted so that the filesystem can grow.
     PodEvicted = false,
+    /// A pod that had not started is created again, since its volume is now on another node.
+    PodRecreated = false,
+    /// A pod is bound to another node than its volume's, and localpool does not recreate it.
+    PodOnWrongNode = true,
     /// The volume has its new size.
     Resized = false,
     /// A localpool annotation has a value that cannot be used.

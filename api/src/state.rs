@@ -21,6 +21,8 @@ pub enum ClaimState {
     FsResizePending,
     /// The storage is growing, or cannot.
     Resizing,
+    /// Bound, with its data there, but not fit for use: its disk hangs or takes no writes.
+    Degraded,
     /// Bound, in use and at its size.
     Healthy,
 }
@@ -33,6 +35,7 @@ impl ClaimState {
         Self::Dangling,
         Self::FsResizePending,
         Self::Resizing,
+        Self::Degraded,
         Self::Healthy,
     ];
 }

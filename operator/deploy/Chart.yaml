@@ -2,6 +2,6 @@
 apiVersion: v2
 name: localpool
 description: A Kubernetes operator for node-local storage
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.1.1
+appVersion: 0.1.1
 kubeVersion: ">=1.32.0-0"

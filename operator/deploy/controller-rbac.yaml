@@ -30,7 +30,7 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumeclaims/status]
   verbs: [patch]
-# Pods are created to mount a dangling claim, and to bring back an evicted bare pod.
+# Pods are created to mount a dangling claim, and to bring back a bare pod that had to go.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, create, delete]
@@ -40,6 +40,10 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
+# Quotas are read only when one refuses the dry run that comes before deleting a claim or a pod.
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list]
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [list, watch]

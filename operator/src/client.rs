@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, header::CONTENT_TYPE};
+use kube::core::Status;
 use localpool_plan::{Kind, Target, view::Key};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -58,6 +59,7 @@ pub struct Head {
 pub struct Identity {
     pub uid: Option<String>,
     pub resource_version: Option<String>,
+    pub deletion_timestamp: Option<String>,
 }
 
 #[derive(Clone)]
@@ -78,6 +80,34 @@ impl Client {
         path: &str,
         body: Option<&Value>,
     ) -> Result<T, ApiError> {
+        Ok(self.request(method, path, body).await??)
+    }
+
+    /// Has the API server check a create and store nothing. Returns its objection, if it has one.
+    pub async fn dry_run(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        object: &Value,
+    ) -> Result<Option<Box<Status>>, ApiError> {
+        let path = kind_path(kind, namespace) + "?dryRun=All";
+        match self.request::<Head>(Method::POST, &path, Some(object)).await? {
+            Ok(_) => Ok(None),
+            // A webhook can refuse with any code. These say only that the server is busy.
+            Err(kube::Error::Api(status)) if !matches!(status.code, 429 | 503 | 504) => {
+                Ok(Some(status))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Fails if the request cannot be built or takes too long, and otherwise holds its outcome.
+    async fn request<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<kube::Result<T>, ApiError> {
         let content_type = match (&method, body) {
             (&Method::PATCH, Some(Value::Array(_))) => "application/json-patch+json",
             (&Method::PATCH, _) => "application/merge-patch+json",
@@ -91,15 +121,18 @@ impl Client {
             .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
             .map_err(|error| ApiError::Refused(error.to_string()))?;
         let response = tokio::time::timeout(REQUEST_TIMEOUT, self.0.request(request)).await;
-        Ok(response.map_err(|elapsed| ApiError::Unavailable(elapsed.to_string()))??)
+        response.map_err(|elapsed| ApiError::Unavailable(elapsed.to_string()))
     }
 
-    /// Reads past every cache.
+    /// Reads past every cache. A name that no object can have is not sent.
     pub async fn get<T: DeserializeOwned>(
         &self,
         kind: Kind,
         key: &Key,
     ) -> Result<Option<T>, ApiError> {
+        if !key.is_valid() {
+            return Ok(None);
+        }
         match self.send(Method::GET, &object_path(kind, key), None).await {
             Err(ApiError::NotFound(_)) => Ok(None),
             other => other.map(Some),

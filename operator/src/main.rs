@@ -25,8 +25,10 @@ use crate::{
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.start_logging();
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    // Threads start on demand and each disk limits its own. This is so that hung disks, which keep
+    // theirs, can never take them all.
+    let runtime = runtime.worker_threads(2).max_blocking_threads(4096).enable_all().build();
     let outcome = runtime.map_err(Error::Start).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli.command));
         // Disk work resumes after a restart, so a long deletion need not hold up the exit.

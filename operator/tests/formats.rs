@@ -55,7 +55,7 @@ fn every_disk_opens_with_its_records_data_and_trash() {
         for record in records {
             let volume = whole::<Manifest>(&record.manifest).volume;
             if matches!(record.state, State::Trashed { .. }) {
-                store.untrash(&record.name).unwrap();
+                store.untrash(&record.name, &record.directory).unwrap();
             }
             with_data
                 .extend(fs::read_to_string(host.local_path(volume.location() + "/file").unwrap()));

@@ -14,7 +14,7 @@ spec:
   sourceRef: {kind: GitRepository, name: localpool}
   path: ./operator/deploy
   images:
-  - {name: localpool, newName: registry.example.com/localpool, newTag: 0.1.0}
+  - {name: localpool, newName: registry.example.com/localpool, newTag: 0.1.1}
   interval: 10m
   prune: true
   wait: true

@@ -14,12 +14,13 @@ use rustix::{
 };
 use serde::Serialize;
 
-use crate::{error::Tolerate, step};
+use crate::{error::Tolerate, step, watchdog};
 
 /// Opens `path` below `directory`, through no symlink and across no mount.
 pub(crate) fn open(directory: impl AsFd, path: impl Arg, flags: OFlags) -> io::Result<OwnedFd> {
     let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
     let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    watchdog::progress();
     Ok(rustix::fs::openat2(directory, path, flags | OFlags::CLOEXEC, mode, resolve)?)
 }
 
@@ -77,7 +78,7 @@ pub(crate) fn replace(directory: impl AsFd, stem: &str, value: &impl Serialize) 
 }
 
 /// The first step of [`replace`].
-pub(crate) fn draft(directory: impl AsFd, stem: &str, value: &impl Serialize) -> io::Result<()> {
+fn draft(directory: impl AsFd, stem: &str, value: &impl Serialize) -> io::Result<()> {
     let mut bytes = serde_json::to_vec_pretty(value)?;
     bytes.push(b'\n');
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC;
@@ -89,7 +90,7 @@ pub(crate) fn draft(directory: impl AsFd, stem: &str, value: &impl Serialize) ->
 }
 
 /// The second step of [`replace`].
-pub(crate) fn promote(directory: impl AsFd, stem: &str) -> io::Result<()> {
+fn promote(directory: impl AsFd, stem: &str) -> io::Result<()> {
     rustix::fs::renameat(&directory, format!("{stem}.tmp"), &directory, format!("{stem}.json"))?;
     step::done("promote a draft");
     Ok(())

@@ -25,9 +25,16 @@ pub enum Error {
     #[error("the data of volume {name} is not at {path}; put it back, or delete the volume")]
     DataMissing { name: String, path: PathBuf },
 
-    /// A file of ours that is corrupt or comes from a newer version.
+    /// A file of ours that comes from a newer version. Nothing ever replaces it.
     #[error("{file} is left alone: {why}")]
     Unreadable { file: PathBuf, why: String },
+
+    /// A file of ours that is empty, cut short or not what its name says. It can be written anew.
+    #[error("{file} is damaged: {why}")]
+    Damaged { file: PathBuf, why: String },
+
+    #[error("{path} is mounted read-only; check its disk, and mount it read-write")]
+    ReadOnly { path: PathBuf },
 
     /// The directory, name or mount target belongs to something else.
     #[error("volume {name} cannot have {path}: {why}")]

@@ -3,11 +3,16 @@
 //! A [`Host`] is the node; a [`Store`] is one configured path on it. Every call blocks, can be
 //! repeated, and finishes what a crashed call began. Calls that change or inspect the mounts of one
 //! volume must not overlap; calls for different volumes may.
+//!
+//! The clones of a `Host` share one index of paths and volumes, which keeps them all apart. So a node
+//! must have only one `Host` at a time.
 
 mod backend;
 mod durable;
 mod error;
+mod gate;
 mod host;
+mod locks;
 mod mount;
 mod names;
 mod record;
@@ -16,12 +21,14 @@ pub mod step;
 mod store;
 mod sys;
 mod walk;
+mod watchdog;
 
 pub use backend::{Backend, Growth, ImageFormat, Usage};
 pub use backend::{EXT4_MINIMUM, IMAGE_GRANULE, LIMIT_MINIMUM, MAX_SIZE, XFS_MINIMUM};
 pub use error::{Error, Result};
-pub use host::{DiskId, Host};
+pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
 pub use record::{FORMAT_VERSION, Record, State, Unreadable};
 pub use store::{Fence, Measured, NewVolume, Pace, Space, Store};
+pub use watchdog::{Watchdog, unwatched};

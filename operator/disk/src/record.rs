@@ -1,10 +1,10 @@
 //! What a disk knows of each volume.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::Backend;
+use crate::{Backend, Error, Result};
 
 /// The version of every file that this crate writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -63,24 +63,36 @@ impl fmt::Display for State {
     }
 }
 
-/// A record that is corrupt or comes from a newer version.
+/// A record that is damaged or comes from a newer version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unreadable {
     pub name: String,
     pub why: String,
+    /// Whether [`Store::rebuild`](crate::Store::rebuild) may replace it.
+    pub is_damaged: bool,
 }
 
 /// Decodes one of our files. The version is read first, since a newer one may have any shape.
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
     }
-    let corrupt = |error| format!("it is corrupt ({error}); restore it from a backup");
-    match serde_json::from_slice::<Versioned>(bytes).map_err(corrupt)?.version {
-        ..=FORMAT_VERSION => serde_json::from_slice(bytes).map_err(corrupt),
-        newer => Err(format!(
-            "it has format {newer}, and this version reads up to {FORMAT_VERSION}; upgrade localpool"
-        )),
+    let damaged = |error| {
+        let why = if bytes.is_empty() {
+            "it is empty".into()
+        } else {
+            format!("it is corrupt ({error})")
+        };
+        Error::Damaged { file: file(), why }
+    };
+    match serde_json::from_slice::<Versioned>(bytes).map_err(damaged)?.version {
+        ..=FORMAT_VERSION => serde_json::from_slice(bytes).map_err(damaged),
+        newer => {
+            let why = format!(
+                "it has format {newer}, and this version reads up to {FORMAT_VERSION}; upgrade localpool"
+            );
+            Err(Error::Unreadable { file: file(), why })
+        }
     }
 }

@@ -12,6 +12,7 @@ pub fn observe(observer: Option<fn(&'static str)>) {
 }
 
 pub(crate) fn done(effect: &'static str) {
+    crate::watchdog::progress();
     if let Some(observer) = OBSERVER.get() {
         observer(effect);
     }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, path::PathBuf, str::FromStr};
 
 use clap::{Args, Parser, Subcommand};
-use localpool_api::NodeName;
+use localpool_api::{NodeName, VolumeType};
 
 use crate::{consent::Consent, output::View};
 
@@ -20,7 +20,8 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
-    /// The namespace of claims and pods [default: the context's]
+    /// Limits a command to this namespace [default: the context's for a named claim or pod and for
+    /// `volumes`; otherwise all]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig context [default: the current one]
@@ -68,7 +69,8 @@ pub enum Command {
     },
     /// Print local-path-provisioner's configuration as pools and configs for git
     Import {
-        /// Its config.json, its ConfigMap or its whole manifest; - for stdin [default: the cluster]
+        /// Its config.json, manifest, Helm values, HelmRelease, Application, kustomization or
+        /// patch; - for stdin [default: the cluster, in all namespaces unless --namespace names one]
         #[arg(short, long = "filename", value_name = "FILE")]
         file: Option<PathBuf>,
         /// Its provisioner name [default: any with local-path in it]
@@ -96,13 +98,9 @@ pub enum Command {
         consent: Consent,
     },
     /// Erase orphans or trash for good
-    Purge {
-        /// Names of volumes, as `status` lists them
-        #[arg(required = true)]
-        volumes: Vec<String>,
-        #[command(flatten)]
-        consent: Consent,
-    },
+    Purge(Purge),
+    /// Write a node's damaged or missing records, identities and list of paths anew; changes no data
+    Mend(Mend),
     /// Print a shell's completion script for the command kubectl-localpool
     Completion { shell: clap_complete::Shell },
 }
@@ -118,6 +116,9 @@ pub struct Adopt {
     /// The pool that they join [default: the one whose path holds them]
     #[arg(long)]
     pub pool: Option<String>,
+    /// The kind of their new PVs: csi, local or hostPath [default: the kind that each has]
+    #[arg(long, value_name = "TYPE", value_parser = volume_type)]
+    pub volume_type: Option<VolumeType>,
     #[command(flatten)]
     pub consent: Consent,
 }
@@ -129,14 +130,50 @@ pub struct Restore {
     /// Bind the one volume named to a claim of this name, in its old namespace
     #[arg(long, value_name = "NAME")]
     pub claim: Option<String>,
+    /// Only the copies on this node or path
+    #[arg(long, value_name = "NODE[:PATH]")]
+    pub from: Option<Place>,
     #[command(flatten)]
     pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Purge {
+    /// Names of volumes, as `status` lists them
+    #[arg(required = true)]
+    pub volumes: Vec<String>,
+    /// Only the copies on this node or path
+    #[arg(long, value_name = "NODE[:PATH]")]
+    pub from: Option<Place>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Mend {
+    #[arg(value_name = "NODE[:PATH]")]
+    pub place: Place,
+    /// Also record this directory of the path: as the data of the PV that names it, or else as an orphan
+    #[arg(long = "directory", value_name = "DIRECTORY")]
+    pub directories: Vec<String>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+fn volume_type(text: &str) -> Result<VolumeType, &'static str> {
+    VolumeType::from_annotation(text).ok_or("write csi, local or hostPath")
 }
 
 #[derive(Clone)]
 pub struct Place {
     pub node: NodeName,
     pub path: Option<String>,
+}
+
+impl Place {
+    pub fn includes(&self, node: &NodeName, path: &str) -> bool {
+        self.node == *node && self.path.as_ref().is_none_or(|own| own == path)
+    }
 }
 
 impl FromStr for Place {

@@ -8,13 +8,13 @@ use std::{
 use futures::StreamExt;
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota},
     policy::v1::PodDisruptionBudget,
     storage::v1::StorageClass,
 };
 use kube::{
     Api, Resource,
-    api::{DeleteParams, ListParams, Patch, Preconditions, Request},
+    api::{DeleteParams, ListParams, Patch, PostParams, Preconditions, Request},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, names};
@@ -69,6 +69,11 @@ impl Cluster {
         self.chosen_namespace.as_deref().unwrap_or(self.client.default_namespace())
     }
 
+    /// Whether a command may act on this namespace: on all, unless `--namespace` names one.
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.chosen_namespace.as_ref().is_none_or(|chosen| chosen == namespace)
+    }
+
     /// Everything that the controller decides by, as it is now.
     pub fn snapshot(&self) -> Result<World> {
         let _progress = spinner("reading the cluster".into());
@@ -120,7 +125,11 @@ impl Cluster {
         Ok(self.runtime.block_on(self.client.request(request))?)
     }
 
+    /// A name that no object can have is not sent.
     pub fn get<K: Kind>(&self, key: &Key) -> Result<Option<K>> {
+        if !key.is_valid() {
+            return Ok(None);
+        }
         unless(404, self.send::<K, K>(&key.namespace, |r| r.get(&key.name, &Default::default())))
     }
 
@@ -128,6 +137,24 @@ impl Cluster {
     pub fn create<K: Kind>(&self, object: &K) -> Result<Option<K>> {
         let (key, body) = (Key::of(object.meta()), serde_json::to_vec(object)?);
         unless(409, self.send::<K, K>(&key.namespace, |r| r.create(&Default::default(), body)))
+    }
+
+    /// Has the API server check a create and store nothing. Returns its objection, if it has one.
+    pub fn dry_run<K: Kind>(&self, object: &K) -> Result<Option<Box<kube::core::Status>>> {
+        let (key, body) = (Key::of(object.meta()), serde_json::to_vec(object)?);
+        let options = PostParams { dry_run: true, ..Default::default() };
+        match self.send::<K, K>(&key.namespace, |r| r.create(&options, body)) {
+            Err(Error::Api(error)) => match *error {
+                kube::Error::Api(status) => Ok(Some(status)),
+                other => Err(other.into()),
+            },
+            other => other.map(|_| None),
+        }
+    }
+
+    pub fn quotas(&self, namespace: &str) -> Result<Vec<ResourceQuota>> {
+        let api = Api::<ResourceQuota>::namespaced(self.client.clone(), namespace);
+        Ok(self.runtime.block_on(api.list(&ListParams::default()))?.items)
     }
 
     /// Applies a merge patch to this object, and to no namesake.
@@ -143,6 +170,14 @@ impl Cluster {
         let (key, options) = (&meta.key, options.preconditions(uid));
         let outcome = self.send::<K, Value>(&key.namespace, |r| r.delete(&key.name, &options));
         unless(409, unless(404, outcome)).map(drop)
+    }
+
+    /// Deletes this object, and fails with a conflict if it has changed since it was read.
+    pub fn delete_unchanged<K: Kind>(&self, meta: &Meta) -> Result {
+        let (uid, resource_version) = (Some(meta.uid.clone()), meta.version.clone());
+        let options =
+            DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        self.send::<K, Value>(&meta.key.namespace, |r| r.delete(&meta.key.name, &options)).map(drop)
     }
 
     pub fn await_gone<K: Kind>(&self, meta: &Meta) -> Result {

@@ -6,6 +6,7 @@ mod cluster;
 mod completion;
 mod consent;
 mod error;
+mod foreign_pvs;
 mod inspect;
 mod migrate;
 mod output;
@@ -53,7 +54,8 @@ fn run(cli: Cli) -> Result {
         Command::Restore(options) => repair::restore(&cluster()?, &options),
         Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
         Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),
-        Command::Purge { volumes, consent } => repair::purge(&cluster()?, &volumes, consent),
+        Command::Purge(options) => repair::purge(&cluster()?, &options),
+        Command::Mend(options) => repair::mend(&cluster()?, &options),
         Command::Completion { shell } => completion::script(shell),
     }
 }

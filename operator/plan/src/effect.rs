@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use localpool_api::{Cause, Reason};
+use localpool_api::{Bytes, Cause, Reason};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -59,6 +59,10 @@ pub enum Check {
     Absent(Target),
     /// An object does.
     Present(Target),
+    /// An object does, and nobody has begun to delete it.
+    NotTerminating(Target),
+    /// The pod is there, and [has yet to run anything](crate::view::Pod::is_waiting).
+    PodWaiting(Target),
     /// No pod that waits for a node names the claim.
     NoUnscheduledPod(Key),
     /// No pod that has a node names the claim, in any phase.
@@ -79,6 +83,11 @@ pub enum Effect {
     Create(Kind, Value),
     /// Creates a saved object. A namesake, or a namespace that is going or gone, counts as done.
     Recreate(Kind, Value),
+    /// Reads a claim or a pod, and [judges](crate::admission::judge) a dry run of creating its
+    /// [copy](crate::saved::copy). The outcome goes to [`World::admitted`] or [`World::denied`].
+    DryRun(Target),
+    /// Raises a claim's request. The outcome goes to the world likewise.
+    Raise(Target, Bytes),
     /// Applies a JSON merge patch.
     Merge(Target, Part, Value),
     /// Replaces the whole spec.

@@ -48,6 +48,8 @@ pub struct Ledger<'a> {
     /// Bytes promised, for each of `spec.paths`.
     promised: Vec<Bytes>,
     slots_taken: u32,
+    /// Paths that are chosen last, in this order.
+    avoided: &'a [String],
 }
 
 /// The real bytes that a promise holds: less than its size in an overcommitted pool.
@@ -68,7 +70,8 @@ impl<'a> Ledger<'a> {
         promises: impl IntoIterator<Item = Promise<'p>>,
     ) -> Self {
         let promised = vec![Bytes::ZERO; spec.paths.len()];
-        let mut ledger = Self { spec, status, left: Vec::new(), promised, slots_taken: 0 };
+        let mut ledger =
+            Self { spec, status, left: Vec::new(), promised, slots_taken: 0, avoided: &[] };
         for (index, filesystem) in status.filesystems.iter().enumerate() {
             let default = Reserve::default_for(filesystem.holds_kubelet);
             let reserved = (spec.paths.iter())
@@ -79,6 +82,11 @@ impl<'a> Ledger<'a> {
         }
         promises.into_iter().for_each(|promise| ledger.promise(promise));
         ledger
+    }
+
+    /// Has new volumes go to these paths only if no other will do, and then to the earliest of them.
+    pub(crate) fn avoiding(self, paths: &'a [String]) -> Self {
+        Self { avoided: paths, ..self }
     }
 
     fn promise(&mut self, Promise { pool, path, size, takes_slot }: Promise) {
@@ -96,7 +104,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn filesystem_of(&self, path: &str) -> Option<usize> {
-        let id = self.status.paths.iter().find(|found| found.path == path)?.filesystem.as_ref()?;
+        let id = self.status.path(path)?.filesystem.as_ref()?;
         self.status.filesystems.iter().position(|filesystem| filesystem.id == *id)
     }
 
@@ -104,8 +112,7 @@ impl<'a> Ledger<'a> {
     pub fn check(&self, wanted: &WantedPath) -> Result<Place<'a>, Cause> {
         let unheard =
             || Cause::new(Reason::WaitingForAgents, format!("has not reported on {}", wanted.path));
-        let found = self.status.paths.iter().find(|found| found.path == wanted.path);
-        let found = found.ok_or_else(unheard)?;
+        let found = self.status.path(&wanted.path).ok_or_else(unheard)?;
         let for_pool = found.pools.iter().find(|used| used.pool == wanted.pool);
         if let Some(fault) = found.fault.as_ref().or(for_pool.and_then(|u| u.fault.as_ref())) {
             return Err(fault.clone());
@@ -194,8 +201,9 @@ impl<'a> Ledger<'a> {
         let Some((&(index, Need { pool, size, path }), rest)) = needs.split_first() else {
             return Some(Vec::new());
         };
-        for place in self.places(pool, path).into_iter().filter(|p| self.room(pool, p.path) >= size)
-        {
+        let mut places = self.places(pool, path);
+        places.sort_by_key(|place| self.avoided.iter().position(|path| path == place.path));
+        for place in places.into_iter().filter(|place| self.room(pool, place.path) >= size) {
             *steps = steps.checked_sub(1)?;
             let mut after = self.clone();
             after.promise(Promise { pool, path: place.path, size, takes_slot: true });

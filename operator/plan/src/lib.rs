@@ -5,6 +5,7 @@
 //! carries out in order without choosing anything. Planning again after a plan has been applied
 //! yields no effects. The agent's decisions are in [`agent`].
 
+pub mod admission;
 pub mod agent;
 mod claim;
 mod effect;
@@ -60,4 +61,9 @@ pub fn first_few(items: impl IntoIterator<Item = String>) -> String {
         0 => shown,
         rest => format!("{shown}; and {rest} more"),
     }
+}
+
+/// Whether two directories are the same, or one lies in the other.
+pub fn overlap(one: &str, other: &str) -> bool {
+    std::path::Path::new(one).starts_with(other) || std::path::Path::new(other).starts_with(one)
 }

@@ -18,7 +18,9 @@ pub(crate) fn plan(world: &World, name: &NodeName, now: Timestamp, plan: &mut Pl
     publish(world, name, node.map(|node| offers(world, node, now, plan)).unwrap_or_default(), plan);
     let mut commands = site.map(|site| site.spec.commands.clone()).unwrap_or_default();
     commands.retain(|command| !plan.reached(command.expires.0, now));
-    match (node.map(|node| PoolNodeSpec { commands, ..wanted(world, node) }), site) {
+    let mut repairs = site.map(|site| site.spec.repairs.clone()).unwrap_or_default();
+    repairs.retain(|repair| !plan.reached(repair.expires.0, now));
+    match (node.map(|node| PoolNodeSpec { commands, repairs, ..wanted(world, node) }), site) {
         (Some(spec), None) => {
             plan.push(Effect::create(Kind::PoolNode, &PoolNode::new(name.as_str(), spec)));
         }
@@ -75,7 +77,7 @@ fn wanted(world: &World, node: &Node) -> PoolNodeSpec {
         known_disks: (disks.into_iter())
             .map(|(path, disk)| KnownDisk { path: path.clone(), disk: disk.clone() })
             .collect(),
-        commands: Vec::new(),
+        ..PoolNodeSpec::default()
     }
 }
 

@@ -15,8 +15,8 @@ pub fn ledger<'a>(world: &'a World, node: &NodeName) -> Option<Ledger<'a>> {
     let site = world.site(node)?;
     let status = site.status.as_ref()?;
     let on_present_disk = |record: &VolumeRecord| {
-        let found = status.paths.iter().find(|found| found.path == record.path);
-        found.and_then(|found| found.disk.as_ref()).is_none_or(|disk| *disk == record.disk)
+        let disk = status.path(&record.path).and_then(|found| found.disk.as_ref());
+        disk.is_none_or(|disk| *disk == record.disk)
     };
     let volumes = (world.volumes_on(node))
         .filter(|volume| !world.promises().contains_key(volume.meta.name()))
@@ -74,6 +74,7 @@ pub fn places<'a>(
     requests: &[&Request],
     now: Timestamp,
 ) -> Result<Vec<Place<'a>>, Cause> {
+    let mut failed_paths: &[String] = &[];
     for request in requests {
         if !selector::within_topologies(request.class, node) {
             let message =
@@ -81,15 +82,18 @@ pub fn places<'a>(
             return Err(Cause::new(Reason::NodeAffinity, message));
         }
         let refusal = world.refusal(&request.claim.meta.key);
-        if let Some(refusal) = refusal.filter(|r| r.node == node.name && now < r.until) {
-            return Err(refusal.cause.clone());
+        if let Some(refusal) = refusal.filter(|refusal| refusal.node == node.name) {
+            if now < refusal.until {
+                return Err(refusal.cause.clone());
+            }
+            failed_paths = &refusal.failed_paths;
         }
     }
     let needs: Vec<Need> = requests
         .iter()
-        .map(|r| Need { pool: r.pool.meta.name(), size: r.size, path: r.class.node_path() })
+        .map(|r| Need { pool: r.pool.meta.name(), size: r.room, path: r.class.node_path() })
         .collect();
-    live_ledger(world, node)?.place_all(&needs)
+    live_ledger(world, node)?.avoiding(failed_paths).place_all(&needs)
 }
 
 /// Whether a node other than `except` could take the pod and the requests.

@@ -10,7 +10,7 @@ use crate::{
     claim::annotated_size,
     ledger::Place,
     pattern::{FILE_NAME_LIMIT, Pattern},
-    view::{Claim, Class, Pool, Source},
+    view::{Claim, Class, Key, Pool, Source},
     volume_type::{self, resembles_type_key},
 };
 
@@ -20,8 +20,10 @@ pub struct Request<'a> {
     pub claim: &'a Claim,
     pub class: &'a Class,
     pub pool: &'a Pool,
-    /// What the volume gets: the request or the StatefulSet's size, [`rounded`].
+    /// What the volume gets: the request, [`rounded`]. Admission has accepted no more than that.
     pub size: Bytes,
+    /// What its path must have room for: the StatefulSet's size, to which it is raised once bound.
+    pub room: Bytes,
     /// Relative to the path that is chosen.
     pub directory: String,
     pub fs_type: Option<FsType>,
@@ -57,10 +59,21 @@ impl<'a> Request<'a> {
         }
         let fs_type = (backend == Backend::Image && !claim.block)
             .then(|| pool.spec.fs_type.unwrap_or_default());
-        let asked = annotated_size(world, claim).unwrap_or_default().max(claim.request);
-        let size = rounded(backend, fs_type, asked);
+        let size = rounded(backend, fs_type, claim.request);
+        let annotated = annotated_size(world, claim).unwrap_or_default();
+        let room = rounded(backend, fs_type, annotated.max(claim.request));
         let directory = directory(claim, class)?;
-        Ok(Self { claim, class, pool, size, directory, fs_type, volume_type, volume_type_from })
+        Ok(Self {
+            claim,
+            class,
+            pool,
+            size,
+            room,
+            directory,
+            fs_type,
+            volume_type,
+            volume_type_from,
+        })
     }
 
     /// The pool's own class may be a step behind the pool, so the pool speaks for it.
@@ -93,11 +106,14 @@ impl<'a> Request<'a> {
     }
 }
 
+/// The directory of a volume without a `pathPattern`. It has the PV's name, so no other wants it.
+pub fn default_directory(volume: &str, claim: &Key) -> String {
+    names::shortened(&format!("{volume}_{}_{}", claim.namespace, claim.name), FILE_NAME_LIMIT)
+}
+
 fn directory(claim: &Claim, class: &Class) -> Result<String, Cause> {
     let Some(pattern) = class.parameter(names::PATH_PATTERN_PARAMETER) else {
-        let key = &claim.meta.key;
-        let name = format!("{}_{}_{}", claim.volume_name(), key.namespace, key.name);
-        return Ok(names::shortened(&name, FILE_NAME_LIMIT));
+        return Ok(default_directory(&claim.volume_name(), &claim.meta.key));
     };
     Pattern::parse(pattern).and_then(|pattern| pattern.render(claim)).map_err(|error| {
         Cause::new(

@@ -10,11 +10,20 @@ use crate::Kind;
 
 /// The merge patch that stores `live`, a claim or a pod, in a PoolVolume.
 pub fn patch(kind: Kind, live: &Value) -> Value {
+    let text = copy(kind, live).to_string();
+    if kind == Kind::Pod {
+        let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
+        return json!({ "spec": { "savedPods": { uid: text } } });
+    }
+    json!({ "spec": { "savedClaim": text } })
+}
+
+/// What the controller creates in place of `live`, a claim or a pod.
+pub fn copy(kind: Kind, live: &Value) -> Value {
     if kind == Kind::Pod {
         let mut copy = as_new(live);
         remove(&mut copy, "/spec", &["nodeName", "ephemeralContainers"]);
-        let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
-        return json!({ "spec": { "savedPods": { uid: copy.to_string() } } });
+        return copy;
     }
     let mut copy = unbound_claim(live);
     let before: Option<u32> = replaced(live).as_str().and_then(|count| count.parse().ok());
@@ -23,19 +32,20 @@ pub fn patch(kind: Kind, live: &Value) -> Value {
         metadata.entry("annotations").or_insert(json!({}))[names::REPLACED] =
             count.to_string().into();
     }
-    json!({ "spec": { "savedClaim": copy.to_string() } })
+    copy
 }
 
-/// The claim as it was, minus its binding.
+/// The claim as it was, minus its binding and its data source, whose data is as old as the claim.
 pub fn unbound_claim(live: &Value) -> Value {
     let mut copy = as_new(live);
-    remove(&mut copy, "/spec", &["volumeName"]);
+    remove(&mut copy, "/spec", &["volumeName", "dataSource", "dataSourceRef"]);
     remove(&mut copy, "/metadata/labels", &[names::STATE]);
     let of_binding = [
         names::SELECTED_NODE,
         names::REASON,
         names::MESSAGE,
         names::HANDED_BACK,
+        names::NOT_REPLACED,
         names::RESTART,
         "pv.kubernetes.io/bind-completed",
         "pv.kubernetes.io/bound-by-controller",

@@ -2,35 +2,48 @@
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
 
-use axum::{Router, http::StatusCode, routing::get};
+use axum::{Router, routing::get};
+use futures::future::join_all;
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::Usage;
 use localpool_plan::Timestamp;
 
-use super::Agent;
+use super::{Agent, disks::Lane};
 use crate::metrics::Page;
 
 /// A volume that is busy for longer is left out of this answer.
 const LOCK_PATIENCE: Duration = Duration::from_millis(100);
+/// So are the volumes of a path whose disk is slower than this.
+const DISK_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A volume, and its use if that could be read.
+type Reading = (String, VolumeRecord, Option<Usage>);
 
 pub(super) fn routes(agent: &Arc<Agent>) -> Router {
     let (for_metrics, for_usage) = (agent.clone(), agent.clone());
-    let failed = |_| StatusCode::INTERNAL_SERVER_ERROR;
-    let metrics = async move || for_metrics.blocking(Agent::page).await.map_err(failed);
-    let usage = async move || for_usage.blocking(Agent::used_bytes).await.map_err(failed);
+    let metrics = async move || for_metrics.page(for_metrics.usages().await);
+    let usage = async move || used_bytes(for_usage.usages().await);
     Router::new().route("/metrics", get(metrics)).route("/usage", get(usage))
 }
 
+/// A JSON object of volume names and quantities.
+fn used_bytes(readings: Vec<Reading>) -> String {
+    let known =
+        readings.into_iter().filter_map(|(name, _, it)| Some((name, Bytes(it?.used_bytes))));
+    serde_json::json!(known.collect::<BTreeMap<_, _>>()).to_string()
+}
+
 impl Agent {
-    fn page(&self) -> Page {
+    fn page(&self, readings: Vec<Reading>) -> Page {
         let mut page = Page::new("agent");
         self.add_paths(&mut page);
-        self.add_volumes(&mut page);
+        self.add_volumes(&mut page, readings);
         page
     }
 
     fn add_paths(&self, page: &mut Page) {
-        let healthy = page.gauge("path_healthy", "Whether the path holds the disk that it should");
+        let healthy =
+            page.gauge("path_healthy", "Whether the path holds its disk, and that takes writes");
         let size = page.gauge("path_size_bytes", "The size of the path's filesystem");
         let available = page.gauge("path_available_bytes", "Unwritten bytes on that filesystem");
         let free = page.gauge("path_free_bytes", "Bytes that a pool can still promise on the path");
@@ -39,7 +52,8 @@ impl Agent {
         let inventory = self.inventory.lock();
         for (path, state) in &inventory.paths {
             let labels = [node, ("path", path)];
-            healthy.add(&labels, state.fault.is_none());
+            let faults = [&state.fault, &state.hang, &state.write_failure];
+            healthy.add(&labels, faults.iter().all(|fault| fault.is_none()));
             if let Some(filesystem) = &state.filesystem {
                 size.add(&labels, filesystem.total.0);
                 available.add(&labels, state.available.0);
@@ -57,12 +71,12 @@ impl Agent {
         }
     }
 
-    fn add_volumes(&self, page: &mut Page) {
+    fn add_volumes(&self, page: &mut Page, readings: Vec<Reading>) {
         let size = page.gauge("volume_size_bytes", "The size of the claim's volume");
         let used = page.gauge("volume_used_bytes", "Bytes written in the volume");
         let available = page.gauge("volume_available_bytes", "Bytes left within its size");
         let inodes = page.gauge("volume_used_inodes", "Files and directories in the volume");
-        for (name, record, usage) in self.usages() {
+        for (name, record, usage) in readings {
             let labels: [(_, &dyn Display); 5] = [
                 ("node", &self.node),
                 ("pool", &record.pool),
@@ -78,28 +92,42 @@ impl Agent {
         }
     }
 
-    /// A JSON object of volume names and quantities.
-    fn used_bytes(&self) -> String {
-        let known = self.usages().filter_map(|(name, _, it)| Some((name, Bytes(it?.used_bytes))));
-        serde_json::json!(known.collect::<BTreeMap<_, _>>()).to_string()
+    /// Asks all paths at once, so that one disk that hangs delays no other's figures.
+    async fn usages(self: &Arc<Self>) -> Vec<Reading> {
+        let mut by_path: BTreeMap<String, Vec<Reading>> = BTreeMap::new();
+        {
+            let inventory = self.inventory.lock();
+            for (name, entry) in inventory.entries() {
+                if !inventory.is_stray(name, &entry.found) {
+                    let record = entry.found.manifest.volume.clone();
+                    by_path.entry(record.path.clone()).or_default().push((
+                        name.clone(),
+                        record,
+                        None,
+                    ));
+                }
+            }
+        }
+        let readings = by_path.into_iter().map(async |(path, unread)| {
+            let mut readings = unread.clone();
+            let read = self.on_disk(&path, Lane::Call, move |agent| {
+                for (name, record, usage) in &mut readings {
+                    *usage = agent.usage_unless_busy(name, record);
+                }
+                readings
+            });
+            let read = tokio::time::timeout(DISK_PATIENCE, read).await;
+            read.ok().and_then(Result::ok).unwrap_or(unread)
+        });
+        join_all(readings).await.into_iter().flatten().collect()
     }
 
-    fn usages(&self) -> impl Iterator<Item = (String, VolumeRecord, Option<Usage>)> {
-        let records: Vec<_> = {
-            let inventory = self.inventory.lock();
-            let meant =
-                inventory.entries().filter(|(name, it)| !inventory.is_stray(name, &it.found));
-            meant.map(|(name, it)| (name.clone(), it.found.manifest.volume.clone())).collect()
-        };
-        records.into_iter().map(|(name, record)| {
-            let usage = self.volume_locks.lock_within(&name, LOCK_PATIENCE).and_then(|_guard| {
-                match record.backend {
-                    // Unmounted or raw, an image does not tell what is in it.
-                    Backend::Image => self.open(&name).ok()?.0.usage(&name).ok()?,
-                    _ => self.read_usage(&name).ok(),
-                }
-            });
-            (name, record, usage)
-        })
+    fn usage_unless_busy(&self, name: &str, record: &VolumeRecord) -> Option<Usage> {
+        let _guard = self.lock_volume_within(&record.path, name, LOCK_PATIENCE)?;
+        match record.backend {
+            // Unmounted or raw, an image does not tell what is in it.
+            Backend::Image => self.open(record).ok()?.usage(name).ok()?,
+            _ => self.read_usage(name, record).ok(),
+        }
     }
 }

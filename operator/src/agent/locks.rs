@@ -1,7 +1,8 @@
-//! A lock for each name, held by blocking threads.
+//! A lock for each name, held by blocking threads. Waiting for one is not waiting for a disk.
 
 use std::{collections::BTreeSet, time::Duration};
 
+use localpool_disk::unwatched;
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
@@ -18,14 +19,14 @@ pub struct Guard<'a> {
 impl Locks {
     pub fn lock(&self, name: &str) -> Guard<'_> {
         let mut held = self.held.lock();
-        self.released.wait_while(&mut held, |held| held.contains(name));
+        unwatched(|| self.released.wait_while(&mut held, |held| held.contains(name)));
         held.insert(name.into());
         Guard { locks: self, name: name.into() }
     }
 
     pub fn lock_within(&self, name: &str, patience: Duration) -> Option<Guard<'_>> {
         let mut held = self.held.lock();
-        self.released.wait_while_for(&mut held, |held| held.contains(name), patience);
+        unwatched(|| self.released.wait_while_for(&mut held, |held| held.contains(name), patience));
         held.insert(name.into()).then(|| Guard { locks: self, name: name.into() })
     }
 }

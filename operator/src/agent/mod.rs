@@ -1,12 +1,17 @@
 //! The node agent: owns the disks, answers PoolVolumes and its PoolNode, and serves kubelet.
 //!
-//! All disk work runs on blocking threads, under the lock of the volume that it concerns.
+//! Each job concerns one path. It runs on a thread of that path's [disk](disks), under the lock of
+//! the volume that it concerns, so a disk that hangs holds up only its own work.
 
 mod commands;
 mod csi;
+mod disks;
 mod gauges;
+mod identity;
 mod locks;
+mod lookup;
 mod measure;
+mod mend;
 mod mount;
 mod paths;
 mod records;
@@ -17,14 +22,18 @@ mod watches;
 use std::{sync::Arc, time::Duration};
 
 use localpool_api::NodeName;
-use localpool_disk::Host;
+use localpool_disk::{Host, unwatched};
 use localpool_plan::{Timestamp, agent::Inventory};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use self::{locks::Locks, measure::Measurer};
+use self::{
+    disks::{Disks, Lane},
+    locks::{Guard, Locks},
+    measure::Measurer,
+};
 use crate::{
     cli::AgentOptions,
     client::{ApiError, Client},
@@ -33,8 +42,8 @@ use crate::{
     queue::{Again, Queue},
 };
 
-/// Enough that a few long deletions hold up no other volume.
-const CONCURRENCY: usize = 32;
+/// How long calls from kubelet get to finish after SIGTERM. One on a hung disk never does.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Again =
     Again::Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
 
@@ -42,11 +51,24 @@ const RETRY: Again =
 enum Job {
     /// Check a path's identity and space.
     Path(String),
-    /// Bring everything of this name on the disks in line with its PoolVolume, or lack of one.
-    Volume(String),
-    Commands,
+    /// Bring what has this name on a path in line with its PoolVolume, or lack of one.
+    Volume {
+        path: String,
+        name: String,
+    },
+    /// Carry out the command or repair with this ID.
+    Request(String),
     Report,
-    Measure,
+    /// Measure the Directory volume on this path that is most overdue.
+    Measure(String),
+    /// Look for calls that do not return.
+    CheckDisks,
+}
+
+impl Job {
+    fn volume(path: &str, name: &str) -> Self {
+        Self::Volume { path: path.into(), name: name.into() }
+    }
 }
 
 struct Agent {
@@ -58,8 +80,7 @@ struct Agent {
     queue: Queue<Job>,
     volume_locks: Locks,
     path_locks: Locks,
-    /// Held for writing while an Image takes its space, when free bytes and records disagree.
-    allocation: RwLock<()>,
+    disks: Disks,
     measurer: Measurer,
     heard: Sender<Heard>,
 }
@@ -83,26 +104,28 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
         queue: Queue::new(),
         volume_locks: Locks::default(),
         path_locks: Locks::default(),
-        allocation: RwLock::default(),
+        disks: Disks::default(),
         measurer: Measurer::default(),
         heard: Sender::default(),
     });
     // From the node's own memory, so that volumes mount with the control plane down.
-    let known = agent.blocking(|agent| agent.host.known_paths()).await??;
-    agent.queue.wake_in(
-        Duration::ZERO,
-        known.into_keys().map(|path| Job::Path(path.to_string_lossy().into())),
-    );
-    agent.queue.wake(Job::Measure);
+    let known = agent.blocking(|agent| agent.host.known_paths()).await?;
+    agent.note_known_paths(known.as_ref().err());
+    let known = known.unwrap_or_default().into_keys();
+    agent.queue.wake_in(Duration::ZERO, known.map(|it| Job::Path(it.to_string_lossy().into())));
+    agent.queue.wake(Job::CheckDisks);
 
     let readiness = Readiness::default();
-    let jobs = agent.queue.run(CONCURRENCY, |job| {
-        let agent = agent.clone();
-        async move { agent.blocking(move |agent| agent.work(&job)).await.unwrap_or(RETRY) }
-    });
+    // Each disk limits its own jobs. A limit for all would be used up by one disk that hangs.
+    let jobs = agent.queue.run(usize::MAX, |job| agent.clone().work(job));
+    let overdue = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(SHUTDOWN_PATIENCE).await;
+    };
     let outcome = tokio::select! {
         outcome = endpoints::serve(options.listen, readiness.clone(), gauges::routes(&agent)) => outcome,
-        outcome = csi::serve(&agent, &options.kubelet_dir, readiness, shutdown) => outcome,
+        outcome = csi::serve(&agent, &options.kubelet_dir, readiness, shutdown.clone()) => outcome,
+        () = overdue => Ok(()),
         error = jobs => Err(error.into()),
         () = watches::run(&agent) => Ok(()),
     };
@@ -120,13 +143,24 @@ impl Agent {
         spawn_blocking(move || work(&agent)).await
     }
 
-    fn work(&self, job: &Job) -> Again {
-        let outcome = match job {
-            Job::Path(path) => Ok(self.probe(path)),
-            Job::Volume(name) => self.tend(name),
-            Job::Commands => self.obey(),
-            Job::Report => self.report(false).map(|()| Again::WhenWoken),
-            Job::Measure => Ok(self.measure_next()),
+    async fn work(self: Arc<Self>, job: Job) -> Again {
+        let outcome = match job.clone() {
+            Job::Path(path) => {
+                // It waits for no worker, and is not given up: its return shows that the disk answers.
+                let disk = self.disks.of(&path);
+                let probe = move |agent: &Self| disk.watchdog.watch(|| agent.probe(&path));
+                Ok(self.blocking(probe).await.unwrap_or(RETRY))
+            }
+            Job::Volume { path, name } => self.tend_on_disk(path, name).await,
+            Job::Request(id) => self.answer_request(id).await,
+            Job::Report => self.report(false).await.map(|()| Again::WhenWoken),
+            Job::Measure(path) => {
+                let measured = path.clone();
+                let measure = move |agent: &Self| agent.measure_next(&measured);
+                // The path's next probe wakes it again.
+                Ok(self.on_disk(&path, Lane::Job, measure).await.unwrap_or(Again::WhenWoken))
+            }
+            Job::CheckDisks => Ok(self.check_disks()),
         };
         outcome.unwrap_or_else(|error| {
             match error {
@@ -139,6 +173,25 @@ impl Agent {
         })
     }
 
+    /// Waits for the API server from a disk's thread. That time is not the disk's.
+    fn ask<T>(&self, request: impl Future<Output = T>) -> T {
+        unwatched(|| self.runtime.block_on(request))
+    }
+
+    /// One name can be on two paths, as after a creation that failed on the first.
+    fn lock_volume(&self, path: &str, name: &str) -> Guard<'_> {
+        self.volume_locks.lock(&format!("{path}/{name}"))
+    }
+
+    fn lock_volume_within(&self, path: &str, name: &str, patience: Duration) -> Option<Guard<'_>> {
+        self.volume_locks.lock_within(&format!("{path}/{name}"), patience)
+    }
+
+    fn wake_volumes_at(&self, inventory: &Inventory, path: &str) {
+        let names = inventory.volumes_at(path).into_iter();
+        self.queue.wake_in(Duration::ZERO, names.map(|name| Job::volume(path, name)));
+    }
+
     /// Until both lists have come, a volume without a PoolVolume only looks like a stray.
     fn has_heard(&self) -> bool {
         let heard = *self.heard.borrow();
@@ -146,7 +199,7 @@ impl Agent {
     }
 
     /// Writes the PoolNode's status, if it has changed.
-    fn report(&self, exact: bool) -> Result<(), ApiError> {
+    async fn report(&self, exact: bool) -> Result<(), ApiError> {
         let news = {
             let inventory = self.inventory.lock();
             let target = inventory.site.as_ref().map(|site| site.meta.unchanged());
@@ -154,7 +207,7 @@ impl Agent {
         };
         match news.filter(|_| self.has_heard()) {
             Some((target, status)) => {
-                self.runtime.block_on(self.client.set(&target, "status", &json!(status))).map(drop)
+                self.client.set(&target, "status", &json!(status)).await.map(drop)
             }
             None => Ok(()),
         }

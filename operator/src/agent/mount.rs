@@ -1,14 +1,20 @@
 //! What kubelet asks of a volume: mount, unmount, statistics. None of it needs the API server.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::{DiskId, Growth, PublishOptions, Store, Usage};
 use localpool_plan::{Timestamp, agent::holds_mounts};
 
-use super::{Agent, Job, locks::Guard};
+use super::{
+    Agent, Job,
+    disks::{Lane, Unfinished},
+    locks::Guard,
+};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// How long an unmount gets on a disk that is known to hang.
+const UNMOUNT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum MountError {
@@ -25,36 +31,44 @@ pub(super) enum MountError {
     #[error("the filesystem of volume {name} has {size}, and grows further once it is unmounted")]
     NotGrown { name: String, size: Bytes },
     #[error(transparent)]
+    Unfinished(#[from] Unfinished),
+    #[error(transparent)]
     Disk(#[from] localpool_disk::Error),
 }
 
 impl Agent {
-    fn lock(&self, name: &str) -> Result<Guard<'_>, MountError> {
-        self.volume_locks
-            .lock_within(name, LOCK_PATIENCE)
+    /// Runs `work` on a thread of the volume's disk, with the volume's place as it is known.
+    pub(super) async fn on_volume<T: Send + 'static>(
+        self: &Arc<Self>,
+        name: String,
+        work: impl FnOnce(&Self, &str, &VolumeRecord) -> Result<T, MountError> + Send + 'static,
+    ) -> Result<T, MountError> {
+        let record = self.inventory.lock().locate(&name).cloned();
+        let record = record.ok_or_else(|| MountError::Unknown(name.clone()))?;
+        let path = record.path.clone();
+        self.on_disk(&path, Lane::Call, move |agent| work(agent, &name, &record)).await?
+    }
+
+    fn lock(&self, name: &str, path: &str) -> Result<Guard<'_>, MountError> {
+        self.lock_volume_within(path, name, LOCK_PATIENCE)
             .ok_or_else(|| MountError::Busy(name.into()))
     }
 
     /// Checks the disk's identity, every time.
-    pub(super) fn open(&self, name: &str) -> Result<(Store, VolumeRecord), MountError> {
-        let record = self
-            .inventory
-            .lock()
-            .locate(name)
-            .cloned()
-            .ok_or_else(|| MountError::Unknown(name.into()))?;
-        Ok((self.host.open(&record.path, &DiskId::from(record.disk.clone()))?, record))
+    pub(super) fn open(&self, record: &VolumeRecord) -> Result<Store, MountError> {
+        Ok(self.host.open(&record.path, &DiskId::from(record.disk.clone()))?)
     }
 
     pub(super) fn publish(
         &self,
         name: &str,
+        record: &VolumeRecord,
         target: &str,
         block: bool,
         options: &PublishOptions,
     ) -> Result<(), MountError> {
-        let _guard = self.lock(name)?;
-        let (store, record) = self.open(name)?;
+        let _guard = self.lock(name, &record.path)?;
+        let store = self.open(record)?;
         if block != record.is_block() {
             return Err(MountError::OtherMode(
                 name.into(),
@@ -62,7 +76,7 @@ impl Agent {
             ));
         }
         if !store.is_published_at(target)? {
-            self.grow_before_mounting(&store, name)?;
+            self.grow_before_mounting(&store, &record.path, name)?;
         }
         store.publish(name, target, options)?;
         tracing::info!(volume = name, target, "mounted");
@@ -71,15 +85,28 @@ impl Agent {
         {
             tracing::warn!(volume = name, "its disk refuses direct I/O, so data is cached twice");
         }
+        if record.is_block()
+            && let Ok(Some(true)) = store.allows_discard(name)
+        {
+            tracing::warn!(
+                volume = name,
+                "cannot turn discard off in the node's /sys, so space that a pod discards is reserved again only within 30 s"
+            );
+        }
         Ok(())
     }
 
-    fn grow_before_mounting(&self, store: &Store, name: &str) -> Result<(), MountError> {
+    fn grow_before_mounting(
+        &self,
+        store: &Store,
+        path: &str,
+        name: &str,
+    ) -> Result<(), MountError> {
         let Some(record) = store.record(name)?.filter(|record| record.usable_size < record.size)
         else {
             return Ok(());
         };
-        self.queue.wake(Job::Volume(name.into()));
+        self.queue.wake(Job::volume(path, name));
         let held = self
             .inventory
             .lock()
@@ -96,23 +123,55 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) fn unpublish(&self, name: &str, target: &str) -> Result<(), MountError> {
-        let _guard = self.lock(name)?;
-        self.host.unpublish(target)?;
-        tracing::info!(volume = name, target, "unmounted");
-        self.queue.wake(Job::Volume(name.into()));
-        Ok(())
+    /// Unmounting needs nothing from the disk, so it waits for none of the disk's threads.
+    ///
+    /// The last unmount of an Image does write to its disk, but only after the mount has gone. If
+    /// that hangs, this call gives up, and kubelet's next one finds nothing mounted and succeeds.
+    pub(super) async fn unpublish(
+        self: &Arc<Self>,
+        name: String,
+        target: String,
+    ) -> Result<(), MountError> {
+        let path = self.inventory.lock().locate(&name).map(|record| record.path.clone());
+        let disk = path.as_ref().map(|path| self.disks.of(path));
+        let is_hung = disk.as_ref().is_some_and(|disk| disk.is_hung());
+        let at = path.clone().unwrap_or_default();
+        let unmount = self.blocking(move |agent| {
+            // On a hung disk, the call that holds the lock may never return.
+            let _guard = (!is_hung).then(|| agent.lock(&name, &at)).transpose()?;
+            agent.host.unpublish(&target)?;
+            tracing::info!(volume = name, target, "unmounted");
+            if !at.is_empty() {
+                agent.queue.wake(Job::volume(&at, &name));
+            }
+            Ok(())
+        });
+        let hangs = async {
+            match &disk {
+                Some(disk) => disk.hangs().await,
+                None => tokio::time::sleep(LOCK_PATIENCE).await,
+            }
+            tokio::time::sleep(UNMOUNT_PATIENCE).await;
+        };
+        tokio::select! {
+            outcome = unmount => outcome.map_err(Unfinished::from)?,
+            () = hangs => Err(Unfinished::Hung(path.unwrap_or("the volume's path".into())).into()),
+        }
     }
 
-    pub(super) fn usage(&self, name: &str) -> Result<Usage, MountError> {
-        let _guard = self.lock(name)?;
-        self.read_usage(name)
+    pub(super) fn usage(&self, name: &str, record: &VolumeRecord) -> Result<Usage, MountError> {
+        let _guard = self.lock(name, &record.path)?;
+        self.read_usage(name, record)
     }
 
     /// The kernel's figures, or for a Directory the last measurement against the claim's size.
     /// The caller holds the volume's lock, or the reading could make an unmount fail.
-    pub(super) fn read_usage(&self, name: &str) -> Result<Usage, MountError> {
-        let (store, record) = self.open(name)?;
+    pub(super) fn read_usage(
+        &self,
+        name: &str,
+        record: &VolumeRecord,
+    ) -> Result<Usage, MountError> {
+        let store = self.open(record)?;
         if let Some(usage) = store.usage(name)? {
             return Ok(usage);
         }
@@ -131,8 +190,13 @@ impl Agent {
     }
 
     /// The agent grows volumes by itself, so kubelet only learns whether that is done.
-    pub(super) fn grown_to(&self, name: &str, required: Bytes) -> Result<Bytes, MountError> {
-        let (store, _) = self.open(name)?;
+    pub(super) fn grown_to(
+        &self,
+        name: &str,
+        record: &VolumeRecord,
+        required: Bytes,
+    ) -> Result<Bytes, MountError> {
+        let store = self.open(record)?;
         let size =
             Bytes(store.record(name)?.ok_or_else(|| MountError::Unknown(name.into()))?.usable_size);
         if size >= required {

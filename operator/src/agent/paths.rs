@@ -1,21 +1,31 @@
-//! Probes a path: its identity, its space, its records, and whether it can serve its pools.
+//! Probes a path: its identity, its space, its records, and whether it takes writes and can serve
+//! its pools.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use localpool_api::{Bytes, Cause, FsType, Reason, WantedPath};
-use localpool_disk::{DiskId, Error, Store};
-use localpool_plan::agent::{Entry, Space, expected_disk};
+use localpool_disk::{DiskId, Error, Store, Unreadable};
+use localpool_plan::agent::{Entry, LISTED_UNRECORDED, Space, mend_advice};
 
 use super::{Agent, Job, records};
 use crate::queue::Again;
 
-/// A probe reads only what the kernel has cached, so it wakes no disk.
 const PROBE_EVERY: Duration = Duration::from_secs(3);
+/// Every this many probes, a small write shows whether the disk hangs, has failed or is read-only.
+const WRITE_EVERY: u32 = 2;
 /// Every this many probes, the records are listed and the backends' needs checked again.
 const THOROUGH_EVERY: u32 = 10;
 
 impl Agent {
     pub(super) fn probe(&self, path: &str) -> Again {
+        self.probe_path(path, false)
+    }
+
+    pub(super) fn probe_thoroughly(&self, path: &str) {
+        self.probe_path(path, true);
+    }
+
+    fn probe_path(&self, path: &str, thorough: bool) -> Again {
         let _guard = self.path_locks.lock(path);
         let (generation, wanted, of_pvs, before) = {
             let inventory = self.inventory.lock();
@@ -29,28 +39,40 @@ impl Agent {
                 .map(|state| (state.generation, state.probes, state.fault.clone()));
             (inventory.site.as_ref().map(|site| site.generation), wanted, of_pvs, before)
         };
-        let thorough = before.as_ref().is_none_or(|(probed_for, probes, fault)| {
-            *probed_for != generation.unwrap_or(0)
-                || probes % THOROUGH_EVERY == 0
-                || fault.is_some()
-        });
+        let thorough = thorough
+            || before.as_ref().is_none_or(|(probed_for, probes, fault)| {
+                *probed_for != generation.unwrap_or(0)
+                    || probes % THOROUGH_EVERY == 0
+                    || fault.is_some()
+            });
+        let is_write_due = thorough || before.as_ref().is_some_and(|it| it.1 % WRITE_EVERY == 0);
+        // Whatever else is wrong with the path, no volume may grow around it or its volumes.
+        // Opening it below reports why this fails.
+        self.host.survey(path).ok();
         let mut disk = None;
         let outcome = self.identify(path, &wanted, &of_pvs).and_then(|expected| {
             disk = expected;
             let Some(disk) = &disk else { return Ok(()) };
             let store = self.host.open(path, &DiskId::from(disk.clone()))?;
             self.check_alias(path, disk)?;
+            // Before anything that could hang, so that all paths of a filesystem hang together.
+            self.disks.assign(path, Some(&store.space()?.filesystem));
             if thorough {
                 self.take_stock(&store, path, disk, &wanted)?;
             }
+            if is_write_due {
+                self.try_a_write(&store, path);
+            }
             // While an Image takes its space, the last reading is truer than a new one.
-            self.allocation.try_read().map_or(Ok(()), |_steady| self.read_space(&store, path))
+            let filesystem = self.disks.of(path);
+            let steady = filesystem.allocation.try_read();
+            steady.map_or(Ok(()), |_steady| self.read_space(&store, path))
         });
         if disk.is_none() && outcome.is_ok() && !wanted.is_empty() {
             return Again::After(Duration::from_millis(200));
         }
 
-        let fault = outcome.err().map(|error| records::cause(&error, Reason::PathUnusable));
+        let fault = outcome.err().map(|error| self.path_fault(path, disk.as_deref(), &error));
         let changed = before.is_none_or(|(_, _, before)| before != fault);
         let mut inventory = self.inventory.lock();
         let state = inventory.paths.entry(path.into()).or_default();
@@ -59,7 +81,8 @@ impl Agent {
             tracing::warn!(path, reason = %fault.reason, "{}", fault.message);
         }
         if fault.is_some() {
-            state.filesystem = None;
+            (state.filesystem, state.write_failure) = (None, None);
+            self.disks.assign(path, None);
         }
         let is_away = (fault.as_ref())
             .is_some_and(|it| matches!(it.reason, Reason::DiskMissing | Reason::DiskChanged));
@@ -75,59 +98,25 @@ impl Agent {
             return self.forget(path);
         }
         if changed || thorough {
-            let volumes = inventory
-                .volumes
-                .iter()
-                .filter(|(_, v)| v.spec.volume.path == path)
-                .map(|(name, _)| name);
-            let recorded =
-                inventory.paths.get(path).into_iter().flat_map(|state| state.entries.keys());
-            self.queue.wake_in(Duration::ZERO, volumes.chain(recorded).cloned().map(Job::Volume));
+            self.wake_volumes_at(&inventory, path);
         }
+        self.queue.wake(Job::Measure(path.into()));
         Again::After(PROBE_EVERY)
     }
 
-    /// The identity that the path must have. It is stamped only if none has ever been known.
-    fn identify(
-        &self,
-        path: &str,
-        wanted: &[WantedPath],
-        of_pvs: &[String],
-    ) -> Result<Option<String>, Error> {
-        let remembered = self.host.known_paths()?.remove(Path::new(path));
-        if let Some(disk) = remembered {
-            return Ok(Some(disk.to_string()));
-        }
-        let found = self.host.identify(path)?;
-        let of_pvs: Vec<&str> = of_pvs.iter().map(String::as_str).collect();
-        let disk = match expected_disk(None, &of_pvs, found.as_ref().map(DiskId::as_str)) {
-            Some(expected) if found.as_ref().is_none_or(|found| found.as_str() != expected) => {
-                return Ok(Some(expected.into()));
-            }
-            Some(expected) => DiskId::from(expected.to_owned()),
-            None if wanted.is_empty() || !self.has_heard() => return Ok(None),
-            None => {
-                self.host.stamp(path, wanted.iter().any(|wanted| wanted.require_mount_point))?
-            }
-        };
-        self.host.remember(path, &disk)?;
-        Ok(Some(disk.to_string()))
-    }
-
-    /// One directory under two names would show each volume twice, once as an orphan.
-    fn check_alias(&self, path: &str, disk: &str) -> Result<(), Error> {
-        let inventory = self.inventory.lock();
-        let has_volumes = |path: &str| !inventory.disks_of_pvs(path).is_empty();
-        let mut others = inventory.paths.iter().filter(|(other, state)| {
-            *other != path && state.fault.is_none() && state.disk.as_deref() == Some(disk)
-        });
-        match others.find(|(other, _)| (has_volumes(other), path) > (has_volumes(path), other)) {
-            Some((other, _)) => Err(Error::Invalid {
-                what: "path",
-                value: path.into(),
-                why: format!("it has the identity of {other}; configure only one of the two"),
-            }),
-            None => Ok(()),
+    /// A path takes new volumes only while this succeeds. If it hangs, the watchdog says so.
+    pub(super) fn try_a_write(&self, store: &Store, path: &str) {
+        let failure = store.check_writable().err();
+        let failure = failure.map(|error| records::cause(&error, Reason::PathUnusable));
+        let mut inventory = self.inventory.lock();
+        let state = inventory.paths.entry(path.into()).or_default();
+        if state.write_failure != failure {
+            failure
+                .iter()
+                .for_each(|it| tracing::warn!(path, reason = %it.reason, "{}", it.message));
+            state.write_failure = failure;
+            self.wake_volumes_at(&inventory, path);
+            self.queue.wake(Job::Report);
         }
     }
 
@@ -138,17 +127,27 @@ impl Agent {
         disk: &str,
         wanted: &[WantedPath],
     ) -> Result<(), Error> {
+        self.reindex(store, path, disk)?;
+        let unrecorded = store.unrecorded(LISTED_UNRECORDED)?;
         let refusal = |wanted: &WantedPath| {
             let mounted =
                 if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };
             let backend = records::backend(wanted.backend, Some(FsType::default()));
-            let error = mounted.and_then(|()| store.supports(backend)).err()?;
+            let error = (mounted.and_then(|()| self.host.check_outside_volumes(path)))
+                .and_then(|()| store.supports(backend))
+                .err()?;
             Some((wanted.pool.clone(), records::cause(&error, Reason::PathUnusable)))
         };
         let refusals: BTreeMap<String, Cause> = wanted.iter().filter_map(refusal).collect();
         let (records, unreadable) = store.records()?;
-        let mut unreadable: Vec<String> =
-            unreadable.iter().map(|bad| format!("{}: {}", bad.name, bad.why)).collect();
+        let describe = |Unreadable { name, why, is_damaged }| match is_damaged {
+            true => {
+                let advice = mend_advice(&self.node, path);
+                format!("{name}: .localpool/volumes/{name}.json is damaged: {why}; {advice}")
+            }
+            false => format!("{name}: {why}"),
+        };
+        let mut unreadable: Vec<String> = unreadable.into_iter().map(describe).collect();
         let mut entries = BTreeMap::new();
         for record in records {
             match records::found(&record, path, disk) {
@@ -161,12 +160,12 @@ impl Agent {
         }
         let mut inventory = self.inventory.lock();
         let state = inventory.paths.entry(path.into()).or_default();
-        (state.refusals, state.unreadable) = (refusals, unreadable);
+        (state.refusals, state.unreadable, state.unrecorded) = (refusals, unreadable, unrecorded);
         if state.filesystem.is_none() {
             state.entries = entries;
         } else {
             // This list may be older than a job that holds a volume's lock, so that job has the say.
-            self.queue.wake_in(Duration::ZERO, entries.into_keys().map(Job::Volume));
+            self.queue.wake_in(Duration::ZERO, entries.keys().map(|name| Job::volume(path, name)));
         }
         Ok(())
     }
@@ -184,6 +183,8 @@ impl Agent {
     }
 
     fn forget(&self, path: &str) -> Again {
+        self.disks.remove(path);
+        self.measurer.forget(path);
         match self.host.forget(path) {
             Ok(()) => Again::WhenWoken,
             Err(error) => {

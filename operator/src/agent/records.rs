@@ -22,6 +22,17 @@ pub(super) fn backend(backend: Backend, fs_type: Option<FsType>) -> disk::Backen
     }
 }
 
+pub(super) fn api_backend(backend: disk::Backend) -> (Backend, Option<FsType>) {
+    match backend {
+        disk::Backend::Directory => (Backend::Directory, None),
+        disk::Backend::Quota => (Backend::Quota, None),
+        disk::Backend::Btrfs => (Backend::Btrfs, None),
+        disk::Backend::Image(ImageFormat::Xfs) => (Backend::Image, Some(FsType::Xfs)),
+        disk::Backend::Image(ImageFormat::Ext4) => (Backend::Image, Some(FsType::Ext4)),
+        disk::Backend::Image(ImageFormat::Block) => (Backend::Image, None),
+    }
+}
+
 pub(super) fn new_volume(name: &str, volume: &VolumeRecord) -> NewVolume {
     NewVolume {
         name: name.into(),
@@ -41,7 +52,8 @@ pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
         Error::DiskMissing { .. } => Reason::DiskMissing,
         Error::DiskChanged { .. } => Reason::DiskChanged,
         Error::NoSuchVolume { .. } | Error::DataMissing { .. } => Reason::DataMissing,
-        Error::Unreadable { .. } => Reason::RecordUnreadable,
+        Error::Unreadable { .. } | Error::Damaged { .. } => Reason::RecordUnreadable,
+        Error::ReadOnly { .. } => Reason::DiskReadOnly,
         Error::Unsupported { .. } => Reason::BackendUnsupported,
         Error::NotMounted { .. } => Reason::PathUnusable,
         Error::NoSpace { .. } => Reason::NoRoom,
@@ -50,7 +62,8 @@ pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
     Cause::new(reason, error.to_string())
 }
 
-/// The disk may have moved to another path since the record was written.
+/// The disk may have moved to another path since the manifest was written, and the volume to
+/// another directory.
 pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Error> {
     let mut manifest =
         Manifest::deserialize(&record.manifest).map_err(|error| Error::Unreadable {
@@ -59,6 +72,7 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         })?;
     (manifest.volume.path, manifest.volume.disk) = (path.into(), disk.into());
     manifest.volume.size = Bytes(record.size);
+    manifest.volume.directory.clone_from(&record.directory);
     let state = match record.state {
         State::Creating => Stored::Creating,
         State::Ready => Stored::Ready,
@@ -73,6 +87,12 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
 }
 
 impl Agent {
+    /// Brings the gate up to date with a path's records and the directories that PVs name there.
+    pub(super) fn reindex(&self, store: &Store, path: &str, disk: &str) -> Result<(), Error> {
+        let expected = self.inventory.lock().expected_volumes(path, disk);
+        store.reindex(&expected)
+    }
+
     /// Reads a volume's record, and brings the inventory in line. The caller holds the volume's lock.
     pub(super) fn reread(
         &self,
@@ -81,7 +101,18 @@ impl Agent {
         disk: &str,
         name: &str,
     ) -> Result<Option<Found>, Error> {
-        let found = store.record(name)?.map(|record| found(&record, path, disk)).transpose()?;
+        self.note_record(store, (path, disk), name, store.record(name)?.as_ref())
+    }
+
+    /// As [`Self::reread`], with a record that was just read.
+    pub(super) fn note_record(
+        &self,
+        store: &Store,
+        (path, disk): (&str, &str),
+        name: &str,
+        record: Option<&Record>,
+    ) -> Result<Option<Found>, Error> {
+        let found = record.map(|record| found(record, path, disk)).transpose()?;
         // A volume that is half made or half gone has nothing to tell.
         let occupied = found.as_ref().and_then(|_| store.occupied(name).ok().flatten());
         let mut inventory = self.inventory.lock();

@@ -4,7 +4,7 @@ use localpool_api::PoolVolume;
 use localpool_disk::{DiskId, Error};
 use localpool_plan::{
     Kind, Timestamp,
-    agent::{Found, Stored, Sweep, sweep},
+    agent::{Found, Remover, Stored, Sweep, is_needed, sweep},
     view::{Key, Volume},
 };
 
@@ -12,74 +12,80 @@ use super::{Agent, Job};
 use crate::{client::ApiError, queue::Again};
 
 impl Agent {
-    /// Looks at each copy of `name` that no PoolVolume means. The caller holds the volume's lock.
-    pub(super) fn sweep_strays(&self, name: &str) -> Result<Again, ApiError> {
-        let paths: Vec<(String, String)> = {
-            let inventory = self.inventory.lock();
-            let meant = inventory.volumes.get(name).map(|volume| &volume.spec.volume);
-            (inventory.paths.iter().filter(|(_, state)| state.fault.is_none()))
-                .filter_map(|(path, state)| {
-                    Some((path, state.disk.as_ref()?, state.entries.contains_key(name)))
-                })
-                .filter(|(path, disk, known)| {
-                    meant.is_none_or(|meant| *known && (&meant.path, &meant.disk) != (path, disk))
-                })
-                .map(|(path, disk, _)| (path.clone(), disk.clone()))
-                .collect()
+    /// Looks at what has this name on a path, unless a PoolVolume is meant to be there. The caller
+    /// holds the volume's lock.
+    pub(super) fn sweep_stray(&self, path: &str, name: &str) -> Result<Again, ApiError> {
+        let Some((disk, is_undiscardable)) = self.stray_at(path, name) else {
+            return Ok(Again::WhenWoken);
         };
-        let mut again = Again::WhenWoken;
-        for (path, disk) in &paths {
-            // The path's own probe reports a disk that is away, or a record that cannot be read.
-            let Ok(store) = self.host.open(path, &DiskId::from(disk.clone())) else { continue };
-            let Ok(Some(found)) = self.reread(&store, path, disk, name) else { continue };
-            let now = Timestamp::now();
-            if let Stored::Trashed { expires } = found.state
-                && let Ok(left) = expires.duration_since(now).try_into()
-            {
-                again = Again::After(left);
-            }
-            let kept = self
-                .inventory
-                .lock()
-                .paths
-                .get(path)
-                .and_then(|s| s.entries.get(name))
-                .is_some_and(|e| e.undiscardable);
-            let Some(how) = sweep(&found, now).filter(|how| *how == Sweep::Erase || !kept) else {
-                continue;
+        // The path's own probe reports a disk that is away, or a record that cannot be read.
+        let Ok(store) = self.host.open(path, &DiskId::from(disk.clone())) else {
+            return Ok(Again::WhenWoken);
+        };
+        let Ok(Some(found)) = self.reread(&store, path, &disk, name) else {
+            return Ok(Again::WhenWoken);
+        };
+        let now = Timestamp::now();
+        let Some(how) = sweep(&found, now).filter(|how| *how == Sweep::Erase || !is_undiscardable)
+        else {
+            let left = match found.state {
+                Stored::Trashed { expires } => expires.duration_since(now).try_into().ok(),
+                _ => None,
             };
-            if self.is_meant(name, &found)? {
-                continue;
+            return Ok(left.map_or(Again::WhenWoken, Again::After));
+        };
+        if self.is_needed(name, &found, Remover::Agent)? {
+            if how == Sweep::Discard && !self.is_needed(name, &found, Remover::Person)? {
+                // Its PV names this disk at another place, so a person has to see it.
+                self.list_as_orphan(path, name);
             }
-            match if how == Sweep::Erase { self.erase(&store, name) } else { store.discard(name) } {
-                Ok(()) => {
-                    tracing::info!(volume = name, path, ?how, "removed a volume that has no PV")
-                }
-                Err(Error::Used { .. }) => {
-                    let mut inventory = self.inventory.lock();
-                    let entry =
-                        inventory.paths.get_mut(path).and_then(|state| state.entries.get_mut(name));
-                    entry.into_iter().for_each(|entry| entry.undiscardable = true);
-                }
-                Err(error) => {
-                    tracing::warn!(volume = name, path, %error, "cannot remove a volume that has no PV")
-                }
-            }
-            self.reread(&store, path, disk, name).ok();
-            self.queue.wake(Job::Report);
+            return Ok(Again::WhenWoken);
         }
-        Ok(again)
+        // The record may be an old copy, so the gate must first know every PV's directory.
+        if found.state == Stored::Erasing && self.reindex(&store, path, &disk).is_err() {
+            return Ok(Again::WhenWoken);
+        }
+        match if how == Sweep::Erase { self.erase(&store, name) } else { store.discard(name) } {
+            Ok(()) => tracing::info!(volume = name, path, ?how, "removed a volume that has no PV"),
+            Err(Error::Used { .. }) => self.list_as_orphan(path, name),
+            Err(error) => {
+                tracing::warn!(volume = name, path, %error, "cannot remove a volume that has no PV")
+            }
+        }
+        self.reread(&store, path, &disk, name).ok();
+        self.queue.wake(Job::Report);
+        Ok(Again::WhenWoken)
     }
 
-    /// Whether the API server itself has a PV or a PoolVolume for this copy.
-    pub(super) fn is_meant(&self, name: &str, found: &Found) -> Result<bool, ApiError> {
-        let volume = self
-            .runtime
-            .block_on(self.client.get::<PoolVolume>(Kind::PoolVolume, &Key::global(name)))?;
-        let disk = &found.manifest.volume.disk;
-        Ok(volume.is_some_and(|volume| found.belongs_to(&Volume::from(volume)))
-            || self
-                .live_pv(name)?
-                .is_some_and(|pv| pv.ours.is_none_or(|ours| ours.1.disk == *disk)))
+    /// Shows a volume that looked abandoned, and cannot be discarded.
+    fn list_as_orphan(&self, path: &str, name: &str) {
+        let mut inventory = self.inventory.lock();
+        let entry = inventory.paths.get_mut(path).and_then(|state| state.entries.get_mut(name));
+        entry.into_iter().for_each(|entry| entry.undiscardable = true);
+        self.queue.wake(Job::Report);
+    }
+
+    /// The path's disk, and whether discarding has failed before, if the name could be a stray there.
+    fn stray_at(&self, path: &str, name: &str) -> Option<(String, bool)> {
+        let inventory = self.inventory.lock();
+        let state = inventory.paths.get(path).filter(|state| state.fault.is_none())?;
+        let disk = state.disk.clone()?;
+        let meant = inventory.volumes.get(name).map(|volume| &volume.spec.volume);
+        let is_undiscardable = state.entries.get(name).is_some_and(|entry| entry.undiscardable);
+        (meant.is_none_or(|meant| meant.path != path || meant.disk != disk))
+            .then_some((disk, is_undiscardable))
+    }
+
+    /// Whether the API server itself has a PV or a PoolVolume that keeps this copy.
+    pub(super) fn is_needed(
+        &self,
+        name: &str,
+        found: &Found,
+        remover: Remover,
+    ) -> Result<bool, ApiError> {
+        let volume =
+            self.ask(self.client.get::<PoolVolume>(Kind::PoolVolume, &Key::global(name)))?;
+        let (volume, pv) = (volume.map(Volume::from), self.live_pv(name)?);
+        Ok(is_needed(&self.node, found, (volume.as_ref(), pv.as_ref()), remover))
     }
 }

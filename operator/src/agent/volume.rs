@@ -1,21 +1,25 @@
 //! Does the planner's steps for one volume, and reports the outcome.
 
 use std::{
-    path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_api::{Backend, Cause, Phase, PoolVolumeStatus, Reason, VolumeRecord};
-use localpool_disk::{DiskId, Error, Fence, Growth, Store};
+use localpool_api::{Backend, Cause, Intent, Phase, PoolVolumeStatus, Reason, VolumeRecord};
+use localpool_disk::{DiskId, Error, Fence, Growth, Store, unwatched};
 use localpool_plan::{
     Kind, Timestamp,
-    agent::{Lookup, Next, Progress, Step, Stored, next},
+    agent::{Lookup, Next, Progress, Step, next},
     view::{Pv, Volume},
 };
 use serde_json::json;
 
-use super::{Agent, Job, records};
+use super::{
+    Agent, Job, RETRY,
+    disks::{Lane, Unfinished, not_answering},
+    records,
+};
 use crate::{client::ApiError, metrics, queue::Again};
 
 /// More steps than any intent needs, so that a disk which undoes them cannot hold a thread for ever.
@@ -23,35 +27,68 @@ const STEP_LIMIT: usize = 12;
 const RETRY_FAULT: Again =
     Again::Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
+/// What a job's work on the disk has led to.
+struct Tended {
+    /// The status to write, and the PoolVolume that it answers.
+    report: Option<(Volume, PoolVolumeStatus)>,
+    failure: Option<Cause>,
+    again: Again,
+}
+
 impl Agent {
-    pub(super) fn tend(&self, name: &str) -> Result<Again, ApiError> {
+    pub(super) async fn tend_on_disk(
+        self: &Arc<Self>,
+        path: String,
+        name: String,
+    ) -> Result<Again, ApiError> {
         if !self.has_heard() {
             return Ok(Again::After(Duration::from_millis(200)));
         }
-        let guard = self.volume_locks.lock(name);
-        let again = self.sweep_strays(name)?;
-        let Some(volume) = self.inventory.lock().volumes.get(name).cloned() else {
-            return Ok(again);
+        let (at, of) = (path.clone(), name.clone());
+        let tended = match self.on_disk(&path, Lane::Job, move |it| it.tend(&at, &of)).await {
+            Ok(tended) => tended?,
+            Err(Unfinished::Hung(_)) => self.without_disk(&path, &name),
+            Err(Unfinished::Stopped(_)) => return Ok(RETRY),
+        };
+        if let Some((volume, status)) = tended.report {
+            if status.phase == Phase::Refused {
+                // So that the controller's sums agree with the refusal when it reads it.
+                self.report(true).await.ok();
+            }
+            if let Some(fault) = status.fault.as_ref().or(tended.failure.as_ref()) {
+                tracing::warn!(volume = name, reason = %fault.reason, "{}", fault.message);
+            }
+            self.client.set(&volume.meta.unchanged(), "status", &json!(status)).await?;
+        }
+        Ok(tended.again)
+    }
+
+    /// The PoolVolume of this name, if it is meant to be on this path.
+    fn volume_at(&self, path: &str, name: &str) -> Option<Volume> {
+        self.inventory.lock().volumes.get(name).filter(|it| it.spec.volume.path == path).cloned()
+    }
+
+    /// Answers for a volume whose disk hangs. It is woken again when the disk answers.
+    fn without_disk(&self, path: &str, name: &str) -> Tended {
+        let lookup = Lookup::NotAnswering(not_answering(path));
+        let report = self.volume_at(path, name).and_then(|volume| {
+            match next(&volume, &lookup, &Progress::default(), Timestamp::now()) {
+                Next::Report(status) => Some((volume, status?)),
+                Next::Do(_) => None,
+            }
+        });
+        Tended { report, failure: None, again: Again::WhenWoken }
+    }
+
+    fn tend(&self, path: &str, name: &str) -> Result<Tended, ApiError> {
+        let _guard = self.lock_volume(path, name);
+        let again = self.sweep_stray(path, name)?;
+        let Some(volume) = self.volume_at(path, name) else {
+            return Ok(Tended { report: None, failure: None, again });
         };
         let mut progress = Progress::default();
         let status = self.converge(&volume, &mut progress)?;
-        drop(guard);
-
-        if let Some(status) = status {
-            if status.phase == Phase::Refused {
-                // So that the controller's sums agree with the refusal when it reads it.
-                self.report(true).ok();
-            }
-            if let Some(fault) = status.fault.as_ref().or(progress.failure.as_ref()) {
-                tracing::warn!(volume = name, reason = %fault.reason, "{}", fault.message);
-            }
-            self.runtime.block_on(self.client.set(
-                &volume.meta.unchanged(),
-                "status",
-                &json!(status),
-            ))?;
-        }
-        Ok(match progress.failure {
+        let again = match &progress.failure {
             // Room that appears is to be used within seconds.
             Some(failure) if failure.reason == Reason::NoRoom => {
                 Again::After(Duration::from_secs(3))
@@ -59,7 +96,9 @@ impl Agent {
             Some(_) => RETRY_FAULT,
             None if progress.needs_unmount => RETRY_FAULT,
             None => again,
-        })
+        };
+        let report = status.map(|status| (volume, status));
+        Ok(Tended { report, failure: progress.failure, again })
     }
 
     fn converge(
@@ -68,24 +107,28 @@ impl Agent {
         progress: &mut Progress,
     ) -> Result<Option<PoolVolumeStatus>, ApiError> {
         let (name, record) = (volume.meta.name(), &volume.spec.volume);
-        let expected = self
-            .inventory
-            .lock()
-            .paths
-            .get(&record.path)
-            .filter(|s| s.probes > 0)
-            .map(|s| s.disk.clone());
-        let Some(expected) = expected else {
+        let probed = (self.inventory.lock().paths.get(&record.path))
+            .filter(|state| state.probes > 0)
+            .map(|state| (state.disk.clone(), state.fault.clone(), state.write_failure.clone()));
+        let Some((expected, path_fault, write_failure)) = probed else {
             // The first probe wakes this volume again.
             self.queue.wake(Job::Path(record.path.clone()));
             return Ok(None);
         };
+        progress.write_failure = write_failure;
+        // Only the path's probe can tell a damaged identity from a missing disk.
+        let damage = path_fault.filter(|fault| fault.reason == Reason::IdentityDamaged);
         let store = self
             .host
             .open(&record.path, &DiskId::from(expected.clone().unwrap_or(record.disk.clone())));
         for _ in 0..STEP_LIMIT {
             let lookup = match &store {
-                Err(error) => Lookup::Fault(records::cause(error, Reason::DiskMissing)),
+                Err(error) => Lookup::Fault(damage.clone().unwrap_or_else(|| match error {
+                    Error::Damaged { .. } => {
+                        self.damage(&record.path, error, Reason::IdentityDamaged)
+                    }
+                    _ => records::cause(error, Reason::DiskMissing),
+                })),
                 Ok(_) if expected.as_ref().is_some_and(|disk| *disk != record.disk) => {
                     Lookup::Replaced
                 }
@@ -93,7 +136,14 @@ impl Agent {
             };
             match (next(volume, &lookup, progress, Timestamp::now()), &store) {
                 (Next::Report(status), _) => return Ok(status),
-                (Next::Do(Step::ReadPv), _) => progress.pv = Some(self.live_pv(name)?),
+                (Next::Do(Step::ReadPv), store) => {
+                    if let (Intent::Erase, Ok(store)) = (volume.spec.intent, store) {
+                        // If the disk hangs, it must do so before the PV is read: somebody may take
+                        // the deletion back meanwhile. The step itself reports any failure.
+                        store.check_writable().ok();
+                    }
+                    progress.pv = Some(self.live_pv(name)?);
+                }
                 (Next::Do(step), Ok(store)) => {
                     progress.failure = self.step(store, name, record, &step, progress).err();
                 }
@@ -103,32 +153,9 @@ impl Agent {
         Err(ApiError::Unavailable(format!("volume {name} does not settle")))
     }
 
-    fn look_up(&self, store: &Store, volume: &Volume, progress: &mut Progress) -> Lookup {
-        let (name, record) = (volume.meta.name(), &volume.spec.volume);
-        let found = match self.reread(store, &record.path, &record.disk, name) {
-            Ok(Some(found)) => found,
-            Ok(None) => return Lookup::Absent,
-            Err(error) => return Lookup::Fault(records::cause(&error, Reason::RecordUnreadable)),
-        };
-        let entry = |inventory: &localpool_plan::agent::Inventory| {
-            Some(inventory.paths.get(&record.path)?.entries.get(name)?.occupied)
-        };
-        progress.occupied = entry(&self.inventory.lock()).unwrap_or_default();
-        let location = found.manifest.volume.location();
-        let present =
-            || self.host.local_path(&location).is_ok_and(|local| local.symlink_metadata().is_ok());
-        match matches!(found.state, Stored::Ready | Stored::Fenced) && !present() {
-            true => Lookup::Hollow(Box::new(found)),
-            false => Lookup::Found(Box::new(found)),
-        }
-    }
-
     pub(super) fn live_pv(&self, name: &str) -> Result<Option<Pv>, ApiError> {
         let key = localpool_plan::view::Key::global(name);
-        Ok(self
-            .runtime
-            .block_on(self.client.get::<PersistentVolume>(Kind::Pv, &key))?
-            .map(Pv::from))
+        Ok(self.ask(self.client.get::<PersistentVolume>(Kind::Pv, &key))?.map(Pv::from))
     }
 
     fn step(
@@ -140,6 +167,10 @@ impl Agent {
         progress: &mut Progress,
     ) -> Result<(), Cause> {
         let failed = |reason| move |error: Error| records::cause(&error, reason);
+        let not_held = |error: Error| match error {
+            Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
+            _ => records::cause(&error, Reason::DataMissing),
+        };
         let begun = Instant::now();
         let outcome = match step {
             Step::ReadPv => Ok(()),
@@ -154,10 +185,18 @@ impl Agent {
                 progress.needs_unmount = growth == Growth::NeedsUnmount;
                 Ok(())
             }),
-            Step::Adopt => store
-                .adopt(records::new_volume(name, record))
-                .map(drop)
-                .map_err(failed(Reason::DataMissing)),
+            Step::Adopt => {
+                store.adopt(records::new_volume(name, record)).map(drop).map_err(not_held)
+            }
+            Step::Hold => store
+                .check_directory_is_own(name)
+                .or_else(|_| {
+                    // A PV that stood in the way may have gone since the gate last heard of it.
+                    self.reindex(store, &record.path, &record.disk)?;
+                    store.check_directory_is_own(name)
+                })
+                .map(|()| progress.holds_directory = true)
+                .map_err(not_held),
             Step::Record(manifest) => {
                 store.set_manifest(name, json!(manifest)).map_err(failed(Reason::PathUnusable))
             }
@@ -166,7 +205,7 @@ impl Agent {
                 .map(|fence| progress.used = fence == Fence::Used)
                 .map_err(failed(Reason::PathUnusable)),
             Step::Unfence => store.unfence(name).map_err(failed(Reason::PathUnusable)),
-            Step::Untrash => store.untrash(name).map_err(failed(Reason::DataMissing)),
+            Step::Untrash => store.untrash(name, &record.directory).map_err(not_held),
             Step::Discard => match store.discard(name) {
                 Err(Error::Used { .. }) => {
                     progress.used = true;
@@ -185,7 +224,14 @@ impl Agent {
             begun,
             outcome.as_ref().is_err_and(|it| !is_refusal(it)),
         );
-        if outcome.is_ok() && !progress.needs_unmount && !matches!(step, Step::Record(_)) {
+        if outcome.as_ref().is_err_and(|it| !is_refusal(it)) && *step == Step::Create {
+            // So that the refusal reaches the controller with the news that the path takes no writes.
+            self.try_a_write(store, &record.path);
+        }
+        if outcome.is_ok()
+            && !progress.needs_unmount
+            && !matches!(step, Step::Record(_) | Step::Hold)
+        {
             tracing::info!(volume = name, location = record.location(), ?step, "done");
         }
         outcome
@@ -199,8 +245,10 @@ impl Agent {
         record: &VolumeRecord,
         work: impl FnOnce() -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        let allocating = (record.backend == Backend::Image).then(|| self.allocation.write());
-        if allocating.is_some() || !self.allocation.is_locked_exclusive() {
+        let disk = self.disks.of(&record.path);
+        let allocating =
+            (record.backend == Backend::Image).then(|| unwatched(|| disk.allocation.write()));
+        if allocating.is_some() || !disk.allocation.is_locked_exclusive() {
             self.read_space(store, &record.path)
                 .map_err(|error| records::cause(&error, Reason::PathUnusable))?;
         }
@@ -208,17 +256,12 @@ impl Agent {
         let outcome = work();
         // The record takes over from the reservation. If it cannot be read, the next step says so.
         self.reread(store, &record.path, &record.disk, name).ok();
-        self.inventory.lock().underway.remove(name);
+        self.inventory.lock().underway.remove(&(record.path.clone(), name.into()));
         outcome
     }
 
     pub(super) fn erase(&self, store: &Store, name: &str) -> Result<(), Error> {
         self.measurer.abandon(name);
-        let protected: Vec<PathBuf> = {
-            let inventory = self.inventory.lock();
-            let wanted = inventory.spec().paths.iter().map(|wanted| &wanted.path);
-            wanted.chain(inventory.paths.keys()).map(PathBuf::from).collect()
-        };
-        store.erase(name, &protected)
+        store.erase(name)
     }
 }

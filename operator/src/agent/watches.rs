@@ -33,6 +33,11 @@ fn on_site(agent: &Agent, change: Change<Site>) {
             tracing::error!(error, "cannot decode the PoolNode; upgrade the agent")
         }
     }
+    // A request stays in the spec until it expires. One that an earlier agent answered is done.
+    let answered = inventory.site.iter().flat_map(|site| &site.status).flat_map(|it| &it.answers);
+    for answer in answered.cloned().collect::<Vec<_>>() {
+        inventory.answers.entry(answer.id.clone()).or_insert(answer);
+    }
     // A PoolNode that is gone will be rebuilt, so the advertised slots stay as they were.
     let slots = inventory.site.as_ref().map(|site| site.spec.slots);
     agent.heard.send_if_modified(|heard| {
@@ -49,37 +54,38 @@ fn on_site(agent: &Agent, change: Change<Site>) {
         let paths = (spec.paths.iter().map(|wanted| &wanted.path))
             .chain(spec.known_disks.iter().map(|known| &known.path))
             .chain(inventory.paths.keys());
-        agent.queue.wake_in(Duration::ZERO, paths.cloned().map(Job::Path).chain([Job::Commands]));
+        for path in paths {
+            agent.host.protect(path);
+            agent.queue.wake(Job::Path(path.clone()));
+        }
+        agent.queue.wake_in(Duration::ZERO, inventory.request_ids().cloned().map(Job::Request));
     }
     agent.queue.wake(Job::Report);
 }
 
 fn on_volume(agent: &Agent, change: Change<Volume>) {
     let mut inventory = agent.inventory.lock();
-    let names: Vec<String> = match change {
+    // Each name, with the PoolVolume that it had until now.
+    let names: Vec<(String, Option<Volume>)> = match change {
         Change::Put(volume) => {
             let name = volume.meta.name().to_owned();
-            match volume.spec.node == agent.node {
+            let before = match volume.spec.node == agent.node {
                 true => inventory.volumes.insert(name.clone(), volume),
                 false => inventory.volumes.remove(&name),
             };
-            vec![name]
+            vec![(name, before)]
         }
-        Change::Removed(key) => {
-            inventory.volumes.remove(&key.name);
-            vec![key.name]
-        }
+        Change::Removed(key) => vec![(key.name.clone(), inventory.volumes.remove(&key.name))],
         Change::Listed(keys) => {
             inventory.volumes.retain(|name, _| keys.contains(&Key::global(name)));
             agent.heard.send_if_modified(|heard| !std::mem::replace(&mut heard.volumes, true));
-            let wanted = inventory.spec().paths.iter().map(|wanted| Job::Path(wanted.path.clone()));
-            agent.queue.wake_in(Duration::ZERO, wanted);
-            inventory
-                .volumes
-                .keys()
-                .chain(inventory.entries().map(|(name, _)| name))
-                .cloned()
-                .collect()
+            // A thorough probe tells the gate of the volumes that have lost their records.
+            inventory.paths.values_mut().for_each(|path| path.generation = 0);
+            let wanted = inventory.spec().paths.iter().map(|wanted| &wanted.path);
+            let paths = wanted.chain(inventory.paths.keys());
+            agent.queue.wake_in(Duration::ZERO, paths.cloned().map(Job::Path));
+            let names = inventory.volumes.keys().chain(inventory.entries().map(|(name, _)| name));
+            names.map(|name| (name.clone(), None)).collect()
         }
         Change::Undecodable(metadata, error) => {
             tracing::error!(
@@ -90,6 +96,11 @@ fn on_volume(agent: &Agent, change: Change<Volume>) {
             Vec::new()
         }
     };
-    agent.queue.wake_in(Duration::ZERO, names.into_iter().map(Job::Volume));
+    for (name, before) in &names {
+        let meant = before.iter().chain(inventory.volumes.get(name)).map(|it| &it.spec.volume.path);
+        let copies = inventory.paths.iter().filter(|(_, state)| state.entries.contains_key(name));
+        let paths = meant.chain(copies.map(|(path, _)| path));
+        agent.queue.wake_in(Duration::ZERO, paths.map(|path| Job::volume(path, name)));
+    }
     agent.queue.wake_in(Duration::from_millis(500), [Job::Report]);
 }

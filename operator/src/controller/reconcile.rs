@@ -25,10 +25,12 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
     let mut run = Run { cache: &cache, executor: &executor, written: Vec::new() };
     let mut failure = None;
     for effect in &plan.effects {
-        failure = run.apply(effect).await.err();
-        if failure.is_some() {
-            break;
+        match run.apply(effect).await {
+            Ok(Applied::Done) => continue,
+            Ok(Applied::Denied) => {}
+            Err(error) => failure = Some(error),
         }
+        break;
     }
     for report in &plan.reports {
         failure = failure.or(run.apply(report).await.err());
@@ -79,16 +81,37 @@ struct Run<'a> {
     written: Vec<(Kind, u64)>,
 }
 
+enum Applied {
+    Done,
+    /// Admission said no. The world knows, and the next plan tells of it and says when to ask again.
+    Denied,
+}
+
 impl Run<'_> {
-    async fn apply(&mut self, effect: &Effect) -> Result<(), ApiError> {
+    async fn apply(&mut self, effect: &Effect) -> Result<Applied, ApiError> {
         // A deletion's answer has no version; the next change of that kind stands in for it.
         let next = written_kind(effect).map(|kind| (kind, self.cache.version(kind) + 1));
-        let version = self.executor.execute(effect).await?;
+        let version = match self.executor.execute(effect).await {
+            Err(ApiError::Refused(refusal)) => return self.note_refusal(effect, refusal),
+            other => other?,
+        };
         self.written.extend(next.map(|(kind, next)| (kind, version.unwrap_or(next))));
-        if let Effect::Announce(notice) = effect {
-            self.cache.world.lock().announced(notice);
+        match effect {
+            Effect::Announce(notice) => self.cache.world.lock().announced(notice),
+            Effect::DryRun(_) | Effect::Raise(..) => {
+                self.cache.apply(&mut self.cache.world.lock(), |world| world.admitted(effect));
+            }
+            _ => {}
         }
-        Ok(())
+        Ok(Applied::Done)
+    }
+
+    fn note_refusal(&self, effect: &Effect, refusal: String) -> Result<Applied, ApiError> {
+        let mut world = self.cache.world.lock();
+        let wakes = world.denied(effect, &refusal, Timestamp::now());
+        let wakes = wakes.ok_or(ApiError::Refused(refusal))?;
+        self.cache.apply(&mut world, |_| wakes);
+        Ok(Applied::Denied)
     }
 
     /// A quota or an admission policy in the way is for the object's owner to see.

@@ -1,26 +1,19 @@
 //! A directory, limited by an XFS or ext4 project quota.
 
-use std::{
-    io,
-    ops::Range,
-    os::fd::OwnedFd,
-    sync::{Mutex, PoisonError},
-};
+use std::{io, ops::Range, os::fd::OwnedFd, sync::MutexGuard};
 
 use linux_raw_sys::general::{EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC};
 
 use super::{Driver, Usage, directory::Directory, usage_within_limit};
 use crate::{
     Result, Store, durable,
+    locks::{FilesystemLocks, lock},
     store::Volume,
     sys::project::{self, Account, Quotas},
 };
 
 /// Above the IDs that people assign by hand, and below kubelet's.
 const PROJECTS: Range<u32> = 500_000..1_000_000;
-
-/// One lock for all paths, since several may share a filesystem and so its IDs.
-static ALLOCATING: Mutex<()> = Mutex::new(());
 
 pub(super) struct Quota;
 
@@ -49,7 +42,7 @@ impl Driver for Quota {
     fn reserve(&self, parent: &OwnedFd, name: &str) -> io::Result<Option<u32>> {
         Directory.reserve(parent, name)?;
         let (directory, quotas) = (durable::open_directory(parent, name)?, Quotas::of(parent)?);
-        let _alone = ALLOCATING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock_projects(parent)?;
         for id in PROJECTS {
             if quotas.account(id)? == Account::default() {
                 project::assign(&directory, id)?;
@@ -89,7 +82,7 @@ impl Driver for Quota {
             return Ok(());
         }
         let quotas = Quotas::of(&store.root)?;
-        let _alone = ALLOCATING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock_projects(&store.root)?;
         // After a crash at this step, the ID may have gone to another volume.
         if data.map(project::of).transpose()? == Some(id) || quotas.account(id)?.inodes == 0 {
             quotas.set_limit(id, 0)?;
@@ -100,4 +93,9 @@ impl Driver for Quota {
 
 fn project_of(volume: &Volume<'_>) -> io::Result<u32> {
     volume.record.project_id.ok_or_else(|| io::Error::other("its record names no project"))
+}
+
+/// Paths that share a filesystem share its IDs.
+fn lock_projects(directory: &OwnedFd) -> io::Result<MutexGuard<'static, ()>> {
+    Ok(lock(&FilesystemLocks::of(rustix::fs::fstat(directory)?.st_dev).projects))
 }

@@ -1,6 +1,10 @@
 //! The mark that tells a disk from the empty directory beneath its mount point.
 
-use std::{fmt, io, os::fd::OwnedFd, path::Path};
+use std::{
+    fmt, io,
+    os::fd::{BorrowedFd, OwnedFd},
+    path::{Path, PathBuf},
+};
 
 use rustix::{io::Errno, rand::GetRandomFlags};
 use serde::{Deserialize, Serialize};
@@ -63,6 +67,20 @@ impl Host {
     pub fn stamp(&self, path: impl AsRef<Path>, require_mount: bool) -> Result<DiskId> {
         let path = path.as_ref();
         self.refuse_system_directory(path)?;
+        self.check_outside_volumes(path)?;
+        self.with_metadata(path, require_mount, |metadata| match read_identity(metadata, path)? {
+            Some(id) => Ok(id),
+            None => write_identity(metadata, path, None),
+        })
+    }
+
+    /// Makes the path and our directories in it, and runs `work` on `.localpool` under its lock.
+    pub(super) fn with_metadata<T>(
+        &self,
+        path: &Path,
+        require_mount: bool,
+        work: impl FnOnce(&OwnedFd) -> Result<T>,
+    ) -> Result<T> {
         self.check_fstab(path)?;
         if require_mount {
             self.check_mount(path)?;
@@ -72,17 +90,20 @@ impl Host {
         let metadata = durable::ensure_directory(root, METADATA, 0o700).context(action)?;
         let _alone = durable::lock(&metadata).context(action)?;
         durable::ensure_directory(&metadata, VOLUMES, 0o700).context(action)?;
-        let id = match read_identity(&metadata, path)? {
-            Some(id) => id,
-            None => {
-                let id = DiskId::random().context(action)?;
-                let identity = Identity { version: FORMAT_VERSION, id };
-                durable::replace(&metadata, "identity", &identity).context(action)?;
-                identity.id
-            }
-        };
+        let outcome = work(&metadata)?;
         ballast::refill(&metadata);
-        Ok(id)
+        self.survey(path)?;
+        Ok(outcome)
+    }
+
+    /// The known path whose identity `directory` carries, if that path has lost it. Then this is no
+    /// copy of the path, but the path itself after a move.
+    pub(crate) fn misplaced_path(&self, directory: BorrowedFd<'_>) -> Option<PathBuf> {
+        let metadata = durable::open_directory(directory, METADATA).ok()?;
+        let id = read_identity(&metadata, Path::new("")).ok()??;
+        let mut paths = self.known_paths().ok()?.into_iter().filter(|(_, known)| *known == id);
+        let (path, _) = paths.next()?;
+        (self.identify(&path).ok().flatten() != Some(id)).then_some(path)
     }
 
     /// Opens `path` if it is the disk that we knew. The store pins that disk, so drop it soon.
@@ -107,10 +128,23 @@ impl Host {
     }
 }
 
-fn read_identity(metadata: &OwnedFd, path: &Path) -> Result<Option<DiskId>> {
-    let file = path.join(METADATA).join("identity.json");
-    let bytes =
-        durable::read(metadata, "identity.json").context(|| format!("read {}", file.display()))?;
-    let identity = bytes.map(|bytes| record::decode::<Identity>(&bytes)).transpose();
-    Ok(identity.map_err(|why| Error::Unreadable { file, why })?.map(|identity| identity.id))
+pub(super) fn read_identity(metadata: &OwnedFd, path: &Path) -> Result<Option<DiskId>> {
+    let file = || path.join(METADATA).join("identity.json");
+    let bytes = durable::read(metadata, "identity.json");
+    let bytes = bytes.context(|| format!("read {}", file().display()))?;
+    let identity = bytes.map(|bytes| record::decode::<Identity>(&bytes, file)).transpose()?;
+    Ok(identity.map(|identity| identity.id))
+}
+
+/// Writes `id`, or a new identity.
+pub(super) fn write_identity(
+    metadata: &OwnedFd,
+    path: &Path,
+    id: Option<DiskId>,
+) -> Result<DiskId> {
+    let action = || format!("write the identity of {}", path.display());
+    let id = id.map_or_else(DiskId::random, Ok).context(action)?;
+    let identity = Identity { version: FORMAT_VERSION, id };
+    durable::replace(metadata, "identity", &identity).context(action)?;
+    Ok(identity.id)
 }

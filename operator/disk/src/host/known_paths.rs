@@ -14,10 +14,12 @@ use crate::{
     names, record,
 };
 
+type Paths = BTreeMap<PathBuf, DiskId>;
+
 #[derive(Serialize, Deserialize)]
 struct KnownPaths {
     version: u32,
-    paths: BTreeMap<PathBuf, DiskId>,
+    paths: Paths,
 }
 
 impl Host {
@@ -26,10 +28,7 @@ impl Host {
         let bytes = std::fs::read(self.local_path(&file)?).tolerate(Errno::NOENT);
         match bytes.context(|| format!("read {}", file.display()))? {
             None => Ok(BTreeMap::new()),
-            Some(bytes) => match record::decode::<KnownPaths>(&bytes) {
-                Ok(known) => Ok(known.paths),
-                Err(why) => Err(Error::Unreadable { file, why }),
-            },
+            Some(bytes) => Ok(record::decode::<KnownPaths>(&bytes, || file.clone())?.paths),
         }
     }
 
@@ -37,23 +36,43 @@ impl Host {
         self.set_known(path.as_ref(), Some(id))
     }
 
+    /// Drops a path that is not configured and holds no volumes.
     pub fn forget(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.stop_protecting(path.as_ref());
         self.set_known(path.as_ref(), None)
+    }
+
+    /// Writes the file anew with `paths` if it is damaged, and otherwise leaves it.
+    pub fn mend_known_paths(&self, paths: BTreeMap<PathBuf, DiskId>) -> Result<()> {
+        self.rewrite_known_paths(|found| match found {
+            Err(Error::Damaged { .. }) => Ok(Some(paths)),
+            other => other.map(|_| None),
+        })
     }
 
     fn set_known(&self, path: &Path, id: Option<&DiskId>) -> Result<()> {
         names::check_host_path(path)?;
+        self.rewrite_known_paths(|found| {
+            let mut paths = found?;
+            let before = match id {
+                Some(id) => paths.insert(path.to_owned(), id.clone()),
+                None => paths.remove(path),
+            };
+            Ok((before.as_ref() != id).then_some(paths))
+        })
+    }
+
+    /// Replaces the file with what `change` makes of it, if that is anything.
+    fn rewrite_known_paths(
+        &self,
+        change: impl FnOnce(Result<Paths>) -> Result<Option<Paths>>,
+    ) -> Result<()> {
         let action = || format!("write the known paths in {}", self.plugin_dir().display());
         let local = self.local_path(self.plugin_dir())?;
         let directory = durable::ensure_absolute(&local).context(action)?;
         let _alone = durable::lock(&directory).context(action)?;
-        let mut paths = self.known_paths()?;
-        if paths.get(path) == id {
+        let Some(paths) = change(self.known_paths())? else {
             return durable::sync(&directory).context(action);
-        }
-        match id {
-            Some(id) => paths.insert(path.to_owned(), id.clone()),
-            None => paths.remove(path),
         };
         let known = KnownPaths { version: FORMAT_VERSION, paths };
         durable::replace(&directory, "paths", &known).context(action)

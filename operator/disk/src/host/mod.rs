@@ -3,6 +3,8 @@
 mod fstab;
 mod identity;
 mod known_paths;
+mod mend;
+mod remount;
 mod suitability;
 mod target;
 
@@ -11,13 +13,15 @@ use std::{
     fs, io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub use identity::DiskId;
+pub use mend::Traces;
 use rustix::io::Errno;
 pub(crate) use target::Target;
 
-use crate::{Result, durable, error::Context, names};
+use crate::{Result, durable, error::Context, gate::Gate, names};
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -27,13 +31,15 @@ const MAX_SYMLINKS: usize = 40;
 pub struct Host {
     root: PathBuf,
     kubelet_dir: PathBuf,
+    gate: Arc<Gate>,
 }
 
 impl Host {
     /// `root` is where this process sees the node's `/`; `kubelet_dir` is a path on the node.
     pub fn new(root: impl Into<PathBuf>, kubelet_dir: impl Into<PathBuf>) -> Self {
         let root = root.into();
-        Self { root: fs::canonicalize(&root).unwrap_or(root), kubelet_dir: kubelet_dir.into() }
+        let root = fs::canonicalize(&root).unwrap_or(root);
+        Self { root, kubelet_dir: kubelet_dir.into(), gate: Gate::new() }
     }
 
     /// Where this process finds the node's `path`, which need not exist.
@@ -58,7 +64,16 @@ impl Host {
         &self.kubelet_dir
     }
 
-    fn inside(&self, resolved: &Path) -> PathBuf {
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The directory in which the node has the settings of its block devices.
+    pub(crate) fn sys_block(&self) -> PathBuf {
+        self.root.join("sys/block")
+    }
+
+    pub(crate) fn inside(&self, resolved: &Path) -> PathBuf {
         self.root.components().chain(resolved.components().skip(1)).collect()
     }
 

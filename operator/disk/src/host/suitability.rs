@@ -19,16 +19,21 @@ const SYSTEM_TREES: &str = "/bin /boot /dev /etc /lib /lib32 /lib64 /libx32 /pro
 const SYSTEM_DIRECTORIES: &str = "/ /home /root /tmp /var /var/lib /var/log /var/tmp";
 
 impl Host {
-    /// Fails if `path` lies, or would lie, on the node's root filesystem.
+    /// Fails if `path` lies, or would lie, on the node's root filesystem or on kubelet's. Where `/var`
+    /// is a filesystem of its own, the directory beneath a missing disk is on kubelet's.
     pub fn check_mount(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let (nearest, root) = (self.open_nearest(path)?, self.open_nearest(Path::new("/"))?);
+        let nearest = self.open_nearest(path)?;
         let mounts = MountTable::read()?;
-        if mounts.locate(nearest)?.device != mounts.locate(root)?.device {
-            return Ok(());
+        let device = mounts.locate(nearest)?.device;
+        let system = [(Path::new("/"), "the node's root"), (self.kubelet_dir(), "kubelet's")];
+        for (directory, whose) in system {
+            if mounts.locate(self.open_nearest(directory)?)?.device == device {
+                let why = format!("a mount is required, and it lies on {whose} filesystem");
+                return Err(Error::NotMounted { path: path.to_owned(), why });
+            }
         }
-        let why = "a mount is required, and it lies on the node's root filesystem".to_owned();
-        Err(Error::NotMounted { path: path.to_owned(), why })
+        Ok(())
     }
 
     pub(super) fn refuse_system_directory(&self, path: &Path) -> Result<()> {

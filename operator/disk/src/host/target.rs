@@ -44,7 +44,7 @@ impl Host {
         };
         target.unmount().context(action)?;
         if let Some(device) = device {
-            device.release_if_idle(&MountTable::read()?).context(action)?;
+            device.release_if_idle(&MountTable::read()?, &self.sys_block()).context(action)?;
         }
         target.remove().context(action)
     }

@@ -62,7 +62,7 @@ pub(crate) fn shape(mount: OwnedFd, subdirectory: &str, flags: &Flags) -> io::Re
     })
 }
 
-fn current_flags(mount: &OwnedFd) -> io::Result<MountFlags> {
+pub(crate) fn current_flags(mount: &OwnedFd) -> io::Result<MountFlags> {
     const ST_NOSYMFOLLOW: u64 = 0x2000;
     let reported = rustix::fs::fstatvfs(mount)?.f_flag.bits();
     let meanings = [

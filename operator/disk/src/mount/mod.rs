@@ -6,4 +6,4 @@ mod table;
 
 pub(crate) use flags::Flags;
 pub use flags::PublishOptions;
-pub(crate) use table::{Mount, MountTable, path_of, unescape};
+pub(crate) use table::{Location, Mount, MountTable, path_of, unescape};

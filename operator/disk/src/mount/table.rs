@@ -26,14 +26,25 @@ pub(crate) struct Mount {
 }
 
 /// A place in a filesystem, the same through whichever mount it is reached.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Location {
     pub(crate) device: Dev,
     path: PathBuf,
 }
 
 impl Location {
+    /// Whether `other` is this place or lies in it.
     pub(crate) fn holds(&self, other: &Location) -> bool {
-        self.device == other.device && other.path.starts_with(&self.path)
+        other.below(self).is_some()
+    }
+
+    /// The way here from `outer`, if that holds this place.
+    pub(crate) fn below(&self, outer: &Location) -> Option<&Path> {
+        self.path.strip_prefix(&outer.path).ok().filter(|_| self.device == outer.device)
+    }
+
+    pub(crate) fn join(&self, relative: &Path) -> Location {
+        Location { device: self.device, path: self.path.join(relative) }
     }
 }
 
@@ -64,15 +75,20 @@ impl MountTable {
         self.iter().rfind(|mount| mount.point == point)
     }
 
+    /// The mount through which `file` was opened.
+    pub(crate) fn holding(&self, file: impl AsFd) -> io::Result<&Mount> {
+        let id = rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?;
+        match self.iter().find(|mount| mount.id == id.stx_mnt_id) {
+            Some(mount) => Ok(mount),
+            None => Err(unmounted(&current_path(file.as_fd())?)),
+        }
+    }
+
     pub(crate) fn locate(&self, file: impl AsFd) -> Result<Location> {
         let locate = || {
-            let id = rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?;
-            let path = current_path(file.as_fd())?;
-            let location = self.iter().find(|mount| mount.id == id.stx_mnt_id).and_then(|mount| {
-                let below = path.strip_prefix(&mount.point).ok()?;
-                Some(Location { device: mount.device, path: mount.root.join(below) })
-            });
-            location.ok_or_else(|| io::Error::other(format!("{} was unmounted", path.display())))
+            let (mount, path) = (self.holding(&file)?, current_path(file.as_fd())?);
+            let below = path.strip_prefix(&mount.point).map_err(|_| unmounted(&path))?;
+            io::Result::Ok(Location { device: mount.device, path: mount.root.join(below) })
         };
         locate().context(|| "find a directory in the mount table".to_owned())
     }
@@ -86,6 +102,10 @@ impl MountTable {
                 || (mount.device == location.device && mount.root.starts_with(&location.path))
         }))
     }
+}
+
+fn unmounted(path: &Path) -> io::Error {
+    io::Error::other(format!("{} was unmounted", path.display()))
 }
 
 fn current_path(file: BorrowedFd<'_>) -> io::Result<PathBuf> {

@@ -1,30 +1,28 @@
 //! Space held back so that records can be written, and volumes deleted, on a full disk.
 
-use std::{
-    io,
-    os::fd::OwnedFd,
-    sync::{Mutex, PoisonError},
-};
+use std::{io, os::fd::OwnedFd, sync::Mutex};
 
 use rustix::fs::{AtFlags, FallocateFlags, OFlags};
 
-use crate::{Error, Result, Store, durable, step};
+use crate::{
+    Error, Result, Store, durable,
+    locks::{FilesystemLocks, lock},
+    step, unwatched,
+};
 
 const FILE: &str = "ballast";
 const SIZE: u64 = 4 << 20;
 const STRIDE: u64 = 64 << 10;
 
-/// Keeps one call from refilling the ballast while another needs its space.
-static SPENDING: Mutex<()> = Mutex::new(());
-
 impl Store {
     /// Runs `write`, and again without the ballast if there was no space.
-    pub(super) fn even_if_full<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
+    pub(crate) fn even_if_full<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
         match write() {
             Err(Error::NoSpace { .. }) => {}
             outcome => return outcome,
         }
-        let _alone = SPENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        // Its holder may be erasing a large tree.
+        let _alone = unwatched(|| lock_of(&self.metadata).map(lock));
         // If there is no ballast to drop, the second try reports the lack of space.
         let _ = drop_ballast(&self.metadata);
         step::done("drop the ballast");
@@ -32,13 +30,21 @@ impl Store {
         let _ = fill(&self.metadata);
         outcome
     }
+
+    pub(crate) fn refill_ballast(&self) {
+        refill(&self.metadata);
+    }
 }
 
 /// Takes back as much as there is room for; a later call takes the rest.
 pub(crate) fn refill(metadata: &OwnedFd) {
-    if let Ok(_alone) = SPENDING.try_lock() {
+    if let Some(Ok(_alone)) = lock_of(metadata).map(Mutex::try_lock) {
         let _ = fill(metadata);
     }
+}
+
+fn lock_of(metadata: &OwnedFd) -> Option<&'static Mutex<()>> {
+    Some(&FilesystemLocks::of(rustix::fs::fstat(metadata).ok()?.st_dev).ballast)
 }
 
 fn drop_ballast(metadata: &OwnedFd) -> io::Result<()> {

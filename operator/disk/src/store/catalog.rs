@@ -1,12 +1,11 @@
 //! Reading and writing a path's records.
 
-use std::{io, path::PathBuf};
+use std::{io, os::fd::OwnedFd, path::PathBuf};
 
 use rustix::{
     fs::{AtFlags, Dir},
     io::Errno,
 };
-use serde::Deserialize;
 
 use super::{VOLUMES, placement::aside};
 use crate::{
@@ -15,30 +14,22 @@ use crate::{
     names, record,
 };
 
-/// A record's hold on a directory. Read leniently, so that an unreadable record keeps its hold.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Claim {
-    #[serde(skip)]
-    pub(super) name: String,
-    pub(super) directory: PathBuf,
-    #[serde(default)]
-    pub(super) made_parents: usize,
-    holds_directory: Option<bool>,
-}
-
 impl Store {
     /// Every record, by name, and those that cannot be read and are left alone.
     pub fn records(&self) -> Result<(Vec<Record>, Vec<Unreadable>)> {
         let (mut records, mut unreadable) = (Vec::new(), Vec::new());
-        for name in
-            self.names().context(|| format!("list the records in {}", self.path.display()))?
-        {
-            match self.record(&name) {
-                Ok(record) => records.extend(record),
-                Err(Error::Unreadable { why, .. }) => unreadable.push(Unreadable { name, why }),
-                Err(error) => unreadable.push(Unreadable { name, why: error.to_string() }),
-            }
+        let action = || format!("list the records in {}", self.path.display());
+        for name in record_names(&self.volumes).context(action)? {
+            let (why, is_damaged) = match self.record(&name) {
+                Ok(record) => {
+                    records.extend(record);
+                    continue;
+                }
+                Err(Error::Damaged { why, .. }) => (why, true),
+                Err(Error::Unreadable { why, .. }) => (why, false),
+                Err(error) => (error.to_string(), false),
+            };
+            unreadable.push(Unreadable { name, why, is_damaged });
         }
         Ok((records, unreadable))
     }
@@ -50,10 +41,8 @@ impl Store {
         let Some(bytes) = durable::read(&self.volumes, &file).context(action)? else {
             return Ok(None);
         };
-        let mut record = decode(name, &bytes).map_err(|why| Error::Unreadable {
-            file: self.path.join(names::METADATA).join(VOLUMES).join(file),
-            why,
-        })?;
+        let in_full = || self.path.join(names::METADATA).join(VOLUMES).join(&file);
+        let mut record = decode(name, &bytes, in_full)?;
         // Moving the data into place is what completes a creation; it costs no second record.
         if record.state == State::Creating
             && !durable::exists(&self.volumes, &aside(name)).context(action)?
@@ -89,7 +78,7 @@ impl Store {
         self.even_if_full(|| durable::replace(&self.volumes, &record.name, record).context(action))
     }
 
-    pub(super) fn remove_record(&self, name: &str) -> Result<()> {
+    pub(crate) fn remove_record(&self, name: &str) -> Result<()> {
         let remove = || {
             for file in [format!("{name}.tmp"), format!("{name}.json")] {
                 rustix::fs::unlinkat(&self.volumes, file, AtFlags::empty())
@@ -99,43 +88,30 @@ impl Store {
         };
         self.even_if_full(|| remove().context(|| self.describe("remove the record of", name)))
     }
+}
 
-    /// The directories held by volumes other than `except`.
-    pub(super) fn claims(&self, except: &str) -> Result<Vec<Claim>> {
-        let action = || format!("read the records in {}", self.path.display());
-        let mut claims = Vec::new();
-        for name in self.names().context(action)?.into_iter().filter(|name| name != except) {
-            let bytes = durable::read(&self.volumes, &format!("{name}.json")).context(action)?;
-            if let Some(claim) =
-                bytes.and_then(|bytes| serde_json::from_slice::<Claim>(&bytes).ok())
-                && claim.holds_directory != Some(false)
-            {
-                claims.push(Claim { name, ..claim });
-            }
-        }
-        Ok(claims)
-    }
+/// The names of the volumes that have a record in `records`, in order.
+pub(crate) fn record_names(records: &OwnedFd) -> io::Result<Vec<String>> {
+    names_with_suffix(records, ".json")
+}
 
-    fn names(&self) -> io::Result<Vec<String>> {
-        let mut names = Vec::new();
-        for entry in Dir::read_from(&self.volumes)? {
-            let entry = entry?;
-            names.extend(
-                entry.file_name().to_string_lossy().strip_suffix(".json").map(String::from),
-            );
-        }
-        names.sort();
-        names.dedup();
-        Ok(names)
+pub(crate) fn names_with_suffix(directory: &OwnedFd, suffix: &str) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in Dir::read_from(directory)? {
+        names.extend(entry?.file_name().to_string_lossy().strip_suffix(suffix).map(String::from));
     }
+    names.sort();
+    names.dedup();
+    Ok(names)
 }
 
 /// A record steers deletion, so it is checked like any other input.
-fn decode(name: &str, bytes: &[u8]) -> Result<Record, String> {
-    let record: Record = record::decode(bytes)?;
-    names::check_directory(&record.directory).map_err(|error| error.to_string())?;
-    if record.name != name {
-        return Err(format!("it describes volume {}; give it that name", record.name));
-    }
-    Ok(record)
+fn decode(name: &str, bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<Record> {
+    let record: Record = record::decode(bytes, &file)?;
+    let why = match names::check_directory(&record.directory) {
+        Err(error) => error.to_string(),
+        Ok(()) if record.name != name => format!("it is the record of volume {}", record.name),
+        Ok(()) => return Ok(record),
+    };
+    Err(Error::Damaged { file: file(), why })
 }

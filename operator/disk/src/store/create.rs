@@ -3,7 +3,7 @@
 use super::placement::aside;
 use crate::{
     Backend, Error, FORMAT_VERSION, MAX_SIZE, Record, Result, State, Store, backend::Ownership,
-    durable, error::Context, names, step,
+    durable, error::Context, gate::Taking, names, step,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,13 +30,16 @@ impl Store {
         let name = wanted.name.clone();
         let outcome = match self.matching_record(&wanted)? {
             Some(record) if record.state != State::Creating => return self.confirm(record),
-            Some(record) => self.finish(record, &ownership),
-            None => self.begin(wanted).and_then(|record| self.finish(record, &ownership)),
+            Some(record) => Taking::permit(self, record.clone())
+                .and_then(|taking| self.finish(&taking, record, &ownership)),
+            None => self
+                .begin(wanted)
+                .and_then(|(taking, record)| self.finish(&taking, record, &ownership)),
         };
         if outcome.is_err() && self.record(&name)?.is_none_or(|left| left.state == State::Creating)
         {
             // The first error is the one to report, and a later call can finish this.
-            let _ = self.erase(&name, &[]);
+            let _ = self.erase(&name);
         }
         outcome
     }
@@ -52,8 +55,14 @@ impl Store {
         }
         self.clear_leftovers(&record.name)?;
         let record = self.volume(record)?.record;
-        self.even_if_full(|| self.claim_directory(&record))?;
-        Ok(record)
+        let mut taking = Taking::permit(self, record)?;
+        self.even_if_full(|| taking.write_record(0, None))
+    }
+
+    /// Fails unless the volume has its directory to itself. A record that was copied from another
+    /// disk, or written by an earlier release, may name a directory that is not its own.
+    pub fn check_directory_is_own(&self, name: &str) -> Result<()> {
+        Taking::permit(self, self.require(name)?).map(drop)
     }
 
     fn matching_record(&self, wanted: &Record) -> Result<Option<Record>> {
@@ -78,30 +87,30 @@ impl Store {
         Ok(volume.record)
     }
 
-    fn begin(&self, mut record: Record) -> Result<Record> {
+    fn begin(&self, record: Record) -> Result<(Taking<'_>, Record)> {
         self.supports(record.backend)?;
+        let mut taking = Taking::permit(self, record.clone())?;
         self.require_vacant(&record)?;
         self.clear_leftovers(&record.name)?;
-        record.made_parents = self.count_made_parents(&record)?;
         let reserved = record.backend.driver().reserve(&self.volumes, &aside(&record.name));
-        record.project_id = reserved.context(|| self.describe("make", &record.name))?;
+        let project_id = reserved.context(|| self.describe("make", &record.name))?;
         step::done("reserve");
-        self.claim_directory(&record)?;
-        Ok(record)
+        let record = taking.write_record(taking.count_made_parents(), project_id)?;
+        Ok((taking, record))
     }
 
-    fn finish(&self, record: Record, ownership: &Ownership) -> Result<Record> {
+    fn finish(&self, taking: &Taking<'_>, record: Record, ownership: &Ownership) -> Result<Record> {
         let mut volume = self.volume(record)?;
         volume.record.backend.driver().prepare(&mut volume, ownership)?;
         step::done("prepare");
         durable::sync(&volume.data).map_err(volume.failed("sync"))?;
-        self.move_into_place(&volume.record)?;
+        taking.move_into_place()?;
         Ok(Record { state: State::Ready, ..volume.record })
     }
 }
 
 impl NewVolume {
-    fn into_record(self) -> Result<Record> {
+    pub(super) fn into_record(self) -> Result<Record> {
         names::check_name(&self.name)?;
         names::check_directory(&self.directory)?;
         if self.mode > 0o7777 {

@@ -1,7 +1,7 @@
 //! Proving that a volume holds nothing, and giving it up on that proof.
 
 use super::Volume;
-use crate::{Error, Result, State, Store};
+use crate::{Error, Result, State, Store, gate::Removal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fence {
@@ -44,34 +44,32 @@ impl Store {
     /// Removes a volume that was never used, or fails with [`Error::Used`]. A directory goes by
     /// `rmdir` alone, so not even a write at the last moment is lost.
     pub fn discard(&self, name: &str) -> Result<()> {
-        let Some(mut record) = self.record(name)? else { return self.erase(name, &[]) };
+        let Some(mut record) = self.record(name)? else { return self.erase(name) };
         let kept = |why| Error::Used { name: name.to_owned(), why };
         if record.used {
             return Err(kept("it has been mounted"));
         }
         match record.state {
             // Nobody has seen it yet.
-            State::Creating => return self.erase(name, &[]),
-            State::Erasing if !record.holds_directory => return self.erase(name, &[]),
+            State::Creating => return self.erase(name),
+            State::Erasing if !record.holds_directory => return self.erase(name),
             _ => record.require_live("discard")?,
         }
-        let mut volume = self.find_volume(&record)?;
-        if let Some(volume) = &mut volume {
-            if let Some(why) = sign_of_use(volume)? {
-                return Err(kept(why));
-            }
-            self.refuse_overlap(&record)?;
+        let mut removal = Removal::permit(self, &record)?;
+        if let Some(volume) = removal.volume()
+            && let Some(why) = sign_of_use(volume)?
+        {
+            return Err(kept(why));
         }
         self.update(&mut record, |record| record.state = State::Fenced)?;
-        let removed = self.remove_emptied(&record, volume.as_ref());
-        if let (Err(_), Some(volume)) = (&removed, &mut volume)
+        let removed = removal.remove_entry();
+        if let (Err(_), Some(volume)) = (&removed, removal.volume())
             && let Some(why) = sign_of_use(volume)?
         {
             record.backend.driver().allot(volume, record.size)?;
             return Err(kept(why));
         }
-        drop(volume);
-        removed.and_then(|()| self.forget(&record))
+        removed.and_then(|()| removal.forget())
     }
 }
 

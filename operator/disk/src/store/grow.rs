@@ -30,4 +30,16 @@ impl Store {
         }
         Ok(Growth::Done)
     }
+
+    /// Reserves again the space of an image that has got holes. Turning discard off does not stop
+    /// every way in which a pod can punch one through a block device.
+    pub fn refill_holes(&self, name: &str) -> Result<()> {
+        let record = self.require(name)?;
+        record.require_live("reserve space for")?;
+        if !record.backend.is_image() {
+            return Ok(());
+        }
+        let volume = self.volume(record)?;
+        volume.record.backend.driver().allot(&volume, volume.record.size)
+    }
 }

@@ -6,8 +6,10 @@ mod create;
 mod erase;
 mod fence;
 mod grow;
+mod health;
 mod placement;
 mod publish;
+mod rebuild;
 mod space;
 mod trash;
 mod usage;
@@ -18,13 +20,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use catalog::{names_with_suffix, record_names};
 pub use create::NewVolume;
 pub use fence::Fence;
+pub(crate) use placement::{aside, holds_anything, in_trash, split};
+use rustix::io::Errno;
 pub use space::Space;
 pub use usage::{Measured, Pace};
 pub(crate) use volume::Volume;
 
-use crate::{Backend, Error, Host, Result, durable, error::Context};
+use crate::{
+    Backend, Error, Host, Result, durable,
+    error::{Context, Tolerate},
+    names::METADATA,
+};
 
 /// Holds the records, and the data of volumes that are being made or are in the trash.
 pub(crate) const VOLUMES: &str = "volumes";
@@ -33,17 +42,21 @@ pub(crate) const VOLUMES: &str = "volumes";
 /// midway cannot send a call to the directory beneath.
 #[derive(Debug)]
 pub struct Store {
-    host: Host,
+    pub(crate) host: Host,
     path: PathBuf,
     pub(crate) root: OwnedFd,
     metadata: OwnedFd,
-    volumes: OwnedFd,
+    pub(crate) volumes: OwnedFd,
 }
 
 impl Store {
     pub(crate) fn new(host: Host, path: PathBuf, root: OwnedFd, metadata: OwnedFd) -> Result<Self> {
-        let volumes = durable::open_directory(&metadata, VOLUMES)
-            .context(|| format!("open the records in {}", path.display()))?;
+        let volumes = durable::open_directory(&metadata, VOLUMES).tolerate(Errno::NOENT);
+        let volumes = volumes.context(|| format!("open the records in {}", path.display()))?;
+        let volumes = volumes.ok_or_else(|| Error::Damaged {
+            file: path.join(METADATA).join(VOLUMES),
+            why: "it is missing".into(),
+        })?;
         Ok(Self { host, path, root, metadata, volumes })
     }
 
@@ -66,7 +79,7 @@ impl Store {
     }
 
     /// Describes an action on a volume, for an error.
-    fn describe(&self, verb: &str, name: &str) -> String {
+    pub(crate) fn describe(&self, verb: &str, name: &str) -> String {
         format!("{verb} volume {name} in {}", self.path.display())
     }
 }

@@ -1,47 +1,60 @@
 //! Where a volume's data is: at its directory, or set aside next to its record.
 
-use std::{io, os::fd::OwnedFd, path::Path};
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+};
 
 use rustix::{
-    fs::{AtFlags, OFlags, RenameFlags},
+    fs::{FileType, OFlags},
     io::Errno,
 };
 
+use super::VOLUMES;
 use crate::{
-    Error, Record, Result, Store, durable,
-    error::{Context, Tolerate},
-    step,
+    Backend, Error, Record, Result, Store, durable, error::Context, names::METADATA, walk,
 };
 
 /// An entry in a directory.
-pub(super) struct Entry {
-    pub(super) parent: OwnedFd,
-    pub(super) name: String,
-    pub(super) is_aside: bool,
+pub(crate) struct Entry {
+    pub(crate) parent: OwnedFd,
+    pub(crate) name: String,
+    pub(crate) is_aside: bool,
 }
 
 /// The name of a volume's data while it is being made or is in the trash.
-pub(super) fn aside(name: &str) -> String {
+pub(crate) fn aside(name: &str) -> String {
     format!("{name}.data")
+}
+
+/// The same, relative to the path.
+pub(crate) fn in_trash(name: &str) -> String {
+    format!("{METADATA}/{VOLUMES}/{}", aside(name))
+}
+
+/// A directory's parents and its own name.
+pub(crate) fn split(directory: &str) -> (&str, &str) {
+    directory.rsplit_once('/').unwrap_or((".", directory))
 }
 
 impl Store {
     /// The volume's entry and its data, unless that is gone.
     pub(super) fn locate(&self, record: &Record) -> Result<Option<(Entry, OwnedFd)>> {
         let open = || {
-            let entry = if durable::exists(&self.volumes, &aside(&record.name))? {
-                Entry {
-                    parent: self.volumes.try_clone()?,
-                    name: aside(&record.name),
-                    is_aside: true,
-                }
-            } else if record.holds_directory {
-                let (parents, name) = split(&record.directory);
-                let parent = durable::open_directory(&self.root, parents)?;
-                Entry { parent, name: name.to_owned(), is_aside: false }
-            } else {
-                return Err(Errno::NOENT.into());
-            };
+            let entry =
+                if record.may_be_aside() && durable::exists(&self.volumes, &aside(&record.name))? {
+                    Entry {
+                        parent: self.volumes.try_clone()?,
+                        name: aside(&record.name),
+                        is_aside: true,
+                    }
+                } else if record.holds_directory {
+                    let (parents, name) = split(&record.directory);
+                    let parent = durable::open_directory(&self.root, parents)?;
+                    Entry { parent, name: name.to_owned(), is_aside: false }
+                } else {
+                    return Err(Errno::NOENT.into());
+                };
             let flags = if record.backend.is_image() { OFlags::RDWR } else { OFlags::DIRECTORY };
             let data = durable::open(&entry.parent, entry.name.as_str(), flags)?;
             io::Result::Ok((entry, data))
@@ -58,38 +71,38 @@ impl Store {
         }
     }
 
+    /// Whether the data that a record describes is there. It needs no writable disk.
+    pub fn has_data(&self, record: &Record) -> Result<bool> {
+        let Record { name, directory, backend, .. } = record;
+        Ok((record.holds_directory && self.has_data_in(name, directory, *backend)?)
+            || (record.may_be_aside() && self.has_data_in(name, &in_trash(name), *backend)?))
+    }
+
+    /// Whether `entry`, relative to the path, is what a volume of `backend` consists of.
+    pub(crate) fn has_data_in(&self, name: &str, entry: &str, backend: Backend) -> Result<bool> {
+        let wanted = if backend.is_image() { FileType::RegularFile } else { FileType::Directory };
+        match kind_of(&self.root, entry) {
+            Ok(kind) => Ok(kind == wanted),
+            Err(error) => match Errno::from_io_error(&error) {
+                Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => Ok(false),
+                // A mount covers it, and the data may lie beneath.
+                Some(Errno::XDEV) => Ok(true),
+                _ => Err(error).context(|| self.describe("find the data of", name)),
+            },
+        }
+    }
+
+    pub(crate) fn holds_anything(&self, directory: &str) -> bool {
+        holds_anything(&self.root, directory)
+    }
+
     pub(crate) fn data_missing(&self, record: &Record) -> Error {
         Error::DataMissing { name: record.name.clone(), path: self.path.join(&record.directory) }
     }
 
-    pub(super) fn conflict(&self, record: &Record, why: impl Into<String>) -> Error {
+    pub(crate) fn conflict(&self, record: &Record, why: impl Into<String>) -> Error {
         let path = self.path.join(&record.directory);
         Error::Conflict { name: record.name.clone(), path, why: why.into() }
-    }
-
-    /// Another volume whose directory equals, holds or lies inside this one's.
-    pub(super) fn overlapping(&self, record: &Record) -> Result<Option<String>> {
-        let own = Path::new(&record.directory);
-        let mut claims = self.claims(&record.name)?.into_iter();
-        let other = claims
-            .find(|other| other.directory.starts_with(own) || own.starts_with(&other.directory));
-        Ok(other.map(|other| {
-            format!("overlaps {}, which is volume {}", other.directory.display(), other.name)
-        }))
-    }
-
-    /// Writes `record`, unless another holds its directory. Only the check and a rename are done
-    /// under the lock, so that volumes made at once share their syncs.
-    pub(super) fn claim_directory(&self, record: &Record) -> Result<()> {
-        let action = || self.describe("write the record of", &record.name);
-        durable::draft(&self.volumes, &record.name, record).context(action)?;
-        let alone = durable::lock(&self.volumes).context(action)?;
-        if let Some(why) = self.overlapping(record)? {
-            return Err(self.conflict(record, format!("it {why}")));
-        }
-        durable::promote(&self.volumes, &record.name).context(action)?;
-        drop(alone);
-        durable::sync(&self.volumes).context(action)
     }
 
     pub(super) fn require_vacant(&self, record: &Record) -> Result<()> {
@@ -103,79 +116,21 @@ impl Store {
             Some((_, error)) => Err(error).context(|| self.describe("find room for", &record.name)),
         }
     }
-
-    /// How many parents of the directory are missing, or were made for another volume. The last
-    /// volume to leave such a parent removes it.
-    pub(super) fn count_made_parents(&self, record: &Record) -> Result<usize> {
-        let mut parents = parents(&record.directory).peekable();
-        if parents.peek().is_none() {
-            return Ok(0);
-        }
-        let claims = self.claims(&record.name)?;
-        let is_ours = |parent: &&Path| {
-            durable::open_directory(&self.root, *parent).is_err()
-                || claims.iter().any(|claim| {
-                    let mut made = claim.directory.ancestors().skip(1).take(claim.made_parents);
-                    made.any(|made| made == *parent)
-                })
-        };
-        Ok(parents.take_while(is_ours).count())
-    }
-
-    /// Moves data that was set aside to its directory, replacing nothing.
-    pub(super) fn move_into_place(&self, record: &Record) -> Result<()> {
-        let (parents, name) = split(&record.directory);
-        let rename = || {
-            // Or `prune_parents` could remove a parent between its making and the move.
-            let alone = (parents != ".").then(|| durable::lock(&self.volumes)).transpose()?;
-            let parent = parents.split('/').try_fold(self.root.try_clone()?, |parent, name| {
-                durable::ensure_directory(parent, name, 0o755)
-            })?;
-            let flags = RenameFlags::NOREPLACE;
-            rustix::fs::renameat_with(&self.volumes, aside(&record.name), &parent, name, flags)?;
-            drop(alone);
-            step::done("move into place");
-            durable::sync(parent)
-        };
-        match rename().tolerate(Errno::EXIST).context(|| self.describe("place", &record.name))? {
-            Some(()) => Ok(()),
-            None => Err(self.conflict(record, "it exists already; move it away")),
-        }
-    }
-
-    pub(super) fn move_aside(&self, record: &Record, entry: &Entry) -> Result<()> {
-        let rename = || {
-            let (to, flags) = (aside(&record.name), RenameFlags::NOREPLACE);
-            rustix::fs::renameat_with(&entry.parent, &entry.name, &self.volumes, to, flags)?;
-            step::done("move aside");
-            durable::sync(&self.volumes)
-        };
-        self.even_if_full(|| rename().context(|| self.describe("move away", &record.name)))
-    }
-
-    /// Removes the parents that were made for volumes, as far as they are empty.
-    pub(super) fn prune_parents(&self, record: &Record) -> Result<()> {
-        for directory in parents(&record.directory).take(record.made_parents) {
-            let action = || self.describe("remove the parents of", &record.name);
-            let _alone = durable::lock(&self.volumes).context(action)?;
-            let directory = directory.to_string_lossy();
-            let (above, name) = split(&directory);
-            // One that is gone, still holds something or is no longer a directory stays as it is.
-            if let Ok(above) = durable::open_directory(&self.root, above)
-                && rustix::fs::unlinkat(&above, name, AtFlags::REMOVEDIR).is_ok()
-            {
-                durable::sync(above).context(action)?;
-            }
-        }
-        Ok(())
-    }
 }
 
-fn split(directory: &str) -> (&str, &str) {
-    directory.rsplit_once('/').unwrap_or((".", directory))
+/// Whether `entry` is a file or a directory that is not empty.
+pub(crate) fn holds_anything(parent: &OwnedFd, entry: &str) -> bool {
+    let Ok(opened) = durable::open(parent, entry, OFlags::PATH) else { return false };
+    rustix::fs::fstat(&opened).is_ok_and(|stat| match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile => stat.st_size > 0,
+        FileType::Directory => {
+            durable::open_directory(&opened, ".").and_then(walk::is_empty).is_ok_and(|empty| !empty)
+        }
+        _ => false,
+    })
 }
 
-/// From the nearest up, without the path itself.
-fn parents(directory: &str) -> impl Iterator<Item = &Path> {
-    Path::new(directory).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty())
+fn kind_of(parent: impl AsFd, entry: &str) -> io::Result<FileType> {
+    let stat = rustix::fs::fstat(durable::open(parent, entry, OFlags::PATH)?)?;
+    Ok(FileType::from_raw_mode(stat.st_mode))
 }

@@ -1,6 +1,7 @@
 //! Mounting a volume for a pod.
 
 use std::{
+    io,
     os::fd::{AsFd, OwnedFd},
     path::Path,
 };
@@ -34,12 +35,26 @@ impl Store {
     /// Whether an attached Image bypasses the node's page cache, which the kernel may silently
     /// decline to do. `None` if the volume is not attached.
     pub fn has_direct_io(&self, name: &str) -> Result<Option<bool>> {
+        self.ask_device(name, LoopDevice::has_direct_io)
+    }
+
+    /// Whether an attached Image's device still accepts discards, which give its space away.
+    /// `None` if the volume is not attached.
+    pub fn allows_discard(&self, name: &str) -> Result<Option<bool>> {
+        self.ask_device(name, LoopDevice::allows_discard)
+    }
+
+    fn ask_device(
+        &self,
+        name: &str,
+        question: fn(&LoopDevice) -> io::Result<bool>,
+    ) -> Result<Option<bool>> {
         let volume = self.volume(self.require(name)?)?;
         if !volume.record.backend.is_image() {
             return Ok(None);
         }
         LoopDevice::find(volume.data.as_fd())
-            .and_then(|device| device.map(|device| device.has_direct_io()).transpose())
+            .and_then(|device| device.as_ref().map(question).transpose())
             .map_err(volume.failed("inspect the device of"))
     }
 }

@@ -1,49 +1,70 @@
 //! Deleted volumes that can still be brought back.
 
-use crate::{Record, Result, State, Store};
+use crate::{
+    Record, Result, State, Store,
+    gate::{Removal, Taking},
+    names,
+};
 
 impl Store {
     /// Sets the data aside, which frees the directory's name. `expires`, in seconds since the Unix
-    /// epoch, is only recorded, and a repeated call keeps the first.
+    /// epoch, is only recorded, and a repeated call keeps the first. If the data is gone, there is
+    /// nothing to keep, and the record goes too.
     pub fn trash(&self, name: &str, expires: u64) -> Result<()> {
-        let record = self.require(name)?;
+        let mut record = self.require(name)?;
         let state = match record.state {
             State::Ready | State::Fenced => State::Trashed { expires },
             trashed @ State::Trashed { .. } => trashed,
             State::Creating | State::Erasing => return Err(record.wrong_state("trash")),
         };
-        let mut volume = self.volume(record)?;
-        if !volume.entry.is_aside {
+        let mut removal = Removal::permit(self, &record)?;
+        let is_in_place = removal.is_in_place();
+        let Some(volume) = removal.volume() else {
+            removal.remove_entry()?;
+            return removal.forget();
+        };
+        if is_in_place {
             volume.require_idle()?;
-            self.refuse_overlap(&volume.record)?;
-            volume.update(|record| record.state = state)?;
-            self.move_aside(&volume.record, &volume.entry)?;
+            removal.make_way()?;
+            self.update(&mut record, |record| record.state = state)?;
+            removal.move_aside()?;
         }
-        if volume.record.holds_directory {
-            self.prune_parents(&volume.record)?;
+        if record.holds_directory {
+            removal.prune_parents()?;
         }
-        volume.update(|record| {
+        self.update(&mut record, |record| {
             record.state = state;
             record.holds_directory = false;
         })
     }
 
-    /// Puts a trashed volume back at its directory, which must be free.
-    pub fn untrash(&self, name: &str) -> Result<()> {
-        let record = self.require(name)?;
-        if !matches!(record.state, State::Trashed { .. }) {
+    /// Takes a volume out of the trash to `directory`, which must be free and need not be the one
+    /// that it had.
+    pub fn untrash(&self, name: &str, directory: &str) -> Result<()> {
+        names::check_directory(directory)?;
+        let mut record = self.require(name)?;
+        let State::Trashed { expires } = record.state else {
             record.require_live("restore")?;
             return self.volume(record)?.update(|_| {});
+        };
+        if record.holds_directory && record.directory != directory && self.has_data(&record)? {
+            // An earlier call died halfway, on its way into the trash or to another directory.
+            self.trash(name, expires)?;
+            record = self.require(name)?;
         }
         let mut volume = self.volume(record)?;
         if volume.entry.is_aside {
-            self.require_vacant(&volume.record)?;
-            let made_parents = self.count_made_parents(&volume.record)?;
-            if !volume.record.holds_directory {
-                volume.record = Record { holds_directory: true, made_parents, ..volume.record };
-            }
-            self.even_if_full(|| self.claim_directory(&volume.record))?;
-            self.even_if_full(|| self.move_into_place(&volume.record))?;
+            let placed =
+                Record { directory: directory.into(), holds_directory: true, ..volume.record };
+            let mut taking = Taking::permit(self, placed.clone())?;
+            self.require_vacant(&placed)?;
+            let made_parents = match self.require(name)? {
+                begun if begun.holds_directory => begun.made_parents,
+                _ => taking.count_made_parents(),
+            };
+            volume.record =
+                self.even_if_full(|| taking.write_record(made_parents, placed.project_id))?;
+            self.even_if_full(|| taking.move_into_place())?;
         }
         volume.update(|record| record.state = State::Ready)
     }

@@ -19,6 +19,7 @@ use crate::{
     Result, Store, Usage,
     error::Tolerate,
     walk::{self, Visitor},
+    watchdog,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -49,19 +50,24 @@ impl Store {
     /// Adds up what the volume takes, as `du -x` would. `None` if it was cancelled.
     pub fn measure(&self, name: &str, pace: Pace<'_>) -> Result<Option<Measured>> {
         let volume = self.volume(self.require(name)?)?;
-        let mut meter = Meter {
-            pace,
-            batch: (Instant::now(), 0),
-            linked: HashSet::new(),
-            total: Measured::default(),
-        };
-        let mut count = || match meter.visit(volume.data.as_fd(), c"", FileType::Unknown)? {
-            true => walk::walk(volume.data.as_fd(), &mut meter),
-            false => Ok(()),
-        };
-        let finished = count().tolerate(Errno::CANCELED).map_err(volume.failed("measure"))?;
-        Ok(finished.map(|()| meter.total))
+        measure(volume.data.as_fd(), pace).map_err(volume.failed("measure"))
     }
+}
+
+/// `None` if it was cancelled.
+pub(super) fn measure(data: BorrowedFd<'_>, pace: Pace<'_>) -> io::Result<Option<Measured>> {
+    let mut meter = Meter {
+        pace,
+        batch: (Instant::now(), 0),
+        linked: HashSet::new(),
+        total: Measured::default(),
+    };
+    let mut count = || match meter.visit(data, c"", FileType::Unknown)? {
+        true => walk::walk(data, &mut meter),
+        false => Ok(()),
+    };
+    let finished = count().tolerate(Errno::CANCELED)?;
+    Ok(finished.map(|()| meter.total))
 }
 
 const BATCHES_PER_SECOND: u32 = 20;
@@ -84,6 +90,7 @@ impl Meter<'_> {
             );
             self.batch = (Instant::now(), 0);
         }
+        watchdog::progress();
         self.batch.1 += 1;
         if self.pace.cancel.load(Ordering::Relaxed) { Err(Errno::CANCELED.into()) } else { Ok(()) }
     }

@@ -10,7 +10,7 @@ pub(crate) struct Volume<'a> {
     pub(crate) record: Record,
     /// Its directory, or its image.
     pub(crate) data: OwnedFd,
-    pub(super) entry: Entry,
+    pub(crate) entry: Entry,
 }
 
 impl Store {
@@ -18,7 +18,7 @@ impl Store {
         self.find_volume(&record)?.ok_or_else(|| self.data_missing(&record))
     }
 
-    pub(super) fn find_volume(&self, record: &Record) -> Result<Option<Volume<'_>>> {
+    pub(crate) fn find_volume(&self, record: &Record) -> Result<Option<Volume<'_>>> {
         let found = self.locate(record)?;
         Ok(found.map(|(entry, data)| Volume { store: self, record: record.clone(), data, entry }))
     }
@@ -27,6 +27,12 @@ impl Store {
 impl Record {
     pub(super) fn wrong_state(&self, action: &'static str) -> Error {
         Error::WrongState { name: self.name.clone(), action, state: self.state }
+    }
+
+    /// A live volume is at its directory. Data next to its record is then a leftover, as from copying
+    /// a disk twice, and must never stand in for it.
+    pub(crate) fn may_be_aside(&self) -> bool {
+        !matches!(self.state, State::Ready | State::Fenced)
     }
 
     /// Fails unless the volume is complete and has not been deleted.

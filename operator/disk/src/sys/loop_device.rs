@@ -9,7 +9,8 @@ use std::{
         unix::fs::OpenOptionsExt,
     },
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    thread,
+    time::Duration,
 };
 
 use linux_raw_sys::loop_device::*;
@@ -38,12 +39,13 @@ const LABEL: &[u8] = b"localpool\0";
 /// Direct I/O needs sectors as large as the disk's, and an image may move between disks.
 const SECTOR_SIZE: u32 = 4096;
 
-/// The kernel offers every asker the same free device.
-static ATTACHING: Mutex<()> = Mutex::new(());
+/// How often a free device is asked for. The kernel offers every asker the same one.
+const ATTACH_TRIES: u32 = 200;
 
 pub(crate) struct LoopDevice {
     name: String,
     file: File,
+    is_ours: bool,
 }
 
 impl LoopDevice {
@@ -60,7 +62,8 @@ impl LoopDevice {
             let backing =
                 crate::mount::path_of(backing.strip_suffix(b"\n").unwrap_or(&backing).into());
             if (stat.st_nlink > 1 || backing.file_name() == path.file_name())
-                && let Some((device, status)) = Self::open(&entry.file_name().to_string_lossy())?
+                && let Some((device, Some(status))) =
+                    Self::open(&entry.file_name().to_string_lossy())?
                 && (status.lo_device, status.lo_inode) == (stat.st_dev, stat.st_ino)
             {
                 return Ok(Some(device));
@@ -82,8 +85,14 @@ impl LoopDevice {
         if name.strip_prefix("loop").is_none_or(|number| number.parse::<u32>().is_err()) {
             return Ok(None);
         }
-        let ours = Self::open(name)?.filter(|(_, status)| status.lo_file_name.starts_with(LABEL));
-        Ok(ours.map(|(device, _)| device))
+        Ok(match Self::open(name)? {
+            // Its disk has failed, so the label cannot be read. A node that is mounted for a pod is
+            // one that we pinned. A filesystem's device may be anybody's, and ours detach themselves.
+            Some((device, None)) if rustix::fs::major(mount.device) != LOOP_MAJOR => {
+                Some(Self { is_ours: true, ..device })
+            }
+            opened => opened.map(|(device, _)| device).filter(|device| device.is_ours),
+        })
     }
 
     /// Attaches `image` unless it is attached: two devices on one image would corrupt it.
@@ -93,11 +102,23 @@ impl LoopDevice {
             Some(device) => device,
             None => Self::configure_free(image)?,
         };
-        // A discard would punch a hole in the image. Holes are also refilled at each publish, so a
-        // read-only /sys is no reason to withhold a volume.
-        let _ = fs::write(device.queue("discard_max_bytes"), "0");
         step::done("attach");
         Ok(device)
+    }
+
+    /// A discard would punch a hole in the image. `sys_block` must be the node's own, since a
+    /// container's `/sys` is read-only.
+    pub(crate) fn refuse_discards(&self, sys_block: &Path) -> io::Result<()> {
+        // Each write holds up the device's I/O for some milliseconds, even if it changes nothing.
+        if let Ok(false) = self.allows_discard() {
+            return Ok(());
+        }
+        fs::write(self.queue(sys_block, "discard_max_bytes"), "0")
+    }
+
+    pub(crate) fn allows_discard(&self) -> io::Result<bool> {
+        let limit = fs::read_to_string(self.queue(Path::new("/sys/block"), "discard_max_bytes"))?;
+        Ok(limit.trim() != "0")
     }
 
     pub(crate) fn path(&self) -> PathBuf {
@@ -144,47 +165,49 @@ impl LoopDevice {
 
     /// Detaches it at its last close, unless it is mounted or not ours. A mounted node must keep
     /// its device, or it would come to show the next volume that gets the number.
-    pub(crate) fn release_if_idle(&self, mounts: &MountTable) -> io::Result<()> {
-        let ours = GET_STATUS.get(&self.file)?.lo_file_name.starts_with(LABEL);
-        if !ours || self.shown_in(mounts)?.is_some() {
+    pub(crate) fn release_if_idle(&self, mounts: &MountTable, sys_block: &Path) -> io::Result<()> {
+        if !self.is_ours || self.shown_in(mounts)?.is_some() {
             return Ok(());
         }
         // The setting outlives the attachment, and would surprise the device's next user.
         if !self.is_claimed()?
-            && let Ok(most) = fs::read(self.queue("discard_max_hw_bytes"))
+            && let Ok(most) = fs::read(self.queue(sys_block, "discard_max_hw_bytes"))
         {
-            let _ = fs::write(self.queue("discard_max_bytes"), most);
+            let _ = fs::write(self.queue(sys_block, "discard_max_bytes"), most);
         }
         DETACH.call(&self.file)?;
         step::done("detach");
         Ok(())
     }
 
-    fn queue(&self, setting: &str) -> PathBuf {
-        Path::new("/sys/block").join(&self.name).join("queue").join(setting)
+    fn queue(&self, sys_block: &Path, setting: &str) -> PathBuf {
+        sys_block.join(&self.name).join("queue").join(setting)
     }
 
-    /// `None` if the device is not attached. Read-only, since udev probes what was open to write.
-    fn open(name: &str) -> io::Result<Option<(Self, loop_info64)>> {
+    /// `None` if the device is not attached. It has no status if its image's disk has failed.
+    /// Read-only, since udev probes what was open to write.
+    fn open(name: &str) -> io::Result<Option<(Self, Option<loop_info64>)>> {
         let opened = File::open(Path::new("/dev").join(name)).and_then(|file| {
-            let status = GET_STATUS.get(&file)?;
-            Ok((Self { name: name.to_owned(), file }, status))
+            let status = GET_STATUS.get(&file).tolerate(Errno::IO)?;
+            let is_ours = status.is_some_and(|status| status.lo_file_name.starts_with(LABEL));
+            Ok((Self { name: name.to_owned(), file, is_ours }, status))
         });
         opened.tolerate(Errno::NXIO)
     }
 
+    /// Takes no lock, which a call that hangs on one disk would keep from all others.
     fn configure_free(image: BorrowedFd<'_>) -> io::Result<Self> {
         let control = File::open(Self::CONTROL)?;
-        let _alone = ATTACHING.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut attached = None;
-        super::wait_until(|| {
+        for _ in 0..ATTACH_TRIES {
             let name = format!("loop{}", FIND_FREE.call(&control)?);
-            // Another process may take the device first.
-            attached =
-                Self::configure(name, image).tolerate(Errno::BUSY).tolerate(Errno::NXIO)?.flatten();
-            Ok(attached.is_some())
-        })?;
-        attached.ok_or_else(|| io::Error::other("other processes took every free loop device"))
+            // Another thread or process may take the device first.
+            let attached = Self::configure(name, image).tolerate(Errno::BUSY).tolerate(Errno::NXIO);
+            if let Some(device) = attached?.flatten() {
+                return Ok(device);
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        Err(io::Error::other("other processes took every free loop device"))
     }
 
     fn configure(name: String, image: BorrowedFd<'_>) -> io::Result<Self> {
@@ -196,6 +219,6 @@ impl LoopDevice {
             config.info.lo_file_name[..LABEL.len()].copy_from_slice(LABEL);
         })?;
         // Reopened, because a kernel may refuse to mount a device that is open for writing.
-        Ok(Self { file: File::open(Path::new("/dev").join(&name))?, name })
+        Ok(Self { file: File::open(Path::new("/dev").join(&name))?, name, is_ours: true })
     }
 }

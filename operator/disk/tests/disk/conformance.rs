@@ -48,7 +48,7 @@ fn holds_to_its_size(rig: &Rig, backend: Backend) {
     }
     assert_data(&mounted);
     rig.unpublish("a");
-    store.erase("a", &[]).unwrap();
+    store.erase("a").unwrap();
     rig.assert_nothing_is_left();
 }
 
@@ -77,7 +77,7 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
         || NewVolume { directory: "shop/a".into(), uid: Some(7), ..volume("a", backend, size) };
 
     crash.during(|| store.create(new()));
-    store.erase("a", &[]).unwrap();
+    store.erase("a").unwrap();
     rig.assert_nothing_is_left();
 
     store.create(new()).unwrap();
@@ -97,7 +97,7 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     write_data(&mounted);
     assert_eq!(store.fence("a").unwrap(), Fence::Used);
     assert!(matches!(store.discard("a"), Err(Error::Used { .. })));
-    assert!(matches!(store.erase("a", &[]), Err(Error::InUse { .. })));
+    assert!(matches!(store.erase("a"), Err(Error::InUse { .. })));
     grow(rig, backend, size + 16 * MIB, crash);
     crash.then_repeat(|| rig.unpublish("a"));
     assert!(!store.is_published_at(Rig::target("a")).unwrap());
@@ -105,11 +105,11 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     crash.then_repeat(|| store.trash("a", 99).unwrap());
     assert_eq!(store.record("a").unwrap().unwrap().state, State::Trashed { expires: 99 });
     assert!(!rig.at("shop").exists());
-    crash.then_repeat(|| store.untrash("a").unwrap());
+    crash.then_repeat(|| store.untrash("a", "shop/a").unwrap());
     assert_data(&rig.publish("a"));
     rig.unpublish("a");
 
-    crash.then_repeat(|| store.erase("a", &[]).unwrap());
+    crash.then_repeat(|| store.erase("a").unwrap());
     rig.assert_nothing_is_left();
     crash.happened.get()
 }

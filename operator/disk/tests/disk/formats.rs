@@ -28,7 +28,8 @@ fn a_newer_or_damaged_record_keeps_its_data_and_its_directory() {
 
         let (records, unreadable) = store.records().unwrap();
         assert!(records.is_empty() && unreadable[0].why.contains(says), "{unreadable:?}");
-        assert!(matches!(store.erase("a", &[]), Err(Error::Unreadable { .. })));
+        assert_eq!(unreadable[0].is_damaged, damaged != newer);
+        assert!(matches!(store.erase("a"), Err(Error::Unreadable { .. } | Error::Damaged { .. })));
         store.create(first.clone()).unwrap_err();
         store.create(NewVolume { name: "b".into(), ..first }).unwrap_err();
 

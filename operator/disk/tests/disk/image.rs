@@ -14,7 +14,7 @@ use crate::rig::*;
 
 /// A device goes at its last close, which a process that another test starts can put off.
 #[track_caller]
-fn await_detached(rig: &Rig) {
+pub fn await_detached(rig: &Rig) {
     let begun = Instant::now();
     while !rig.loop_devices().is_empty() {
         assert!(begun.elapsed() < Duration::from_secs(30), "{:?} is left", rig.loop_devices());
@@ -35,6 +35,7 @@ fn an_image_is_preallocated_and_has_one_direct_device_however_often_it_is_mounte
 
     assert_eq!(rig.loop_devices().len(), 1);
     assert_eq!(store.has_direct_io("a").unwrap(), Some(true));
+    assert_eq!(store.allows_discard("a").unwrap(), Some(false));
     assert!(store.occupied("a").unwrap() >= Some(record.size));
     ["a", "second"].into_iter().for_each(|name| rig.unpublish(name));
     await_detached(&rig);

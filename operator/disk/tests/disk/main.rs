@@ -3,10 +3,13 @@
 #![cfg(test)]
 
 mod conformance;
+mod damage;
 mod formats;
+mod gate;
 mod guest;
 mod image;
 mod quota;
 mod rig;
 mod safety;
+mod sick;
 mod usage;

@@ -4,13 +4,14 @@ use std::{collections::BTreeSet, thread};
 
 use localpool_disk::Backend;
 
-use crate::{conformance::conforms, guest::in_guest, rig::*};
+use crate::{conformance::conforms, damage::a_lost_record_is_rebuilt, guest::in_guest, rig::*};
 
 fn works_on(filesystem: Filesystem, without_quotas: Filesystem) {
     let refusal = Rig::on(without_quotas, 320).store().supports(Backend::Quota).unwrap_err();
     assert!(refusal.to_string().contains("prjquota"), "{refusal}");
     let rig = Rig::on(filesystem, 320);
     conforms(&rig, Backend::Quota);
+    a_lost_record_is_rebuilt(&rig, Backend::Quota);
 
     // An ID is free only with no limit and no use, so getting the same ones proves that none is left.
     let first = projects_of_volumes_made_at_once(&rig);
@@ -25,7 +26,7 @@ fn projects_of_volumes_made_at_once(rig: &Rig) -> BTreeSet<u32> {
         let threads: Vec<_> = names.iter().map(|name| scope.spawn(|| create(name))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap().project_id.unwrap()).collect()
     });
-    names.iter().for_each(|name| rig.store().erase(name, &[]).unwrap());
+    names.iter().for_each(|name| rig.store().erase(name).unwrap());
     // XFS frees inodes in the background, and waits for that when asked for its free space.
     rig.sh("sync; df .");
     projects

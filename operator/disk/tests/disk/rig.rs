@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 pub const MIB: u64 = 1 << 20;
 pub const PATH: &str = "/mnt/disk";
-const KUBELET: &str = "/kubelet";
+pub const KUBELET: &str = "/kubelet";
 
 pub struct Rig {
     pub host: Host,
@@ -42,6 +42,11 @@ impl Rig {
         Self::around(TempDir::new().unwrap())
     }
 
+    /// For tests that make thousands of volumes, each with several syncs.
+    pub fn in_memory() -> Self {
+        Self::around(TempDir::new_in("/dev/shm").unwrap())
+    }
+
     pub fn on(Filesystem(make, mount): Filesystem, mib: u64) -> Self {
         let root = TempDir::new().unwrap();
         fs::File::create(root.path().join("disk.img")).unwrap().set_len(mib * MIB).unwrap();
@@ -62,7 +67,10 @@ impl Rig {
     pub fn around(root: TempDir) -> Self {
         fs::create_dir_all(root.path().join(&KUBELET[1..])).unwrap();
         let host = Host::new(root.path(), KUBELET);
-        Self { disk: host.stamp(PATH, false).unwrap(), host, root }
+        std::os::unix::fs::symlink("/sys", root.path().join("sys")).unwrap();
+        let disk = host.stamp(PATH, false).unwrap();
+        host.remember(PATH, &disk).unwrap();
+        Self { disk, host, root }
     }
 
     pub fn store(&self) -> Store {
@@ -108,7 +116,7 @@ impl Rig {
         entries.retain(|name| name != "lost+found");
         assert_eq!(entries, [".localpool"]);
         assert_eq!(names_in(&self.at(".localpool/volumes")), [""; 0]);
-        assert_eq!(names_in(&self.host.local_path(KUBELET).unwrap()), [""; 0]);
+        assert_eq!(names_in(&self.host.local_path(KUBELET).unwrap()), ["plugins"]);
         assert_eq!(self.loop_devices(), [""; 0]);
     }
 }
@@ -134,6 +142,10 @@ pub fn volume(name: &str, backend: Backend, size: u64) -> NewVolume {
         gid: None,
         manifest: serde_json::json!({"owner": name}),
     }
+}
+
+pub fn directory_at(name: &str, directory: &str) -> NewVolume {
+    NewVolume { directory: directory.into(), ..volume(name, Backend::Directory, MIB) }
 }
 
 pub fn names_in(directory: &Path) -> Vec<String> {

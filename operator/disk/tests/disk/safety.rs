@@ -2,15 +2,11 @@
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
-use localpool_disk::{Backend, Error, ImageFormat, NewVolume, State};
+use localpool_disk::{Backend, Error, ImageFormat, State};
 use proptest::prelude::*;
 use rustix::fs::{Mode, OFlags};
 
 use crate::rig::*;
-
-fn directory_at(name: &str, directory: &str) -> NewVolume {
-    NewVolume { directory: directory.into(), ..volume(name, Backend::Directory, MIB) }
-}
 
 /// A directory of the node, outside the path, with data in it.
 fn bystander(rig: &Rig) -> PathBuf {
@@ -28,7 +24,7 @@ fn erasing_follows_no_symlink() {
     symlink(&outside, rig.at("a/directory")).unwrap();
     symlink(outside.join("data"), rig.at("a/file")).unwrap();
 
-    rig.store().erase("a", &[]).unwrap();
+    rig.store().erase("a").unwrap();
 
     assert_data(&outside);
     rig.assert_nothing_is_left();
@@ -43,7 +39,7 @@ fn a_symlink_in_place_of_a_volume_or_its_parent_leads_nowhere() {
     symlink(&outside, rig.at("a")).unwrap();
     symlink(&outside, rig.at("parent")).unwrap();
 
-    drop(rig.store().erase("a", &[]));
+    drop(rig.store().erase("a"));
     rig.store().create(directory_at("b", "parent/b")).unwrap_err();
     rig.store().adopt(directory_at("c", "parent")).unwrap_err();
 
@@ -62,7 +58,7 @@ fn a_tree_deeper_than_any_path_is_erased() {
     }
     drop(level);
 
-    rig.store().erase("a", &[]).unwrap();
+    rig.store().erase("a").unwrap();
 
     rig.assert_nothing_is_left();
 }
@@ -79,7 +75,7 @@ fn no_volume_equals_holds_or_lies_in_another_or_takes_over_a_directory() {
         assert!(matches!(refusal, Err(Error::Conflict { .. })), "{directory}: {refusal:?}");
     }
     rig.store().adopt(directory_at("b", "shop")).unwrap_err();
-    rig.store().erase("b", &[]).unwrap();
+    rig.store().erase("b").unwrap();
 
     assert_data(&rig.at("shop/a"));
     assert_eq!(names_in(&rig.at("theirs")), ["file"]);
@@ -92,8 +88,12 @@ fn a_volume_that_holds_a_configured_path_is_kept() {
     write_data(&rig.at("a"));
 
     for protected in ["a", "a/inner"] {
-        let refusal = rig.store().erase("a", &[format!("{PATH}/{protected}").into()]);
-        assert!(matches!(refusal, Err(Error::Protected { .. })), "{refusal:?}");
+        let path = format!("{PATH}/{protected}");
+        rig.host.protect(&path);
+        for refusal in [rig.store().erase("a"), rig.store().trash("a", 1)] {
+            assert!(matches!(refusal, Err(Error::Protected { .. })), "{refusal:?}");
+        }
+        rig.host.forget(&path).unwrap();
     }
     assert_data(&rig.at("a"));
 }
@@ -118,8 +118,8 @@ fn erasing_the_trash_spares_a_new_volume_at_its_old_directory() {
     store.create(directory_at("new", "data")).unwrap();
     write_data(&rig.at("data"));
 
-    assert!(matches!(store.untrash("old"), Err(Error::Conflict { .. })));
-    store.erase("old", &[]).unwrap();
+    assert!(matches!(store.untrash("old", "data"), Err(Error::Conflict { .. })));
+    store.erase("old").unwrap();
     assert_data(&rig.at("data"));
 }
 
@@ -187,11 +187,11 @@ fn erasing_crosses_no_mount() {
     rig.store().create(directory_at("a", "a")).unwrap();
     rig.sh(&format!("mkdir a/inner; mount --bind {} a/inner", outside.display()));
 
-    rig.store().erase("a", &[]).unwrap_err();
+    rig.store().erase("a").unwrap_err();
 
     assert_data(&outside);
     rig.sh("umount a/inner");
-    rig.store().erase("a", &[]).unwrap();
+    rig.store().erase("a").unwrap();
 }
 
 #[test]
@@ -209,8 +209,8 @@ fn with_no_byte_free_a_volume_can_be_mounted_trashed_and_erased() {
         rig.publish("b");
         rig.unpublish("b");
         store.trash("b", 1).unwrap();
-        store.erase("b", &[]).unwrap();
-        store.erase("a", &[]).unwrap();
+        store.erase("b").unwrap();
+        store.erase("a").unwrap();
 
         rig.assert_nothing_is_left();
     }
@@ -253,7 +253,7 @@ proptest! {
         let made = rig.store().create(directory_at(&name, &directory)).is_ok();
         prop_assert_eq!(names_in(&rig.at("..")), ["disk"]);
         prop_assert!(!made || rig.at(&directory).canonicalize()?.starts_with(rig.at("")));
-        drop(rig.store().erase(&name, &[]));
+        drop(rig.store().erase(&name));
         rig.assert_nothing_is_left();
     }
 }

@@ -48,6 +48,8 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
         let first = std::mem::replace(&mut violations, invariants::check(&world, Timestamp::now()));
         violations.retain(|v| first.iter().any(|f| (f.kind, &f.object) == (v.kind, &v.object)));
     }
+    // The faults of nodes and disks concern every namespace.
+    violations.retain(|it| it.namespace.is_empty() || cluster.includes(&it.namespace));
     let versions = Versions::read(cluster)?;
     let has_driver = cluster.get::<CSIDriver>(&Key::global(names::DRIVER))?.is_some();
     let of_install = install_faults(&world, &versions, has_driver).into_iter();

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{Backend, Bytes, NodeName, StrayKind};
 use localpool_plan::{
-    World, offer,
+    World,
+    agent::origin,
+    offer,
     view::{Node, Pool},
 };
 use serde::Serialize;
@@ -22,6 +24,7 @@ struct Status {
     versions: Versions,
     pools: Vec<PoolRow>,
     strays: Vec<StrayRow>,
+    unrecorded: Vec<UnrecordedRow>,
 }
 
 #[derive(Serialize)]
@@ -54,8 +57,16 @@ struct StrayRow {
     claim: String,
     size: Bytes,
     node: String,
+    path: String,
     location: String,
     expires: Option<Time>,
+}
+
+#[derive(Serialize)]
+struct UnrecordedRow {
+    node: String,
+    path: String,
+    directory: String,
 }
 
 pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
@@ -65,13 +76,16 @@ pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
     }
     let wanted = |pool: &str| only.is_none_or(|name| name == pool);
     let pools = world.pools().filter(|pool| wanted(pool.meta.name()));
-    let strays = world.strays().filter(|(_, stray)| wanted(&stray.volume.pool));
+    let strays = world.strays().filter(|(_, stray)| {
+        wanted(&stray.volume.pool) && cluster.includes(&stray.volume.claim.namespace)
+    });
     let strays = strays.map(|(site, stray)| StrayRow {
         name: stray.name.clone(),
         kind: stray.kind,
         claim: format!("{}/{}", stray.volume.claim.namespace, stray.volume.claim.name),
         size: stray.volume.size,
         node: site.meta.name().into(),
+        path: stray.volume.path.clone(),
         location: stray.volume.location(),
         expires: stray.expires.clone(),
     });
@@ -79,8 +93,30 @@ pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
         versions: Versions::read(cluster)?,
         pools: pools.map(|pool| pool_row(&world, pool)).collect(),
         strays: strays.collect(),
+        unrecorded: unrecorded_rows(cluster, &world, wanted),
     };
     view.show(&status, |status| render(status, view.is_wide()))
+}
+
+fn unrecorded_rows(
+    cluster: &Cluster,
+    world: &World,
+    wanted: impl Fn(&str) -> bool,
+) -> Vec<UnrecordedRow> {
+    let mut rows = Vec::new();
+    for site in world.sites() {
+        let paths = site.status.iter().flat_map(|status| &status.paths);
+        for found in paths.filter(|found| found.pools.iter().any(|share| wanted(&share.pool))) {
+            for directory in &found.unrecorded {
+                let claim = origin(directory).and_then(|origin| origin.claim);
+                if cluster.includes(claim.map_or("", |(namespace, _)| namespace)) {
+                    let (node, path) = (site.meta.name().into(), found.path.clone());
+                    rows.push(UnrecordedRow { node, path, directory: directory.clone() });
+                }
+            }
+        }
+    }
+    rows
 }
 
 fn pool_row(world: &World, pool: &Pool) -> PoolRow {
@@ -106,7 +142,7 @@ fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
         configured().map(|w| &w.path).chain(volumes.iter().map(|v| &v.spec.volume.path)).collect();
     let row = |path: &String| {
         let wanted = configured().find(|wanted| wanted.path == *path);
-        let found = site.status.iter().flat_map(|s| &s.paths).find(|found| found.path == *path);
+        let found = site.report_on(path);
         let here = || volumes.iter().filter(|volume| volume.spec.volume.path == *path);
         let closed = match (&ledger, wanted) {
             (Err(cause), _) => Some(format!("the node {}", cause.message)),
@@ -175,20 +211,28 @@ fn render(status: &Status, wide: bool) -> String {
         let rows = status.strays.iter().map(|row| {
             let (kind, expires) =
                 (format!("{:?}", row.kind), or_dash(row.expires.as_ref().map(|at| at.0)));
-            let StrayRow { name, claim, size, node, location, .. } = row;
+            let StrayRow { name, claim, size, node, path, location, .. } = row;
             vec![
                 name.clone(),
                 kind,
                 claim.clone(),
                 size.to_string(),
                 node.clone(),
+                path.clone(),
                 expires,
                 location.clone(),
             ]
         });
         let strays =
-            table("NAME KIND CLAIM SIZE NODE EXPIRES LOCATION", 6 + usize::from(wide), rows);
+            table("NAME KIND CLAIM SIZE NODE PATH EXPIRES LOCATION", 7 + usize::from(wide), rows);
         sections.push(format!("Data without a PV, to restore or purge:\n{strays}"));
+    }
+    if !status.unrecorded.is_empty() {
+        let rows = (status.unrecorded.iter())
+            .map(|row| vec![row.node.clone(), row.path.clone(), row.directory.clone()]);
+        let unrecorded = table("NODE PATH DIRECTORY", 3, rows);
+        sections
+            .push(format!("Data without a record, which localpool leaves alone:\n{unrecorded}"));
     }
     sections.join("\n")
 }

@@ -1,7 +1,6 @@
 //! `adopt`: swaps another provisioner's PV for one of ours, on the same directory.
 //!
-//! The PoolVolume comes first, so the agent checks the directory before the PV is touched. It holds
-//! the new PV, so a second run takes up any step. The claim could not: its users can edit it.
+//! The PoolVolume comes first, so the agent checks the directory before the PV is touched.
 
 use k8s_openapi::api::{
     core::v1::{PersistentVolume, Pod},
@@ -12,12 +11,12 @@ use kube::{
     api::{DeleteParams, ListParams},
 };
 use localpool_api::{
-    Backend, Intent, Phase, PoolVolume, PoolVolumeSpec, VolumeRecord, WantedPath, names,
+    Backend, Intent, PoolVolume, PoolVolumeSpec, ReclaimPolicy, TypeSource, VolumeRecord,
+    VolumeType, WantedPath, names,
 };
 use localpool_plan::{
     World, objects,
     view::{self, Binding, Claim, Key, Node, Pv, Volume},
-    volume_type,
 };
 use serde_json::{from_value, json};
 
@@ -27,16 +26,64 @@ use crate::{
     cluster::Cluster,
     consent::Task,
     error::{Error, Result},
-    repair::{await_bound, pull_pv},
+    foreign_pvs::ForeignPvs,
+    repair::{
+        await_bound,
+        replace_pv::{
+            carry_over, check_can_create, check_finalizers, hold_directory, remove_pv, saved_pv,
+        },
+    },
 };
 
 struct Adoption<'a> {
     claim: &'a Claim,
     volume: PoolVolume,
     class: Option<&'a view::Class>,
+    /// The other provisioner's PV, unless an earlier run has removed it.
+    old: Option<PersistentVolume>,
+    /// The pool or the class keeps data, perhaps in place of a teardown script that did.
+    must_retain: bool,
 }
 
 impl Adoption<'_> {
+    /// Our PV in place of `old`, with its reclaim policy unless that would keep less.
+    fn successor(&self, old: &PersistentVolume) -> PersistentVolume {
+        let PoolVolumeSpec { node, volume: record, .. } = &self.volume.spec;
+        let policy = match self.must_retain {
+            true => ReclaimPolicy::Retain,
+            false => Pv::from(old.clone()).reclaim_policy,
+        };
+        let mut new = objects::persistent_volume(&old.name_any(), node, record, policy);
+        let maker = old.annotations().get(names::PROVISIONED_BY).cloned();
+        let maker = maker.unwrap_or("an administrator".into());
+        new.annotations_mut().insert(names::ADOPTED_FROM.into(), maker);
+        carry_over(old, &mut new);
+        new
+    }
+
+    /// What changes besides the PV's owner, as lines of the plan.
+    fn side_effects(&self) -> Vec<String> {
+        let record = &self.volume.spec.volume;
+        let (kind, pool, class) = (record.volume_type, &record.pool, &self.claim.class);
+        let mut lines = Vec::new();
+        if self.class_forbids_growth() {
+            lines.push(match self.class {
+                Some(_) => format!("set allowVolumeExpansion on class {class}"),
+                None => format!("create class {class} for pool {pool}"),
+            });
+        }
+        let Some(old) = &self.old else { return lines };
+        if self.must_retain && Pv::from(old.clone()).reclaim_policy == ReclaimPolicy::Delete {
+            lines.push("change its reclaim policy to Retain, as its pool or class has".into());
+        }
+        if type_of(old) == VolumeType::HostPath && kind != VolumeType::HostPath {
+            lines.push(format!(
+                "warning: unlike on a hostPath volume, kubelet applies a pod's fsGroup on a {kind} one, which changes the group and mode of every file (0600 becomes 0660)"
+            ));
+        }
+        lines
+    }
+
     fn class_forbids_growth(&self) -> bool {
         !self.claim.class.is_empty()
             && self.class.is_none_or(|class| class.object.allow_volume_expansion != Some(true))
@@ -50,12 +97,8 @@ impl Task for Adoption<'_> {
 
     fn describe(&self) -> String {
         let PoolVolumeSpec { node, volume: record, .. } = &self.volume.spec;
-        let (kind, pool, class) = (record.volume_type, &record.pool, &self.claim.class);
-        let also = match (self.class_forbids_growth(), self.class) {
-            (false, _) => String::new(),
-            (true, Some(_)) => format!("\n  set allowVolumeExpansion on class {class}"),
-            (true, None) => format!("\n  create class {class} for pool {pool}"),
-        };
+        let (kind, pool) = (record.volume_type, &record.pool);
+        let also: String = self.side_effects().iter().map(|line| format!("\n  {line}")).collect();
         format!(
             "Adopt {} at {node}:{} as a {kind} volume of pool {pool}.{also}",
             self.subject(),
@@ -70,18 +113,19 @@ pub fn adopt(cluster: &Cluster, options: &Adopt) -> Result {
         let key = Key::new(cluster.namespace(), claim_name(text).unwrap_or(text));
         world.claim(&key).ok_or_else(|| Error::NotFound(format!("claim {key}")))
     });
-    let of_class =
-        options.class.iter().flat_map(|class| world.claims_in_class(class)).filter(|claim| {
-            let chosen = cluster.chosen_namespace.as_ref();
-            claim.volume.is_some() && chosen.is_none_or(|name| *name == claim.meta.key.namespace)
-        });
+    let of_class = options
+        .class
+        .iter()
+        .flat_map(|class| world.claims_in_class(class))
+        .filter(|claim| claim.volume.is_some() && cluster.includes(&claim.meta.key.namespace));
     let is_done = |claim: &Claim| {
         claim.binding == Binding::Bound
             && world.pv(&claim.volume_name()).is_some_and(|pv| pv.ours.is_some())
     };
     let claims =
         named.chain(of_class.map(Ok)).filter(|claim| !claim.as_ref().is_ok_and(|c| is_done(c)));
-    let plan = claims.map(|claim| plan(cluster, &world, claim?, options.pool.as_deref()));
+    let foreign = ForeignPvs::read(cluster, &world)?;
+    let plan = claims.map(|claim| plan(cluster, &world, &foreign, claim?, options));
     options.consent.carry_out(plan.collect(), |adoption| perform(cluster, adoption))
 }
 
@@ -92,46 +136,58 @@ fn refused(claim: &Claim, why: &str) -> Error {
 fn plan<'a>(
     cluster: &Cluster,
     world: &'a World,
+    foreign: &ForeignPvs,
     claim: &'a Claim,
-    pool: Option<&str>,
+    options: &Adopt,
 ) -> Result<Adoption<'a>> {
     let (key, class) = (Key::global(claim.volume_name()), world.class(&claim.class));
-    let is_begun = |volume: &PoolVolume| {
-        volume.spec.volume.claim.uid == claim.meta.uid
-            && volume.annotations().contains_key(names::REPLACEMENT)
+    let adoption = |volume: PoolVolume, old| {
+        let of_pool = world.pool(&volume.spec.volume.pool).map(|pool| pool.spec.reclaim_policy);
+        let of_class = class.and_then(|class| class.object.reclaim_policy.as_deref());
+        let must_retain = of_pool == Some(ReclaimPolicy::Retain) || of_class == Some("Retain");
+        Adoption { claim, volume, class, old, must_retain }
     };
-    if let Some(volume) = cluster.get(&key)?.filter(is_begun) {
-        return Ok(Adoption { claim, volume, class });
+    let is_its = |pv: &PersistentVolume| {
+        let pv = Pv::from(pv.clone());
+        pv.claim.uid == claim.meta.uid && pv.ours.is_none()
+    };
+    let old = cluster.get(&key)?.filter(is_its);
+    if old.is_none() {
+        let is_begun = |volume: &PoolVolume| {
+            volume.spec.volume.claim.uid == claim.meta.uid
+                && volume.annotations().contains_key(names::REPLACEMENT)
+        };
+        if let Some(volume) = cluster.get(&key)?.filter(is_begun) {
+            return Ok(adoption(volume, None));
+        }
     }
-    let is_its = |pv: &PersistentVolume| Pv::from(pv.clone()).claim.uid == claim.meta.uid;
-    let old = cluster.get(&key)?.filter(|pv| is_its(pv) && claim.binding == Binding::Bound);
     let old = old
-        .filter(|_| !claim.meta.terminating)
+        .filter(|_| claim.binding == Binding::Bound && !claim.meta.terminating)
         .ok_or_else(|| refused(claim, "is not bound, so it has nothing to adopt"))?;
+    check_finalizers(&Pv::from(old.clone()))?;
     check_unmounted(claim, world.pods_naming(&claim.meta.key))?;
     let (node, location) = locate(&old, world.nodes()).ok_or_else(|| {
         refused(claim, "has no local or hostPath PV that is tied to one existing node")
     })?;
     let record =
-        record(world, claim, &old, node, location, pool).map_err(|why| refused(claim, &why))?;
-
-    let policy = Pv::from(old.clone()).reclaim_policy;
-    let mut new = objects::persistent_volume(&key.name, &node.name, &record, policy);
-    let maker =
-        old.annotations().get(names::PROVISIONED_BY).cloned().unwrap_or("an administrator".into());
-    new.annotations_mut().insert(names::ADOPTED_FROM.into(), maker);
-    for (key, value) in old.labels() {
-        new.labels_mut().entry(key.clone()).or_insert(value.clone());
-    }
+        record(world, claim, &old, node, location, options).map_err(|why| refused(claim, &why))?;
+    foreign
+        .check_apart(&node.name, &record.path, &record.directory, &key.name)
+        .map_err(|why| refused(claim, &format!("is left as it is: {why}")))?;
     let spec = PoolVolumeSpec {
         node: node.name.clone(),
         volume: record,
         intent: Intent::Adopt,
         ..Default::default()
     };
-    let mut volume = objects::pool_volume(&key.name, spec);
-    volume.annotations_mut().insert(names::REPLACEMENT.into(), serde_json::to_string(&new)?);
-    Ok(Adoption { claim, volume, class })
+    Ok(adoption(objects::pool_volume(&key.name, spec), Some(old)))
+}
+
+fn type_of(pv: &PersistentVolume) -> VolumeType {
+    match pv.spec.as_ref().and_then(|spec| spec.local.as_ref()) {
+        Some(_) => VolumeType::Local,
+        None => VolumeType::HostPath,
+    }
 }
 
 /// kubelet would go on tracking a mounted volume under the old PV's type.
@@ -152,13 +208,13 @@ fn record(
     old: &PersistentVolume,
     node: &Node,
     location: &str,
-    pool: Option<&str>,
+    options: &Adopt,
 ) -> Result<VolumeRecord, String> {
     let at = format!("is at {}:{location}", node.name);
     let site = world.site(&node.name);
     let holding = site.iter().flat_map(|site| &site.spec.paths).filter(|wanted| {
         wanted.backend == Backend::Directory
-            && pool.is_none_or(|pool| pool == wanted.pool)
+            && options.pool.as_ref().is_none_or(|pool| *pool == wanted.pool)
             && inside(location, &wanted.path).is_some()
     });
     let of_class = world.class(&claim.class).and_then(view::Class::pool).unwrap_or(&claim.class);
@@ -176,21 +232,13 @@ fn record(
         }
         [.., best] => best,
     };
-    let found = site
-        .iter()
-        .flat_map(|site| &site.status)
-        .flat_map(|s| &s.paths)
-        .find(|found| found.path == wanted.path);
+    let found = site.and_then(|site| site.report_on(&wanted.path));
     if let Some(fault) = found.and_then(|found| found.fault.as_ref()) {
         return Err(format!("{at}, and {}", fault.message));
     }
     let disk = found
         .and_then(|found| found.disk.clone())
         .ok_or(format!("{at}, whose agent has not reported yet"))?;
-    let pool = world.pool(&wanted.pool).ok_or(format!("{at}, whose pool is gone"))?;
-    let (volume_type, volume_type_from) =
-        volume_type::choose(claim, world.class(&claim.class), pool)
-            .map_err(|cause| format!("has no volume type: {}", cause.message))?;
     Ok(VolumeRecord {
         pool: wanted.pool.clone(),
         path: wanted.path.clone(),
@@ -198,8 +246,9 @@ fn record(
         directory: inside(location, &wanted.path).unwrap_or_default().into(),
         backend: Backend::Directory,
         size: Pv::from(old.clone()).capacity,
-        volume_type,
-        volume_type_from,
+        // kubelet treats the files differently under another type.
+        volume_type: options.volume_type.unwrap_or(type_of(old)),
+        volume_type_from: TypeSource::Claim,
         storage_class: claim.class.clone(),
         mount_options: old
             .spec
@@ -212,32 +261,26 @@ fn record(
 }
 
 fn perform(cluster: &Cluster, adoption: &Adoption) -> Result {
-    let Adoption { claim, volume, .. } = adoption;
-    let key = Key::global(volume.name_any());
-    let new: PersistentVolume = serde_json::from_str(
-        volume.annotations().get(names::REPLACEMENT).map_or("", String::as_str),
-    )?;
-    if volume.uid().is_none() {
-        cluster.create(volume)?;
-    }
-    let answered = cluster.wait(&format!("the agent on {}", volume.spec.node), || {
-        Ok(cluster.get::<PoolVolume>(&key)?.map(Volume::from).filter(|live| live.status.is_some()))
-    })?;
-    if let Some(old) =
-        cluster.get::<PersistentVolume>(&key)?.map(Pv::from).filter(|pv| pv.ours.is_none())
-    {
-        if !answered.in_phase(Phase::Ready) {
-            cluster.delete::<PoolVolume>(&answered.meta, DeleteParams::default())?;
-            let why = answered.status.and_then(|status| status.fault).map(|fault| fault.message);
-            return Err(refused(claim, &format!("is left as it was: {}", why.unwrap_or_default())));
+    let Adoption { claim, volume, old, .. } = adoption;
+    let mut new = saved_pv(volume)?;
+    if let Some(old) = old {
+        let successor = adoption.successor(old);
+        check_can_create(cluster, &successor)?;
+        if let Err(cause) = hold_directory(cluster, volume)? {
+            if let Some(live) = cluster.get::<PoolVolume>(&Key::global(volume.name_any()))? {
+                cluster.delete::<PoolVolume>(&Volume::from(live).meta, DeleteParams::default())?;
+            }
+            return Err(refused(claim, &format!("is left as it was: {}", cause.message)));
         }
         let in_namespace = ListParams::default()
             .fields(&format!("metadata.namespace={}", claim.meta.key.namespace));
         let pods: Vec<view::Pod> =
             cluster.list::<Pod>(in_namespace)?.into_iter().map(Into::into).collect();
         check_unmounted(claim, pods.iter())?;
-        pull_pv(cluster, &old.meta)?;
+        let old = Pv::from(old.clone()).meta;
+        new = remove_pv(cluster, (&old.key, &old.uid), |old| adoption.successor(old))?;
     }
+    let new = new.ok_or_else(|| refused(claim, "lost its PV meanwhile; run adopt again"))?;
     allow_growth(cluster, adoption)?;
     cluster.create(&new)?;
     await_bound(cluster, &claim.meta.key)

@@ -1,14 +1,14 @@
 //! `import`: reads local-path's configuration from a file or the cluster, and prints ours.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fs::File, path::Path};
 
 use k8s_openapi::api::{core::v1::ConfigMap, storage::v1::StorageClass};
 use kube::api::ListParams;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     overbooked::overbooked,
-    source::{SIZE_LIMIT, Source, is_local_path},
+    source::{Source, read_limited},
     translate::{Translation, translate},
 };
 use crate::{
@@ -19,30 +19,35 @@ use crate::{
 
 pub fn import_file(file: &Path, provisioner: Option<&str>, view: View) -> Result {
     let name = file.display().to_string();
-    let mut bytes = Vec::new();
-    let read = match name.as_str() {
-        "-" => std::io::stdin().take(SIZE_LIMIT + 1).read_to_end(&mut bytes),
-        _ => File::open(file).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)),
+    let (bytes, directory) = match name.as_str() {
+        "-" => (read_limited(std::io::stdin()), None),
+        _ => (File::open(file).and_then(read_limited), file.parent()),
     };
-    read.map_err(|error| Error::Io(name.clone(), error))?;
-    let source =
-        Source::from_bytes(&bytes, provisioner).map_err(|error| Error::Source(name, error))?;
+    let bytes = bytes.map_err(|error| Error::Io(name.clone(), error))?;
+    let source = Source::from_bytes(&bytes, directory, provisioner)
+        .map_err(|error| Error::Source(name, error))?;
     print(translate(&source), view)?;
     note("note: to check today's claims against the disks, run import without -f");
     Ok(())
 }
 
 pub fn import_cluster(cluster: &Cluster, provisioner: Option<&str>, view: View) -> Result {
-    let mut maps = cluster.list::<ConfigMap>(ListParams::default())?;
-    let chosen = cluster.chosen_namespace.as_ref();
-    maps.retain(|map| chosen.is_none() || map.metadata.namespace.as_ref() == chosen);
-    let maps: Vec<Value> = maps.into_iter().map(|map| json!({ "data": map.data })).collect();
-    let source = Source::from_objects(&maps.iter().collect::<Vec<_>>());
-    let mut source = source.map_err(|error| Error::Source("the cluster".into(), error))?;
-    source.classes = cluster.list::<StorageClass>(ListParams::default())?;
-    source.classes.retain(|class| is_local_path(class, provisioner));
+    let (selection, place) = match &cluster.chosen_namespace {
+        Some(namespace) => (
+            ListParams::default().fields(&format!("metadata.namespace={namespace}")),
+            format!("namespace {namespace}"),
+        ),
+        None => (ListParams::default(), "the cluster".into()),
+    };
+    let maps = cluster.list::<ConfigMap>(selection)?;
+    let classes = cluster.list::<StorageClass>(ListParams::default())?;
+    let objects = maps.iter().map(|map| json!(map)).chain(classes.iter().map(|class| json!(class)));
+    let mut source = Source::from_objects(objects.collect(), provisioner)
+        .map_err(|error| Error::Source(place, error))?;
+    // A cluster has classes of other drivers as a matter of course.
+    source.classes.foreign.clear();
     let mut translation = translate(&source);
-    if source.classes.is_empty() {
+    if source.classes.own.iter().all(|class| class.provisioner.is_empty()) {
         translation.warnings.push(
             "no class has local-path's provisioner; if it has another name, pass --provisioner"
                 .into(),

@@ -3,6 +3,9 @@
 mod adopt;
 mod import;
 mod overbooked;
+mod reclaim;
+mod script;
+mod setup;
 mod source;
 mod translate;
 
@@ -12,18 +15,19 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_plan::{selector, view::Node};
 pub use source::SourceError;
 
+use crate::foreign_pvs::directory_of;
+
 /// The node and directory of a `local` or `hostPath` PV that is tied to one node.
 fn locate<'a, 'n>(
     pv: &'a PersistentVolume,
     nodes: impl Iterator<Item = &'n Node>,
 ) -> Option<(&'n Node, &'a str)> {
     let spec = pv.spec.as_ref()?;
-    let directory = (spec.local.as_ref().map(|local| &local.path))
-        .or(spec.host_path.as_ref().map(|host| &host.path))?;
+    let directory = directory_of(pv)?;
     let affinity = spec.node_affinity.as_ref()?.required.as_ref()?;
     let mut matching = nodes.filter(|node| selector::matches_node(affinity, node));
     let node = matching.next().filter(|_| matching.next().is_none())?;
-    Some((node, directory.trim_end_matches('/')))
+    Some((node, directory))
 }
 
 /// `directory` relative to `path`, if it lies inside.

@@ -24,7 +24,7 @@ pub fn overbooked(cluster: &Cluster, source: &Source) -> Result<Vec<String>> {
     let mut claimed: BTreeMap<(usize, Disk), Bytes> = BTreeMap::new();
     for pv in cluster.list::<PersistentVolume>(ListParams::default())? {
         let Some((node, directory)) = locate(&pv, nodes.iter()) else { continue };
-        let layouts = std::iter::once(&source.layout).chain(source.by_class.values());
+        let layouts = std::iter::once(&source.config.layout).chain(source.config.by_class.values());
         let paths =
             layouts.flat_map(|layout| layout.paths_of(node.name.as_str())).map(|path| clean(path));
         let Some(path) = paths.filter(|path| inside(directory, path).is_some()).max() else {
@@ -57,7 +57,7 @@ impl Disk {
         let site =
             sites.iter().find(|site| site.metadata.name.as_deref() == Some(node.name.as_str()));
         let reported = site.and_then(|site| site.status.as_ref()).and_then(|status| {
-            let id = status.paths.iter().find(|found| found.path == path)?.filesystem.as_ref()?;
+            let id = status.path(path)?.filesystem.as_ref()?;
             status.filesystems.iter().find(|filesystem| filesystem.id == *id)
         });
         let (name, total, holds_kubelet) = match reported {

@@ -8,10 +8,15 @@ use localpool_api::{NodeName, VolumeType, names, system_directory};
 use localpool_plan::pattern::Pattern;
 use serde_json::{Value, json};
 
-use super::source::{Layout, Source, is_object_name};
+use super::{
+    reclaim, setup,
+    source::{DEFAULT_CLASS_NAME, Layout, Source, is_object_name, retains},
+};
 
-const DEFAULT_CLASS_NAME: &str = "local-path";
 const PATH_LIMIT: usize = 32;
+
+/// A class can have these as parameters or as annotations.
+const OWNER_PATTERNS: [&str; 3] = ["userPattern", "groupPattern", "permPattern"];
 
 #[derive(Debug, Default)]
 pub struct Translation {
@@ -21,36 +26,46 @@ pub struct Translation {
 }
 
 pub fn translate(source: &Source) -> Translation {
-    let mut out = Translation::default();
-    out.warnings.extend(source.unused.iter().map(|what| {
-        format!("{what} is not carried over; localpool makes and removes directories itself, as the pool's directory field says")
-    }));
-    out.warnings.extend(source.foreign_classes.iter().map(|class| {
-        format!(
-            "class {} is not carried over: its provisioner is {:?}; if that is local-path's, pass --provisioner",
-            class.name_any(),
-            class.provisioner
-        )
-    }));
-    let class_named = |name: &str| {
-        let known = source.classes.iter().find(|class| class.name_any() == name).cloned();
-        let mut class = known.unwrap_or_default();
-        class.metadata.name = Some(name.into());
-        class
-    };
-    for (class, layout) in &source.by_class {
-        out.pool(layout, &[class_named(class)]);
+    let mut out = Translation { resources: Vec::new(), warnings: source.warnings.clone() };
+    out.warnings.extend(source.classes.foreign.iter().map(why_left_out));
+    // The scripts serve every class, so what they do goes into every pool.
+    let mut spec = json!({});
+    let mut classes = source.classes.own.clone();
+    if let Some(directory) = setup::directory(source, &mut out.warnings) {
+        spec["directory"] = directory;
     }
-    let mut others = source.classes.clone();
-    others.retain(|class| !source.by_class.contains_key(&class.name_any()));
-    if source.classes.is_empty() && !source.by_class.contains_key(DEFAULT_CLASS_NAME) {
-        others.push(class_named(DEFAULT_CLASS_NAME));
+    if reclaim::teardown_keeps_data(source, &mut out.warnings) {
+        spec["reclaimPolicy"] = json!("Retain");
+        classes.iter_mut().for_each(|class| class.reclaim_policy = Some("Retain".into()));
     }
-    others.sort_by_key(|class| class.name_any() != DEFAULT_CLASS_NAME);
-    if source.by_class.is_empty() || source.layout != Layout::default() {
-        out.pool(&source.layout, &others);
+    for (name, layout) in &source.config.by_class {
+        let listed: Vec<_> = classes.extract_if(.., |class| class.name_any() == *name).collect();
+        out.pool(layout, &listed, spec.clone());
+    }
+    classes.sort_by_key(|class| class.name_any() != DEFAULT_CLASS_NAME);
+    if source.config.uses_top_layout() {
+        out.pool(&source.config.layout, &classes, spec);
+    } else {
+        out.warnings.extend(classes.iter().map(|class| {
+            format!(
+                "class {} is not carried over: storageClassConfigs gives it no path",
+                class.name_any()
+            )
+        }));
     }
     out
+}
+
+fn why_left_out(class: &StorageClass) -> String {
+    let name = class.name_any();
+    match class.provisioner.as_str() {
+        "" => format!(
+            "class {name} is not carried over: the input does not show its provisioner; if it is local-path's, run import without -f"
+        ),
+        other => format!(
+            "class {name} is not carried over: its provisioner is {other:?}; if that is local-path's, pass --provisioner"
+        ),
+    }
 }
 
 /// Whether the class that a pool makes can stand for it.
@@ -73,26 +88,24 @@ fn resource(kind: &str, name: &str, spec: Value) -> Value {
 
 impl Translation {
     /// One pool for the classes that share a layout. Every class keeps its name.
-    fn pool(&mut self, layout: &Layout, classes: &[StorageClass]) {
+    fn pool(&mut self, layout: &Layout, classes: &[StorageClass], mut spec: Value) {
         let Some(first) = classes.first() else { return };
         if let Some(path) = &layout.shared {
-            return self.warnings.push(format!(
-                "class {} is not carried over: {path} is a shared filesystem (sharedFileSystemPath), and localpool's volumes are on one node",
-                first.name_any()
-            ));
+            return self.warnings.extend(classes.iter().map(|class| {
+                format!(
+                    "class {} is not carried over: {path} is a shared filesystem (sharedFileSystemPath), and localpool's volumes are on one node",
+                    class.name_any()
+                )
+            }));
         }
         let own = classes.iter().find(|class| is_plain(class));
         let name = own.map_or_else(|| format!("{}-pool", first.name_any()), ResourceExt::name_any);
         let name = names::shortened(&name, 63);
-        let mut spec = json!({});
         if let Some(class) = own {
             let asked = class.annotations().get(names::DEFAULT_VOLUME_TYPE);
             let fields = [
                 ("defaultClass", is_default(class).then_some(json!(true))),
-                (
-                    "reclaimPolicy",
-                    class.reclaim_policy.as_ref().filter(|p| *p == "Retain").map(|p| json!(p)),
-                ),
+                ("reclaimPolicy", retains(class).then_some(json!("Retain"))),
                 (
                     "volumeType",
                     asked.and_then(|value| VolumeType::from_annotation(value)).map(|t| json!(t)),
@@ -141,6 +154,8 @@ impl Translation {
             let path = clean(written);
             let problem = if !written.starts_with('/') || path.split('/').any(|part| part == "..") {
                 "it is relative, or has .. in it"
+            } else if ["${", "{{"].iter().any(|start| path.contains(start)) {
+                "it has a variable in it; write the path out"
             } else if system_directory(&path) {
                 "it is a system directory"
             } else if path.len() > 512
@@ -163,13 +178,15 @@ impl Translation {
     fn parameters(&mut self, class: &StorageClass, pool: &str) -> BTreeMap<String, String> {
         let name = class.name_any();
         let mut kept = BTreeMap::from([(names::POOL_PARAMETER.into(), pool.into())]);
-        for (key, value) in class.parameters.iter().flatten() {
+        let annotated =
+            class.annotations().iter().filter(|(key, _)| OWNER_PATTERNS.contains(&key.as_str()));
+        for (key, value) in class.parameters.iter().flatten().chain(annotated) {
             let problem = match key.as_str() {
                 names::NODE_PATH_PARAMETER => None,
                 names::PATH_PATTERN_PARAMETER => {
                     Pattern::parse(value).err().map(|error| format!("it {error}"))
                 }
-                "userPattern" | "groupPattern" | "permPattern" => {
+                key if OWNER_PATTERNS.contains(&key) => {
                     Some("set uid, gid and mode in the pool's directory field".into())
                 }
                 _ => Some("localpool has no such parameter".into()),

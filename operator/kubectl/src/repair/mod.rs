@@ -1,14 +1,19 @@
 //! The ways back, for what no program should decide alone.
 
-mod disks;
+mod accept;
+mod agent;
+mod mend;
+mod purge;
 mod release;
+pub mod replace_pv;
 mod restore;
 
-pub use disks::{accept, purge};
+pub use accept::accept;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::api::DeleteParams;
 use localpool_api::names;
 use localpool_plan::view::{Binding, Claim, Key, Meta};
+pub use mend::mend;
+pub use purge::purge;
 pub use release::release;
 pub use restore::restore;
 use serde_json::json;
@@ -19,16 +24,6 @@ use crate::{cluster::Cluster, error::Result};
 pub fn retain(cluster: &Cluster, pv: &Meta) -> Result {
     let patch = json!({ "spec": { "persistentVolumeReclaimPolicy": "Retain" } });
     cluster.patch::<PersistentVolume>(pv, patch).map(drop)
-}
-
-/// Removes a PV from under its claim, which is Lost until a PV of that name is back.
-pub fn pull_pv(cluster: &Cluster, pv: &Meta) -> Result {
-    retain(cluster, pv)?;
-    cluster.delete::<PersistentVolume>(pv, DeleteParams::default())?;
-    match cluster.patch::<PersistentVolume>(pv, json!({ "metadata": { "finalizers": null } })) {
-        Err(error) if !error.has_code(404) => Err(error),
-        _ => cluster.await_gone::<PersistentVolume>(pv),
-    }
 }
 
 /// Kubernetes looks at a claim when it is written to, and otherwise only every 15 s.

@@ -1,17 +1,18 @@
 //! What the agent knows of its node, and the room that it hands out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{
-    Bytes, Cause, CommandAnswer, FilesystemStatus, PoolNodeSpec, PoolNodeStatus, Reason, Stray,
-    StrayKind, VolumeRecord,
+    Bytes, Cause, CommandAnswer, FilesystemStatus, Intent, Phase, PoolNodeSpec, PoolNodeStatus,
+    Reason, Stray, StrayKind, VolumeRecord, VolumeType,
 };
 
 use super::{Found, Stored, Sweep, sweep};
 use crate::{
     Timestamp,
     ledger::{Ledger, Promise, weight},
+    overlap,
     view::{Site, Volume},
 };
 
@@ -20,8 +21,10 @@ pub struct Inventory {
     pub site: Option<Site>,
     pub volumes: BTreeMap<String, Volume>,
     pub paths: BTreeMap<String, PathState>,
-    /// Volumes as they will be once the creation or growth under way is done.
-    pub underway: BTreeMap<String, VolumeRecord>,
+    /// Volumes as they will be once the creation or growth under way is done, by path and name.
+    pub underway: BTreeMap<(String, String), VolumeRecord>,
+    /// Why `paths.json` cannot be read.
+    pub fault: Option<Cause>,
     pub answers: BTreeMap<String, CommandAnswer>,
 }
 
@@ -32,7 +35,12 @@ pub struct PathState {
     /// How often it has been probed.
     pub probes: u32,
     pub disk: Option<String>,
+    /// Why it does not hold the expected disk, or cannot be read.
     pub fault: Option<Cause>,
+    /// Set while a call to its disk does not return. All else here is then as it was last seen.
+    pub hang: Option<Cause>,
+    /// Why the last small write there failed.
+    pub write_failure: Option<Cause>,
     pub filesystem: Option<FilesystemStatus>,
     /// The filesystem's free bytes at the last reading.
     pub available: Bytes,
@@ -40,6 +48,7 @@ pub struct PathState {
     pub refusals: BTreeMap<String, Cause>,
     pub entries: BTreeMap<String, Entry>,
     pub unreadable: Vec<String>,
+    pub unrecorded: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +83,7 @@ impl Inventory {
             slots: None,
             known_disks: Vec::new(),
             commands: Vec::new(),
+            repairs: Vec::new(),
         };
         self.site.as_ref().map_or(&NONE, |site| &site.spec)
     }
@@ -95,6 +105,24 @@ impl Inventory {
             .filter(|(at, _)| *at == path)
             .map(|(_, disk)| disk.as_str())
             .collect()
+    }
+
+    /// The names and directories of the volumes that the cluster knows to have been made at a path.
+    pub fn expected_volumes(&self, path: &str, disk: &str) -> Vec<(String, String)> {
+        let expected = self.volumes.iter().filter(|(_, volume)| {
+            let record = &volume.spec.volume;
+            (record.path.as_str(), record.disk.as_str()) == (path, disk)
+                && !matches!(volume.spec.intent, Intent::Create | Intent::Adopt)
+                && !volume.in_phase(Phase::Done)
+        });
+        expected.map(|(name, it)| (name.clone(), it.spec.volume.directory.clone())).collect()
+    }
+
+    /// The names of the volumes that are on a path, or are meant to be.
+    pub fn volumes_at(&self, path: &str) -> BTreeSet<&String> {
+        let meant = self.volumes.iter().filter(|(_, volume)| volume.spec.volume.path == path);
+        let recorded = self.paths.get(path).into_iter().flat_map(|state| state.entries.keys());
+        meant.map(|(name, _)| name).chain(recorded).collect()
     }
 
     /// The path and disk to mount a volume from. Without a PoolVolume, a copy that never had a PV is
@@ -134,11 +162,19 @@ impl Inventory {
 
     /// `status` is this inventory's own [`report`](Self::report).
     pub fn ledger<'a>(&'a self, status: &'a PoolNodeStatus) -> Ledger<'a> {
-        let promises = (self.entries().filter(|(name, _)| !self.underway.contains_key(*name)))
+        let is_underway = |name: &str, path: &str| {
+            self.underway.keys().any(|key| (key.0.as_str(), key.1.as_str()) == (path, name))
+        };
+        let recorded = (self.entries())
+            .filter(|(name, entry)| !is_underway(name, &entry.found.manifest.volume.path))
             .map(|(name, Entry { found, .. })| {
                 Promise::of(&found.manifest.volume, !self.is_stray(name, found))
-            })
-            .chain(self.underway.values().map(|record| Promise::of(record, true)));
+            });
+        // A creation that hangs on one path must not keep its slot from the next try on another.
+        let underway = self.underway.iter().map(|((_, name), record)| {
+            Promise::of(record, self.volumes.get(name).is_some_and(|volume| volume.means(record)))
+        });
+        let promises = recorded.chain(underway);
         Ledger::new(self.spec(), status, promises)
     }
 
@@ -157,10 +193,32 @@ impl Inventory {
             Some(size) => ledger.admit_growth(record, record.size - size)?,
             None => {
                 self.check_name_is_free(record, now)?;
+                self.check_no_pv_names(name, record)?;
                 ledger.admit(record)?;
             }
         }
-        self.underway.insert(name.into(), record.clone());
+        self.underway.insert((record.path.clone(), name.into()), record.clone());
+        Ok(())
+    }
+
+    /// kubelet mounts a local or hostPath PV's directory unchecked. So that directory stays taken even
+    /// if the PV's data is gone, as after a swap of its disk, or its pods would see the new volume.
+    fn check_no_pv_names(&self, name: &str, record: &VolumeRecord) -> Result<(), Cause> {
+        let unchecked = self.volumes.iter().filter(|(other, volume)| {
+            *other != name
+                && volume.spec.volume.volume_type != VolumeType::Csi
+                && volume.spec.intent == Intent::Keep
+        });
+        let own = record.location();
+        for (other, volume) in unchecked {
+            if overlap(&own, &volume.spec.volume.location()) {
+                let message = format!(
+                    "{own} overlaps the directory of PV {other}, of claim {}; release that claim or delete its PV first",
+                    volume.claim_key()
+                );
+                return Err(Cause::new(Reason::ProvisioningFailed, message));
+            }
+        }
         Ok(())
     }
 

@@ -1,15 +1,21 @@
 //! The agent's decisions. It has the last word on room, slots, and what is erased.
 
+mod advice;
+mod identity;
 mod inventory;
 mod report;
 mod stray;
+mod unrecorded;
 mod volume;
 
+pub use advice::{mend_advice, vouch_advice};
+pub use identity::{IdentityFile, IdentityMend, Traces, expected_disk, mend_identity};
 pub use inventory::{Entry, Inventory, PathState, Space};
 use localpool_api::{Bytes, VolumeRecord};
-pub use report::LISTED_STRAYS;
+pub use report::{LISTED_STRAYS, LISTED_UNRECORDED};
 use serde::{Deserialize, Serialize};
-pub use stray::{Sweep, sweep};
+pub use stray::{Remover, Sweep, is_needed, sweep};
+pub use unrecorded::{Origin, origin};
 pub use volume::{Lookup, Next, Progress, Step, holds_mounts, next};
 
 use crate::{Timestamp, view::Volume};
@@ -49,16 +55,4 @@ impl Found {
     pub fn belongs_to(&self, volume: &Volume) -> bool {
         volume.means(&self.manifest.volume)
     }
-}
-
-/// The identity that a path must have. `None` only if nothing has ever been known of it.
-///
-/// What the node remembers comes first, since that is where accepting a new disk is recorded.
-pub fn expected_disk<'a>(
-    remembered: Option<&'a str>,
-    of_pvs: &[&'a str],
-    found: Option<&str>,
-) -> Option<&'a str> {
-    let agreeing = of_pvs.iter().find(|disk| Some(**disk) == found);
-    remembered.or(agreeing.or(of_pvs.first()).copied())
 }

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray};
+use localpool_api::{
+    Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray, StrayKind,
+};
 
 use super::{Entry, Inventory, PathState};
-use crate::Timestamp;
+use crate::{Timestamp, view::Key};
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
 pub const LISTED_STRAYS: usize = 256;
+const UNLISTED_ORPHANS: usize = 10_000;
+pub const LISTED_UNRECORDED: usize = 64;
 const LISTED_UNREADABLE: usize = 16;
 
 impl Inventory {
@@ -22,21 +26,27 @@ impl Inventory {
             .collect();
         let mut strays: Vec<Stray> = self.strays(now).collect();
         strays.sort_by_key(|stray| stray.kind);
-        strays.truncate(LISTED_STRAYS);
+        let unlisted = strays.split_off(strays.len().min(LISTED_STRAYS));
+        let unlisted_orphans = (unlisted.iter().filter(|stray| stray.kind == StrayKind::Orphan))
+            .map(|stray| Key::of_claim(&stray.volume.claim).digest())
+            .take(UNLISTED_ORPHANS)
+            .collect();
         PoolNodeStatus {
             observed_generation: self.site.as_ref().map_or(0, |site| site.generation),
             version: localpool_api::VERSION.into(),
             paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
             filesystems: filesystems.into_values().cloned().collect(),
             strays,
-            answers: self
-                .spec()
-                .commands
-                .iter()
-                .filter_map(|c| self.answers.get(&c.id))
-                .cloned()
-                .collect(),
+            unlisted_orphans,
+            fault: self.fault.clone(),
+            answers: self.request_ids().filter_map(|id| self.answers.get(id)).cloned().collect(),
         }
+    }
+
+    /// The IDs of the commands and repairs in the spec.
+    pub fn request_ids(&self) -> impl Iterator<Item = &String> {
+        let spec = self.spec();
+        spec.commands.iter().map(|it| &it.id).chain(spec.repairs.iter().map(|it| &it.id))
     }
 
     fn report_path(&self, path: &str, state: &PathState) -> PathStatus {
@@ -56,25 +66,28 @@ impl Inventory {
                 .filter(|e| e.found.manifest.volume.pool == pool)
                 .map(|e| e.occupied)
                 .sum(),
-            fault: state.refusals.get(&pool).cloned(),
+            fault: state.write_failure.as_ref().or(state.refusals.get(&pool)).cloned(),
             pool,
         };
         PathStatus {
             path: path.into(),
             disk: state.disk.clone(),
             filesystem: state.filesystem.as_ref().map(|filesystem| filesystem.id.clone()),
-            fault: state.fault.clone(),
+            fault: state.hang.as_ref().or(state.fault.as_ref()).cloned(),
             pools: pools.into_iter().map(share).collect(),
             unreadable: state.unreadable.iter().take(LISTED_UNREADABLE).cloned().collect(),
+            unrecorded: state.unrecorded.clone(),
         }
     }
 
-    /// The status to write, if every path has been probed for the present spec and something has
-    /// changed. Unless `exact`, figures that have hardly moved are no change.
+    /// The status to write, if every path that answers has been probed for the present spec and
+    /// something has changed. Unless `exact`, figures that have hardly moved are no change.
     pub fn news(&self, exact: bool, now: Timestamp) -> Option<PoolNodeStatus> {
         let site = self.site.as_ref()?;
-        let probed =
-            |path: &String| self.paths.get(path).is_some_and(|s| s.generation == site.generation);
+        let probed = |path: &String| {
+            let state = self.paths.get(path);
+            state.is_some_and(|state| state.generation == site.generation || state.hang.is_some())
+        };
         if !site.spec.paths.iter().all(|wanted| probed(&wanted.path)) {
             return None;
         }

@@ -1,7 +1,12 @@
 //! Volumes on the disks that no PoolVolume means.
 
+use localpool_api::NodeName;
+
 use super::{Found, Stored};
-use crate::Timestamp;
+use crate::{
+    Timestamp,
+    view::{Pv, Volume},
+};
 
 /// How a stray goes. Either needs the API server's word that no PV or PoolVolume means it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,4 +28,34 @@ pub fn sweep(found: &Found, now: Timestamp) -> Option<Sweep> {
             never_had_a_pv.then_some(Sweep::Discard)
         }
     }
+}
+
+/// Who wants a copy to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remover {
+    Agent,
+    Person,
+}
+
+/// Whether the PoolVolume or the PV of a copy's name keeps that copy on `node` from being removed.
+///
+/// A PV that names the same disk at another node or path may mean this copy, if the disk was moved,
+/// or another, if it was copied. Only a person can tell.
+pub fn is_needed(
+    node: &NodeName,
+    found: &Found,
+    (volume, pv): (Option<&Volume>, Option<&Pv>),
+    remover: Remover,
+) -> bool {
+    let copy = &found.manifest.volume;
+    // A person's purge that was cut short is finished by the agent.
+    let by_place = remover == Remover::Person || found.state == Stored::Erasing;
+    let means = |on: &NodeName, path: &String, disk: &String| {
+        *disk == copy.disk && (!by_place || (on, path) == (node, &copy.path))
+    };
+    let of_volume = volume.map(|volume| (&volume.spec.node, &volume.spec.volume));
+    of_volume.is_some_and(|(on, of)| means(on, &of.path, &of.disk) && of.path == copy.path)
+        || pv.is_some_and(|pv| {
+            pv.ours.as_deref().is_none_or(|(on, of)| means(on, &of.path, &of.disk))
+        })
 }

@@ -2,7 +2,10 @@
 
 use localpool_api::{Bytes, Cause, GrowthStatus, Intent, Phase, PoolVolumeStatus, Reason};
 
-use super::{Found, Manifest, Stored};
+use super::{
+    Found, Manifest, Stored,
+    advice::{in_trash_and_in_place, record_missing, recorded_for},
+};
 use crate::{
     Timestamp, after,
     view::{Pv, PvPhase, Volume},
@@ -13,10 +16,20 @@ use crate::{
 pub enum Lookup {
     /// The disk is away, or the record or the data cannot be read.
     Fault(Cause),
+    /// The disk does not answer, so nothing could be looked at.
+    NotAnswering(Cause),
     /// A person has accepted another disk in place of the volume's.
     Replaced,
     /// The right disk, with no record of the volume.
     Absent,
+    /// Data that is no other volume's lies where this one's should, and no record leads to it.
+    Unrecorded,
+    /// The volume has no record, and its directory is recorded for this other one, which has no PV.
+    /// Either the records or the cluster's objects are an old copy, and only a person knows which.
+    RecordedFor(String),
+    /// The volume's record says that it is in the trash, and files that are no other volume's lie in
+    /// its directory. They are newer than the trash if the record is an old copy.
+    InTrashAndInPlace,
     /// A record whose directory somebody has removed.
     Hollow(Box<Found>),
     Found(Box<Found>),
@@ -34,6 +47,10 @@ pub struct Progress {
     pub failure: Option<Cause>,
     /// What the volume takes on the disk, as last measured.
     pub occupied: Bytes,
+    /// Why its path takes no writes.
+    pub write_failure: Option<Cause>,
+    /// The directory has been found to be this volume's alone.
+    pub holds_directory: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,9 +60,12 @@ pub enum Step {
     Create,
     /// Record a directory that is already there.
     Adopt,
+    /// Check that the recorded directory is this volume's alone.
+    Hold,
     Record(Box<Manifest>),
     Fence,
     Unfence,
+    /// Take it out of the trash, to the directory that the PoolVolume names.
     Untrash,
     /// Admit any added bytes against the ledger, then grow.
     Grow(Bytes),
@@ -62,6 +82,7 @@ impl Step {
             Self::ReadPv => "read_pv",
             Self::Create => "create",
             Self::Adopt => "adopt",
+            Self::Hold => "hold",
             Self::Record(_) => "record",
             Self::Fence => "fence",
             Self::Unfence => "unfence",
@@ -125,6 +146,7 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
     let record = &volume.spec.volume;
     // Once it has been reported, a volume is never made again: that would be an empty stand-in.
     let may_create = volume.spec.intent == Intent::Create && volume.status.is_none();
+    let adopting = volume.spec.intent == Intent::Adopt;
     let missing = |reason, message: String| {
         let phase =
             if volume.spec.intent == Intent::Create { Phase::Refused } else { Phase::Unavailable };
@@ -134,22 +156,35 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
         _ if volume.spec.intent == Intent::Create && volume.in_phase(Phase::Refused) => {
             return Ok(volume.status.clone().unwrap_or_default());
         }
-        Lookup::Fault(cause) => return missing(cause.reason, cause.message.clone()),
+        Lookup::NotAnswering(cause) if let Some(last) = as_last_seen(volume, cause) => {
+            return Ok(last);
+        }
+        Lookup::Fault(cause) | Lookup::NotAnswering(cause) => {
+            return missing(cause.reason, cause.message.clone());
+        }
         Lookup::Replaced => {
             let message =
                 format!("{} holds a new disk, and the volume was on the old one", record.path);
             return missing(Reason::DiskChanged, message);
         }
         Lookup::Found(found) if !matches!(found.state, Stored::Creating | Stored::Erasing) => found,
-        Lookup::Absent if volume.spec.intent == Intent::Adopt => {
-            return missing(
-                Reason::DataMissing,
-                progress.failure.clone().ok_or(Step::Adopt)?.message,
-            );
+        // One that was bound through a PV of ours is being restored, and must have its record.
+        Lookup::Absent | Lookup::Unrecorded | Lookup::RecordedFor(_)
+            if adopting && record.pv_uid.is_none() =>
+        {
+            let failure = progress.failure.clone().ok_or(Step::Adopt)?;
+            return missing(failure.reason, failure.message);
         }
         _ if may_create => {
             let failure = progress.failure.clone().ok_or(Step::Create)?;
             return missing(failure.reason, failure.message);
+        }
+        Lookup::Unrecorded => return missing(Reason::RecordMissing, record_missing(volume)),
+        Lookup::RecordedFor(other) => {
+            return missing(Reason::RecordMissing, recorded_for(volume, other));
+        }
+        Lookup::InTrashAndInPlace => {
+            return missing(Reason::RecordMissing, in_trash_and_in_place(volume));
         }
         _ => {
             return missing(
@@ -158,6 +193,21 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
             );
         }
     };
+
+    let is_trashed = matches!(found.state, Stored::Trashed { .. });
+    if !is_trashed && found.manifest.volume.directory != record.directory {
+        let message = format!(
+            "the data is at {}, not at {}; `kubectl localpool restore {}` corrects the PV",
+            found.manifest.volume.location(),
+            record.location(),
+            volume.meta.name()
+        );
+        return missing(Reason::DataMissing, message);
+    }
+    if adopting && !is_trashed && !progress.holds_directory {
+        let failure = progress.failure.clone().ok_or(Step::Hold)?;
+        return missing(failure.reason, failure.message);
+    }
 
     let fencing = volume.spec.intent == Intent::Fence;
     // Told once, so that the controller does not ask again.
@@ -179,8 +229,17 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
     }
     let phase = match (found.state, &progress.failure) {
         (Stored::Fenced, _) if fencing => Phase::Fenced,
+        (Stored::Trashed { .. }, Some(failure))
+            if failure.reason == Reason::DirectoryTaken && !adopting =>
+        {
+            let (why, name) = (&failure.message, volume.meta.name());
+            let message = format!(
+                "{why}; `kubectl localpool restore {name}` gives it a directory of its own"
+            );
+            return missing(failure.reason, message);
+        }
         (Stored::Fenced | Stored::Trashed { .. }, Some(failure)) => {
-            return missing(Reason::DataMissing, failure.message.clone());
+            return missing(failure.reason, failure.message.clone());
         }
         _ if used => Phase::Used,
         _ => Phase::Ready,
@@ -196,8 +255,21 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
         size: found.usable,
         growth,
         over_size: over_size(volume, storage, progress),
+        fault: progress.write_failure.clone(),
         ..PoolVolumeStatus::default()
     })
+}
+
+/// The data on a disk that hangs is not lost, so a volume that was ready stays so, with a fault.
+fn as_last_seen(volume: &Volume, cause: &Cause) -> Option<PoolVolumeStatus> {
+    let was_ready = volume.in_phase(Phase::Ready) || volume.in_phase(Phase::Used);
+    // A plugin that waits for its directory to be held must not take an old answer for that.
+    let mut last =
+        volume.status.clone().filter(|_| was_ready && volume.spec.intent != Intent::Adopt)?;
+    last.fault = Some(cause.clone());
+    // Or its pods would be evicted for a growth that cannot happen.
+    last.growth.iter_mut().for_each(|growth| growth.fault = Some(cause.clone()));
+    Some(last)
 }
 
 /// The reported figure moves only when it is off by a quarter, so a busy volume costs few writes.
@@ -252,12 +324,30 @@ fn end(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) ->
         Ok(status(volume, Phase::Ready, Some(Cause::new(Reason::NotDeleted, message))))
     };
     let found = match (lookup, &progress.failure) {
-        (Lookup::Fault(cause), _) | (_, Some(cause)) => return failed(&cause.message),
-        (Lookup::Absent | Lookup::Replaced, None) => return done,
+        // By now, whatever is at its directory is somebody else's.
+        _ if volume.answered(Phase::Done) => return done,
+        (Lookup::Fault(cause) | Lookup::NotAnswering(cause), _) | (_, Some(cause)) => {
+            return failed(&cause.message);
+        }
+        // The data stays either way, and is listed as having no record.
+        (Lookup::Unrecorded | Lookup::RecordedFor(_), None)
+            if volume.spec.intent == Intent::Release =>
+        {
+            return done;
+        }
+        (Lookup::Unrecorded, None) => return failed(&record_missing(volume)),
+        // The PV is all that says whose files these may be, so only an administrator removes it.
+        (Lookup::RecordedFor(other), None) => {
+            let fault = Cause::new(Reason::NotDeleted, recorded_for(volume, other));
+            return Ok(status(volume, Phase::Unavailable, Some(fault)));
+        }
+        (Lookup::Absent | Lookup::Replaced | Lookup::InTrashAndInPlace, None) => return done,
         (Lookup::Found(found) | Lookup::Hollow(found), None) => found,
     };
     match (volume.spec.intent, found.state) {
-        (Intent::Release, Stored::Trashed { .. }) => Err(Step::Untrash),
+        (Intent::Release, Stored::Trashed { .. }) if matches!(lookup, Lookup::Found(_)) => {
+            Err(Step::Untrash)
+        }
         (Intent::Release, _) => keep_record(volume, found, progress).and(done),
         (Intent::Discard, _) if progress.used => {
             kept("the volume was to be re-placed, and is not empty")

@@ -1,6 +1,6 @@
 //! A claim's state: the first that matches.
 
-use localpool_api::{Cause, ClaimState, Phase, Reason};
+use localpool_api::{Cause, ClaimState, Intent, Phase, Reason};
 
 use super::{Subject, Verdict, stranded};
 use crate::{Plan, view::Binding};
@@ -39,6 +39,8 @@ pub(super) fn classify(subject: &Subject, plan: &mut Plan) -> Verdict {
                 verdict(ClaimState::Resizing, Reason::Growing, message)
             }
         }
+    } else if let Some(cause) = degraded(subject) {
+        Verdict { state: ClaimState::Degraded, cause }
     } else if pods.is_empty() {
         verdict(ClaimState::Dangling, Reason::Idle, format!("no pod uses {}", describe(subject)))
     } else if let Some(held) = subject.volume.and_then(|volume| volume.status.as_ref()?.over_size) {
@@ -64,6 +66,14 @@ fn describe(subject: &Subject) -> String {
     };
     let (kind, node) = (record.volume_type, &volume.spec.node);
     format!("the {kind} volume of {}{rounded} at {node}:{}", claim.capacity, record.location())
+}
+
+/// The agent reports a sick disk as a fault of a volume that is otherwise ready.
+fn degraded(subject: &Subject) -> Option<Cause> {
+    let volume = subject.volume.filter(|volume| volume.spec.intent == Intent::Keep)?;
+    let fault = volume.status.as_ref()?.fault.as_ref()?;
+    (fault.reason != Reason::NotDeleted)
+        .then(|| Cause::new(fault.reason, format!("on {}: {}", volume.spec.node, fault.message)))
 }
 
 fn lost(subject: &Subject) -> Option<Cause> {

@@ -5,7 +5,7 @@ use localpool_api::{Cause, Reason, RestartPods};
 
 use super::Subject;
 use crate::{
-    Effect, Plan, Timestamp, fit, selector,
+    Check, Effect, Plan, Timestamp, admission, fit, selector,
     view::{Owner, Pod},
 };
 
@@ -23,6 +23,12 @@ pub(super) fn evict(
     if pods.is_empty() {
         return Ok(());
     }
+    if let Err(cause) = may_delete(subject, pods, plan) {
+        // The pods stay, so their volume must not hold off mounts.
+        let lift = subject.volume.and_then(|it| it.edit(|spec| spec.hold_mounts_until = None));
+        plan.effects.extend(lift);
+        return Err(cause);
+    }
     may_evict(subject, pods)?;
     if let Some(volume) = subject.volume {
         // The agent must hold new mounts before the first replacement can arrive.
@@ -39,6 +45,11 @@ pub(super) fn evict(
         if volume.answer().is_none() || !needs_unmount(subject) {
             return Ok(());
         }
+        if pods.iter().any(|pod| pod.owner == Owner::None) {
+            plan.effects.extend(dry_runs(pods));
+            // The copies must still be there.
+            plan.confirm(Check::Present(volume.meta.unchanged()));
+        }
     }
     for pod in pods {
         plan.push(Effect::Evict(pod.meta.target()));
@@ -50,6 +61,33 @@ pub(super) fn evict(
         );
         plan.tell(&subject.claim.meta, Reason::PodEvicted, message.clone());
         plan.tell(&pod.meta, Reason::PodEvicted, message);
+    }
+    Ok(())
+}
+
+/// One for each pod that localpool itself would have to create again.
+pub(super) fn dry_runs(pods: &[&Pod]) -> impl Iterator<Item = Effect> {
+    let bare = pods.iter().filter(|pod| pod.owner == Owner::None);
+    bare.map(|pod| Effect::DryRun(pod.meta.target()))
+}
+
+/// Whether each pod would really go, and could come back as far as dry runs have shown.
+pub(super) fn may_delete(subject: &Subject, pods: &[&Pod], plan: &mut Plan) -> Result<(), Cause> {
+    for pod in pods {
+        let (name, dry_run) = (pod.meta.name(), Effect::DryRun(pod.meta.target()));
+        let message = if let Some(finalizer) = &pod.foreign_finalizer {
+            format!(
+                "the filesystem grows once pod {name} is stopped; it is not evicted until another controller's finalizer {finalizer} is gone"
+            )
+        } else if let Some(refusal) = plan.denial(subject.world, &dry_run, subject.now) {
+            format!(
+                "the filesystem grows once pod {name} is stopped; it could not be created again, so stop it yourself, or {}",
+                admission::advice(refusal)
+            )
+        } else {
+            continue;
+        };
+        return Err(Cause::new(Reason::RestartNotAllowed, message));
     }
     Ok(())
 }

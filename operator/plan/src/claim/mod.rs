@@ -1,12 +1,14 @@
 //! What a claim needs: classify it, then act on its state.
 
 mod classify;
+mod earlier_data;
 mod evict;
 mod mark;
 mod placement;
 mod prospects;
 mod provision;
 mod refuse;
+mod released;
 mod replace;
 mod resize;
 mod restart;
@@ -85,6 +87,7 @@ pub(crate) fn plan(world: &World, key: &Key, now: Timestamp, plan: &mut Plan) {
     let verdict = decide(&subject, plan);
     unstick::remove_mount_pod(&subject, verdict.as_ref(), plan);
     if !claim.meta.terminating {
+        released::inherit(&subject, plan);
         mark::plan(&subject, verdict, plan);
         stateful::raise(&subject, plan);
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Subject, refuse};
 use crate::{
-    Check, Effect, Kind, Plan, after, fit, objects, offer,
+    Check, Effect, Kind, Plan, Timestamp, after, fit, objects, offer,
     request::Request,
     view::{Node, Pod, Volume},
     world::Note,
@@ -15,7 +15,7 @@ use crate::{
 
 /// After this often the scheduler's choice stands, in case it knows better than [`fit`].
 const HAND_BACK_LIMIT: u32 = 3;
-/// How long an agent gets for its first report, and for making a volume.
+/// How long an agent gets for its first report, and from one new volume to the next.
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
 /// Binding a claim that the scheduler is about to annotate would make its write conflict. Waiting
 /// for ever is a deadlock: on a second try the scheduler finds the claim's room taken, by the claim.
@@ -51,10 +51,11 @@ impl<'a> Placement<'a> {
             plan.look_again(Duration::from_secs(1), now);
             return Some(working);
         }
-        if let Some(fault) =
-            self.reserved().find_map(|volume| volume.status.as_ref()?.fault.as_ref())
+        if let Some((volume, fault)) = self
+            .reserved()
+            .find_map(|volume| Some((volume, volume.status.as_ref()?.fault.as_ref()?)))
         {
-            return Some(refuse::after_agent_refusal(self, fault, plan));
+            return Some(refuse::after_agent_refusal(self, volume, fault, plan));
         }
         let missing: Vec<&Request> =
             self.set.iter().filter(|r| world.volume(&r.claim.volume_name()).is_none()).collect();
@@ -63,10 +64,19 @@ impl<'a> Placement<'a> {
         }
         let oldest =
             self.reserved().filter(|v| !v.in_phase(Phase::Ready)).map(|v| v.created).min()?;
-        Some(match plan.reached(after(oldest, AGENT_PATIENCE), now) {
-            true => refuse::after_silence(self, plan),
-            false => working,
-        })
+        let is_silent = plan.reached(after(oldest, AGENT_PATIENCE), now)
+            && plan.reached(after(self.last_progress(oldest), AGENT_PATIENCE), now);
+        Some(if is_silent { refuse::after_silence(self, plan) } else { working })
+    }
+
+    /// When the agent last finished a volume of the burst that was `asked` for, as its PV's age tells.
+    /// Much later volumes do not count, or a busy node would hide one that is stuck for ever.
+    fn last_progress(&self, asked: Timestamp) -> Timestamp {
+        let world = self.subject.world;
+        let end_of_burst = after(asked, AGENT_PATIENCE);
+        let burst = world.volumes_on(&self.node.name).filter(|it| it.created <= end_of_burst);
+        let pvs = burst.filter_map(|volume| world.pv(volume.meta.name()));
+        pvs.map(|pv| pv.created).fold(asked, Timestamp::max)
     }
 
     fn create(&self, missing: &[&Request], plan: &mut Plan) -> Option<Cause> {

@@ -4,9 +4,9 @@ use localpool_api::{Bytes, Cause, Intent, NodeName, Phase, Reason, names};
 use serde_json::json;
 
 use super::{
-    Subject,
+    Subject, earlier_data,
     placement::{Placement, create_pv},
-    refuse,
+    refuse, released,
 };
 use crate::{
     Check, Effect, Kind, Plan, Target, Timestamp, World, first_few, fit, offer,
@@ -32,6 +32,10 @@ pub(super) fn plan(subject: &Subject, plan: &mut Plan) -> Cause {
     }
     if let Some(refusal) = world.refusal(&claim.meta.key) {
         plan.reached(refusal.until, now);
+    }
+    let choice = claim.annotation(names::SELECTED_NODE);
+    if let Some(text) = choice.filter(|text| !Key::global(*text).is_valid()) {
+        return no_node_name(subject, text, plan);
     }
     let pod = subject.pods.iter().copied().max_by_key(|pod| pod.node.is_some());
     let Some(chosen) = chosen_node(subject, pod) else {
@@ -63,21 +67,14 @@ pub(super) fn admissible<'a>(world: &'a World, claim: &'a Claim) -> Result<Reque
     let class = world.class(&claim.class).filter(|class| class.is_ours()).ok_or_else(|| {
         Cause::new(Reason::InvalidClass, format!("class {} is not one of localpool's", claim.class))
     })?;
+    if let Some(cause) = released::stale_source(world, claim) {
+        return Err(cause);
+    }
     let request = Request::of(world, claim, class)?;
     if claim.source == Some(Source::Populator) {
         return Err(waiting("the claim is left to the populator of its dataSourceRef".into()));
     }
-    match world.orphan_of(&claim.meta.key) {
-        Some((node, orphan)) => Err(Cause::new(
-            Reason::OrphanHoldsName,
-            format!(
-                "{node}:{} holds the data of an earlier claim of this name, so no empty volume is made; `kubectl localpool restore {name}` brings it back, and `kubectl localpool purge {name}` erases it",
-                orphan.volume.location(),
-                name = orphan.name,
-            ),
-        )),
-        None => Ok(request),
-    }
+    earlier_data::holds_name(world, &claim.meta.key).map_or(Ok(request), Err)
 }
 
 /// The pod's claims that still need a PV on `node`. The scheduler annotates them one at a time, so
@@ -181,6 +178,18 @@ pub(super) fn abandon(subject: &Subject, plan: &mut Plan) {
         plan.confirm(Check::Absent(Target::named(Kind::Pv, volume.meta.key.clone())));
         plan.push(Effect::Delete(volume.meta.unchanged()));
     }
+}
+
+/// The scheduler takes any text for a choice, even an empty one, and then finds no node.
+fn no_node_name(subject: &Subject, text: &str, plan: &mut Plan) -> Cause {
+    let claim = subject.claim;
+    let message = format!(
+        "the annotation {} is \"{text:.64}\", which is no node's name; asking the scheduler for a node",
+        names::SELECTED_NODE
+    );
+    plan.push(Effect::annotate(claim.meta.unchanged(), json!({ names::SELECTED_NODE: null })));
+    plan.tell(&claim.meta, Reason::HandedBack, &message);
+    give_up(subject, Cause::new(Reason::WaitingForScheduler, message), plan)
 }
 
 /// The scheduler never clears its choice, even for a deleted node.

@@ -12,6 +12,7 @@ use super::{Subject, placement::Placement, provision::abandon};
 use crate::{
     Plan, Timestamp, after, offer,
     request::Request,
+    view::Volume,
     world::{Note, Refusal, Steer},
 };
 
@@ -20,6 +21,7 @@ const STEER_FOR: Duration = Duration::from_secs(15);
 /// After this many steers the scheduler evidently will not take the other node.
 const STEER_LIMIT: u32 = 3;
 const STEER_REST: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// When a steer and its count are dropped, so that steering may be tried again.
 pub(super) fn forgotten_at(steer: &Steer) -> Timestamp {
@@ -27,11 +29,11 @@ pub(super) fn forgotten_at(steer: &Steer) -> Timestamp {
 }
 
 fn need(set: &[&Request]) -> String {
-    let total: Bytes = set.iter().map(|request| request.size).sum();
+    let total: Bytes = set.iter().map(|request| request.room).sum();
     match set {
         [only] => format!("claim {} needs {total}", only.claim.meta.key),
         _ => {
-            let each = set.iter().map(|r| format!("{} {}", r.claim.meta.name(), r.size));
+            let each = set.iter().map(|r| format!("{} {}", r.claim.meta.name(), r.room));
             format!(
                 "the pod's claims need {total} on one node ({})",
                 each.collect::<Vec<_>>().join(", ")
@@ -53,12 +55,44 @@ pub(super) fn explain(set: &[&Request], reason: Reason, nodes: &str) -> Cause {
     Cause::new(reason, format!("{}: {nodes}{fix}", need(set)))
 }
 
-/// The agent has the last word, and its refusal stands for a growing while.
-pub(super) fn after_agent_refusal(placement: &Placement, fault: &Cause, plan: &mut Plan) -> Cause {
+/// The agent has the last word. Another of the node's paths is tried at once, and when all have
+/// failed, the refusal stands for a growing while.
+pub(super) fn after_agent_refusal(
+    placement: &Placement,
+    volume: &Volume,
+    fault: &Cause,
+    plan: &mut Plan,
+) -> Cause {
     let cause = Cause::new(fault.reason, format!("refused the volume: {}", fault.message));
-    remember_refusal(placement, &cause, Duration::from_secs(1), plan);
+    let path = &volume.spec.volume.path;
+    for request in &placement.set {
+        let mut refusal = renewed_refusal(placement, request, &cause);
+        if refusal.volume.as_ref() == Some(&volume.meta.uid) {
+            continue;
+        }
+        let has_failed_before = refusal.failed_paths.contains(path);
+        refusal.failed_paths.retain(|failed| failed != path);
+        refusal.failed_paths.push(path.clone());
+        refusal.volume = Some(volume.meta.uid.clone());
+        if has_failed_before || !has_untried_path(placement, volume, &refusal.failed_paths) {
+            pause(&mut refusal, Duration::from_secs(1), placement.subject.now);
+        }
+        plan.remember(Note::Refusal(request.claim.meta.key.clone(), refusal));
+    }
     abandon(placement.subject, plan);
     explained(placement, &cause)
+}
+
+/// Whether a path that has not failed has room for the volume.
+fn has_untried_path(placement: &Placement, volume: &Volume, failed_paths: &[String]) -> bool {
+    let (world, record) = (placement.subject.world, &volume.spec.volume);
+    let only = world.class(&record.storage_class).and_then(|class| class.node_path());
+    offer::live_ledger(world, placement.node).is_ok_and(|ledger| {
+        ledger.places(&record.pool, only).iter().any(|place| {
+            failed_paths.iter().all(|failed| failed != place.path)
+                && ledger.room(&record.pool, place.path) >= record.size
+        })
+    })
 }
 
 /// A silent agent is waited for, unless another node will do.
@@ -66,23 +100,33 @@ pub(super) fn after_silence(placement: &Placement, plan: &mut Plan) -> Cause {
     let message = "has a localpool agent that does not answer; read its log";
     let cause = Cause::new(Reason::AgentUnavailable, message);
     if could_move(placement) {
-        remember_refusal(placement, &cause, Duration::from_secs(60), plan);
+        for request in &placement.set {
+            let mut refusal = renewed_refusal(placement, request, &cause);
+            pause(&mut refusal, LONGEST_PAUSE, placement.subject.now);
+            plan.remember(Note::Refusal(request.claim.meta.key.clone(), refusal));
+        }
         abandon(placement.subject, plan);
     }
     explained(placement, &cause)
 }
 
-fn remember_refusal(placement: &Placement, cause: &Cause, first: Duration, plan: &mut Plan) {
+/// What is remembered of the node's refusals of the claim, with the latest cause.
+fn renewed_refusal(placement: &Placement, request: &Request, cause: &Cause) -> Refusal {
     let Subject { world, now, .. } = *placement.subject;
-    let node = &placement.node.name;
-    for claim in placement.set.iter().map(|request| &request.claim.meta.key) {
-        let before = world.refusal(claim).filter(|refusal| refusal.node == *node);
-        if before.is_none_or(|refusal| refusal.until <= now) {
-            let count = before.map_or(0, |refusal| refusal.count + 1);
-            let until = after(now, (first * 2u32.pow(count.min(6))).min(Duration::from_secs(60)));
-            let refusal = Refusal { node: node.clone(), cause: cause.clone(), until, count };
-            plan.remember(Note::Refusal(claim.clone(), refusal));
+    let (node, cause) = (placement.node.name.clone(), cause.clone());
+    match world.refusal(&request.claim.meta.key).filter(|refusal| refusal.node == node) {
+        Some(before) => Refusal { cause, ..before.clone() },
+        None => {
+            Refusal { node, cause, until: now, count: 0, failed_paths: Vec::new(), volume: None }
         }
+    }
+}
+
+/// Begins a pause, unless one is running. Each is twice as long as the last.
+fn pause(refusal: &mut Refusal, first: Duration, now: Timestamp) {
+    if refusal.until <= now {
+        refusal.until = after(now, (first * 2u32.pow(refusal.count.min(6))).min(LONGEST_PAUSE));
+        refusal.count += 1;
     }
 }
 

@@ -1,7 +1,8 @@
 //! Decides to give up a stranded claim's never-used volume.
 //!
-//! The agent first fences the volume, which proves that it was never mounted and keeps it so. Saving
-//! the claim in the PoolVolume is the point of no return; `volume::recreate` goes on from there.
+//! Dry runs show that all of the pod's claims could be created again. The agent then fences the
+//! volume, which proves that it was never mounted and keeps it so. Last, the claim is saved in the
+//! PoolVolume; `volume::recreate` goes on from there.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use localpool_api::{Cause, ClaimState, Intent, Phase, Reason, StrandedPolicy, Vo
 
 use super::{Subject, pending_set};
 use crate::{
-    Check, Effect, Plan, after, offer,
+    Check, Effect, Plan, admission, after, offer,
     request::Request,
     view::{Binding, Claim, Pod, Volume},
 };
@@ -24,7 +25,10 @@ pub(super) fn plan(subject: &Subject, state: ClaimState, plan: &mut Plan) {
     };
     let Some(volume) = subject.volume.filter(in_service) else { return };
     let due = state == ClaimState::Stranded && is_due(subject, plan);
-    let group = due.then(|| moving_together(subject, volume));
+    let group = due.then(|| {
+        let group = moving_together(subject, volume)?;
+        check_denials(subject, &group, plan).map(|()| group)
+    });
     if let Some(Err(why)) = &group {
         let message = format!("the claim stays on {}: {why}", volume.spec.node);
         plan.warn(world, &claim.meta, Cause::new(Reason::NotReplaced, message));
@@ -33,18 +37,40 @@ pub(super) fn plan(subject: &Subject, state: ClaimState, plan: &mut Plan) {
         plan.effects.extend(volume.edit(|spec| spec.intent = Intent::Keep));
         return;
     };
-    plan.effects.extend(volume.edit(|spec| spec.intent = Intent::Fence));
+    let dry_runs = to_delete(subject, &group).map(|claim| Effect::DryRun(claim.meta.target()));
     let fenced = |member: &&Volume| {
         member.spec.saved_claim.is_some()
             || (member.spec.intent == Intent::Fence && member.answered(Phase::Fenced))
     };
-    if group.iter().all(fenced) {
+    if let Some(fence) = volume.edit(|spec| spec.intent = Intent::Fence) {
+        plan.effects.extend(dry_runs);
+        plan.push(fence);
+    } else if group.iter().all(fenced) {
+        plan.effects.extend(dry_runs);
         plan.confirm(Check::NoScheduledPod(claim.meta.key.clone()));
         plan.push(Effect::Save { source: claim.meta.target(), volume: volume.meta.unchanged() });
     } else {
         // Nothing wakes the claim when the room on the other node is taken.
         plan.look_again(Duration::from_secs(5), subject.now);
     }
+}
+
+/// The group's claims whose deletion has not begun.
+fn to_delete<'a>(subject: &Subject<'a>, group: &[&Volume]) -> impl Iterator<Item = &'a Claim> {
+    let unsaved = group.iter().filter(|volume| volume.spec.saved_claim.is_none());
+    let claims = unsaved.filter_map(|volume| subject.world.claim(&volume.claim_key()));
+    claims.filter(|claim| !claim.meta.terminating)
+}
+
+fn check_denials(subject: &Subject, group: &[&Volume], plan: &mut Plan) -> Result<(), String> {
+    for claim in to_delete(subject, group) {
+        let dry_run = Effect::DryRun(claim.meta.target());
+        if let Some(refusal) = plan.denial(subject.world, &dry_run, subject.now) {
+            let (key, advice) = (&claim.meta.key, admission::advice(refusal));
+            return Err(format!("{key} could not be created again; {advice}"));
+        }
+    }
+    Ok(())
 }
 
 fn is_due(subject: &Subject, plan: &mut Plan) -> bool {
@@ -105,8 +131,8 @@ fn movable<'a>(
         Err("is in a pool that does not reschedule".into())
     } else if world.pv(volume.meta.name()).is_none() {
         Err("has lost its PV".into())
-    } else if claim.foreign_finalizer {
-        Err("has another controller's finalizer".into())
+    } else if let Some(finalizer) = &claim.foreign_finalizer {
+        Err(format!("has another controller's finalizer {finalizer}, which must go first"))
     } else if claim.count(names::REPLACED) >= REPLACE_LIMIT {
         Err(format!("has been re-placed {REPLACE_LIMIT} times"))
     } else {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Subject,
-    evict::{evict, may_evict, needs_unmount},
+    evict::{dry_runs, evict, may_delete, may_evict, needs_unmount},
 };
 use crate::{
     Effect, Plan, Timestamp, after,
@@ -125,6 +125,7 @@ fn begin(
         return Err(Cause::new(Reason::TriesExhausted, message));
     }
     may_evict(subject, pods)?;
+    may_delete(subject, pods, plan).inspect_err(|_| release_turn(subject, plan))?;
     if let Some(failed) = before.filter(|restart| !restart.pods.is_empty())
         && !plan.reached(after(failed.deadline.0, REST), subject.now)
     {
@@ -160,6 +161,7 @@ fn begin(
         pods: pods.iter().map(|pod| pod.meta.uid.clone()).collect(),
         workloads,
     };
+    plan.effects.extend(dry_runs(pods));
     plan.push(record(claim, Some(&restart)));
     Ok(())
 }

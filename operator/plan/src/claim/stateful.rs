@@ -1,11 +1,10 @@
 //! Grows a StatefulSet's claims from its size annotations. The template is immutable and stays.
 
 use localpool_api::{Bytes, Cause, Reason, names};
-use serde_json::json;
 
 use super::Subject;
 use crate::{
-    Effect, Part, Plan, World,
+    Effect, Plan, World, admission,
     view::{Binding, Claim, Key, StatefulSet},
 };
 
@@ -29,16 +28,20 @@ pub(crate) fn annotated_size(world: &World, claim: &Claim) -> Option<Bytes> {
     size_of(set, template).ok()
 }
 
-/// Only a bound claim's request may change.
+/// Only a bound claim's request may change. The volume follows the request, so quotas hold.
 pub(super) fn raise(subject: &Subject, plan: &mut Plan) {
-    let claim = subject.claim;
-    if let Some(size) = annotated_size(subject.world, claim)
-        && claim.binding == Binding::Bound
-        && size > claim.request
-    {
-        let patch = json!({ "spec": { "resources": { "requests": { "storage": size } } } });
-        plan.push(Effect::Merge(claim.meta.unchanged(), Part::Object, patch));
-    }
+    let Subject { world, claim, now, .. } = *subject;
+    let is_due = |size: &Bytes| claim.binding == Binding::Bound && *size > claim.request;
+    let Some(size) = annotated_size(world, claim).filter(is_due) else { return };
+    let raise = Effect::Raise(claim.meta.unchanged(), size);
+    let Some(refusal) = plan.denial(world, &raise, now) else { return plan.push(raise) };
+    let message = format!(
+        "claim {} stays at {}, since the {size} that its StatefulSet asks for was not allowed; lower the annotation, or {}",
+        claim.meta.key,
+        claim.request,
+        admission::advice(refusal)
+    );
+    plan.warn(world, &claim.meta, Cause::new(Reason::WriteRefused, message));
 }
 
 /// Warns of annotations that cannot be followed.

@@ -107,6 +107,9 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
     let Some((site, status)) = world.site(name).and_then(|s| Some((s, s.status.as_ref()?))) else {
         return Bytes::ZERO;
     };
+    if let Some(fault) = &status.fault {
+        attention.add("bad file", fault.reason, format!("{name}: {}", fault.message));
+    }
     let mut used = Bytes::ZERO;
     for found in &status.paths {
         let Some(share) = found.pools.iter().find(|share| share.pool == pool) else { continue };
@@ -133,7 +136,10 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
         .strays_at(site)
         .filter(|stray| stray.kind == StrayKind::Orphan && stray.volume.pool == pool);
     for orphan in orphans {
-        let message = format!("{name}:{} has no PV; restore or purge it", orphan.volume.location());
+        let message = format!(
+            "{name}:{} has no PV; `kubectl localpool doctor` says how to restore or purge it",
+            orphan.volume.location()
+        );
         attention.add("orphan", Reason::Orphan, message);
     }
     used

@@ -8,17 +8,18 @@ use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, Pairs, storage, variant};
-use crate::{Kind, volume_type::resembles_type_key};
+use crate::{Kind, Timestamp, admission, volume_type::resembles_type_key};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub meta: Meta,
+    pub created: Timestamp,
     pub labels: Pairs,
     /// Of a bound claim only localpool's, the scheduler's, and near misses of `volumeType`. An
     /// unbound one keeps all that a pathPattern could use.
     pub annotations: Pairs,
-    /// Whether a finalizer other than Kubernetes' own could hold up its deletion.
-    pub foreign_finalizer: bool,
+    /// A finalizer other than Kubernetes' own, which could hold up its deletion.
+    pub foreign_finalizer: Option<String>,
     pub class: String,
     pub volume: Option<String>,
     pub binding: Binding,
@@ -29,6 +30,8 @@ pub struct Claim {
     pub has_selector: bool,
     pub has_attributes_class: bool,
     pub source: Option<Source>,
+    /// Its data source, as `Kind/name`.
+    pub source_name: Option<String>,
     pub conditions: Vec<PersistentVolumeClaimCondition>,
     pub allocated: Bytes,
     /// `status.allocatedResourceStatuses.storage`.
@@ -117,6 +120,7 @@ impl Claim {
 impl From<PersistentVolumeClaim> for Claim {
     fn from(claim: PersistentVolumeClaim) -> Self {
         let meta = Meta::of(Kind::Claim, &claim.metadata);
+        let foreign_finalizer = admission::foreign_finalizer(&claim.metadata).map(String::from);
         let (spec, status) = (claim.spec.unwrap_or_default(), claim.status.unwrap_or_default());
         let mut annotations = claim.metadata.annotations.unwrap_or_default();
         let legacy_class = annotations.remove("volume.beta.kubernetes.io/storage-class");
@@ -127,19 +131,22 @@ impl From<PersistentVolumeClaim> for Claim {
                 || key == names::SELECTED_NODE
                 || resembles_type_key(key)
         });
-        let source = (spec.data_source_ref.map(|source| (source.api_group, source.kind)))
-            .or(spec.data_source.map(|source| (source.api_group, source.kind)))
-            .map(|(group, kind)| match (group.as_deref().unwrap_or_default(), kind.as_str()) {
+        let reference = (spec.data_source_ref.map(|it| (it.api_group, it.kind, it.name)))
+            .or(spec.data_source.map(|it| (it.api_group, it.kind, it.name)));
+        let source_name = reference.as_ref().map(|(_, kind, name)| format!("{kind}/{name}"));
+        let source = reference.map(|(group, kind, _)| {
+            match (group.as_deref().unwrap_or_default(), kind.as_str()) {
                 ("", _) => Source::Clone,
                 ("snapshot.storage.k8s.io", "VolumeSnapshot") => Source::Snapshot,
                 _ => Source::Populator,
-            });
+            }
+        });
         Self {
             meta,
+            created: claim.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             labels: claim.metadata.labels.unwrap_or_default().into(),
             annotations: annotations.into(),
-            foreign_finalizer: (claim.metadata.finalizers.iter().flatten())
-                .any(|finalizer| finalizer != "kubernetes.io/pvc-protection"),
+            foreign_finalizer,
             class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),
             volume: spec.volume_name.filter(|name| !name.is_empty()),
             binding: match status.phase.as_deref() {
@@ -154,6 +161,7 @@ impl From<PersistentVolumeClaim> for Claim {
             has_selector: spec.selector.is_some_and(|selector| selector != Default::default()),
             has_attributes_class: spec.volume_attributes_class_name.is_some_and(|n| !n.is_empty()),
             source,
+            source_name,
             conditions: status.conditions.unwrap_or_default(),
             allocated: storage(status.allocated_resources.as_ref()),
             resize_status: status.allocated_resource_statuses.and_then(|mut s| s.remove("storage")),

@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, fmt};
 
 pub use claim::{Binding, Claim, Restart, Source};
 use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta};
-use localpool_api::Bytes;
+use localpool_api::{Bytes, ClaimRecord, names};
 pub use node::Node;
 pub use own::{Config, Own, Pool, Site, Volume};
 pub use pairs::Pairs;
@@ -44,10 +44,36 @@ impl Key {
         Self::new(text(&metadata.namespace), text(&metadata.name))
     }
 
+    pub fn of_claim(claim: &ClaimRecord) -> Self {
+        Self::new(&claim.namespace, &claim.name)
+    }
+
+    /// Stands for the key where a long list of them has to be short.
+    pub fn digest(&self) -> String {
+        names::digest(&self.to_string())
+    }
+
+    /// Whether a node, volume, claim or pod could have this key. Users write names into annotations
+    /// and specs, and the API server would read `a/b` in a request's path as a subresource of `a`.
+    pub fn is_valid(&self) -> bool {
+        is_dns_subdomain(&self.name)
+            && (self.namespace.is_empty() || is_dns_subdomain(&self.namespace))
+    }
+
     /// Another name in the same namespace.
     pub fn sibling(&self, name: &str) -> Self {
         Self::new(&self.namespace, name)
     }
+}
+
+fn is_dns_subdomain(name: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(is_alphanumeric)
+            && label.ends_with(is_alphanumeric)
+            && label.chars().all(|c| is_alphanumeric(c) || c == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 impl fmt::Display for Key {

@@ -1,9 +1,9 @@
 //! localpool's own kinds, without their metadata.
 
 use localpool_api::{
-    Bytes, ConfigStatus, LocalStoragePool, LocalStoragePoolSpec, NodePathConfig,
-    NodePathConfigSpec, Phase, PoolNode, PoolNodeSpec, PoolNodeStatus, PoolStatus, PoolVolume,
-    PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord,
+    Bytes, Cause, ConfigStatus, LocalStoragePool, LocalStoragePoolSpec, NodePathConfig,
+    NodePathConfigSpec, PathStatus, Phase, PoolNode, PoolNodeSpec, PoolNodeStatus, PoolStatus,
+    PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord,
 };
 
 use super::{Key, Meta};
@@ -48,15 +48,22 @@ project! {
     PoolVolume => Volume, PoolVolume;
 }
 
+impl Site {
+    /// What the node's agent found at this path, if it has reported on it.
+    pub fn report_on(&self, path: &str) -> Option<&PathStatus> {
+        self.status.as_ref()?.path(path)
+    }
+}
+
 impl Volume {
     pub fn claim_key(&self) -> Key {
-        let claim = &self.spec.volume.claim;
-        Key::new(&claim.namespace, &claim.name)
+        Key::of_claim(&self.spec.volume.claim)
     }
 
     /// Whether this copy, of those on the volume's node, is the volume.
     pub fn means(&self, copy: &VolumeRecord) -> bool {
-        (&copy.path, &copy.disk) == (&self.spec.volume.path, &self.spec.volume.disk)
+        let own = &self.spec.volume;
+        (&copy.path, &copy.disk, &copy.directory) == (&own.path, &own.disk, &own.directory)
     }
 
     /// The status, if it answers the present spec.
@@ -70,6 +77,27 @@ impl Volume {
 
     pub fn in_phase(&self, phase: Phase) -> bool {
         self.status.as_ref().is_some_and(|status| status.phase == phase)
+    }
+
+    /// Why it is unavailable, if that is only a damaged file of ours and its data is not gone.
+    pub fn mendable_fault(&self) -> Option<&Cause> {
+        let mendable = [Reason::RecordUnreadable, Reason::RecordMissing, Reason::IdentityDamaged];
+        self.status.as_ref()?.fault.as_ref().filter(|fault| mendable.contains(&fault.reason))
+    }
+
+    /// Why the stray `name`, whose record names this volume's directory, is not restored or purged.
+    pub fn describe_overlap(&self, name: &str) -> String {
+        let (node, record) = (&self.spec.node, &self.spec.volume);
+        let fault = self.status.as_ref().and_then(|status| status.fault.as_ref());
+        let advice = fault.map(|fault| fault.message.clone()).unwrap_or(format!(
+            "`kubectl localpool mend {node}:{}` sets a copied record aside",
+            record.path
+        ));
+        format!(
+            "{name} overlaps {node}:{}, the directory of claim {}; {advice}",
+            record.location(),
+            self.claim_key()
+        )
     }
 
     /// The bytes that count against room. Growth that the agent refused reserves nothing.

@@ -6,14 +6,19 @@ use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quant
 use localpool_api::{NodeName, parse_scaled};
 
 use super::{Key, Meta, Pairs};
-use crate::Kind;
+use crate::{Kind, Timestamp, admission};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
+    pub created: Timestamp,
+    /// A finalizer other than Kubernetes' own, which could hold up its deletion.
+    pub foreign_finalizer: Option<String>,
     pub node: Option<NodeName>,
     /// Past Pending, so its volumes are or were mounted.
     pub started: bool,
+    /// A container runs or has run. An init container does so while the pod is still Pending.
+    pub has_run: bool,
     /// Succeeded or Failed.
     pub finished: bool,
     pub ready: bool,
@@ -70,30 +75,43 @@ impl Resources {
     }
 
     /// What the scheduler charges for a pod: the most that runs at one time, plus overhead.
-    fn requested_by(spec: &core::PodSpec) -> Self {
-        let requests = |resources: &Option<core::ResourceRequirements>| {
-            Self::of(resources.as_ref().and_then(|resources| resources.requests.as_ref()))
+    pub(crate) fn requested_by(spec: &core::PodSpec) -> Self {
+        Self::total(spec, |resources| Self::of(resources.requests.as_ref()))
+    }
+
+    /// The same sum of its limits.
+    pub(crate) fn limits_of(spec: &core::PodSpec) -> Self {
+        Self::total(spec, |resources| Self::of(resources.limits.as_ref()))
+    }
+
+    fn total(spec: &core::PodSpec, side: fn(&core::ResourceRequirements) -> Self) -> Self {
+        let amounts = |resources: &Option<core::ResourceRequirements>| {
+            resources.as_ref().map(side).unwrap_or_default()
         };
         let (mut running, mut peak) = (Self::default(), Self::default());
         for init in spec.init_containers.iter().flatten() {
-            let with_init =
-                running.clone().combine(&requests(&init.resources), u64::saturating_add);
+            let with_init = running.clone().combine(&amounts(&init.resources), u64::saturating_add);
             peak = peak.combine(&with_init, u64::max);
             if init.restart_policy.as_deref() == Some("Always") {
                 running = with_init;
             }
         }
         for container in &spec.containers {
-            running = running.combine(&requests(&container.resources), u64::saturating_add);
+            running = running.combine(&amounts(&container.resources), u64::saturating_add);
         }
         running
             .combine(&peak, u64::max)
-            .combine(&requests(&spec.resources), |_, pod_level| pod_level)
+            .combine(&amounts(&spec.resources), |_, pod_level| pod_level)
             .combine(&Self::of(spec.overhead.as_ref()), u64::saturating_add)
     }
 }
 
 impl Pod {
+    /// Whether nothing of it has run yet, so that deleting it interrupts nothing.
+    pub fn is_waiting(&self) -> bool {
+        !self.started && !self.has_run && !self.meta.terminating
+    }
+
     pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
         self.claims.iter().map(|name| self.meta.key.sibling(name))
     }
@@ -109,9 +127,17 @@ pub fn claims_of(pod: &core::Pod) -> impl Iterator<Item = (String, bool)> {
     })
 }
 
+fn has_run(status: &core::PodStatus) -> bool {
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let states =
+        containers.into_iter().flatten().flatten().flat_map(|it| [&it.state, &it.last_state]);
+    states.flatten().any(|state| state.running.is_some() || state.terminated.is_some())
+}
+
 impl From<core::Pod> for Pod {
     fn from(pod: core::Pod) -> Self {
         let meta = Meta::of(Kind::Pod, &pod.metadata);
+        let foreign_finalizer = admission::foreign_finalizer(&pod.metadata).map(String::from);
         let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
         let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let mut labels = pod.metadata.labels.unwrap_or_default();
@@ -139,6 +165,9 @@ impl From<core::Pod> for Pod {
         });
         Self {
             meta,
+            created: pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            foreign_finalizer,
+            has_run: has_run(&status),
             started: status.phase.as_deref().is_some_and(|phase| phase != "Pending"),
             finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             ready: condition("Ready").is_some_and(|ready| ready.status == "True"),

@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 use localpool_api::{Bytes, ClaimRecord, NodeName, ReclaimPolicy, VolumeRecord, names};
 
 use super::{Key, Meta, bytes, storage};
-use crate::{Kind, objects};
+use crate::{Kind, Timestamp, objects};
 
 /// Classes are few, and ours are compared field by field, so they are kept whole.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +60,7 @@ impl From<StorageClass> for Class {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pv {
     pub meta: Meta,
+    pub created: Timestamp,
     pub finalizers: Vec<String>,
     pub phase: PvPhase,
     pub reclaim_policy: ReclaimPolicy,
@@ -98,6 +99,7 @@ impl From<PersistentVolume> for Pv {
         let spec = pv.spec.unwrap_or_default();
         Self {
             meta: Meta::of(Kind::Pv, &pv.metadata),
+            created: pv.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             adopted: pv
                 .metadata
                 .annotations

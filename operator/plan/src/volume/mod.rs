@@ -1,11 +1,13 @@
 //! Keeps a PoolVolume in step with its PV, from binding to the end.
 
+mod misplaced;
 mod reclaim;
 mod recreate;
 
 use std::time::Duration;
 
 use localpool_api::{Intent, Phase, PoolVolumeSpec, ReclaimPolicy, names};
+pub(crate) use reclaim::still_in_use;
 use serde_json::json;
 
 use crate::{
@@ -19,11 +21,22 @@ pub(crate) fn plan(world: &World, name: &str, now: Timestamp, plan: &mut Plan) {
         return pv.into_iter().for_each(|pv| rebuild(pv, plan));
     };
     if volume.spec.saved_claim.is_some() {
-        return recreate::claim(world, volume, plan);
+        return recreate::claim(world, volume, now, plan);
     }
-    if recreate::pods(world, volume, now, plan) {
-        return;
+    let misplaced = match pv {
+        Some(pv) if !has_moved(pv, volume) => misplaced::pods(world, pv, volume, now, plan),
+        _ => Vec::new(),
+    };
+    if !recreate::pods(world, volume, &misplaced, now, plan) {
+        keep_in_step(world, pv, volume, now, plan);
     }
+    // Last, so that a pod which cannot be deleted holds up nothing else.
+    if let Some(pv) = pv.filter(|_| plan.effects.is_empty()) {
+        misplaced::delete(pv, volume, &misplaced, plan);
+    }
+}
+
+fn keep_in_step(world: &World, pv: Option<&Pv>, volume: &Volume, now: Timestamp, plan: &mut Plan) {
     let hold_is_over = volume.spec.hold_mounts_until.as_ref().is_some_and(|until| {
         plan.reached(until.0, now)
             || volume.status.as_ref().is_some_and(|status| status.growth.is_none())

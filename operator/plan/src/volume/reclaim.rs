@@ -17,10 +17,17 @@ pub(super) fn intent(world: &World, pv: &Pv, volume: &Volume) -> Intent {
         Intent::Adopt if !volume.in_phase(Phase::Ready) && !pv.meta.terminating => Intent::Adopt,
         Intent::Fence if claimed => Intent::Fence,
         _ if claimed => Intent::Keep,
+        Intent::Keep if still_in_use(world, pv, volume).is_some() => Intent::Keep,
         _ if pv.is_deletable() => Intent::Erase,
         _ if pv.meta.terminating && !awaits_release(pv) => Intent::Release,
         _ => Intent::Keep,
     }
+}
+
+/// Why a volume that is due for deletion is kept, if a pod has outlived its claim.
+pub(crate) fn still_in_use(world: &World, pv: &Pv, volume: &Volume) -> Option<String> {
+    let pod = world.pod_left_on(&volume.spec.node, &volume.spec.volume)?;
+    pv.is_deletable().then(|| format!("pod {} still uses it; stop that pod", pod.meta.key))
 }
 
 /// Kubernetes has yet to notice that the claim is gone.
@@ -33,6 +40,10 @@ fn awaits_release(pv: &Pv) -> bool {
 pub(super) fn finish(world: &World, pv: &Pv, volume: &Volume, plan: &mut Plan) {
     let node = &volume.spec.node;
     match volume.spec.intent {
+        Intent::Keep if let Some(why) = still_in_use(world, pv, volume) => {
+            let message = format!("{node}:{} is kept: {why}", volume.spec.volume.location());
+            plan.warn(world, &pv.meta, Cause::new(Reason::DeleteFailed, message));
+        }
         Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence => {}
         Intent::Release => drop_finalizer(pv, plan),
         Intent::Erase | Intent::Discard if volume.answered(Phase::Done) => {

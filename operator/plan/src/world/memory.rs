@@ -3,10 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Cause, ClaimState, NodeName, Reason, VolumeRecord, names::digest};
+use localpool_api::{Cause, ClaimState, NodeName, Reason, VolumeRecord, names, names::digest};
 
-use super::{Wakes, Work, World};
-use crate::{Notice, Plan, Timestamp, view::Key};
+use super::{
+    Wakes, Work, World,
+    denials::{Denial, Question},
+};
+use crate::{
+    Notice, Plan, Timestamp, admission,
+    view::{Claim, Key},
+};
 
 /// Something that a plan asks the world to remember.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +53,12 @@ pub(crate) struct Refusal {
     pub node: NodeName,
     pub cause: Cause,
     pub until: Timestamp,
+    /// How many pauses there have been.
     pub count: u32,
+    /// The node's paths on which a volume has failed, the latest last.
+    pub failed_paths: Vec<String>,
+    /// The UID of the PoolVolume that failed last, which may be seen again before it is gone.
+    pub volume: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -59,6 +70,10 @@ pub(super) struct Memory {
     refusals: BTreeMap<Key, Refusal>,
     promises: BTreeMap<String, (NodeName, Box<VolumeRecord>)>,
     turns: BTreeMap<Key, Key>,
+    /// By UID.
+    pub denials: BTreeMap<String, BTreeMap<Question, Denial>>,
+    /// The [`names::RELEASED_SOURCE`] of deleted claims, until a namesake has it or does not need it.
+    released_sources: BTreeMap<Key, String>,
     /// By UID: the faults told of, each with a digest of its message.
     announced: BTreeMap<String, Vec<(Reason, String)>>,
 }
@@ -72,6 +87,22 @@ impl Memory {
 
     pub fn forget_object(&mut self, uid: &str) {
         self.announced.remove(uid);
+        self.denials.remove(uid);
+    }
+
+    /// A data source can be put back only by deleting the claim, which takes its annotations too.
+    pub fn carry_released_source(&mut self, [old, new]: [Option<&Claim>; 2]) {
+        if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid))
+            && let Some(source) = old.annotation(names::RELEASED_SOURCE)
+        {
+            self.released_sources.insert(old.meta.key.clone(), source.into());
+        }
+        if let Some(new) = new
+            && (new.annotation(names::RELEASED_SOURCE).is_some()
+                || new.source_name.as_ref() != self.released_sources.get(&new.meta.key))
+        {
+            self.released_sources.remove(&new.meta.key);
+        }
     }
 }
 
@@ -82,7 +113,8 @@ fn news(cause: &Cause) -> (Reason, String) {
         cause.reason,
         NoRoom | NoSlot | NoPath | Infeasible | OverSize | InsufficientResources | Unschedulable
     );
-    (cause.reason, if moving { String::new() } else { digest(&cause.message) })
+    let message = admission::without_refusal(&cause.message);
+    (cause.reason, if moving { String::new() } else { digest(message) })
 }
 
 impl Plan {
@@ -176,6 +208,11 @@ impl World {
 
     pub(crate) fn refusal(&self, claim: &Key) -> Option<&Refusal> {
         self.memory.refusals.get(claim)
+    }
+
+    /// The [`names::RELEASED_SOURCE`] that the claim has yet to take over from its predecessor.
+    pub(crate) fn inherited_source(&self, claim: &Key) -> Option<&str> {
+        self.memory.released_sources.get(claim).map(String::as_str)
     }
 
     /// Promises that are on their way to the API server, by volume name.

@@ -1,5 +1,6 @@
 //! The controller's view of the cluster, indexed for the planners' questions.
 
+mod denials;
 mod index;
 mod memory;
 mod observe;
@@ -7,13 +8,14 @@ mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{NodeName, Stray, StrayKind};
+use localpool_api::{Intent, NodeName, PathStatus, Phase, Stray, VolumeRecord, VolumeType};
 pub use memory::Memo;
 pub(crate) use memory::{Note, Refusal, Seen, Steer};
 
 use self::{index::Index, memory::Memory};
 use crate::{
-    objects,
+    agent::{Origin, origin},
+    objects, overlap,
     view::{
         Budget, Capacity, Claim, Class, Config, Key, Meta, Node, Pod, Pool, Pv, Site, StatefulSet,
         Volume,
@@ -75,7 +77,8 @@ pub struct World {
     turn_holders: Index<Key, Key>,
     capacities_by_node: Index<NodeName, String>,
     sites_by_pool: Index<String, NodeName>,
-    orphans_by_claim: Index<Key, NodeName>,
+    /// The nodes that report data without a PV, by the [`Key::digest`] of its claim.
+    orphans_by_claim: Index<String, NodeName>,
     /// By namespace and `<template>-<set>`, which is how their claims' names begin.
     sets_by_prefix: Index<Key, String>,
     /// Nodes whose agent has never reported.
@@ -130,6 +133,23 @@ impl World {
         self.pods_naming(&claim.meta.key).filter(counts).collect()
     }
 
+    /// A pod that may have a hostPath volume mounted though its claim is gone, as when the claim's
+    /// finalizer was removed by hand. The agent cannot see such a mount, and the pod's next
+    /// container would get whatever is in the directory by then.
+    pub fn pod_left_on(&self, node: &NodeName, record: &VolumeRecord) -> Option<&Pod> {
+        if record.volume_type != VolumeType::HostPath {
+            return None;
+        }
+        let key = Key::of_claim(&record.claim);
+        let had_the_old_claim = |pod: &Pod| {
+            self.claim(&key).is_none_or(|claim| {
+                claim.meta.uid != record.claim.uid && pod.created < claim.created
+            })
+        };
+        self.pods_naming(&key)
+            .find(|pod| !pod.finished && pod.node.as_ref() == Some(node) && had_the_old_claim(pod))
+    }
+
     /// The pods that take up the node's resources.
     pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Pod> {
         self.pods_by_node.get(node).filter_map(|key| self.pod(key)).filter(|pod| !pod.finished)
@@ -157,6 +177,43 @@ impl World {
                 volume.spec.node.as_str() != site.meta.name() || !volume.means(&stray.volume)
             })
         })
+    }
+
+    /// The volume in use, other than `name`, whose directory overlaps the one that `record` names.
+    pub fn volume_over(
+        &self,
+        node: &NodeName,
+        name: &str,
+        record: &VolumeRecord,
+    ) -> Option<&Volume> {
+        self.volumes_on(node).find(|other| {
+            other.meta.name() != name
+                && (other.spec.intent, &other.spec.volume.disk) == (Intent::Keep, &record.disk)
+                && overlap(&other.spec.volume.location(), &record.location())
+        })
+    }
+
+    /// The directories of a path that are named after a volume of which nothing else is known.
+    /// One with a PV is another provisioner's, or is reported with its claim. One with the name of
+    /// a stray is somebody's copy of that.
+    pub fn unrecorded_in<'a>(
+        &'a self,
+        site: &'a Site,
+        path: &'a PathStatus,
+    ) -> impl Iterator<Item = (&'a str, Origin<'a>)> {
+        let named = path.unrecorded.iter().filter_map(|it| Some((it.as_str(), origin(it)?)));
+        named.filter(|(_, origin)| {
+            self.pv(origin.name).is_none()
+                && self
+                    .strays_at(site)
+                    .all(|it| it.name != origin.name || it.volume.path != path.path)
+        })
+    }
+
+    /// Whether a node that is Ready has last reported the volume's data as there.
+    pub fn is_intact(&self, volume: &Volume) -> bool {
+        self.node(&volume.spec.node).is_some_and(|node| node.not_ready_since.is_none())
+            && (volume.in_phase(Phase::Ready) || volume.in_phase(Phase::Used))
     }
 
     pub fn volumes_on(&self, node: &NodeName) -> impl Iterator<Item = &Volume> {
@@ -219,18 +276,9 @@ impl World {
         Some((self.stateful_set(&claim.sibling(set))?, template))
     }
 
-    /// Data of a claim of this name that no PV refers to and nobody has released.
-    pub fn orphan_of(&self, claim: &Key) -> Option<(&NodeName, &Stray)> {
-        self.orphans_by_claim.get(claim).find_map(|node| {
-            let mut strays = self.site(node)?.status.as_ref()?.strays.iter();
-            let orphan = strays.find(|stray| {
-                let owner = &stray.volume.claim;
-                stray.kind == StrayKind::Orphan
-                    && (&owner.namespace, &owner.name) == (&claim.namespace, &claim.name)
-                    && self.pv(&stray.name).is_none()
-            })?;
-            Some((node, orphan))
-        })
+    /// The nodes that may have data of an earlier claim of this name.
+    pub(crate) fn sites_with_data_of(&self, claim: &Key) -> impl Iterator<Item = &Site> {
+        self.orphans_by_claim.get(&claim.digest()).filter_map(|node| self.site(node))
     }
 
     /// The nodes whose agent has never reported.

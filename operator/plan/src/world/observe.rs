@@ -1,8 +1,9 @@
 //! What a change of each kind means for the indexes, and which work it calls for.
 
-use localpool_api::{Intent, NodeName, StrayKind};
+use localpool_api::{Intent, NodeName, StrayKind, names};
 
 use super::{Wakes, Work, World};
+use crate::agent::origin;
 use crate::view::{
     Budget, Capacity, Claim, Class, Config, Key, Node, Pod, Pool, Pv, Site, StatefulSet, Volume,
 };
@@ -53,9 +54,15 @@ impl World {
             pools.chain(wanted).map(|pool| (pool.clone(), node(site))).collect()
         });
         self.orphans_by_claim.update(change, |site| {
-            let strays = site.status.iter().flat_map(|status| &status.strays);
-            let claims = strays.filter(|s| s.kind == StrayKind::Orphan).map(|s| &s.volume.claim);
-            claims.map(|claim| (Key::new(&claim.namespace, &claim.name), node(site))).collect()
+            let Some(status) = &site.status else { return Vec::new() };
+            let listed = status.strays.iter().filter(|stray| stray.kind == StrayKind::Orphan);
+            let directories = status.paths.iter().flat_map(|path| &path.unrecorded);
+            let unrecorded = directories.filter_map(|directory| origin(directory)?.claim_key());
+            (listed.map(|stray| Key::of_claim(&stray.volume.claim)).chain(unrecorded))
+                .map(|claim| claim.digest())
+                .chain(status.unlisted_orphans.iter().cloned())
+                .map(|digest| (digest, node(site)))
+                .collect()
         });
         let Some(node) = sides(change).next().map(node) else { return };
         let was_unheard = self.unheard.remove(&node);
@@ -124,7 +131,8 @@ impl World {
         if differs(change, |claim| &claim.meta.uid) {
             self.memory.forget_claim(key);
         }
-        if differs(change, Claim::restart) {
+        self.memory.carry_released_source(change);
+        if differs(change, |claim| (claim.restart(), claim.annotation(names::RELEASED_SOURCE))) {
             self.wake_unsettled(wakes);
         }
         self.wake_with_siblings(key, wakes);
@@ -210,13 +218,13 @@ impl World {
     }
 
     /// A pod's claims are placed and re-placed together, until the pod has started.
-    fn wake_with_siblings(&self, claim: &Key, wakes: &mut Wakes) {
+    pub(super) fn wake_with_siblings(&self, claim: &Key, wakes: &mut Wakes) {
         let waiting = self.pods_naming(claim).filter(|pod| !pod.started);
         wakes.now.extend(waiting.flat_map(Pod::claim_keys).map(Work::Claim));
         wakes.now.insert(Work::Claim(claim.clone()));
     }
 
-    fn wake_volumes_of(&self, claim: &Key, wakes: &mut Wakes) {
+    pub(super) fn wake_volumes_of(&self, claim: &Key, wakes: &mut Wakes) {
         wakes.now.extend(self.volumes_by_claim.get(claim).cloned().map(Work::Volume));
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{model::Cluster, objects::PATH};
 
-fn with_data() -> Cluster {
+pub fn with_data() -> Cluster {
     let mut cluster = Cluster::new(0, json!({}));
     cluster.api.place("a0", 1, "node1");
     cluster.settle();

@@ -2,9 +2,13 @@
 
 #![cfg(test)]
 
+mod admission;
 mod agent;
+mod answers;
 mod classify;
 mod ledger;
+mod mending;
+mod misplaced;
 mod model;
 mod objects;
 mod pattern;
@@ -13,4 +17,5 @@ mod releasing;
 mod replacing;
 mod restarts;
 mod simulation;
+mod sizes;
 mod strays;

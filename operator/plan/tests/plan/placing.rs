@@ -260,3 +260,20 @@ fn the_lowest_limit_holds_and_a_node_name_wins_a_path() {
         assert_eq!((spec.slots, configs), (Some(4), vec![winner]));
     }
 }
+
+#[test]
+fn a_choice_that_is_no_node_name_is_handed_back_without_being_looked_up() {
+    for choice in ["a/b", "..", "a%b", "", "Node1", &"n".repeat(254)] {
+        let mut cluster = cluster();
+        cluster.api.place("a0", 1, choice);
+        let work = Work::Claim(Key::new(NAMESPACE, "a0"));
+        let effects = plan(&cluster.api.truth, &work, cluster.api.now).effects;
+        assert!(!effects.iter().any(|effect| matches!(effect, Effect::Confirm(_))), "{choice}");
+
+        cluster.deploy("a", &[1]);
+        cluster.settle();
+
+        assert_eq!(cluster.api.told("a0", "no node's name"), 1, "{choice}");
+        assert_eq!(cluster.api.runs_on("a"), Some("node1"));
+    }
+}

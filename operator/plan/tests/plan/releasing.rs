@@ -1,11 +1,12 @@
-//! A retained volume whose PV is deleted: how long its PoolVolume waits to note that on the disk.
+//! After a release: how long the PoolVolume waits to note it on the disk, and the claim's data source.
 
-use localpool_plan::Kind;
+use localpool_api::{ClaimState::*, Reason::*, names};
+use localpool_plan::{Kind, saved};
 use serde_json::json;
 
 use crate::{
     model::{Api, Cluster},
-    objects::POOL,
+    objects::{self, POOL},
 };
 
 #[test]
@@ -34,5 +35,34 @@ fn a_release_waits_for_a_missing_disk_until_its_path_leaves_the_configs() {
             "away: {disk_is_away}, leaves: {leaves}"
         );
         assert!(cluster.nodes[0].disk.contains_key(&pv));
+    }
+}
+
+#[test]
+fn a_released_claim_waits_while_it_has_its_old_data_source_and_so_does_its_populator() {
+    for (name, waits) in [("monday", true), ("today", false)] {
+        let mut cluster = Cluster::new(0, json!({}));
+        let mut from_git = objects::claim("a0", 1);
+        from_git["spec"]["dataSourceRef"] =
+            json!({"apiGroup": "backup.example", "kind": "Archive", "name": name});
+        cluster.api.create(Kind::Claim, saved::unbound_claim(&from_git)).unwrap();
+        cluster.api.annotate("a0", names::RELEASED_SOURCE, "Archive/monday");
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0"), (Pending, WaitingForConsumer));
+
+        cluster.api.force(&Api::target(Kind::Claim, "a0"));
+        cluster.api.create(Kind::Claim, from_git).unwrap();
+        let prime = format!("prime-{}", cluster.api.claim("a0").unwrap().meta.uid);
+        cluster.api.place(&prime, 1, "node1");
+        cluster.settle();
+        assert_eq!(cluster.api.told("a0", "its data source Archive/monday"), usize::from(waits));
+        cluster.restart_operator();
+        cluster.settle();
+
+        assert_eq!(cluster.api.volume_of(&prime).is_none(), waits);
+        let accepted = json!({"metadata": {"annotations": {names::RELEASED_SOURCE: null}}});
+        cluster.api.edit(Kind::Claim, "a0", accepted);
+        cluster.settle();
+        assert_eq!(cluster.api.state(&prime), (Dangling, Idle));
     }
 }

@@ -237,3 +237,49 @@ fn a_year_on_a_node_that_is_not_ready_deletes_no_claim() {
     assert_eq!(uid(&cluster, "a0"), before);
     assert_eq!(cluster.api.state("a0"), (Stranded, NodeNotReady));
 }
+
+#[test]
+fn no_claim_of_a_pod_is_fenced_or_deleted_until_all_could_be_created_again() {
+    let mut cluster = Cluster::new(0, json!({}));
+    let claims = ["a0", "a1"];
+    claims.iter().for_each(|claim| cluster.api.place(claim, 2, "node1"));
+    cluster.settle();
+    let generations = |api: &Api| claims.map(|claim| api.volume_of(claim).unwrap().generation);
+    let before = (claims.map(|claim| uid(&cluster, claim)), generations(&cluster.api));
+    cluster.api.cordon("node1");
+    cluster.api.forbidden.insert("a1".into());
+
+    cluster.deploy("a", &[2, 2]);
+    cluster.wait(300);
+
+    assert_eq!((claims.map(|claim| uid(&cluster, claim)), generations(&cluster.api)), before);
+    for claim in claims {
+        assert_eq!(cluster.api.told(claim, "shop/a1 could not be created again"), 1);
+    }
+    assert!(cluster.api.refusals < 20, "it was asked {} times", cluster.api.refusals);
+    cluster.settle();
+    assert_moved_once(&cluster);
+}
+
+#[test]
+fn a_refusal_or_a_finalizer_that_comes_late_keeps_the_claim_and_lifts_the_fence() {
+    let refuse: fn(&mut Api) = |api| api.forbidden.extend(["a0".into()]);
+    let hold: fn(&mut Api) = |api| {
+        api.edit(Kind::Claim, "a0", json!({"metadata": {"finalizers": ["example.com/x"]}}));
+    };
+    for (obstruct, words) in [(refuse, "could not be created again"), (hold, "example.com/x")] {
+        for stage in [is_fenced, is_saved] {
+            let mut cluster = stranded();
+            let before = uid(&cluster, "a0");
+            assert!(cluster.reaches(stage));
+
+            cluster.behind_the_controllers_back(obstruct);
+            cluster.wait(100);
+
+            assert_eq!(uid(&cluster, "a0"), before);
+            assert!(!cluster.api.claim("a0").unwrap().meta.terminating, "{words}");
+            assert!(!is_fenced(&cluster.api) && !is_saved(&cluster.api), "{words}");
+            assert_eq!(cluster.api.told("a0", words), 1);
+        }
+    }
+}

@@ -99,3 +99,50 @@ fn with_a_mount_that_never_goes_the_pod_returns_at_each_deadline_and_tries_end()
     assert!(!cluster.reaches(|api| api.runs_on("a").is_none()));
     assert_eq!(cluster.api.state("a0"), (FsResizePending, TriesExhausted));
 }
+
+fn running_bare() -> Cluster {
+    let pool = json!({"backend": "Image", "fsType": "ext4", "resize": {"restartPods": "Any"}});
+    let mut cluster = Cluster::new(0, pool);
+    let mut pod = objects::pod("a", &["a0".into()]);
+    pod["metadata"]["ownerReferences"] = json!([]);
+    cluster.api.create(Kind::Claim, objects::claim("a0", 1)).unwrap();
+    cluster.api.create(Kind::Pod, pod).unwrap();
+    cluster.settle();
+    cluster
+}
+
+#[test]
+fn a_bare_pod_is_not_evicted_and_nothing_is_held_while_it_could_not_be_created_again() {
+    let at_once: fn(&Api) -> bool = |_| true;
+    let once_saved: fn(&Api) -> bool =
+        |api| !api.volume_of("a0").unwrap().spec.saved_pods.is_empty();
+    for stage in [at_once, once_saved] {
+        let mut cluster = running_bare();
+        raise(&mut cluster.api, "a0");
+        assert!(cluster.reaches(stage));
+
+        cluster.api.forbidden.insert("a".into());
+        cluster.wait(100);
+
+        let spec = &cluster.api.volume_of("a0").unwrap().spec;
+        assert!(spec.hold_mounts_until.is_none() && spec.saved_pods.is_empty());
+        assert_eq!(cluster.api.told("a", "evicted"), 0);
+        assert_eq!(cluster.api.told("a0", "could not be created again"), 1);
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0"), (Healthy, InUse));
+        assert_eq!(cluster.api.runs_on("a"), Some("node1"));
+    }
+}
+
+#[test]
+fn a_pod_is_not_evicted_under_another_controllers_finalizer() {
+    let mut cluster = running();
+    cluster.api.edit(Kind::Pod, "a", json!({"metadata": {"finalizers": ["example.com/x"]}}));
+
+    raise(&mut cluster.api, "a0");
+    cluster.settle();
+
+    assert_eq!(cluster.api.state("a0"), (FsResizePending, RestartNotAllowed));
+    assert_eq!(cluster.api.told("a0", "finalizer example.com/x"), 1);
+    assert_eq!(cluster.api.told("a", "evicted"), 0);
+}

@@ -23,23 +23,19 @@ type Reply<T> = Result<Response<T>, Status>;
 
 pub(super) struct Service(pub Arc<Agent>);
 
-impl Service {
-    async fn call<T: Send + 'static>(
-        &self,
-        operation: &'static str,
-        work: impl FnOnce(&Agent) -> Result<T, MountError> + Send + 'static,
-    ) -> Result<T, Status> {
-        let begun = Instant::now();
-        let outcome =
-            self.0.blocking(work).await.map_err(|error| Status::aborted(error.to_string()))?;
-        let is_waiting =
-            matches!(outcome, Err(MountError::HeldOff(_) | MountError::NotGrown { .. }));
-        metrics::count_operation(operation, begun, outcome.is_err() && !is_waiting);
-        outcome.map_err(|error| {
-            tracing::warn!(%error, "refused a call from kubelet");
-            Status::new(code(&error), error.to_string())
-        })
-    }
+/// Counts a call from kubelet, and turns its error into a status.
+async fn answer<T>(
+    operation: &'static str,
+    work: impl Future<Output = Result<T, MountError>>,
+) -> Result<T, Status> {
+    let begun = Instant::now();
+    let outcome = work.await;
+    let is_waiting = matches!(outcome, Err(MountError::HeldOff(_) | MountError::NotGrown { .. }));
+    metrics::count_operation(operation, begun, outcome.is_err() && !is_waiting);
+    outcome.map_err(|error| {
+        tracing::warn!(%error, "refused a call from kubelet");
+        Status::new(code(&error), error.to_string())
+    })
 }
 
 /// To kubelet, any code but Aborted, Unavailable and ResourceExhausted says that nothing is mounted.
@@ -47,9 +43,9 @@ fn code(error: &MountError) -> Code {
     match error {
         MountError::Unknown(_) | MountError::Disk(Error::NoSuchVolume { .. }) => Code::NotFound,
         MountError::Busy(_) => Code::Aborted,
-        MountError::HeldOff(_) | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => {
-            Code::Unavailable
-        }
+        MountError::HeldOff(_)
+        | MountError::Unfinished(_)
+        | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => Code::Unavailable,
         MountError::OtherMode(..) | MountError::Disk(Error::Invalid { .. }) => {
             Code::InvalidArgument
         }
@@ -62,12 +58,23 @@ fn code(error: &MountError) -> Code {
             | Error::DiskChanged { .. }
             | Error::DataMissing { .. }
             | Error::Unreadable { .. }
+            | Error::Damaged { .. }
+            | Error::ReadOnly { .. }
             | Error::Unsupported { .. }
             | Error::InUse { .. }
             | Error::Used { .. }
             | Error::WrongState { .. }
             | Error::Protected { .. },
         ) => Code::FailedPrecondition,
+    }
+}
+
+/// After a final error, kubelet deletes the files by which it finds a volume's driver. If the pod had
+/// the volume before a reboot, kubelet still wants to unmount it, cannot, and never lets the pod go.
+fn never_final(status: Status) -> Status {
+    match status.code() {
+        Code::Aborted | Code::Unavailable | Code::ResourceExhausted => status,
+        _ => Status::unavailable(status.message()),
     }
 }
 
@@ -130,10 +137,10 @@ impl Node for Service {
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
         let options = PublishOptions { read_only: request.readonly, mount_flags };
         let block = capability.block.is_some();
-        self.call("mount", move |agent| {
-            agent.publish(&request.volume_id, &request.target_path, block, &options)
-        })
-        .await?;
+        let publish = self.0.on_volume(request.volume_id, move |agent, name, record| {
+            agent.publish(name, record, &request.target_path, block, &options)
+        });
+        answer("mount", publish).await.map_err(never_final)?;
         Ok(Response::new(Empty {}))
     }
 
@@ -142,10 +149,7 @@ impl Node for Service {
         request: Request<NodeUnpublishVolumeRequest>,
     ) -> Reply<Empty> {
         let request = request.into_inner();
-        self.call("unmount", move |agent| {
-            agent.unpublish(&request.volume_id, &request.target_path)
-        })
-        .await?;
+        answer("unmount", self.0.unpublish(request.volume_id, request.target_path)).await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -153,8 +157,8 @@ impl Node for Service {
         &self,
         request: Request<NodeGetVolumeStatsRequest>,
     ) -> Reply<NodeGetVolumeStatsResponse> {
-        let usage =
-            self.call("statistics", move |agent| agent.usage(&request.get_ref().volume_id)).await?;
+        let usage = self.0.on_volume(request.into_inner().volume_id, Agent::usage);
+        let usage = answer("statistics", usage).await?;
         let figures = |unit: Unit, used, available, total| VolumeUsage {
             used: signed(used),
             available: signed(available),
@@ -182,9 +186,10 @@ impl Node for Service {
         let request = request.into_inner();
         let required =
             Bytes(request.capacity_range.map_or(0, |range| range.required_bytes.unsigned_abs()));
-        let size = self
-            .call("confirm_growth", move |agent| agent.grown_to(&request.volume_id, required))
-            .await?;
+        let size = self.0.on_volume(request.volume_id, move |agent, name, record| {
+            agent.grown_to(name, record, required)
+        });
+        let size = answer("confirm_growth", size).await?;
         Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes: signed(size.0) }))
     }
 }

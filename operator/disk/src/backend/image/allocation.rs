@@ -2,7 +2,7 @@
 
 use rustix::{fs::FallocateFlags, io::Errno};
 
-use crate::{Error, Result, durable, step, store::Volume};
+use crate::{Error, Result, durable, step, store::Volume, watchdog};
 
 pub(super) fn allocated(volume: &Volume<'_>) -> Result<u64> {
     Ok(rustix::fs::fstat(&volume.data).map_err(volume.failed("inspect"))?.st_blocks as u64 * 512)
@@ -60,6 +60,7 @@ fn allocate(volume: &Volume<'_>, start: u64, end: u64) -> rustix::io::Result<()>
     const STRIDE: u64 = 1 << 30;
     (start..end).step_by(STRIDE as usize).try_for_each(|offset| {
         let length = STRIDE.min(end - offset);
+        watchdog::progress();
         rustix::fs::fallocate(&volume.data, FallocateFlags::KEEP_SIZE, offset, length)
     })
 }

@@ -162,7 +162,9 @@ impl Driver for Image {
         if let Some(mount) = device.shown_in(&mounts).map_err(volume.failed("inspect"))? {
             return Ok(Some(format!("there is a mount at {}", mount.point.display())));
         }
-        device.release_if_idle(&mounts).map_err(volume.failed("detach"))?;
+        device
+            .release_if_idle(&mounts, &volume.store.host.sys_block())
+            .map_err(volume.failed("detach"))?;
         let path = device.path();
         drop(device);
         let gone = sys::wait_until(|| Ok(LoopDevice::find(volume.data.as_fd())?.is_none()));
@@ -181,10 +183,14 @@ fn with_device<T>(
     work: impl FnOnce(&mut Volume<'_>, &LoopDevice) -> Result<T>,
 ) -> Result<T, Error> {
     let device = LoopDevice::attach(volume.data.as_fd()).map_err(volume.failed("attach"))?;
+    let sys_block = volume.store.host.sys_block();
+    // Holes are also refilled, so a failure is no reason to withhold the volume. The caller learns
+    // of it from `allows_discard`.
+    let _ = device.refuse_discards(&sys_block);
     let outcome = work(volume, &device);
     // The outcome matters more: after a mount, an error would claim that nothing is mounted.
     if let Ok(mounts) = MountTable::read() {
-        let _ = device.release_if_idle(&mounts);
+        let _ = device.release_if_idle(&mounts, &sys_block);
     }
     outcome
 }

@@ -5,7 +5,7 @@ use std::{
     process::Command,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, unwatched};
 
 const DIRECTORIES: [&str; 4] = ["/usr/sbin", "/sbin", "/usr/bin", "/bin"];
 /// The end of a tool's output says why it failed.
@@ -22,7 +22,8 @@ pub(super) fn run(command: &'static str, device: &Path, successes: &[i32]) -> Re
     let mut words = command.split_whitespace();
     let program = words.next().and_then(find);
     let program = program.ok_or_else(|| failed("it is missing from the agent's image".into()))?;
-    let output = Command::new(program).args(words).arg(device).env_clear().output();
+    // Checking a large filesystem takes minutes, and says nothing about the disk.
+    let output = unwatched(|| Command::new(program).args(words).arg(device).env_clear().output());
     let output = output.map_err(|error| failed(error.to_string()))?;
     if output.status.code().is_some_and(|code| successes.contains(&code)) {
         return Ok(());

@@ -1,8 +1,11 @@
 //! A model of the API server: versions, UIDs, preconditions, finalizers and watches.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
-use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
 use localpool_plan::{
     Kind, Notice, Target, Timestamp, World,
@@ -15,6 +18,7 @@ use serde_json::{Value, json};
 pub enum Refusal {
     NotFound,
     Conflict,
+    Forbidden,
 }
 
 pub type Outcome = Result<(), Refusal>;
@@ -29,6 +33,12 @@ pub struct Api {
     pub truth: World,
     pub events: Vec<Notice>,
     pub writes: u64,
+    /// The claims and pods, by name, that admission keeps the controller from creating or raising.
+    pub forbidden: BTreeSet<String>,
+    /// How often admission has refused.
+    pub refusals: u64,
+    /// The UIDs of the objects that a dry run has passed.
+    pub recreatable: BTreeSet<String>,
     pub now: Timestamp,
     /// Prints each write.
     pub verbose: bool,
@@ -39,14 +49,15 @@ fn project(kind: Kind, object: &Value) -> Object {
         ($($kind:ident: $type_:ty),+) => {
             match kind {
                 $(Kind::$kind => <$type_>::deserialize(object).unwrap().into(),)+
-                Kind::Budget | Kind::StatefulSet => unreachable!("{kind:?} is not modelled"),
+                Kind::Budget => unreachable!("{kind:?} is not modelled"),
             }
         };
     }
     by_kind!(
         Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume,
         Class: storage::StorageClass, Capacity: storage::CSIStorageCapacity, Node: core::Node,
-        Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod
+        Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod,
+        StatefulSet: apps::StatefulSet
     )
 }
 
@@ -59,6 +70,12 @@ impl Api {
         };
         let holds = meets("uid", &target.uid) && meets("resourceVersion", &target.version);
         holds.then_some(object).ok_or(Refusal::Conflict)
+    }
+
+    pub fn admit(&mut self, name: &str) -> Outcome {
+        let is_forbidden = self.forbidden.contains(name);
+        self.refusals += u64::from(is_forbidden);
+        if is_forbidden { Err(Refusal::Forbidden) } else { Ok(()) }
     }
 
     pub fn create(&mut self, kind: Kind, mut object: Value) -> Outcome {

@@ -8,15 +8,16 @@ use std::{
 use localpool_plan::{
     Check, Effect, Install, Kind, Plan, Timestamp, Wakes, Work, World, after, saved, view::Key,
 };
+use serde_json::json;
 
 use super::{
     api::{Api, Outcome, Refusal, Watch},
     oracle::Oracle,
 };
 
-pub const KINDS: [Kind; 10] = {
+pub const KINDS: [Kind; 11] = {
     use Kind::*;
-    [Pool, Config, PoolNode, PoolVolume, Class, Capacity, Claim, Pv, Node, Pod]
+    [Pool, Config, PoolNode, PoolVolume, Class, Capacity, Claim, Pv, Node, Pod, StatefulSet]
 };
 
 pub struct Controller {
@@ -110,11 +111,23 @@ impl Controller {
         if api.verbose {
             println!("{:?}: {effect:?}", run.work);
         }
-        if execute(effect, api, oracle).is_err() {
-            (run.failed, run.next) = (true, run.next.max(run.plan.effects.len()));
-        } else if let Effect::Announce(notice) = effect {
-            self.world.announced(notice);
-        }
+        let wakes = match execute(effect, api, oracle) {
+            Ok(()) => {
+                if let Effect::Announce(notice) = effect {
+                    self.world.announced(notice);
+                }
+                Some(self.world.admitted(effect))
+            }
+            Err(refusal) => {
+                run.next = run.next.max(run.plan.effects.len());
+                // Like a quota's, the message differs each time.
+                let message = format!("refusal number {}", api.refusals);
+                let denied = || self.world.denied(effect, &message, api.now);
+                (refusal == Refusal::Forbidden).then(denied).flatten()
+            }
+        };
+        run.failed |= wakes.is_none();
+        self.wake(wakes.unwrap_or_default());
     }
 }
 
@@ -126,7 +139,22 @@ fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Outcome {
             Ok(())
         }
         Effect::Create(kind, object) => api.create(*kind, object.clone()),
-        Effect::Recreate(kind, object) => api.create(*kind, object.clone()).or(Ok(())),
+        Effect::Recreate(kind, object) => {
+            api.admit(object["metadata"]["name"].as_str().unwrap())?;
+            api.create(*kind, object.clone()).or(Ok(()))
+        }
+        Effect::DryRun(target) => {
+            holds(&Check::NotTerminating(target.clone()), api)
+                .then_some(())
+                .ok_or(Refusal::NotFound)?;
+            api.admit(&target.key.name)?;
+            api.recreatable.extend(target.uid.clone());
+            Ok(())
+        }
+        Effect::Raise(target, size) => {
+            api.admit(&target.key.name)?;
+            api.merge(target, &json!({"spec": {"resources": {"requests": {"storage": size}}}}))
+        }
         Effect::Merge(target, _, patch) => api.merge(target, patch),
         Effect::SetSpec(target, spec) => api.update(target, |it| it["spec"] = spec.clone()),
         Effect::SetStatus(target, status) => api.update(target, |it| it["status"] = status.clone()),
@@ -139,7 +167,7 @@ fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Outcome {
         }
         Effect::Delete(target) | Effect::Evict(target) => {
             api.get(target)?;
-            oracle.controller_deletes(target);
+            oracle.controller_deletes(target, api);
             api.delete(target)
         }
     }
@@ -152,6 +180,12 @@ fn holds(check: &Check, api: &Api) -> bool {
     match check {
         Check::Present(target) => api.get(target).is_ok(),
         Check::Absent(target) => api.get(target).is_err(),
+        Check::NotTerminating(target) => {
+            api.get(target).is_ok_and(|live| live["metadata"]["deletionTimestamp"].is_null())
+        }
+        Check::PodWaiting(target) => {
+            api.get(target).is_ok() && api.truth.pod(&target.key).unwrap().is_waiting()
+        }
         Check::NoUnscheduledPod(claim) => !has_pod(claim, false),
         Check::NoScheduledPod(claim) => !has_pod(claim, true),
     }

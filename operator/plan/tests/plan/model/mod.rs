@@ -116,9 +116,10 @@ impl Cluster {
         self.api.writes > before
     }
 
-    /// Faults stop, disks and nodes come back, and time passes until nothing is left to do.
+    /// Faults and refusals stop, disks and nodes come back, and time passes until nothing is left to do.
     pub fn settle(&mut self) {
         self.controllers.truncate(1);
+        self.api.forbidden.clear();
         for node in &mut self.nodes {
             node.disk_is_away = false;
             self.api.create(Kind::Node, objects::node(node.name.as_str())).ok();

@@ -163,6 +163,7 @@ impl Node {
         let is_used = stored.found.mounted_once;
         match step {
             Step::ReadPv | Step::Create | Step::Adopt => {}
+            Step::Hold => progress.holds_directory = true,
             Step::Record(manifest) => stored.found.manifest = *manifest,
             Step::Fence | Step::Discard if is_used => progress.used = true,
             Step::Fence => stored.found.state = Stored::Fenced,
@@ -203,10 +204,8 @@ impl Node {
 
     fn sweep(&mut self, name: &str, api: &Api) {
         let Some(stored) = self.disk.get(name).filter(|_| !self.disk_is_away) else { return };
-        let disk = &stored.found.manifest.volume.disk;
-        let is_meant = api.truth.volume(name).is_some_and(|it| stored.found.belongs_to(it))
-            || (api.truth.pv(name).and_then(|pv| pv.ours.as_ref()))
-                .is_some_and(|it| it.1.disk == *disk);
+        let in_api = (api.truth.volume(name), api.truth.pv(name));
+        let is_meant = is_needed(&self.name, &stored.found, in_api, Remover::Agent);
         if !is_meant && sweep(&stored.found, api.now).is_some() {
             let was_deleted =
                 matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing);

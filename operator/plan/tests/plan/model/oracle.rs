@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use localpool_plan::{Kind, Target, World};
+use localpool_plan::{Kind, Target, World, view::Owner};
+
+use super::Api;
 
 #[derive(Default)]
 pub struct Oracle {
@@ -21,9 +23,15 @@ impl Oracle {
         self.written.insert(claim.into());
     }
 
-    pub fn controller_deletes(&self, target: &Target) {
+    pub fn controller_deletes(&self, target: &Target, api: &Api) {
         let holds_data = target.uid.as_ref().is_none_or(|uid| self.written.contains(uid));
         assert!(target.kind != Kind::Claim || !holds_data, "a claim that holds data is deleted");
+        let must_come_back = match target.kind {
+            Kind::Pod => api.truth.pod(&target.key).is_some_and(|pod| pod.owner == Owner::None),
+            kind => kind == Kind::Claim,
+        };
+        let has_passed = target.uid.as_ref().is_some_and(|uid| api.recreatable.contains(uid));
+        assert!(!must_come_back || has_passed, "{} is deleted without a dry run", target.key);
     }
 
     pub fn agent_deletes(&self, truth: &World, name: &str, data: Option<&String>) {

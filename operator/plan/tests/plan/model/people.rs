@@ -76,7 +76,7 @@ impl Cluster {
     }
 
     pub fn mistake(&mut self) -> Option<()> {
-        match self.rng.u8(..9) {
+        match self.rng.u8(..10) {
             0 => self.delete_any(Kind::PoolVolume)?,
             1 => self.delete_any(Kind::PoolNode)?,
             2 => self.delete_any(Kind::Pv)?,
@@ -96,6 +96,12 @@ impl Cluster {
             }
             // Perhaps after its claim has gone, and so perhaps too late.
             7 => self.edit_any(Kind::Pv, retain())?,
+            8 => {
+                let claim = self.any(Kind::Claim)?.key.name;
+                if !self.api.forbidden.remove(&claim) {
+                    self.api.forbidden.insert(claim);
+                }
+            }
             _ => self.rng.choice(&mut self.nodes)?.disk_is_away ^= true,
         }
         Some(())

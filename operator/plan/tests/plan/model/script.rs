@@ -1,8 +1,10 @@
 //! What a test that tells one story does to the cluster, and reads from it.
 
+use std::time::Duration;
+
 use localpool_api::{ClaimState, Reason, names};
 use localpool_plan::{
-    Kind, Target, World, explain,
+    Kind, Target, World, after, explain,
     view::{Claim, Key, Pod, Volume},
 };
 use serde_json::{Value, json};
@@ -70,6 +72,15 @@ impl Cluster {
         assert!(self.reaches(|api| api.runs_on("writer").is_some()));
         self.api.delete(&Api::target(Kind::Pod, "writer")).unwrap();
         self.settle();
+    }
+
+    /// Lets so many seconds pass, one at a time.
+    pub fn wait(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            while self.round(&|_| false) {}
+            self.api.now = after(self.api.now, Duration::from_secs(1));
+        }
+        while self.round(&|_| false) {}
     }
 
     pub fn restart_operator(&mut self) {

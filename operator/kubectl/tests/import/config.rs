@@ -1,39 +1,8 @@
-//! `import -f`, which needs no cluster.
-
-#![cfg(test)]
-
-use std::{
-    io::Write,
-    process::{Command, Stdio},
-};
+//! Paths, nodes and classes, from files as people save them.
 
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
-const CONFIG: &str = include_str!("inputs/config.json");
-
-/// The resources, or null after a refusal; and what it said.
-fn import(input: impl AsRef<[u8]>) -> (Value, String) {
-    import_with(&[], input)
-}
-
-fn import_with(options: &[&str], input: impl AsRef<[u8]>) -> (Value, String) {
-    let mut child = Command::new(env!("CARGO_BIN_EXE_kubectl-localpool"))
-        .args(["import", "-f", "-", "-o", "json"])
-        .args(options)
-        .env("KUBECONFIG", "/dev/null")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    // It stops reading what is too large.
-    child.stdin.take().unwrap().write_all(input.as_ref()).ok();
-    let output = child.wait_with_output().unwrap();
-    let list: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    assert_eq!(output.status.code(), Some(list.is_null().into()));
-    (list["items"].clone(), String::from_utf8(output.stderr).unwrap())
-}
+use crate::*;
 
 #[test]
 fn volumes_go_to_the_same_paths_and_nodes() {
@@ -51,7 +20,7 @@ fn volumes_go_to_the_same_paths_and_nodes() {
 
 #[test]
 fn classes_keep_their_names_and_what_is_left_behind_is_named() {
-    let (resources, said) = import(include_str!("inputs/manifest.yaml"));
+    let (resources, said) = import(include_str!("../inputs/manifest.yaml"));
     assert_eq!(resources[0]["spec"], json!({"defaultClass": true, "volumeType": "local"}));
     let pattern = "{{ .PVC.Namespace }}/{{ .PVC.Name }}";
     let parameters =
@@ -68,7 +37,7 @@ fn classes_keep_their_names_and_what_is_left_behind_is_named() {
 
 #[test]
 fn a_provisioner_of_another_name_is_pointed_out_and_can_be_chosen() {
-    let manifest = include_str!("inputs/manifest.yaml");
+    let manifest = include_str!("../inputs/manifest.yaml");
     let renamed = manifest.replace("rancher.io/local-path", "example.com/disks");
 
     assert!(import(&renamed).1.contains("pass --provisioner"));

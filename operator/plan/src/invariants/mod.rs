@@ -1,17 +1,15 @@
 //! What must be true of a cluster. The simulation, the fault run and `doctor` share this checker.
 
+mod nodes;
+
 use std::{collections::BTreeMap, fmt, path::Path};
 
-use localpool_api::{
-    Bytes, ClaimState, Intent, NodeName, Phase, PoolNodeStatus, Reason, StrayKind, VERSION,
-    VolumeRecord, names,
-};
+use localpool_api::{ClaimState, Intent, NodeName, Phase, Reason, VolumeRecord, names};
 
 use crate::{
-    Target, Timestamp, World, explain,
-    ledger::weight,
-    offer,
-    view::{Claim, Meta, Pv, Site, Volume},
+    Kind, Target, Timestamp, World, explain,
+    view::{Claim, Meta, Pv, Volume},
+    volume::still_in_use,
 };
 
 /// A way in which a cluster can be wrong.
@@ -40,6 +38,8 @@ pub enum Breach {
     /// A path's disk is away or is another one, or the path cannot be used.
     BadPath,
     UnreadableRecord,
+    /// Data that looks like a volume has neither a record nor a PV.
+    Unrecorded,
     /// The node that was chosen for a claim cannot take it.
     Unplaceable,
     /// A released volume is kept, for a reason that its PoolVolume gives.
@@ -68,7 +68,7 @@ impl Breach {
             SharedDirectory | ReplacedInUse => Holds::Always,
             PvWithoutVolume | VolumeWithoutPv | MissingFinalizer | StuckPending | StuckReleased
             | StuckResizing | Leftover => Holds::OnceSettled,
-            Orphan | Lost | BadPath | UnreadableRecord | Unplaceable | NotDeleted
+            Orphan | Lost | BadPath | UnreadableRecord | Unrecorded | Unplaceable | NotDeleted
             | SlotsExceeded | RoomExceeded | VersionSkew => Holds::UnlessDisturbed,
         }
     }
@@ -78,6 +78,8 @@ impl Breach {
 pub struct Violation {
     pub kind: Breach,
     pub object: Target,
+    /// The namespace of the claim that it concerns. Empty if it concerns a node or a disk.
+    pub namespace: String,
     /// Names the object, and ends with the fix.
     pub message: String,
 }
@@ -113,20 +115,33 @@ struct Audit<'a> {
 
 impl Audit<'_> {
     fn add(&mut self, kind: Breach, object: &Meta, message: String) {
-        self.found.push(Violation { kind, object: object.target(), message });
+        let of_claim = match object.target().kind {
+            Kind::Pv => self.world.pv(object.name()).map(Pv::claim_key),
+            Kind::PoolVolume => self.world.volume(object.name()).map(Volume::claim_key),
+            _ => None,
+        };
+        let namespace = &of_claim.as_ref().unwrap_or(&object.key).namespace;
+        self.add_about(kind, object, namespace, message);
+    }
+
+    fn add_about(&mut self, kind: Breach, object: &Meta, namespace: &str, message: String) {
+        let (object, namespace) = (object.target(), namespace.to_owned());
+        self.found.push(Violation { kind, object, namespace, message });
     }
 
     /// Goes by PVs, since the agent may yet refuse a PoolVolume that has none.
     fn directories(&mut self) {
         let world = self.world;
         let erased = |pv: &Pv| world.volume(pv.meta.name()).is_some_and(is_ending);
-        let mut by_disk: BTreeMap<_, Vec<(String, &Pv)>> = BTreeMap::new();
+        let mut by_node: BTreeMap<_, Vec<(String, &Pv)>> = BTreeMap::new();
         for pv in world.pvs().filter(|pv| !erased(pv)) {
-            if let Some((node, record)) = pv.ours.as_deref() {
-                by_disk.entry((node, &record.disk)).or_default().push((record.location(), pv));
+            if let Some((node, record)) = pv.ours.as_deref()
+                && !is_on_replaced_disk(world, node, record)
+            {
+                by_node.entry(node).or_default().push((record.location(), pv));
             }
         }
-        for ((node, _), mut places) in by_disk {
+        for (node, mut places) in by_node {
             // In this order a directory is followed at once by whatever lies inside it.
             places.sort_by(|a, b| Path::new(&a.0).cmp(Path::new(&b.0)));
             for ((outer, first), (inner, second)) in places.iter().zip(places.iter().skip(1)) {
@@ -167,6 +182,9 @@ impl Audit<'_> {
                 format!("{node} has been deleted; delete the PV to forget the volume"),
             ),
             Some(fault) => (Breach::NotDeleted, fault.message.clone()),
+            None if let Some(why) = still_in_use(self.world, pv, volume) => {
+                (Breach::NotDeleted, why)
+            }
             None => (Breach::StuckReleased, format!("it waits for {node}; {READ_LOGS}")),
         };
         self.add(kind, &pv.meta, format!("PV {name} has no claim and is not deleted: {why}"));
@@ -201,9 +219,16 @@ impl Audit<'_> {
             let message = format!("PoolVolume {name} of claim {key} has {what}; {READ_LOGS}");
             self.add(Breach::Leftover, &volume.meta, message);
         }
+        if spec.intent == Intent::Adopt && world.pv(name).is_none() {
+            let message = format!(
+                "claim {key} waits for a restore or an adoption that has not finished; run that command again"
+            );
+            self.add(Breach::Leftover, &volume.meta, message);
+        }
         let unavailable = volume.status.as_ref().filter(|s| s.phase == Phase::Unavailable);
         if let Some(fault) = unavailable.and_then(|status| status.fault.as_ref())
-            && claim.is_none()
+            // A claim that is being deleted has no state, and a pod may keep it for ever.
+            && claim.is_none_or(|claim| claim.meta.terminating)
             && !is_ending(volume)
         {
             let message = format!("volume {name} on {}: {}", spec.node, fault.message);
@@ -233,94 +258,13 @@ impl Audit<'_> {
             format!("claim {} is {state}: {}{fix}", claim.meta.key, verdict.cause.message);
         self.add(kind, &claim.meta, message);
     }
-
-    fn disks(&mut self, site: &Site, status: &PoolNodeStatus) {
-        let node = site.meta.name();
-        if status.version != VERSION {
-            let message = format!(
-                "the agent on {node} is version {}, and this is {VERSION}; finish the upgrade",
-                status.version
-            );
-            self.add(Breach::VersionSkew, &site.meta, message);
-        }
-        for path in &status.paths {
-            if let Some(fault) = &path.fault {
-                self.add(Breach::BadPath, &site.meta, format!("{node}: {}", fault.message));
-            }
-            for record in &path.unreadable {
-                let message = format!(
-                    "{node}:{}: {record}; run the version that wrote it, or restore it from a backup",
-                    path.path
-                );
-                self.add(Breach::UnreadableRecord, &site.meta, message);
-            }
-        }
-        for stray in self.world.strays_at(site).filter(|stray| stray.kind == StrayKind::Orphan) {
-            let (name, claim) = (&stray.name, &stray.volume.claim);
-            // Then it only lacks its PoolVolume, which is reported as that.
-            let of_pv = self.world.pv(name).and_then(|pv| pv.ours.as_deref());
-            if of_pv.is_some_and(|(on, of)| on.as_str() == node && of.disk == stray.volume.disk) {
-                continue;
-            }
-            let message = format!(
-                "{node}:{} holds the data of claim {}/{}, and no PV refers to it; run `kubectl localpool restore {name}` or `kubectl localpool purge {name}`",
-                stray.volume.location(),
-                claim.namespace,
-                claim.name
-            );
-            self.add(Breach::Orphan, &site.meta, message);
-        }
-    }
-
-    /// Counts what the agent has made, not what the controller has asked for.
-    fn limits(&mut self, site: &Site, status: &PoolNodeStatus) {
-        let node = NodeName::from(site.meta.name());
-        let made: Vec<(&VolumeRecord, Bytes)> = (self.world.volumes_on(&node))
-            .filter_map(|volume| {
-                let status = volume.status.as_ref()?;
-                let size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
-                matches!(status.phase, Phase::Ready | Phase::Used | Phase::Fenced)
-                    .then_some((&volume.spec.volume, size))
-            })
-            .collect();
-        if let Some(slots) = site.spec.slots.filter(|slots| made.len() > *slots as usize) {
-            let message = format!(
-                "{node} has {} volumes and {slots} slots; delete volumes or raise volumeLimit",
-                made.len()
-            );
-            self.add(Breach::SlotsExceeded, &site.meta, message);
-        }
-        let Some(ledger) = offer::ledger(self.world, &node) else { return };
-        for wanted in site.spec.paths.iter().filter(|wanted| ledger.check(wanted).is_ok()) {
-            let here = made.iter().filter(|(r, _)| r.pool == wanted.pool && r.path == wanted.path);
-            let promised: Bytes = here.map(|(_, size)| *size).sum();
-            if let Some(capacity) = wanted.capacity.filter(|capacity| promised > *capacity) {
-                let message = format!(
-                    "{node}:{} has promised {promised} of its capacity of {capacity}; delete volumes or raise it in config {}",
-                    wanted.path, wanted.config
-                );
-                self.add(Breach::RoomExceeded, &site.meta, message);
-            }
-        }
-        for filesystem in &status.filesystems {
-            let paths: Vec<&str> = (status.paths.iter())
-                .filter(|path| path.filesystem.as_ref() == Some(&filesystem.id))
-                .map(|path| path.path.as_str())
-                .collect();
-            let here = made.iter().filter(|(record, _)| paths.contains(&record.path.as_str()));
-            let promised: Bytes = here.map(|(r, size)| weight(&site.spec, &r.pool, *size)).sum();
-            if promised > filesystem.usable {
-                let message = format!(
-                    "the filesystem of {node}:{} can deliver {} of the {promised} promised; free some room on it",
-                    paths.join(", "),
-                    filesystem.usable
-                );
-                self.add(Breach::RoomExceeded, &site.meta, message);
-            }
-        }
-    }
 }
 
 fn is_ending(volume: &Volume) -> bool {
     matches!(volume.spec.intent, Intent::Erase | Intent::Discard)
+}
+
+fn is_on_replaced_disk(world: &World, node: &NodeName, record: &VolumeRecord) -> bool {
+    let found = world.site(node).and_then(|site| site.report_on(&record.path));
+    found.and_then(|found| found.disk.as_ref()).is_some_and(|disk| *disk != record.disk)
 }

@@ -1,0 +1,83 @@
+//! Erases a tree, asking the index about each directory before it removes anything in it.
+
+use std::{
+    ffi::CStr,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use rustix::{
+    fs::{AtFlags, FileType},
+    io::Errno,
+};
+
+use super::{Change, index::Owner, inode::Inode};
+use crate::{durable, step, sys::btrfs, walk::Visitor};
+
+pub(super) struct Eraser<'a> {
+    change: &'a Change<'a>,
+    /// The path or volume at which it stopped.
+    pub(super) met: Option<Owner>,
+}
+
+impl<'a> Eraser<'a> {
+    pub(super) fn new(change: &'a Change<'a>) -> Self {
+        Self { change, met: None }
+    }
+
+    fn owner_of(&self, directory: BorrowedFd<'_>) -> io::Result<Option<Owner>> {
+        let Change { store, place, name } = self.change;
+        let inode = Inode::of(directory)?;
+        let indexed = store.host.gate().index().owner_of(inode, place, name);
+        // A path that was moved here before the agent started is known by its identity alone.
+        Ok(indexed.or_else(|| store.host.misplaced_path(directory).map(Owner::Path)))
+    }
+}
+
+impl Visitor for Eraser<'_> {
+    fn enter(&mut self, directory: BorrowedFd<'_>) -> io::Result<()> {
+        self.met = self.owner_of(directory)?;
+        if self.met.is_some() {
+            return Err(Errno::CANCELED.into());
+        }
+        if btrfs::is_subvolume(directory)? { btrfs::unlock(directory) } else { Ok(()) }
+    }
+
+    fn visit(&mut self, parent: BorrowedFd<'_>, name: &CStr, kind: FileType) -> io::Result<bool> {
+        if kind.is_dir() {
+            return Ok(true);
+        }
+        match rustix::fs::unlinkat(parent, name, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => step::done("unlink"),
+            Err(Errno::ISDIR) => return Ok(true),
+            Err(error) => return Err(naming(name, error.into())),
+        }
+        Ok(false)
+    }
+
+    fn leave(&mut self, parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
+        remove_empty_directory(parent, name)
+    }
+
+    fn blocked(&mut self, name: &CStr, error: io::Error) -> io::Result<()> {
+        match Errno::from_io_error(&error) {
+            Some(Errno::NOENT) => Ok(()),
+            Some(Errno::XDEV) => Err(io::Error::other(format!("{name:?} in it is a mount point"))),
+            _ => Err(naming(name, error)),
+        }
+    }
+}
+
+/// Removes an empty directory or subvolume.
+pub(crate) fn remove_empty_directory(parent: impl AsFd, name: &CStr) -> io::Result<()> {
+    let directory = durable::open_directory(&parent, name)?;
+    if btrfs::is_subvolume(&directory)? {
+        btrfs::remove_qgroup(&directory)?;
+    }
+    rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)
+        .map_err(|error| naming(name, error.into()))
+}
+
+fn naming(name: &CStr, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{name:?} in it: {error}"))
+}

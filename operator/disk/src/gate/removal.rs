@@ -1,0 +1,152 @@
+//! Taking a volume out of its directory: into the trash, or for good.
+
+use std::os::fd::AsFd;
+
+use rustix::{
+    fs::{AtFlags, RenameFlags},
+    io::Errno,
+};
+
+use super::{Change, eraser::Eraser, inode::Inode, survey::parents};
+use crate::{
+    Error, Record, Result, Store, durable,
+    error::{Context, Tolerate},
+    locks::{FilesystemLocks, lock},
+    step,
+    store::{Volume, aside, split},
+    walk,
+};
+
+/// Proof that a volume's data overlaps no other volume and holds no path.
+pub(crate) struct Removal<'a> {
+    change: Change<'a>,
+    record: Record,
+    /// `None` if the data is gone.
+    volume: Option<Volume<'a>>,
+}
+
+impl<'a> Removal<'a> {
+    /// Fails with [`Error::Protected`] if removing the data would take something else with it.
+    pub(crate) fn permit(store: &'a Store, record: &Record) -> Result<Self> {
+        let (place, volume) = (store.place()?, store.find_volume(record)?);
+        let in_place = volume.as_ref().filter(|volume| !volume.entry.is_aside);
+        let candidate = in_place.map(|_| store.candidate(&place, &record.name, &record.directory));
+        let mut index = store.host.complete_index(&place)?;
+        if let Some(owner) = candidate.and_then(|candidate| index.rival(&candidate)) {
+            return Err(protected(store, record, format!("overlaps {owner}")));
+        }
+        let change = Change::begin(store, place.clone(), &record.name, &mut index);
+        drop(index);
+        Ok(Self { change, record: record.clone(), volume })
+    }
+
+    pub(crate) fn volume(&mut self) -> Option<&mut Volume<'a>> {
+        self.volume.as_mut()
+    }
+
+    /// Whether there is data, and it is at the volume's directory and not set aside.
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.volume.as_ref().is_some_and(|volume| !volume.entry.is_aside)
+    }
+
+    /// Renames a leftover that lies where a live volume's data is set aside. It is then listed as data
+    /// without a record, and no later step takes it for the volume.
+    pub(crate) fn make_way(&self) -> Result<()> {
+        let (store, name) = (self.change.store, &self.record.name);
+        let rename = || {
+            let (from, to) = (aside(name), aside(&format!("{name}-leftover")));
+            if self.record.may_be_aside() || !durable::exists(&store.volumes, &from)? {
+                return Ok(());
+            }
+            let flags = RenameFlags::NOREPLACE;
+            rustix::fs::renameat_with(&store.volumes, from, &store.volumes, to, flags)?;
+            durable::sync(&store.volumes)
+        };
+        store.even_if_full(|| rename().context(|| store.describe("move a leftover away for", name)))
+    }
+
+    /// Moves the data next to its record, unless it is there.
+    pub(crate) fn move_aside(&self) -> Result<()> {
+        let (store, name) = (self.change.store, &self.record.name);
+        let Some(Volume { entry, .. }) = self.volume.as_ref().filter(|_| self.is_in_place()) else {
+            return Ok(());
+        };
+        let rename = || {
+            let (to, flags) = (aside(name), RenameFlags::NOREPLACE);
+            rustix::fs::renameat_with(&entry.parent, &entry.name, &store.volumes, to, flags)?;
+            step::done("move aside");
+            durable::sync(&store.volumes)
+        };
+        store.even_if_full(|| rename().context(|| store.describe("move away", name)))
+    }
+
+    /// Erases all that a directory holds, but stops before a path or a volume that was moved there.
+    pub(crate) fn empty(&self) -> Result<()> {
+        let store = self.change.store;
+        let Some(volume) = self.volume.as_ref().filter(|_| !self.record.backend.is_image()) else {
+            return Ok(());
+        };
+        store.even_if_full(|| {
+            let mut eraser = Eraser::new(&self.change);
+            let outcome = walk::walk(volume.data.as_fd(), &mut eraser);
+            match eraser.met {
+                Some(owner) => Err(protected(store, &self.record, format!("holds {owner}"))),
+                None => outcome.map_err(volume.failed("erase")),
+            }
+        })
+    }
+
+    /// Removes the volume's limit and its entry: an image, or a directory that must be empty.
+    pub(crate) fn remove_entry(&self) -> Result<()> {
+        let (store, record) = (self.change.store, &self.record);
+        let remove = || {
+            let data = self.volume.as_ref().map(|volume| &volume.data);
+            record.backend.driver().retire(store, record.project_id, data)?;
+            step::done("retire");
+            let Some(Volume { entry, .. }) = &self.volume else { return Ok(()) };
+            let flags =
+                if record.backend.is_image() { AtFlags::empty() } else { AtFlags::REMOVEDIR };
+            rustix::fs::unlinkat(&entry.parent, &entry.name, flags).tolerate(Errno::NOENT)?;
+            step::done("remove the entry");
+            durable::sync(&entry.parent)
+        };
+        store.even_if_full(|| remove().context(|| store.describe("remove", &record.name)))
+    }
+
+    /// Removes the last traces of a volume whose data is gone.
+    pub(crate) fn forget(mut self) -> Result<()> {
+        // An image's space is freed when it is closed.
+        self.volume = None;
+        self.prune_parents()?;
+        self.change.store.remove_record(&self.record.name)?;
+        self.change.store.refill_ballast();
+        Ok(())
+    }
+
+    /// Removes the parents that were made for volumes, as far as they are empty. One of them may
+    /// since have become an empty volume, or the way to a path, and then stays.
+    pub(crate) fn prune_parents(&self) -> Result<()> {
+        let Change { store, place, name } = &self.change;
+        for directory in parents(&self.record.directory).take(self.record.made_parents) {
+            let alone = lock(&FilesystemLocks::of(place.location.device).parents);
+            let Some(inode) = Inode::below(&store.root, directory) else { continue };
+            if store.host.gate().index().is_taken(place, directory, inode) {
+                break;
+            }
+            let directory = directory.to_string_lossy();
+            let (above, last) = split(&directory);
+            // One that still holds something or is no longer a directory stays as it is.
+            if let Ok(above) = durable::open_directory(&store.root, above)
+                && rustix::fs::unlinkat(&above, last, AtFlags::REMOVEDIR).is_ok()
+            {
+                drop(alone);
+                durable::sync(above).context(|| store.describe("remove the parents of", name))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn protected(store: &Store, record: &Record, why: String) -> Error {
+    Error::Protected { name: record.name.clone(), path: store.path().join(&record.directory), why }
+}

@@ -1,0 +1,160 @@
+//! Reads where a path lies and which directories its volumes hold, and brings the index in line.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use rustix::{fs::CWD, io::Errno};
+use serde::Deserialize;
+
+use super::{
+    index::{Candidate, Place},
+    inode::Inode,
+    volumes::Hold,
+};
+use crate::{
+    Host, Result, Store, durable,
+    error::{Context, Tolerate},
+    mount::MountTable,
+    names::{self, METADATA},
+    store::{VOLUMES, record_names},
+};
+
+impl Host {
+    /// Lets the gate notice that a path has appeared, moved or got another disk. The records are
+    /// read only then. It needs no identity: volumes are protected on a damaged disk too.
+    pub fn survey(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.survey_path(path.as_ref()).map(drop)
+    }
+
+    pub(super) fn survey_path(&self, path: &Path) -> Result<Arc<Place>> {
+        let outcome = self.resolve(path).and_then(|resolved| {
+            let local = self.inside(&resolved);
+            let root = Inode::at(CWD, &local).ok();
+            let known = self.gate().index().place(path);
+            match known.filter(|it| root.is_some() && (it.root, &it.resolved) == (root, &resolved))
+            {
+                Some(unchanged) => Ok(unchanged),
+                None => self.read_path(path, resolved, &local),
+            }
+        });
+        self.gate().index().end_survey(path);
+        self.gate().surveyed.notify_all();
+        outcome
+    }
+
+    fn read_path(&self, path: &Path, resolved: PathBuf, local: &Path) -> Result<Arc<Place>> {
+        let (action, looked_up) = (|| format!("read {}", path.display()), Instant::now());
+        let nearest = local.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(local);
+        let missing = local.strip_prefix(nearest).unwrap_or(Path::new(""));
+        let directory = durable::open_absolute(nearest).context(action)?;
+        let exists = missing.as_os_str().is_empty();
+        let place = Arc::new(Place {
+            resolved,
+            location: MountTable::read()?.locate(&directory)?.join(missing),
+            root: exists.then(|| Inode::of(&directory)).transpose().context(action)?,
+            ancestors: nearest.ancestors().filter_map(|it| Inode::at(CWD, it).ok()).collect(),
+            looked_up,
+        });
+        self.gate().index().start_reading(path, place.location.device);
+        self.gate().surveyed.notify_all();
+
+        let records = durable::open_directory(&directory, Path::new(METADATA).join(VOLUMES));
+        let holds = match records.tolerate(Errno::NOENT).context(action)? {
+            Some(records) if exists => read_holds(&directory, &records).context(action)?,
+            _ => BTreeMap::new(),
+        };
+        let mut index = self.gate().index();
+        index.insert(path, place.clone());
+        index.volumes_of(&place).set_all(holds, looked_up);
+        Ok(place)
+    }
+}
+
+impl Store {
+    /// Reads the records again, for what was changed by hand. `expected` has the name and directory
+    /// of each volume that the caller knows of; its data stays protected if its record is lost.
+    /// That holds even where another volume's record names the directory, since it may be an old copy.
+    pub fn reindex(&self, expected: &[(String, String)]) -> Result<()> {
+        let (place, listed) = (self.place()?, Instant::now());
+        let action = || format!("read the records in {}", self.path().display());
+        let mut holds = read_holds(&self.root, &self.volumes).context(action)?;
+        let unrecorded: Vec<Candidate> = (expected.iter())
+            .filter(|(name, _)| {
+                !holds.contains_key(name) && !matches!(self.record(name), Ok(Some(_)))
+            })
+            .map(|(name, directory)| self.candidate(&place, name, directory))
+            .collect();
+        for Candidate { name, directory, inode, .. } in unrecorded {
+            if inode.is_some() {
+                let hold = Hold { directory: directory.into(), made_parents: 0, inode };
+                holds.insert(name.to_owned(), hold);
+            }
+        }
+        self.host.gate().index().volumes_of(&place).set_all(holds, listed);
+        Ok(())
+    }
+
+    /// Where the directory that this store has open lies.
+    pub(super) fn place(&self) -> Result<Arc<Place>> {
+        let action = || format!("find {}", self.path().display());
+        let (place, root) = (self.host.survey_path(self.path())?, Inode::of(&self.root));
+        if place.root != Some(root.context(action)?) {
+            return Err(io::Error::other("it was moved or unmounted just now")).context(action);
+        }
+        Ok(place)
+    }
+
+    pub(super) fn candidate<'a>(
+        &self,
+        place: &'a Place,
+        name: &'a str,
+        directory: &'a str,
+    ) -> Candidate<'a> {
+        let inode = Inode::below(&self.root, Path::new(directory));
+        let parents = parents(directory).filter_map(|it| Inode::below(&self.root, it)).collect();
+        Candidate { place, name, directory: Path::new(directory), inode, parents }
+    }
+}
+
+/// The parents of a volume's directory, from the nearest up, without the path itself.
+pub(super) fn parents(directory: &str) -> impl Iterator<Item = &Path> {
+    Path::new(directory).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty())
+}
+
+fn read_holds(root: &OwnedFd, records: &OwnedFd) -> io::Result<BTreeMap<String, Hold>> {
+    // One record that cannot be read must not stop the path. It is reported as that.
+    let with_hold = |name: String| Some((name.clone(), read_hold(root, records, &name).ok()??));
+    Ok(record_names(records)?.into_iter().filter_map(with_hold).collect())
+}
+
+/// Reads only the fields that say what a record holds, so that a newer format keeps its hold.
+pub(super) fn read_hold(root: &OwnedFd, records: &OwnedFd, name: &str) -> io::Result<Option<Hold>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields {
+        name: Option<String>,
+        directory: String,
+        #[serde(default)]
+        made_parents: usize,
+        holds_directory: Option<bool>,
+    }
+    let bytes = durable::read(records, &format!("{name}.json"))?;
+    let fields = bytes.and_then(|bytes| serde_json::from_slice::<Fields>(&bytes).ok());
+    // Another volume's record under this name must not hold that volume's directory.
+    let holding = fields.filter(|fields| {
+        fields.holds_directory != Some(false)
+            && fields.name.as_ref().is_none_or(|recorded| recorded == name)
+            && names::check_directory(&fields.directory).is_ok()
+    });
+    Ok(holding.map(|Fields { directory, made_parents, .. }| Hold {
+        inode: Inode::below(root, Path::new(&directory)),
+        directory: directory.into(),
+        made_parents,
+    }))
+}

@@ -1,0 +1,113 @@
+//! Writes a record anew for data whose own is damaged or lost. It changes nothing in the data.
+
+use std::{
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::fs::FileExt},
+    sync::atomic::AtomicBool,
+};
+
+use rustix::{fs::OFlags, io::Errno};
+
+use super::{NewVolume, Pace, in_trash, usage};
+use crate::{
+    Backend, Error, ImageFormat, Record, Result, State, Store, durable,
+    error::{Context, Tolerate},
+    gate::Taking,
+    names,
+    sys::{btrfs, project},
+};
+
+impl Store {
+    /// The backend that the data of a volume looks like, in the trash or else at `directory`, and
+    /// its size: an image's length, or what a directory holds. `None` if there is no data.
+    pub fn recognize(&self, name: &str, directory: &str) -> Result<Option<(Backend, u64)>> {
+        names::check_name(name)?;
+        names::check_directory(directory)?;
+        let recognize = || {
+            let in_trash = in_trash(name);
+            let open = |at| durable::open(&self.root, at, OFlags::NONBLOCK).tolerate(Errno::NOENT);
+            match open(in_trash.as_str())? {
+                Some(data) => self.backend_of(data.into()).map(Some),
+                None => open(directory)?.map(|data| self.backend_of(data.into())).transpose(),
+            }
+        };
+        recognize().context(|| self.describe("inspect the data of", name))
+    }
+
+    fn backend_of(&self, data: File) -> io::Result<(Backend, u64)> {
+        let metadata = data.metadata()?;
+        if metadata.is_dir() {
+            let has_project = self.supports(Backend::Quota).is_ok() && project::of(&data)? != 0;
+            let backend = match btrfs::is_subvolume(&data)? {
+                true => Backend::Btrfs,
+                false if has_project => Backend::Quota,
+                false => Backend::Directory,
+            };
+            let pace = Pace { entries_per_second: u32::MAX, cancel: &AtomicBool::new(false) };
+            return Ok((backend, usage::measure(data.as_fd(), pace)?.unwrap_or_default().bytes));
+        }
+        let has_magic = |offset: u64, magic: &[u8]| {
+            let mut found = vec![0; magic.len()];
+            data.read_exact_at(&mut found, offset).map(|()| found == magic)
+        };
+        let format = match has_magic(0, b"XFSB")? {
+            true => ImageFormat::Xfs,
+            false if has_magic(1080, &[0x53, 0xef])? => ImageFormat::Ext4,
+            false => ImageFormat::Block,
+        };
+        Ok((Backend::Image(format), metadata.len()))
+    }
+
+    /// Records the data of a volume again, as used. `new.size` is the size that it is known to have
+    /// reached. Data in the trash stays there, and no longer expires.
+    ///
+    /// A record that describes data which is there is kept, and so is one from a newer version.
+    pub fn rebuild(&self, new: NewVolume) -> Result<Record> {
+        let mut record = Record { state: State::Ready, used: true, ..new.into_record()? };
+        match self.record(&record.name) {
+            Ok(Some(sound)) if self.has_data(&sound)? => return Ok(sound),
+            Ok(_) | Err(Error::Damaged { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        if self.has_data_in(&record.name, &in_trash(&record.name), record.backend)?
+            && !self.is_unclaimed(&record.name, &record.directory, record.backend)?
+        {
+            (record.state, record.holds_directory) = (State::Trashed { expires: u64::MAX }, false);
+        }
+        let volume = self.volume(record.clone())?;
+        if record.backend == Backend::Quota {
+            record.project_id = Some(project::of(&volume.data).map_err(volume.failed("inspect"))?);
+        }
+        if record.backend.is_image() {
+            let image = rustix::fs::fstat(&volume.data).map_err(volume.failed("inspect"))?;
+            record.size = image.st_size as u64;
+            record.usable_size = record.usable_size.min(record.size);
+            // The lost record may have said that an offline resize was under way.
+            record.needs_repair = record.backend == Backend::Image(ImageFormat::Ext4)
+                && record.usable_size < record.size
+                && volume.require_idle().is_ok();
+        }
+        if volume.entry.is_aside {
+            let action = || self.describe("write the record of", &record.name);
+            let write = || durable::replace(&self.volumes, &record.name, &record).context(action);
+            return self.even_if_full(write).map(|()| record);
+        }
+        let project_id = record.project_id;
+        let mut taking = Taking::permit(self, record)?;
+        let made_parents = taking.guess_made_parents();
+        self.even_if_full(|| taking.write_record(made_parents, project_id))
+    }
+
+    /// Renames a record to `<name>.bad`, where it counts for nothing. Any data stays as it is, and
+    /// [`Self::reindex`] then frees the directory.
+    pub fn set_record_aside(&self, name: &str) -> Result<()> {
+        names::check_name(name)?;
+        let rename = || {
+            let (from, to) = (format!("{name}.json"), format!("{name}.bad"));
+            rustix::fs::renameat(&self.volumes, from, &self.volumes, to).tolerate(Errno::NOENT)?;
+            durable::sync(&self.volumes)
+        };
+        self.even_if_full(|| rename().context(|| self.describe("set aside the record of", name)))
+    }
+}

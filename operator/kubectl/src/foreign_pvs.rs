@@ -1,0 +1,61 @@
+//! The local and hostPath PVs that are not localpool's. No agent knows of their directories, so the
+//! commands that take a directory over, or erase one, look for them here.
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::api::ListParams;
+use localpool_api::NodeName;
+use localpool_plan::{World, overlap, selector, view::Pv};
+
+use crate::{
+    cluster::Cluster,
+    error::{Error, Result},
+};
+
+pub struct ForeignPvs<'a> {
+    world: &'a World,
+    /// Each with its directory.
+    pvs: Vec<(Pv, String)>,
+}
+
+/// The directory of a `local` or `hostPath` PV.
+pub fn directory_of(pv: &PersistentVolume) -> Option<&str> {
+    let spec = pv.spec.as_ref()?;
+    let directory = (spec.local.as_ref().map(|local| &local.path))
+        .or(spec.host_path.as_ref().map(|host| &host.path))?;
+    Some(directory.trim_end_matches('/'))
+}
+
+impl<'a> ForeignPvs<'a> {
+    pub fn read(cluster: &Cluster, world: &'a World) -> Result<Self> {
+        let all = cluster.list::<PersistentVolume>(ListParams::default())?.into_iter();
+        let on_nodes = all.filter_map(|pv| {
+            let directory = directory_of(&pv)?.to_owned();
+            Some((Pv::from(pv), directory))
+        });
+        Ok(Self { world, pvs: on_nodes.filter(|(pv, _)| pv.ours.is_none()).collect() })
+    }
+
+    /// Fails if a PV other than `own` is, holds or lies in a directory of a path. One that shows the
+    /// whole path, as for a backup, owns nothing in it.
+    pub fn check_apart(&self, node: &NodeName, path: &str, directory: &str, own: &str) -> Result {
+        let location = format!("{path}/{directory}");
+        let is_on_node = |pv: &Pv| match (&pv.node_affinity, self.world.node(node)) {
+            (Some(affinity), Some(node)) => selector::matches_node(affinity, node),
+            _ => true,
+        };
+        let rival = self.pvs.iter().find(|(pv, theirs)| {
+            pv.meta.name() != own
+                && overlap(theirs, &location)
+                && !Path::new(path).starts_with(theirs)
+                && is_on_node(pv)
+        });
+        rival.map_or(Ok(()), |(pv, theirs)| {
+            Err(Error::Refused(format!(
+                "{node}:{location} overlaps {theirs}, the directory of PV {}, which erasing it would harm; move one of the two, or delete that PV",
+                pv.meta.name()
+            )))
+        })
+    }
+}

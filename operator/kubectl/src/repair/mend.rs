@@ -1,0 +1,150 @@
+//! `mend`: has an agent write its damaged or missing files anew. It changes no data.
+
+use localpool_api::{NodeName, PathStatus, Reason, Repair};
+use localpool_plan::{World, agent::mend_advice, view::Volume};
+
+use super::agent::{ask_agent, check_agent_version};
+use crate::{
+    cli::{Mend, Place},
+    cluster::Cluster,
+    consent::Task,
+    error::{Error, Result},
+    foreign_pvs::ForeignPvs,
+};
+
+struct Mending {
+    node: NodeName,
+    /// `None` on a node without paths, where only `paths.json` can be damaged.
+    path: Option<String>,
+    directories: Vec<String>,
+    /// What the agent has reported so far. It looks again for itself.
+    findings: Vec<String>,
+}
+
+impl Task for Mending {
+    fn subject(&self) -> String {
+        self.path.as_ref().map_or(self.node.to_string(), |path| format!("{}:{path}", self.node))
+    }
+
+    fn describe(&self) -> String {
+        let findings: String = self.findings.iter().map(|it| format!("\n  {it}")).collect();
+        format!(
+            "Check localpool's own files for {}, and write anew those that are damaged or missing.{findings}",
+            self.subject()
+        )
+    }
+}
+
+pub fn mend(cluster: &Cluster, Mend { place, directories, consent }: &Mend) -> Result {
+    let Place { node, path } = place;
+    let world = cluster.snapshot()?;
+    check_agent_version(&world, node)?;
+    let status = world.site(node).and_then(|site| site.status.as_ref());
+    let paths = status.iter().flat_map(|status| &status.paths);
+    let paths: Vec<_> = paths.filter(|found| place.includes(node, &found.path)).collect();
+    match path {
+        Some(path) if paths.is_empty() => {
+            return Err(Error::NotFound(format!("path {path} on {node}")));
+        }
+        None if !directories.is_empty() => {
+            return Err(Error::Refused(format!(
+                "--directory needs the path too, as {node}:/mnt/data"
+            )));
+        }
+        _ => {}
+    }
+    let relative = |directory: &String| {
+        let inside = path.as_ref().and_then(|path| directory.strip_prefix(&format!("{path}/")));
+        inside.unwrap_or(directory).trim_end_matches('/').to_owned()
+    };
+    let directories: Vec<String> = directories.iter().map(relative).collect();
+    if let Some(path) = path {
+        let foreign = ForeignPvs::read(cluster, &world)?;
+        directories.iter().try_for_each(|it| foreign.check_apart(node, path, it, ""))?;
+    }
+    let mending = |found: Option<&PathStatus>| {
+        let of_node =
+            status.and_then(|it| it.fault.as_ref()).map(|_| "write paths.json".to_owned());
+        let of_path = found.map(|found| findings(cluster, &world, node, found, &directories));
+        Ok(Mending {
+            node: node.clone(),
+            path: found.map(|found| found.path.clone()),
+            directories: directories.clone(),
+            findings: of_node.into_iter().chain(of_path.unwrap_or_default()).collect(),
+        })
+    };
+    let plan = match paths.is_empty() {
+        true => vec![mending(None)],
+        false => paths.into_iter().map(Some).map(mending).collect(),
+    };
+    consent.carry_out(plan, |mending| {
+        ask_agent(cluster, node, "repairs", |id, expires| Repair {
+            id,
+            expires,
+            path: mending.path.clone(),
+            namespace: cluster.chosen_namespace.clone(),
+            directories: mending.directories.clone(),
+        })
+    })
+}
+
+fn findings(
+    cluster: &Cluster,
+    world: &World,
+    node: &NodeName,
+    found: &PathStatus,
+    directories: &[String],
+) -> Vec<String> {
+    let mut findings = Vec::new();
+    if found.fault.as_ref().is_some_and(|fault| fault.reason == Reason::IdentityDamaged) {
+        findings.push(match directories {
+            [] => "write the disk's identity, if its records show which disk it is".to_owned(),
+            _ => {
+                let here = world.volumes_on(node).filter(|it| it.spec.volume.path == found.path);
+                let claims: Vec<_> = here.map(|volume| volume.claim_key().to_string()).collect();
+                format!(
+                    "take your word that this is the disk of claims [{}]; the pods of each start on whatever its directory holds, even if that is nothing",
+                    claims.join(", ")
+                )
+            }
+        });
+    }
+    for volume in world.volumes_on(node).filter(|it| it.spec.volume.path == found.path) {
+        let (name, claim) = (volume.meta.name(), volume.claim_key());
+        let fault = volume.status.as_ref().and_then(|status| status.fault.as_ref());
+        // A deletion that the record holds up has another reason, and gives the same advice.
+        let lacks_record =
+            fault.is_some_and(|it| it.message.contains(&mend_advice(node, &found.path)));
+        if lacks_record && found.fault.is_none() && cluster.includes(&claim.namespace) {
+            let fate = match world.pv(name).is_some_and(|pv| pv.is_deletable()) {
+                true => "; that claim is deleted, so the volume's deletion then goes on",
+                false => "",
+            };
+            findings.push(format!(
+                "record volume {name} of claim {claim} as its PV describes it{fate}"
+            ));
+        }
+    }
+    let record = |directory| format!("record {directory}, which can then be restored or purged");
+    let unrecorded = world.site(node).into_iter().flat_map(|site| world.unrecorded_in(site, found));
+    for (directory, origin) in unrecorded {
+        if cluster.includes(origin.claim.map_or("", |(namespace, _)| namespace)) {
+            findings.push(record(directory));
+        }
+    }
+    for directory in directories {
+        let is_there = |volume: &&Volume| {
+            let of = &volume.spec.volume;
+            (&of.path, Some(&of.disk), &of.directory)
+                == (&found.path, found.disk.as_ref(), directory)
+        };
+        findings.push(match world.volumes_on(node).find(is_there) {
+            Some(volume) => format!(
+                "take your word that {directory} holds the data of claim {}, whose pods then start on it",
+                volume.claim_key()
+            ),
+            None => record(directory),
+        });
+    }
+    findings
+}

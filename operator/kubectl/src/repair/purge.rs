@@ -1,0 +1,146 @@
+//! `purge`: erases an orphan or trash for good.
+
+use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
+use localpool_plan::{World, view::Key};
+
+use super::agent::ask_agent;
+use crate::{
+    cli::Purge,
+    cluster::Cluster,
+    consent::Task,
+    error::{Error, Result},
+    foreign_pvs::ForeignPvs,
+    output::note,
+};
+
+/// One copy of a volume.
+struct Purging<'a> {
+    node: NodeName,
+    stray: &'a Stray,
+    /// Where the volume is in use, if this is a second copy of it.
+    original: Option<String>,
+}
+
+impl Purging<'_> {
+    fn place(&self) -> String {
+        format!("{}:{}", self.node, self.stray.volume.path)
+    }
+}
+
+impl Task for Purging<'_> {
+    fn subject(&self) -> String {
+        format!("{} at {}", self.stray.name, self.place())
+    }
+
+    fn describe(&self) -> String {
+        let (record, claim) = (&self.stray.volume, &self.stray.volume.claim);
+        let owner = match claim.name.as_str() {
+            "" => "an unknown claim".to_owned(),
+            name => format!("claim {}/{name}", claim.namespace),
+        };
+        let kept = self.original.as_ref().map(|at| format!(" The copy in use, at {at}, stays."));
+        format!(
+            "Erase {}:{} for good: the {} volume of {owner}.{}",
+            self.node,
+            record.location(),
+            record.size,
+            kept.unwrap_or_default()
+        )
+    }
+}
+
+pub fn purge(cluster: &Cluster, options: &Purge) -> Result {
+    let world = cluster.snapshot()?;
+    let foreign = ForeignPvs::read(cluster, &world)?;
+    let plan = options
+        .volumes
+        .iter()
+        .filter_map(|it| plan(cluster, &world, &foreign, options, it).transpose());
+    options.consent.carry_out(plan.collect(), |Purging { node, stray, .. }| {
+        ask_agent(cluster, node, "commands", |id, expires| NodeCommand {
+            id,
+            expires,
+            action: NodeAction::Purge,
+            path: stray.volume.path.clone(),
+            disk: stray.volume.disk.clone(),
+            volume: Some(stray.name.clone()),
+        })
+    })
+}
+
+/// `None` if it is purged already.
+fn plan<'a>(
+    cluster: &Cluster,
+    world: &'a World,
+    foreign: &ForeignPvs,
+    options: &Purge,
+    name: &str,
+) -> Result<Option<Purging<'a>>> {
+    let copies = (world.strays().filter(|(_, stray)| stray.name == name))
+        .map(|(site, stray)| Purging { node: site.meta.name().into(), stray, original: None })
+        .filter(|it| {
+            options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
+        });
+    let mut copies: Vec<Purging> = copies.collect();
+    if copies.len() > 1 {
+        let places: Vec<String> = copies.iter().map(Purging::place).collect();
+        return Err(Error::Refused(format!(
+            "{name} has several copies ({}); name the one to erase with --from NODE:PATH",
+            places.join(", ")
+        )));
+    }
+    let in_use = world.volume(name).map(|volume| (volume, &volume.spec.node, &volume.spec.volume));
+    let Some(mut copy) = copies.pop() else {
+        let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
+            options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
+        };
+        if in_use.map_or(world.pv(name).is_some(), is_meant) {
+            // Whoever names a place is after a second copy, and must not be sent to the original.
+            let advice = match options.from {
+                Some(_) => "",
+                None => "; to give up the data that is in use, delete its claim and then its PV",
+            };
+            return Err(Error::Refused(format!(
+                "{name} is no orphan and not in the trash: its PV still refers to it, so nothing is erased{advice}"
+            )));
+        }
+        note(format!("No node reports an orphan or trash named {name}."));
+        return Ok(None);
+    };
+    let namespace = &copy.stray.volume.claim.namespace;
+    if !cluster.includes(namespace) {
+        return Err(Error::Refused(format!(
+            "{name} is not a volume of namespace {}; to erase it, leave out --namespace",
+            cluster.namespace()
+        )));
+    }
+    let record = &copy.stray.volume;
+    if copy.stray.kind != StrayKind::Trash {
+        foreign.check_apart(&copy.node, &record.path, &record.directory, "")?;
+        if let Some(pod) = world.pod_left_on(&copy.node, record) {
+            let pod = &pod.meta.key;
+            return Err(Error::Refused(format!("pod {pod} may still use {name}; stop it first")));
+        }
+    }
+    // The agent does not see a hostPath volume's mounts, so it could not refuse this.
+    let claim = world.claim(&Key::new(namespace, &record.claim.name));
+    if let Some(claim) =
+        claim.filter(|it| it.volume.as_deref() == Some(name) && world.pv(name).is_none())
+    {
+        return Err(Error::Refused(format!(
+            "claim {} still names {name}, and its pods may be using it; run `kubectl localpool restore {name}`, or delete the claim first",
+            claim.meta.key
+        )));
+    }
+    if let Some((volume, node, record)) = in_use.filter(|_| world.pv(name).is_some()) {
+        if !world.is_intact(volume) {
+            return Err(Error::Refused(format!(
+                "PV {name} cannot reach its data at {node}:{}, so the copy at {place} may be the only one; `kubectl localpool doctor` says what to do",
+                record.location(),
+                place = copy.place()
+            )));
+        }
+        copy.original = Some(format!("{node}:{}", record.location()));
+    }
+    Ok(Some(copy))
+}

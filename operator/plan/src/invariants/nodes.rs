@@ -1,0 +1,141 @@
+//! What must be true of a node, by its agent's report: its files, its strays and its limits.
+
+use std::collections::BTreeSet;
+
+use localpool_api::{
+    Bytes, NodeName, PathStatus, Phase, PoolNodeStatus, Stray, StrayKind, VERSION, VolumeRecord,
+};
+
+use super::{Audit, Breach};
+use crate::{
+    agent::mend_advice,
+    ledger::weight,
+    offer,
+    view::{Site, Volume},
+};
+
+impl Audit<'_> {
+    pub(super) fn disks(&mut self, site: &Site, status: &PoolNodeStatus) {
+        let node = site.meta.name();
+        if status.version != VERSION {
+            let message = format!(
+                "the agent on {node} is version {}, and this is {VERSION}; finish the upgrade",
+                status.version
+            );
+            self.add(Breach::VersionSkew, &site.meta, message);
+        }
+        if let Some(fault) = &status.fault {
+            self.add(Breach::BadPath, &site.meta, format!("{node}: {}", fault.message));
+        }
+        status.paths.iter().for_each(|path| self.path(site, path));
+        for stray in self.world.strays_at(site).filter(|stray| stray.kind == StrayKind::Orphan) {
+            if let Some(message) = self.describe_orphan(node, stray) {
+                self.add_about(Breach::Orphan, &site.meta, &stray.volume.claim.namespace, message);
+            }
+        }
+    }
+
+    fn path(&mut self, site: &Site, status: &PathStatus) {
+        let (node, path) = (NodeName::from(site.meta.name()), &status.path);
+        let of_pools = status.pools.iter().filter_map(|pool| pool.fault.as_ref());
+        let faults: BTreeSet<&String> = match &status.fault {
+            Some(fault) => [&fault.message].into(),
+            None => of_pools.map(|fault| &fault.message).collect(),
+        };
+        for fault in faults {
+            self.add(Breach::BadPath, &site.meta, format!("{node}: {fault}"));
+        }
+        for record in &status.unreadable {
+            self.add(Breach::UnreadableRecord, &site.meta, format!("{node}:{path}: {record}"));
+        }
+        for (directory, _) in self.world.unrecorded_in(site, status) {
+            let advice = mend_advice(&node, path);
+            let message = format!("{node}:{path}/{directory} has no record; {advice}");
+            self.add(Breach::Unrecorded, &site.meta, message);
+        }
+    }
+
+    /// `None` if it only lacks its PoolVolume, which is reported as that.
+    fn describe_orphan(&self, node: &str, stray: &Stray) -> Option<String> {
+        let (name, copy) = (&stray.name, &stray.volume);
+        let here = format!("{node}:{}", copy.location());
+        let command =
+            |verb| format!("`kubectl localpool {verb} {name} --from {node}:{}`", copy.path);
+        let claim = match copy.claim.name.as_str() {
+            "" => "an unknown claim".to_owned(),
+            name => format!("claim {}/{name}", copy.claim.namespace),
+        };
+        if let Some(other) = self.world.volume_over(&node.into(), name, copy) {
+            return Some(other.describe_overlap(name));
+        }
+        let Some((on, of)) = self.world.pv(name).and_then(|pv| pv.ours.as_deref()) else {
+            let (restore, purge) = (command("restore"), command("purge"));
+            return Some(format!(
+                "{here} holds the data of {claim}, and no PV refers to it; run {restore} or {purge}"
+            ));
+        };
+        if (on.as_str(), &of.path, &of.disk) == (node, &copy.path, &copy.disk) {
+            return None;
+        }
+        let there = format!("{on}:{}", of.location());
+        let is_there = |it: &Volume| self.world.is_intact(it) || it.mendable_fault().is_some();
+        Some(match self.world.volume(name).is_some_and(is_there) {
+            true => format!(
+                "{here} is a second copy of the volume of {claim}, which is in use at {there}; if it holds nothing newer, {} erases only this copy",
+                command("purge")
+            ),
+            false => format!(
+                "{here} is a copy of the volume of {claim}, whose PV looks for it at {there}; only if that is gone for good, run {}",
+                command("restore")
+            ),
+        })
+    }
+
+    /// Counts what the agent has made, not what the controller has asked for.
+    pub(super) fn limits(&mut self, site: &Site, status: &PoolNodeStatus) {
+        let node = NodeName::from(site.meta.name());
+        let made: Vec<(&VolumeRecord, Bytes)> = (self.world.volumes_on(&node))
+            .filter_map(|volume| {
+                let status = volume.status.as_ref()?;
+                let size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
+                matches!(status.phase, Phase::Ready | Phase::Used | Phase::Fenced)
+                    .then_some((&volume.spec.volume, size))
+            })
+            .collect();
+        if let Some(slots) = site.spec.slots.filter(|slots| made.len() > *slots as usize) {
+            let message = format!(
+                "{node} has {} volumes and {slots} slots; delete volumes or raise volumeLimit",
+                made.len()
+            );
+            self.add(Breach::SlotsExceeded, &site.meta, message);
+        }
+        let Some(ledger) = offer::ledger(self.world, &node) else { return };
+        for wanted in site.spec.paths.iter().filter(|wanted| ledger.check(wanted).is_ok()) {
+            let here = made.iter().filter(|(r, _)| r.pool == wanted.pool && r.path == wanted.path);
+            let promised: Bytes = here.map(|(_, size)| *size).sum();
+            if let Some(capacity) = wanted.capacity.filter(|capacity| promised > *capacity) {
+                let message = format!(
+                    "{node}:{} has promised {promised} of its capacity of {capacity}; delete volumes or raise it in config {}",
+                    wanted.path, wanted.config
+                );
+                self.add(Breach::RoomExceeded, &site.meta, message);
+            }
+        }
+        for filesystem in &status.filesystems {
+            let paths: Vec<&str> = (status.paths.iter())
+                .filter(|path| path.filesystem.as_ref() == Some(&filesystem.id))
+                .map(|path| path.path.as_str())
+                .collect();
+            let here = made.iter().filter(|(record, _)| paths.contains(&record.path.as_str()));
+            let promised: Bytes = here.map(|(r, size)| weight(&site.spec, &r.pool, *size)).sum();
+            if promised > filesystem.usable {
+                let message = format!(
+                    "the filesystem of {node}:{} can deliver {} of the {promised} promised; free some room on it",
+                    paths.join(", "),
+                    filesystem.usable
+                );
+                self.add(Breach::RoomExceeded, &site.meta, message);
+            }
+        }
+    }
+}

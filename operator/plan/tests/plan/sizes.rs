@@ -1,0 +1,51 @@
+//! A StatefulSet's size annotation, which admission has a say in.
+
+use localpool_api::{Bytes, ClaimState::*, Reason::*};
+use localpool_plan::Kind;
+use serde_json::json;
+
+use crate::{
+    model::Cluster,
+    objects::{self, NAMESPACE},
+};
+
+const CLAIM: &str = "data-db-0";
+
+fn annotated(size: &str) -> Cluster {
+    let mut cluster = Cluster::new(0, json!({}));
+    let annotations = json!({"localpool.dev/size.data": size});
+    let templates = json!([objects::claim("data", 1)]);
+    let set = json!({
+        "metadata": {"namespace": NAMESPACE, "name": "db", "annotations": annotations},
+        "spec": {"selector": {}, "template": {}, "volumeClaimTemplates": templates},
+    });
+    cluster.api.create(Kind::StatefulSet, set).unwrap();
+    cluster.api.place(CLAIM, 1, "node1");
+    cluster
+}
+
+#[test]
+fn a_volume_is_no_larger_than_admission_allows_and_grows_once_it_does() {
+    let mut cluster = annotated("5Gi");
+    cluster.api.forbidden.insert(CLAIM.into());
+
+    cluster.wait(600);
+
+    assert_eq!(cluster.api.volume_of(CLAIM).unwrap().promised(), Bytes::gib(1));
+    assert_eq!(cluster.api.told(CLAIM, "stays at 1Gi, since the 5Gi"), 1);
+    assert!(cluster.api.refusals < 15, "it was asked {} times", cluster.api.refusals);
+
+    cluster.api.forbidden.clear();
+    cluster.wait(60);
+
+    assert_eq!(cluster.api.claim(CLAIM).unwrap().capacity, Bytes::gib(5));
+}
+
+#[test]
+fn a_new_claim_goes_only_where_it_could_grow_to_the_annotated_size() {
+    let mut cluster = annotated("11Gi");
+
+    cluster.settle();
+
+    assert_eq!(cluster.api.state(CLAIM), (Pending, NoRoom));
+}

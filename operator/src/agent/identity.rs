@@ -1,0 +1,183 @@
+//! Which disk each path must hold, and mending the files that say so.
+
+use std::path::{Path, PathBuf};
+
+use localpool_api::{Cause, Reason, WantedPath};
+use localpool_disk::{DiskId, Error};
+use localpool_plan::agent::{
+    IdentityFile, IdentityMend, Manifest, Traces, expected_disk, mend_advice, mend_identity,
+    vouch_advice,
+};
+use serde::Deserialize;
+
+use super::{Agent, Job, records};
+
+impl Agent {
+    /// The identity that the path must have. It is stamped only if none has ever been known.
+    pub(super) fn identify(
+        &self,
+        path: &str,
+        wanted: &[WantedPath],
+        of_pvs: &[String],
+    ) -> Result<Option<String>, Error> {
+        let known = self.host.known_paths();
+        self.note_known_paths(known.as_ref().err());
+        if let Some(disk) = known.as_ref().ok().and_then(|known| known.get(Path::new(path))) {
+            return Ok(Some(disk.to_string()));
+        }
+        let of_pvs: Vec<&str> = of_pvs.iter().map(String::as_str).collect();
+        let found = match self.host.identify(path) {
+            // Opening the path reports the damage.
+            Err(Error::Damaged { .. }) if !of_pvs.is_empty() => None,
+            found => found?,
+        };
+        let disk = match (expected_disk(None, &of_pvs, found.as_ref().map(DiskId::as_str)), known) {
+            (Some(expected), _) if found.as_ref().is_none_or(|it| it.as_str() != expected) => {
+                return Ok(Some(expected.into()));
+            }
+            (Some(expected), Err(_)) => return Ok(Some(expected.into())),
+            (Some(expected), Ok(_)) => DiskId::from(expected.to_owned()),
+            (None, _) if wanted.is_empty() || !self.has_heard() => return Ok(None),
+            // The list might have said that this path's disk is missing, so nothing is stamped.
+            (None, Err(error)) => return found.map(|found| Some(found.to_string())).ok_or(error),
+            (None, Ok(_)) => {
+                let disk = self.host.stamp(path, wanted.iter().any(|it| it.require_mount_point))?;
+                // Or after a restart, volumes could be mounted from a copy of their disk.
+                self.check_alias(path, disk.as_str())?;
+                disk
+            }
+        };
+        self.host.remember(path, &disk)?;
+        Ok(Some(disk.to_string()))
+    }
+
+    /// Reports `paths.json` for as long as it cannot be read. The PVs stand in for it.
+    pub(super) fn note_known_paths(&self, error: Option<&Error>) {
+        let fault = error.map(|error| match error {
+            Error::Damaged { .. } => {
+                let node = &self.node;
+                let message = format!("{error}; `kubectl localpool mend {node}` writes it anew");
+                Cause::new(Reason::IdentityDamaged, message)
+            }
+            _ => Cause::new(Reason::IdentityDamaged, error.to_string()),
+        });
+        let mut inventory = self.inventory.lock();
+        if inventory.fault != fault {
+            fault.iter().for_each(|it| tracing::warn!(reason = %it.reason, "{}", it.message));
+            inventory.fault = fault;
+            self.queue.wake(Job::Report);
+        }
+    }
+
+    /// One directory under two names would show each volume twice, once as an orphan.
+    pub(super) fn check_alias(&self, path: &str, disk: &str) -> Result<(), Error> {
+        let inventory = self.inventory.lock();
+        let has_volumes = |path: &str| !inventory.disks_of_pvs(path).is_empty();
+        let mut others = inventory.paths.iter().filter(|(other, state)| {
+            *other != path && state.fault.is_none() && state.disk.as_deref() == Some(disk)
+        });
+        match others.find(|(other, _)| (has_volumes(other), path) > (has_volumes(path), other)) {
+            Some((other, _)) => Err(Error::Invalid {
+                what: "path",
+                value: path.into(),
+                why: format!("it has the identity of {other}; configure only one of the two"),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Why a path cannot be opened. A damaged identity is told from a missing or swapped disk, since
+    /// accepting a disk gives its volumes up and mending does not.
+    pub(super) fn path_fault(&self, path: &str, expected: Option<&str>, error: &Error) -> Cause {
+        let mend = match error {
+            Error::DiskMissing { .. } | Error::DiskChanged { .. } | Error::Damaged { .. } => {
+                self.identity_mend(path, expected, &[]).ok().flatten()
+            }
+            _ => None,
+        };
+        let damage = match (error, mend) {
+            (_, Some(IdentityMend::AskAbout(directory))) => {
+                let message = format!(
+                    "{path} has files where its volumes belong, but nothing in {path}/.localpool/ shows that this is their disk; if it is not, mount the right one or move those files away; only if every volume's directory there holds its claim's data, {}",
+                    vouch_advice(&self.node, path, &directory)
+                );
+                return Cause::new(Reason::IdentityDamaged, message);
+            }
+            (Error::Damaged { .. }, _) => error.to_string(),
+            (_, Some(IdentityMend::Write(_))) => format!(
+                "{path} holds the volumes of its disk, but {path}/.localpool/identity.json is missing or another disk's"
+            ),
+            (_, Some(IdentityMend::Remember(_))) => format!(
+                "{path} holds the disk that its PVs name, but the agent's paths.json expects another"
+            ),
+            (_, None) => return records::cause(error, Reason::PathUnusable),
+        };
+        Cause::new(Reason::IdentityDamaged, format!("{damage}; {}", mend_advice(&self.node, path)))
+    }
+
+    /// `named` has the directories that a person says hold their PVs' data.
+    fn identity_mend(
+        &self,
+        path: &str,
+        expected: Option<&str>,
+        named: &[String],
+    ) -> Result<Option<IdentityMend>, Error> {
+        let (of_pvs, volumes): (Vec<String>, _) = {
+            let inventory = self.inventory.lock();
+            let of_pvs = inventory.disks_of_pvs(path).into_iter().map(Into::into).collect();
+            (of_pvs, inventory.expected_volumes(path, expected.unwrap_or_default()))
+        };
+        let directories: Vec<String> = volumes.into_iter().map(|(_, it)| it).collect();
+        let traces = self.host.traces(path, &directories)?;
+        let manifests = traces.records.iter().flat_map(|it| Manifest::deserialize(&it.manifest));
+        let traces = Traces {
+            disks_of_records: manifests.map(|manifest| manifest.volume.disk).collect(),
+            is_vouched_for: traces.with_data.iter().any(|directory| named.contains(directory)),
+            directory_with_data: traces.with_data.first().cloned(),
+        };
+        let of_pvs: Vec<&str> = of_pvs.iter().map(String::as_str).collect();
+        let decide = |file| Ok(mend_identity(file, expected, &of_pvs, &traces));
+        match self.host.identify(path) {
+            Ok(Some(found)) => decide(IdentityFile::Says(found.as_str())),
+            Ok(None) => decide(IdentityFile::Missing),
+            Err(Error::Damaged { .. }) => decide(IdentityFile::Damaged),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes a damaged `paths.json` anew, with the identities that the agent goes by.
+    pub(super) fn mend_known_paths(&self) -> Result<(), Error> {
+        let known = (self.inventory.lock().paths.iter())
+            .filter_map(|(path, it)| Some((PathBuf::from(path), DiskId::from(it.disk.clone()?))))
+            .collect();
+        self.host.mend_known_paths(known)?;
+        self.note_known_paths(None);
+        Ok(())
+    }
+
+    /// Mends a path's identity, if it is damaged and something shows which disk is there.
+    pub(super) fn mend_identity(&self, path: &str, named: &[String]) -> Result<(), Error> {
+        let _guard = self.path_locks.lock(path);
+        let expected = self.inventory.lock().paths.get(path).and_then(|state| state.disk.clone());
+        let write = |disk: Option<String>| {
+            let require_mount = self.requires_mount(path);
+            self.host.replace_identity(path, disk.map(DiskId::from), require_mount).map(drop)
+        };
+        match (self.identity_mend(path, expected.as_deref(), named)?, expected) {
+            (Some(IdentityMend::Write(disk)), _) => write(disk),
+            (Some(IdentityMend::Remember(disk)), _) => self.host.remember(path, &disk.into()),
+            // The identity is right, and the directory of the records may be gone.
+            (None, Some(disk)) => match self.host.open(path, &disk.clone().into()) {
+                Err(Error::Damaged { .. }) => write(Some(disk)),
+                _ => Ok(()),
+            },
+            // The path's fault stays, and says what to do.
+            (Some(IdentityMend::AskAbout(_)), _) | (None, None) => Ok(()),
+        }
+    }
+
+    pub(super) fn requires_mount(&self, path: &str) -> bool {
+        let inventory = self.inventory.lock();
+        inventory.spec().paths.iter().any(|it| it.path == path && it.require_mount_point)
+    }
+}
