@@ -1,6 +1,6 @@
 //! Builds the workspace, always as the invoking user, and finds the executables.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
@@ -8,6 +8,10 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::process::{Run, progress};
 use crate::sandbox::workspace;
+
+/// Asking for one small test makes cargo choose features as it does for `cargo test`, so the
+/// dependencies are compiled once for both.
+const DEBUG_PRODUCT: [&str; 3] = ["--workspace", "--bins", "--test=cleanup"];
 
 #[derive(Debug, Deserialize)]
 pub struct Executable {
@@ -45,9 +49,19 @@ impl Build {
         if release {
             return Self::run(&["--release", "--package=localpool", "--package=kubectl-localpool"]);
         }
-        // Asking for one small test makes cargo choose features as it does for `cargo test`, so the
-        // dependencies are compiled once for both.
-        Self::run(&["--workspace", "--bins", "--test=cleanup"])
+        Self::run(&DEBUG_PRODUCT)
+    }
+
+    /// Builds another version's source tree with the dependencies that are compiled already. Its
+    /// executables go to `target`, so the working tree's stay as they are.
+    pub fn other_tree(source: &Path, target: &Path) -> Result<Self> {
+        let mut cargo = command();
+        cargo.current_dir(source).env("CARGO_TARGET_DIR", target).env("CARGO_INCREMENTAL", "0");
+        cargo.env("CARGO_BUILD_BUILD_DIR", workspace().join("target"));
+        // A wrapper is part of the file names of a workspace's own crates. This one does nothing,
+        // and so keeps the two trees' crates apart even if they have the same version.
+        cargo.env("RUSTC_WORKSPACE_WRAPPER", "env");
+        Self::run_with(cargo, &DEBUG_PRODUCT)
     }
 
     pub fn product_and_test(name: &str) -> Result<Self> {
@@ -70,8 +84,12 @@ impl Build {
     }
 
     fn run(selection: &[&str]) -> Result<Self> {
+        Self::run_with(command(), selection)
+    }
+
+    fn run_with(mut cargo: Command, selection: &[&str]) -> Result<Self> {
         progress("Building");
-        let messages = command()
+        let messages = cargo
             .args(["build", "--locked", "--message-format=json-render-diagnostics"])
             .args(selection)
             .stderr(Stdio::inherit())

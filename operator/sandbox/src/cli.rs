@@ -14,7 +14,7 @@ use crate::process::progress;
 use crate::sandbox::{Sandbox, workspace};
 use crate::step::Step;
 use crate::tools::{self, Purpose};
-use crate::workflow::{self, Wish, suite};
+use crate::workflow::{self, Wish, suite, upgrade};
 
 /// A real Kubernetes cluster in Linux namespaces, with localpool installed.
 ///
@@ -38,6 +38,8 @@ enum Cli {
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
+    /// Upgrade from the last release under running pods, in both orders
+    Upgrade,
     /// Measure a release build
     Bench(Bench),
     /// Start a cluster that stays, or update localpool on the one that is up
@@ -142,6 +144,7 @@ fn run(cli: Cli) -> Result {
             workflow::up(&sandbox, &Wish { nodes, kubernetes, for_scale: false }, release, bare)
         }
         Cli::Chaos { faults, seed } => suite::chaos(&sandbox, faults, seed),
+        Cli::Upgrade => upgrade::upgrade(&sandbox),
         Cli::Bench(bench) => suite::bench(&sandbox, &bench),
         Cli::Down => workflow::down(&sandbox),
         Cli::Exec { node, command } => Err(sandbox.exec(&node)?.args(command).exec()).at("nsenter"),

@@ -33,6 +33,14 @@ pub enum Error {
     NotUp(PathBuf),
     #[error("the cluster that is up has {has}, not {wanted}; run `cargo sandbox down` first")]
     OtherCluster { has: String, wanted: String },
+    #[error(
+        "this command makes clusters of its own, and one is up; run `cargo sandbox down` first"
+    )]
+    ClusterInTheWay,
+    #[error(
+        "the release {commit} is not in this clone; run `git fetch --unshallow`, or use a full clone\n{stderr}"
+    )]
+    NoSuchCommit { commit: &'static str, stderr: String },
     #[error("there is no node {name}; the nodes are {known}")]
     UnknownNode { name: String, known: String },
     #[error("{0} is stopped; run `cargo sandbox node start {0}`")]

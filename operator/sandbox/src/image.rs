@@ -24,8 +24,13 @@ pub fn architecture() -> &'static str {
 
 /// Writes `localpool:dev` and returns its ID.
 pub fn product(binary: &Path, archive: &Path) -> Result<String> {
+    of_tree(workspace(), "dev", binary, archive)
+}
+
+/// Writes `localpool:<tag>` as the source tree at `source` lays it out, and returns its ID.
+pub fn of_tree(source: &Path, tag: &str, binary: &Path, archive: &Path) -> Result<String> {
     let image = Image::new(archive)?;
-    let script = workspace().join("operator/deploy/rootfs.sh");
+    let script = source.join("operator/deploy/rootfs.sh");
     Command::new("sh")
         .arg(script)
         .arg(binary)
@@ -33,7 +38,7 @@ pub fn product(binary: &Path, archive: &Path) -> Result<String> {
         .env_remove("LD_LIBRARY_PATH")
         .run()?;
     let config = json!({"Entrypoint": ["/usr/local/bin/localpool"], "User": "65532:65532"});
-    image.save("docker.io/library/localpool:dev", config)
+    image.save(&format!("docker.io/library/localpool:{tag}"), config)
 }
 
 /// The archives that every node starts with, made in `dir` unless they are there.

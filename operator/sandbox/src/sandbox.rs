@@ -127,6 +127,13 @@ impl Sandbox {
         Step::StartApiserver.run_as_root(self)
     }
 
+    /// Restarts kube-controller-manager and the scheduler. After repeated kills of the API server,
+    /// their watches can back off for over a minute, and this ends that.
+    pub fn restart_controllers(&self) -> Result {
+        self.shape()?;
+        Step::RestartControllers.run_as_root(self)
+    }
+
     /// Imports a Docker or OCI image archive on every node.
     pub fn load(&self, archive: &Path) -> Result {
         File::open(archive).at(archive)?;

@@ -142,6 +142,22 @@ fn stopping_a_node_and_down_remove_what_is_ours_and_nothing_else() {
 
 #[test]
 #[ignore = "needs root: cargo sandbox test"]
+fn down_removes_a_disk_that_was_left_frozen() {
+    let (trial, tag) = (Trial::new(), format!("frozen{}", std::process::id()));
+    trial.cli("up --bare --nodes=1").run().unwrap();
+    trial.on_node(&format!(
+        "cd /mnt; truncate -s 16M {tag}; mkfs.ext4 -q {tag}; mkdir disk; mount -o loop {tag} disk
+         mountpoint -q disk; fsfreeze --freeze disk"
+    ));
+    assert_eq!(attached(&tag), 1);
+
+    trial.cli("down").run().unwrap();
+
+    assert_eq!(attached(&tag), 0);
+}
+
+#[test]
+#[ignore = "needs root: cargo sandbox test"]
 fn ctrl_c_cleans_up_before_the_command_ends() {
     let trial = Trial::new();
     let mut up = trial.start_halfway();

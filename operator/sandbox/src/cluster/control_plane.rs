@@ -131,6 +131,13 @@ pub fn stop_apiserver(sandbox: &Sandbox) -> Result {
     Daemon::new(sandbox, APISERVER).cgroup.destroy()
 }
 
+pub fn restart_controllers(sandbox: &Sandbox) -> Result {
+    for name in [CONTROLLER_MANAGER, SCHEDULER] {
+        Daemon::new(sandbox, name).cgroup.destroy()?;
+    }
+    start(sandbox)
+}
+
 fn component(sandbox: &Sandbox, name: &str) -> Result<Command> {
     let mut command = network::in_control_plane(sandbox)?;
     command.arg(tools::kubernetes_dir(&sandbox.shape()?.kubernetes).join(name));

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use rustix::fs::makedev;
 
+use super::mounts;
 use crate::error::{At, Result};
 use crate::files;
 use crate::process::{Run, wait_until};
@@ -54,11 +55,9 @@ fn attachments() -> Result<Vec<Attachment>> {
 ///
 /// A tmpfs or btrfs has an anonymous device number, which only a live mount can explain.
 pub fn on_private_mounts(pid: i32) -> Result<Vec<Attachment>> {
-    let shared: HashSet<_> = mounts("self").into_iter().map(|(device, _)| device).collect();
-    let private: HashSet<_> = mounts(&pid.to_string())
+    let private: HashSet<_> = mounts::private_to(pid)
         .into_iter()
-        .filter(|(device, _)| !shared.contains(device))
-        .filter_map(|(_, point)| fs::metadata(format!("/proc/{pid}/root{point}")).ok())
+        .filter_map(|mount| fs::metadata(mount.path).ok())
         .map(|found| found.dev())
         .collect();
     // A mount that went away since it was listed leaves a directory of the root filesystem.
@@ -66,16 +65,6 @@ pub fn on_private_mounts(pid: i32) -> Result<Vec<Attachment>> {
     let mut found = attachments()?;
     found.retain(|it| private.contains(&it.backing_device) && Some(it.backing_device) != root);
     Ok(found)
-}
-
-/// Each mount's device number and mount point.
-fn mounts(process: &str) -> Vec<(String, String)> {
-    let table = files::read(format!("/proc/{process}/mountinfo")).unwrap_or_default();
-    let parse = |line: &str| {
-        let mut fields = line.split(' ');
-        Some((fields.nth(2)?.into(), fields.nth(1)?.replace("\\040", " ")))
-    };
-    table.lines().filter_map(parse).collect()
 }
 
 /// Detaches the `known` attachments, those of files under `dir`, and those stacked on either.

@@ -8,6 +8,7 @@ pub mod cgroup;
 pub mod control_plane;
 mod daemon;
 mod loop_devices;
+mod mounts;
 mod network;
 pub mod node;
 mod pki;

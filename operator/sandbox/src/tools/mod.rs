@@ -1,5 +1,6 @@
 //! Gets the programs that the sandbox runs, into a cache that every sandbox of a checkout shares.
 
+mod earlier;
 pub mod kernel;
 mod packages;
 mod release;
@@ -8,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use self::earlier::EarlierRelease;
 pub use self::packages::{Purpose, program, search_path};
 use crate::error::{At, Result};
 use crate::files;

@@ -31,7 +31,8 @@ const FOR_CLUSTER: &str = "
     iproute2 ip
     mount mount losetup
     runc runc
-    util-linux nsenter setpriv setsid unshare";
+    util-linux fsfreeze nsenter setpriv setsid unshare
+    xfsprogs xfs_io";
 const FOR_TESTS: &str = "
     bsdutils script
     btrfs-progs mkfs.btrfs

@@ -1,20 +1,21 @@
 //! Installs localpool as users do: from its image, through the manifests in `operator/deploy`.
 
+use std::path::{Path, PathBuf};
+
 use crate::cargo::Build;
 use crate::error::Result;
 use crate::process::{Run, interrupted, progress, show};
 use crate::sandbox::{Sandbox, workspace};
+use crate::tools::EarlierRelease;
 use crate::{files, image};
 
 const NAMESPACE: &str = "--namespace=localpool-system";
 const WORKLOADS: [&str; 2] = ["deployment/localpool-controller", "daemonset/localpool-agent"];
 
 pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
-    for name in ["kubectl-localpool", "kubectl_complete-localpool"] {
-        files::copy(&build.binary(name)?.path, &sandbox.bin_dir().join(name))?;
-    }
+    install_plugin(sandbox, build)?;
 
-    let archive = sandbox.state_dir().join("localpool.tar");
+    let archive = image_archive(sandbox);
     let image = image::product(&build.binary("localpool")?.path, &archive)?;
     let record = sandbox.state_dir().join("image-id");
     let previous = files::read(&record).ok();
@@ -29,11 +30,7 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
     }
 
     progress("Applying operator/deploy");
-    sandbox
-        .kubectl()
-        .args(["apply", "--server-side", "--force-conflicts", "--kustomize"])
-        .arg(workspace().join("operator/deploy"))
-        .run()?;
+    apply(sandbox, &workspace().join("operator/deploy"))?;
     if let Some(previous) = previous.filter(|_| changed) {
         progress("Restarting the operator's pods");
         sandbox.kubectl().args(["delete", "pods", "--all", NAMESPACE]).run()?;
@@ -41,6 +38,38 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
     }
     files::write(&record, &image)?;
     await_rollout(sandbox)
+}
+
+pub fn install_earlier(sandbox: &Sandbox, release: &EarlierRelease) -> Result {
+    progress(format!("Installing the release {}", release.commit));
+    sandbox.load(&release.image())?;
+    apply(sandbox, &release.manifests())?;
+    await_rollout(sandbox)
+}
+
+/// Puts the plugin and the image in place, and leaves applying the manifests to a test.
+pub fn stage(sandbox: &Sandbox, build: &Build) -> Result {
+    install_plugin(sandbox, build)?;
+    progress("Loading the image localpool:dev");
+    let archive = image_archive(sandbox);
+    image::product(&build.binary("localpool")?.path, &archive)?;
+    sandbox.load(&archive)
+}
+
+fn install_plugin(sandbox: &Sandbox, build: &Build) -> Result {
+    for name in ["kubectl-localpool", "kubectl_complete-localpool"] {
+        files::copy(&build.binary(name)?.path, &sandbox.bin_dir().join(name))?;
+    }
+    Ok(())
+}
+
+fn image_archive(sandbox: &Sandbox) -> PathBuf {
+    sandbox.state_dir().join("localpool.tar")
+}
+
+fn apply(sandbox: &Sandbox, kustomization: &Path) -> Result {
+    let arguments = ["apply", "--server-side", "--force-conflicts", "--kustomize"];
+    sandbox.kubectl().args(arguments).arg(kustomization).run().map(drop)
 }
 
 /// Otherwise every edit would leave another copy of the operator on each node.

@@ -3,6 +3,7 @@
 mod install;
 pub mod lease;
 pub mod suite;
+pub mod upgrade;
 
 use self::lease::Lease;
 use crate::cargo::Build;

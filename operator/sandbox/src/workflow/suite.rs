@@ -14,15 +14,17 @@ use crate::sandbox::Sandbox;
 use crate::step::{Step, root_in};
 use crate::tools::{self, DEFAULT_KUBERNETES, Purpose};
 
-const END_TO_END: &str = "e2e";
+pub(super) const END_TO_END: &str = "e2e";
 const SCENES: &str = "reports::";
+/// These start from an earlier release, so only `cargo sandbox upgrade` runs them.
+pub(super) const UPGRADES: &str = "upgrade::";
 
 pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
     let build = Build::everything()?;
     let (mut has_plain_tests, mut privileged) = (false, Vec::new());
     for binary in build.tests() {
-        let ignored = list(binary, &["--ignored", filter])?.len();
-        has_plain_tests |= list(binary, &[filter])?.len() > ignored;
+        let ignored = list(binary, &["--ignored", "--skip", UPGRADES, filter])?.len();
+        has_plain_tests |= list(binary, &["--skip", UPGRADES, filter])?.len() > ignored;
         privileged.extend((ignored > 0).then_some(binary));
     }
     if !has_plain_tests && privileged.is_empty() {
@@ -61,7 +63,7 @@ fn run_privileged(
     end_to_end.into_iter().try_for_each(|binary| {
         on_cluster(lease, build, false, || {
             progress("Running the end-to-end tests");
-            run_as_root(&lease.sandbox, binary, &["--test-threads=6", filter])
+            run_as_root(&lease.sandbox, binary, &["--test-threads=6", "--skip", UPGRADES, filter])
         })
     })
 }
@@ -156,14 +158,19 @@ fn on_cluster(
     work: impl FnOnce() -> Result,
 ) -> Result {
     start_cluster(lease, &Wish { nodes: Some(DEFAULT_NODES), kubernetes: None, for_scale })?;
-    let outcome = install::install(&lease.sandbox, build).and_then(|()| work());
+    with_evidence(&lease.sandbox, || install::install(&lease.sandbox, build).and_then(|()| work()))
+}
+
+/// Saves the cluster's logs, events and objects if `work` fails.
+pub(super) fn with_evidence(sandbox: &Sandbox, work: impl FnOnce() -> Result) -> Result {
+    let outcome = work();
     if outcome.is_err() && !interrupted() {
-        install::save_evidence(&lease.sandbox)?;
+        install::save_evidence(sandbox)?;
     }
     outcome
 }
 
-fn list(binary: &Executable, selection: &[&str]) -> Result<Vec<String>> {
+pub(super) fn list(binary: &Executable, selection: &[&str]) -> Result<Vec<String>> {
     let listing = Command::new(&binary.path).arg("--list").args(selection).run()?;
     Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect())
 }
@@ -181,7 +188,11 @@ fn root_test(sandbox: &Sandbox, binary: &Executable) -> Result<Command> {
 
 /// Runs as root, so that a sweep finds whatever it leaves: processes in a cgroup, mounts in a
 /// namespace, and loop devices by their files in `TMPDIR`.
-fn confined(sandbox: &Sandbox, binary: &Executable, variables: &[String]) -> Result<Command> {
+pub(super) fn confined(
+    sandbox: &Sandbox,
+    binary: &Executable,
+    variables: &[String],
+) -> Result<Command> {
     Step::PrepareTests.run_as_root(sandbox)?;
     let path: Vec<_> = tools::search_path().iter().map(|dir| dir.display().to_string()).collect();
     let mut command = root_in(sandbox);
@@ -194,6 +205,6 @@ fn confined(sandbox: &Sandbox, binary: &Executable, variables: &[String]) -> Res
     Ok(command)
 }
 
-fn verdict(what: &str, status: ExitStatus) -> Result {
+pub(super) fn verdict(what: &str, status: ExitStatus) -> Result {
     if status.success() { Ok(()) } else { Err(Error::TestsFailed { what: what.into(), status }) }
 }

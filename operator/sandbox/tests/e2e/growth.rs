@@ -125,7 +125,7 @@ fn a_stateful_set_grows_from_its_annotation_and_bad_values_are_named() {
     case.has_capacity("data-db-0", "20Mi");
     case.has_capacity("data-db-1", "20Mi");
     let applied = case.apply(set(3).annotated("localpool.dev/size.data", "20Mi"));
-    assert_eq!(case.bound("data-db-2")["spec"]["capacity"]["storage"], "20Mi");
+    case.has_capacity("data-db-2", "20Mi");
     let template = &applied["spec"]["volumeClaimTemplates"][0]["spec"];
     assert_eq!(template["resources"]["requests"]["storage"], "10Mi");
 

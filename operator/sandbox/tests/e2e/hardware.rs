@@ -225,13 +225,14 @@ fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_era
     case.apply(workload(DEPLOYMENT, 1, &pod("app", &["data"])));
     case.replicas("app", 1);
     delete_node();
-    case.kubectl("localpool release node3 --yes");
+    let mut procedure = case.runbook("A node is dead", &[("pvc-1234", name_of(&pv))]);
+    procedure.next_step();
     assert_ne!(case.replicas("app", 1)[0]["spec"]["nodeName"], "node3");
 
     SANDBOX.start_node("node3").unwrap();
     case.reports(POOL, "dead-node", "Degraded", &directory_of(&pv));
-    case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&pv)));
-    case.assert_data("old", &checksum);
+    procedure.next_step();
+    case.assert_data("db-old", &checksum);
 }
 
 #[test]

@@ -66,16 +66,14 @@ fn with_only_the_disks_left_on_another_node_restore_brings_back_every_claim() {
     volumes.iter().for_each(|(_, (pv, _))| force_away(&case, PV, name_of(pv)));
     let moved = case.disk("node2", "moved", "ext4", "128M");
     [&disk, &moved].iter().for_each(|disk| disk.unmount());
-    let root = |node| SANDBOX.dir().join("cluster/nodes").join(node);
-    let image_of = |disk: &Disk| format!("{}{}.img", root(disk.node.clone()).display(), disk.path);
-    std::fs::rename(image_of(&disk), image_of(&moved)).unwrap();
+    std::fs::rename(disk.image_on_host(), moved.image_on_host()).unwrap();
     moved.mount();
 
     drop(reinstall);
     case.pool(image);
     case.config("node2", json!({"nodeName": "node2", "paths": [{"path": moved.path}]}));
     case.reports(POOL, "cluster-lost", "Degraded", "has no PV");
-    case.kubectl("localpool restore --yes");
+    case.runbook("The cluster is lost", &[]).next_step();
 
     case.apply(object(ACCOUNT, "default"));
     for (claim, (_, checksum)) in &volumes {
@@ -217,5 +215,5 @@ fn every_sample_applies_and_its_workloads_run() {
     disks.iter().for_each(Disk::remove);
     NODES
         .iter()
-        .for_each(|node| drop(on(node, "rm -rf /opt/localpool /srv/localpool /mnt/databases")));
+        .for_each(|node| remove_trees(node, "/opt/localpool /srv/localpool /mnt/databases"));
 }

@@ -2,8 +2,11 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod admission;
 mod backends;
 mod chaos;
+mod damage;
+mod directories;
 mod foreign;
 mod growth;
 mod hardware;
@@ -13,11 +16,15 @@ mod lifecycle;
 mod metrics;
 mod migration;
 mod mistakes;
+mod old_records;
 mod placement;
 mod plugin;
 mod pools;
 mod provisioning;
 mod reports;
 mod restarts;
+mod runbook;
 mod security;
+mod sick_disks;
 mod stranded;
+mod upgrade;

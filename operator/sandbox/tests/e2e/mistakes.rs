@@ -11,8 +11,7 @@ pub fn force_away(case: &Case, kind: Kind, name: &str) {
 }
 
 fn stray(case: &Case, pv: &Value, kind: &str) {
-    let is_it = |stray: &Value| stray["name"] == name_of(pv) && stray["kind"] == kind;
-    case.wait(POOL_NODE, node_of(pv), |site| items(&site["status"]["strays"]).iter().any(is_it));
+    case.listed(node_of(pv), name_of(pv), kind);
 }
 
 #[test]
@@ -135,6 +134,42 @@ fn a_pv_that_was_forced_away_is_reported_and_restored_under_its_claim() {
     assert_says(&case.try_kubectl("localpool doctor").unwrap_err(), &["forced/data is lost"]);
     case.kubectl("localpool restore pvc/data --yes");
     case.assert_data("data", &checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_host_path_volume_outlives_a_claim_that_was_forced_away_until_its_pod_stops() {
+    let case = Case::new("forced-claim");
+    case.serve(json!({"volumeType": "hostPath"}));
+    let claims = ["running", "waiting", "retained"];
+    claims.iter().for_each(|claim| drop(case.place(claim, "1Mi", "node2")));
+    let [running, waiting, retained] = claims.map(|claim| case.with_data(claim, "1Mi"));
+    case.run("app", &["running", "retained"]);
+    // kubelet sets its volume up, and then cannot start its container.
+    let unstartable = container(json!({"envFrom": [{"configMapRef": {"name": "absent"}}]}));
+    case.apply(pod("stuck", &["waiting"]).spec(unstartable));
+    case.wait(POD, "stuck", |pod| !pod["spec"]["nodeName"].is_null());
+    case.state("waiting", "healthy", "InUse");
+    let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+    PV.all().patch(name_of(&retained.0), retain);
+
+    claims.iter().for_each(|claim| force_away(&case, CLAIM, claim));
+
+    case.doctor_names(&[name_of(&running.0), "pod forced-claim/app still uses it"]);
+    case.doctor_names(&[name_of(&waiting.0), "pod forced-claim/stuck still uses it"]);
+    case.remove(PV, name_of(&retained.0));
+    stray(&case, &retained.0, "Released");
+    let purge = || case.try_kubectl(&format!("localpool purge {} --yes", name_of(&retained.0)));
+    assert_says(&purge().unwrap_err(), &["pod forced-claim/app may still use"]);
+    assert_eq!(case.checksum("app", "running"), running.1);
+    assert_eq!(case.checksum("app", "retained"), retained.1);
+
+    ["app", "stuck"].iter().for_each(|pod| case.remove(POD, pod));
+    purge().unwrap();
+    for (pv, _) in [running, waiting, retained] {
+        case.gone(PV, name_of(&pv));
+        assert!(!has_trace(&pv));
+    }
 }
 
 #[test]

@@ -77,12 +77,20 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
         ("dangling", "Idle", "normal after a scale-down"),
         ("fs-resize-pending", "RestartNotAllowed", "once pod app is stopped"),
         ("resizing", "Infeasible", "lower the request"),
+        ("degraded", "DiskReadOnly", "mount it read-write"),
         ("healthy", "InUse", "volume of 16Mi at node1:"),
     ];
     assert_eq!(json!(table.map(|row| row.0)), json!(localpool_api::ClaimState::ALL));
-    for (claim, ..) in table.iter().filter(|row| row.0 != "pending") {
+    for (claim, ..) in table.iter().filter(|row| !["pending", "degraded"].contains(&row.0)) {
         case.place(claim, "16Mi", "node1");
     }
+    let disk = case.disk("node1", "sick", "ext4", "64M");
+    case.config("sick", json!({"nodeName": "node1", "paths": [{"path": disk.path}]}));
+    case.apply(class("every-state-sick", json!({"pool": case.name, "nodePath": disk.path})));
+    case.apply(placed(claim("degraded", "every-state-sick", "16Mi"), "node1"));
+    let sick_volume = name_of(&case.bound("degraded")).to_owned();
+    case.wait(POOL_VOLUME, &sick_volume, |volume| volume["spec"]["intent"] == "Keep");
+    disk.remount("ro");
     case.apply(case.claim("pending", "16Mi"));
     case.apply(pod("elsewhere", &["stranded"]).spec(only_on(&["node2"])));
     case.run("app", &["fs-resize-pending", "healthy"]);
@@ -96,6 +104,7 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
         assert_says(&answer, &[&format!("is {claim} ({reason})"), words]);
     }
     assert_says(&case.kubectl("localpool why pod/app"), &["has started on node1", "is healthy"]);
+    disk.remount("rw");
 }
 
 #[test]

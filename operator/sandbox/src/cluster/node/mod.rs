@@ -11,7 +11,7 @@ use std::thread;
 pub use self::boot::boot;
 use super::cgroup::Cgroup;
 use super::daemon::Daemon;
-use super::{loop_devices, network, relay};
+use super::{loop_devices, mounts, network, relay};
 use crate::error::{At, Error, Result};
 use crate::process::{Run, SYSTEM_PATH, root_env};
 use crate::sandbox::Sandbox;
@@ -134,7 +134,11 @@ pub fn stop_all(sandbox: &Sandbox) -> Result {
 }
 
 fn power_off(cgroup: &Cgroup, root: &Path) -> Result {
-    let attached = init_pid(cgroup).map(loop_devices::on_private_mounts).transpose()?;
+    let init = init_pid(cgroup);
+    if let Some(init) = init {
+        mounts::thaw_private_disks(init);
+    }
+    let attached = init.map(loop_devices::on_private_mounts).transpose()?;
     // Init goes first and takes the rest at once, so that nothing gets to react to a death.
     cgroup.child(SYSTEM_CGROUP).destroy()?;
     cgroup.destroy()?;

@@ -49,6 +49,7 @@ kinds! {
     EVENT: "v1" "Event" "events" true,
     JOB: "batch/v1" "Job" "jobs" true,
     LEASE: "coordination.k8s.io/v1" "Lease" "leases" true,
+    LIMIT_RANGE: "v1" "LimitRange" "limitranges" true,
     NAMESPACE: "v1" "Namespace" "namespaces" false,
     NODE: "v1" "Node" "nodes" false,
     POD: "v1" "Pod" "pods" true,
@@ -56,6 +57,7 @@ kinds! {
     POOL_NODE: "localpool.dev/v1alpha1" "PoolNode" "poolnodes" false,
     POOL_VOLUME: "localpool.dev/v1alpha1" "PoolVolume" "poolvolumes" false,
     PV: "v1" "PersistentVolume" "persistentvolumes" false,
+    QUOTA: "v1" "ResourceQuota" "resourcequotas" true,
     STATEFUL_SET: "apps/v1" "StatefulSet" "statefulsets" true,
 }
 

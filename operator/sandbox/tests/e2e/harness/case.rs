@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde_json::{Value, json};
 
 use super::api::*;
-use super::node::{Disk, NODES, on, set_node_spec};
+use super::node::{Disk, NODES, remove_trees, set_node_spec};
 use super::objects::*;
 use super::operator::await_operator;
 use super::wait::{eventually, until};
@@ -119,6 +119,21 @@ impl Case {
         claim(name, &self.name, size)
     }
 
+    /// Another namespace, which is deleted when the test ends. Returns its name.
+    pub fn second_namespace(&self) -> String {
+        let name = format!("{}-2", self.name);
+        until("an earlier run's namespace to go", || NAMESPACE.all().get(&name), Value::is_null);
+        self.apply(object(NAMESPACE, &name));
+        name
+    }
+
+    /// A class of a pool whose directories follow `pattern`. Returns its name.
+    pub fn patterned_class(&self, pool: &str, pattern: &str) -> String {
+        let name = format!("{pool}-patterned");
+        self.apply(class(&name, json!({"pool": pool, "pathPattern": pattern})));
+        name
+    }
+
     fn tell_why_it_failed(&self) {
         let ours = "pools,nodepathconfigs,poolvolumes";
         for arguments in ["events", "get pods,pvc -owide --show-labels", &format!("get {ours}")] {
@@ -149,7 +164,7 @@ impl Case {
         self.disks.borrow().iter().for_each(Disk::remove);
         for node in NODES {
             let paths = || POOL_NODE.all().get(node)["status"]["paths"].to_string();
-            on(node, &format!("rm -rf {0} {0}-*", self.path));
+            remove_trees(node, &format!("{0} {0}-*", self.path));
             let stem = self.path.trim_start_matches("/opt");
             until("the agent to drop the path", paths, |paths| !paths.contains(stem));
         }

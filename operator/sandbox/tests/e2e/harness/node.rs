@@ -4,7 +4,7 @@ use localpool_sandbox::Run;
 use serde_json::{Value, json};
 
 use super::api::*;
-use super::wait::eventually;
+use super::wait::{eventually, until};
 
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -22,6 +22,13 @@ pub fn exists(node: &str, path: &str) -> bool {
     on(node, &format!("if test -e '{path}'; then echo yes; fi")) == "yes"
 }
 
+/// Removes directories that an agent may be serving. Its probe can make a file there while `rm` runs.
+#[track_caller]
+pub fn remove_trees(node: &str, paths: &str) {
+    let script = format!("rm -rf {paths}");
+    drop(until("the directories to be removed", || try_on(node, &script), Result::is_ok));
+}
+
 /// What a path holds besides localpool's records.
 pub fn volumes_in(node: &str, path: &str) -> Vec<String> {
     on(node, &format!("ls '{path}'")).lines().map(Into::into).collect()
@@ -34,7 +41,7 @@ pub fn loop_devices(node: &str, part: &str) -> Vec<String> {
 }
 
 /// A filesystem of its own, which the node mounts again when it boots.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Disk {
     pub node: String,
     pub path: String,
@@ -53,6 +60,12 @@ impl Disk {
         let image = format!("{}.img", self.path);
         let script = format!("truncate -s {size} {image}; mkfs.{filesystem} -q {image}");
         on(&self.node, &format!("rm -f {image}; {script}"));
+    }
+
+    /// Its file as the tests see it, also while the node is off.
+    pub fn image_on_host(&self) -> String {
+        let root = SANDBOX.dir().join("cluster/nodes").join(&self.node);
+        format!("{}{}.img", root.display(), self.path)
     }
 
     pub fn mount(&self) {
@@ -74,13 +87,26 @@ impl Disk {
         drop(try_on(&self.node, &format!("mountpoint -q {0}; fsfreeze --unfreeze {0}", self.path)));
     }
 
+    /// As when its device fails: an XFS answers every call with an error until it is mounted again.
+    pub fn shut_down(&self) {
+        on(&self.node, &format!("mountpoint -q {0}; xfs_io -x -c shutdown {0}", self.path));
+    }
+
+    pub fn remount(&self, options: &str) {
+        let script = format!("mountpoint -q {0}; mount -o remount,{options} {0}", self.path);
+        // The agent's probe has a file open for writing for an instant.
+        until("the disk to be remounted", || try_on(&self.node, &script), Result::is_ok).unwrap();
+    }
+
     fn umount_script(&self) -> String {
-        format!("if mountpoint -q {0}; then umount {0}; fi", self.path)
+        // `mountpoint` would take the error of a disk that has shut down for a no.
+        format!("if grep -q ' {0} ' /proc/mounts; then umount {0}; fi", self.path)
     }
 
     pub fn remove(&self) {
         self.unmount();
-        on(&self.node, &format!("sed -i '\\| {0} |d' /etc/fstab; rm -rf {0} {0}.img", self.path));
+        on(&self.node, &format!("sed -i '\\| {0} |d' /etc/fstab", self.path));
+        remove_trees(&self.node, &format!("{0} {0}.img", self.path));
     }
 }
 

@@ -100,6 +100,23 @@ impl Case {
         events.into_iter().rfind(|line| line.contains(part)).unwrap()
     }
 
+    /// Waits until `doctor` fails with a line that has all of `parts`, and returns that line.
+    #[track_caller]
+    pub fn doctor_names(&self, parts: &[&str]) -> String {
+        let look = || self.try_kubectl("localpool doctor").err().unwrap_or_default();
+        let find = |report: &String| {
+            report.lines().find(|line| parts.iter().all(|it| line.contains(it))).map(String::from)
+        };
+        find(&until(&format!("doctor to name {parts:?}"), look, |it| find(it).is_some())).unwrap()
+    }
+
+    /// Waits until a node lists a volume as having no PV.
+    #[track_caller]
+    pub fn listed(&self, node: &str, volume: &str, kind: &str) {
+        let is_it = |stray: &Value| stray["name"] == volume && stray["kind"] == kind;
+        self.wait(POOL_NODE, node, |it| items(&it["status"]["strays"]).iter().any(is_it));
+    }
+
     /// Waits until a condition is true with a message that contains `part`, and returns that.
     #[track_caller]
     pub fn reports(&self, kind: Kind, name: &str, which: &str, part: &str) -> String {

@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use localpool_sandbox::{Run, workspace};
+use serde_json::Value;
 
-use super::api::SANDBOX;
+use super::api::{SANDBOX, items};
 use super::case::Case;
 
 impl Case {
@@ -34,6 +35,12 @@ impl Case {
     #[track_caller]
     pub fn kubectl(&self, arguments: &str) -> String {
         self.try_kubectl(arguments).unwrap_or_else(|error| panic!("kubectl {arguments}: {error}"))
+    }
+
+    /// The faults that `doctor` finds.
+    pub fn doctor(&self) -> Vec<Value> {
+        let report = self.try_type("kubectl localpool doctor -o json 2>/dev/null || true");
+        items(&serde_json::from_str::<Value>(&report.unwrap()).unwrap()["faults"]).to_vec()
     }
 
     /// The API server's URL.

@@ -1,0 +1,170 @@
+//! The fault run: claims churn and grow under writing pods while things break.
+//!
+//! It goes in rounds. Each begins in a cluster that works, with one sick disk on every node, and
+//! proves that the other disks are not held up. Then faults of every kind follow one another with
+//! no time to recover. `cargo sandbox chaos` runs it for longer, or with another seed.
+
+mod fault;
+mod probe;
+mod standing;
+mod storage;
+mod writers;
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use self::fault::Fault;
+use self::probe::Probes;
+use self::standing::Standing;
+use self::storage::Storage;
+use self::writers::Writers;
+use crate::harness::*;
+
+const FAULTS_PER_ROUND: u64 = 50;
+const FAULTS_PER_DOCTOR: u64 = 10;
+const RECOVERY: Duration = Duration::from_secs(60);
+
+struct Run<'a> {
+    case: &'a Case,
+    storage: &'a Storage,
+    seed: u64,
+    rng: fastrand::Rng,
+    writers: Writers<'a>,
+    probes: Probes<'a>,
+    standing: Standing<'a>,
+    started: Instant,
+    /// How many faults the run has in all.
+    faults: u64,
+    tally: BTreeMap<Fault, u64>,
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (faults, seed) = (setting("LOCALPOOL_FAULTS", 12), setting("LOCALPOOL_SEED", 1));
+    let case = Case::alone("chaos");
+    let storage = Storage::serve(&case);
+    let mut run = Run {
+        case: &case,
+        storage: &storage,
+        seed,
+        rng: fastrand::Rng::with_seed(seed),
+        writers: Writers::start(&case),
+        probes: Probes::new(&case),
+        standing: Standing::new(&case),
+        started: Instant::now(),
+        faults,
+        tally: BTreeMap::new(),
+    };
+
+    while run.inflicted() < faults {
+        let end_of_round = faults.min(run.inflicted() + FAULTS_PER_ROUND);
+        if run.inflicted() > 0 {
+            run.recover();
+        }
+        run.sicken_a_disk_of_each_node();
+        run.storm(end_of_round);
+    }
+    run.finish();
+}
+
+impl Run<'_> {
+    fn inflicted(&self) -> u64 {
+        self.tally.values().sum()
+    }
+
+    fn tell(&self, what: &str) {
+        println!("{:>4}s seed {}, {what}", self.started.elapsed().as_secs(), self.seed);
+    }
+
+    fn inflict(&mut self, fault: Fault, disk: &Disk) {
+        let on_disk = self.writers.volumes().into_iter().filter(|pv| storage::disk_of(pv) == *disk);
+        let victim = self.rng.choice(on_disk.collect::<Vec<_>>());
+        self.standing.inflict(fault, disk, victim.as_ref());
+        *self.tally.entry(fault).or_default() += 1;
+        let (number, Disk { node, path }) = (self.inflicted(), disk);
+        self.tell(&format!("fault {number} of {}: {fault:?} ({node}:{path})", self.faults));
+    }
+
+    /// Heals everything and waits until volumes work on every node. Kubernetes' own components
+    /// back off after a storm, and that must not count against a sick disk.
+    fn recover(&mut self) {
+        self.standing.heal_all();
+        self.probes.await_working_cluster();
+        self.tell("the cluster works again");
+    }
+
+    /// The disks stay sick into the storm that follows.
+    fn sicken_a_disk_of_each_node(&mut self) {
+        let mut faults = Fault::OF_SICK_DISKS;
+        self.rng.shuffle(&mut faults);
+        let left = usize::try_from(self.faults - self.inflicted()).unwrap();
+        let mut sick = Vec::new();
+        for (node, fault) in NODES.into_iter().zip(faults).take(left) {
+            let slot = fault.choose_slot(&mut self.rng);
+            self.inflict(fault, self.storage.disk(node, slot));
+            sick.push((node, slot));
+        }
+        let slowest = self.probes.prove_others_are_not_held_up(self.storage, &sick);
+        self.tell(&format!("no step on a healthy disk took over {slowest:.1?}"));
+    }
+
+    /// Meets each other kind of fault once, and then any, until `last` have been inflicted.
+    fn storm(&mut self, last: u64) {
+        let mut unmet = Fault::OTHERS.to_vec();
+        self.rng.shuffle(&mut unmet);
+        while self.inflicted() < last {
+            let fault = unmet.pop().unwrap_or_else(|| Fault::any(&mut self.rng));
+            let disk = self.choose_disk(fault);
+            self.standing.make_way_on(&disk.node, &mut self.rng);
+            // There has to be a record left to damage.
+            let spared = fault.damages_a_record().then_some(&disk);
+            self.writers.churn(&mut self.rng, &self.standing, spared);
+            // This spreads the faults over the steps of whatever the churn has begun.
+            sleep(Duration::from_millis(self.rng.u64(..1000)));
+            self.inflict(fault, &disk);
+            if self.inflicted().is_multiple_of(FAULTS_PER_DOCTOR) {
+                let found = self.case.doctor();
+                assert!(found.iter().all(|fault| fault["grave"] == false), "{found:?}");
+            } else {
+                sleep(Duration::from_millis(self.rng.u64(..1000)));
+            }
+        }
+    }
+
+    fn choose_disk(&mut self, fault: Fault) -> Disk {
+        if !fault.damages_a_record() {
+            let node = self.rng.choice(NODES).unwrap();
+            return self.storage.disk(node, fault.choose_slot(&mut self.rng)).clone();
+        }
+        if self.writers.volumes().is_empty() {
+            self.standing.heal_all();
+        }
+        let volumes = until("a bound claim", || self.writers.volumes(), |pvs| !pvs.is_empty());
+        storage::disk_of(&self.rng.choice(volumes).unwrap())
+    }
+
+    fn finish(mut self) {
+        // The time to recover is localpool's, whose processes are left as they are.
+        SANDBOX.restart_controllers().unwrap();
+        self.standing.heal_all();
+        let healed = Instant::now();
+        within(RECOVERY, "every claim to recover", || self.writers.stuck(), Vec::is_empty);
+        let recovery = healed.elapsed();
+        until("a clean bill of health", || self.case.doctor(), Vec::is_empty);
+        self.writers.inspect_all(&self.standing);
+
+        [DEPLOYMENT, CLAIM, POD].iter().for_each(|kind| self.case.all(*kind).delete_all());
+        let claims = [self.writers.claims_made(), self.probes.claims_made()].concat();
+        let leaks = || self.storage.leaks(&claims);
+        until("every directory, record, mount and loop device to go", leaks, Vec::is_empty);
+        println!("{:?}", self.tally);
+        println!(
+            "{} claims, {} file checksums matched, no claim stuck after {recovery:.0?}",
+            claims.len(),
+            self.writers.files_checked()
+        );
+    }
+}

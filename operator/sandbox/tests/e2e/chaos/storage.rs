@@ -1,0 +1,98 @@
+//! The run's disks, pools and classes.
+
+use crate::harness::*;
+
+/// Directory volumes with a trash, on every disk.
+pub const DIRECTORY: &str = "chaos";
+/// A class of that pool with a path pattern.
+pub const PATTERN: &str = "chaos-pattern";
+/// ext4 images, whose growth recreates their pods. They are on the first disks only.
+pub const EXT4: &str = "chaos-ext4";
+/// XFS images, which grow under their pods, on every disk. Only probes use them.
+pub const XFS: &str = "chaos-xfs";
+const PATH_PATTERN: &str = "{{ .PVC.Namespace }}/{{ .PVC.Name }}";
+
+/// Which of a node's two disks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    First,
+    /// No writer has an image here, so the kernel lets it be remounted read-only.
+    Second,
+}
+
+impl Slot {
+    pub const BOTH: [Self; 2] = [Self::First, Self::Second];
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::First => Self::Second,
+            Self::Second => Self::First,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::Second => "second",
+        }
+    }
+
+    /// The class that is like `class`, and uses only this disk of each node.
+    pub fn class_like(self, class: &str) -> String {
+        format!("{class}-{}", self.name())
+    }
+}
+
+pub struct Storage {
+    disks: Vec<(Slot, Disk)>,
+}
+
+impl Storage {
+    pub fn serve(case: &Case) -> Self {
+        let of_node =
+            |node| Slot::BOTH.map(|slot| (slot, case.disk(node, slot.name(), "xfs", "2G")));
+        let storage = Self { disks: NODES.into_iter().flat_map(of_node).collect() };
+        // A slot has the same path on every node.
+        let path = |slot| &storage.disk(NODES[0], slot).path;
+
+        let pools = [
+            (DIRECTORY, &Slot::BOTH[..], json!({"trashRetention": "5s"})),
+            (EXT4, &[Slot::First], json!({"backend": "Image", "fsType": "ext4"})),
+            (XFS, &Slot::BOTH, json!({"backend": "Image", "fsType": "xfs"})),
+        ];
+        for (pool, slots, spec) in pools {
+            let paths: Vec<_> = slots.iter().map(|slot| json!({"path": path(*slot)})).collect();
+            case.apply(object(POOL, pool).spec(spec));
+            case.config(pool, json!({"pool": pool, "paths": paths}));
+        }
+        let with_pattern = json!({"pool": DIRECTORY, "pathPattern": PATH_PATTERN});
+        case.apply(class(PATTERN, with_pattern.clone()));
+        for slot in Slot::BOTH {
+            for (like, parameters) in [(PATTERN, &with_pattern), (XFS, &json!({"pool": XFS}))] {
+                let parameters = parameters.clone().with(json!({"nodePath": path(slot)}));
+                case.apply(class(&slot.class_like(like), parameters));
+            }
+        }
+        for pool in [DIRECTORY, EXT4, XFS] {
+            case.wait(POOL, pool, |pool| is(pool, "Ready") && pool["status"]["nodes"] == "3/3");
+        }
+        storage
+    }
+
+    pub fn disk(&self, node: &str, slot: Slot) -> &Disk {
+        &self.disks.iter().find(|(at, disk)| *at == slot && disk.node == node).unwrap().1
+    }
+
+    /// What the volumes of the claims with these UIDs have left on the nodes.
+    pub fn leaks(&self, claims: &[String]) -> Vec<String> {
+        let on_disks = self.disks.iter().flat_map(|(_, disk)| disk.traces_of_volumes());
+        let mounts = NODES.into_iter().flat_map(csi_mounts);
+        let mut devices = loop_devices(NODES[0], "");
+        devices.retain(|device| claims.iter().any(|uid| device.contains(uid)));
+        on_disks.chain(mounts).chain(devices).collect()
+    }
+}
+
+pub fn disk_of(pv: &Value) -> Disk {
+    Disk { node: node_of(pv).into(), path: annotation(pv, names::PATH).into() }
+}

@@ -1,0 +1,18 @@
+//! What volumes can leave behind on a node.
+
+use super::node::{Disk, on};
+
+impl Disk {
+    /// Every directory, image and record of a volume on it, in use or in the trash.
+    pub fn traces_of_volumes(&self) -> Vec<String> {
+        let outside_records = "! -path '*/.localpool' ! -path '*/.localpool/*' ! -name lost+found";
+        let search = format!("find {} -mindepth 1 -name '*pvc-*' -o {outside_records}", self.path);
+        on(&self.node, &search).lines().map(|file| format!("{}:{file}", self.node)).collect()
+    }
+}
+
+/// The mounts that kubelet has for csi volumes.
+pub fn csi_mounts(node: &str) -> Vec<String> {
+    let table = on(node, "grep -e kubernetes.io~csi -e kubernetes.io/csi /proc/mounts || true");
+    table.lines().map(|mount| format!("{node}: {mount}")).collect()
+}
