@@ -141,9 +141,10 @@ fn a_pv_that_was_forced_away_is_reported_and_restored_under_its_claim() {
 fn a_host_path_volume_outlives_a_claim_that_was_forced_away_until_its_pod_stops() {
     let case = Case::new("forced-claim");
     case.serve(json!({"volumeType": "hostPath"}));
+    // Each has room for the data, or its reason turns to OverSize once the agent has measured it.
     let claims = ["running", "waiting", "retained"];
-    claims.iter().for_each(|claim| drop(case.place(claim, "1Mi", "node2")));
-    let [running, waiting, retained] = claims.map(|claim| case.with_data(claim, "1Mi"));
+    claims.iter().for_each(|claim| drop(case.place(claim, "10Mi", "node2")));
+    let [running, waiting, retained] = claims.map(|claim| case.with_data(claim, "10Mi"));
     case.run("app", &["running", "retained"]);
     // kubelet sets its volume up, and then cannot start its container.
     let unstartable = container(json!({"envFrom": [{"configMapRef": {"name": "absent"}}]}));
