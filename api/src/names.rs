@@ -18,6 +18,8 @@ pub const STATE: &str = "localpool.dev/state";
 pub const REASON: &str = "localpool.dev/reason";
 /// Annotation on claims: the particulars of the reason, as of when it arose.
 pub const MESSAGE: &str = "localpool.dev/message";
+/// Annotation on claims: what only the controller knows of the reason, as JSON for the plugin.
+pub const FACTS: &str = "localpool.dev/facts";
 /// Annotation on claims: how often the chosen node was handed back because the pod did not fit.
 pub const HANDED_BACK: &str = "localpool.dev/handed-back";
 /// Annotation on claims: how often the claim was created again to leave a node.

@@ -2,9 +2,8 @@
 
 mod agent;
 mod cli;
-mod client;
+mod connect;
 mod controller;
-mod decode;
 mod endpoints;
 mod error;
 mod metrics;

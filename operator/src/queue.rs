@@ -1,4 +1,7 @@
 //! A work queue: each key runs once at a time, with bounded concurrency and its own backoff.
+//!
+//! kube's `Controller` has such a queue inside, but only for objects of one kind, each kept whole in
+//! a reflector. The work here spans several kinds, of which only slim views are kept.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},

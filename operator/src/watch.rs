@@ -8,11 +8,12 @@ use kube::{
     Api, Resource,
     runtime::watcher::{self, Event},
 };
-use localpool_plan::view::Key;
+use localpool_client::Decoded;
+use localpool_plan::model::Key;
 use serde::de::DeserializeOwned;
 
-use crate::decode::Decoded;
-
+/// The pause after a failed watch doubles up to this. kube's own backoff starts afresh at every
+/// attempt to list, so it would not grow while the API server refuses lists.
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 pub enum Change<K> {

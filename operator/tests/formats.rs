@@ -7,7 +7,10 @@ use std::{fs, path::Path, process::Command};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
 use localpool_disk::{FORMAT_VERSION, Host, State};
-use localpool_plan::{agent::Manifest, objects::read_pv};
+use localpool_plan::{
+    agent::Manifest,
+    model::{ActiveCopy, read_pv},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -83,7 +86,7 @@ fn every_stored_resource_decodes_whole_and_each_pv_rebuilds_its_volume() {
             }
         }
         assert_eq!((volumes.len(), pvs.len()), (6, 6));
-        for (spec, (node, rebuilt)) in volumes.into_iter().zip(pvs) {
+        for (spec, ActiveCopy { node, record: rebuilt }) in volumes.into_iter().zip(pvs) {
             let essence = |it: localpool_api::VolumeRecord| {
                 (
                     it.location(),

@@ -1,29 +1,28 @@
 //! Blocking access to the API server, and the snapshot that the controller's planners read.
 
-use std::{
-    fmt::Debug,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota},
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
     storage::v1::StorageClass,
 };
 use kube::{
-    Api, Resource,
-    api::{DeleteParams, ListParams, Patch, PostParams, Preconditions, Request},
+    Resource,
+    api::{ApiResource, ListParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, names};
+use localpool_client::{ApiError, Applied, Client, Decoded, view_of};
 use localpool_plan::{
-    World,
-    view::{Key, Meta, Object},
+    effect::Effect,
+    model::{Key, Kind, Object, Target, World},
+    reconcile::repair::planner::Reads,
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
@@ -34,12 +33,14 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned {}
-impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned> Kind for K {}
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub trait ApiType: Resource<DynamicType = ()> + Clone + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned> ApiType for K {}
 
 pub struct Cluster {
     runtime: Runtime,
-    client: kube::Client,
+    client: Client,
     /// From `--namespace`.
     pub chosen_namespace: Option<String>,
 }
@@ -51,7 +52,7 @@ impl Cluster {
         let options =
             KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
         let client = runtime.block_on(async {
-            let mut config = match (&connection.kubeconfig, &connection.context) {
+            let config = match (&connection.kubeconfig, &connection.context) {
                 (Some(file), _) => {
                     kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options)
                         .await?
@@ -59,14 +60,13 @@ impl Cluster {
                 (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
                 (None, None) => kube::Config::infer().await?,
             };
-            config.read_timeout = Some(Duration::from_secs(60));
-            Result::<_>::Ok(kube::Client::try_from(config)?)
+            Result::<_>::Ok(Client::new(config, REQUEST_TIMEOUT).map_err(ApiError::from)?)
         })?;
         Ok(Self { runtime, client, chosen_namespace: connection.namespace.clone() })
     }
 
     pub fn namespace(&self) -> &str {
-        self.chosen_namespace.as_deref().unwrap_or(self.client.default_namespace())
+        self.chosen_namespace.as_deref().unwrap_or(self.client.kube().default_namespace())
     }
 
     /// Whether a command may act on this namespace: on all, unless `--namespace` names one.
@@ -79,114 +79,79 @@ impl Cluster {
         let _progress = spinner("reading the cluster".into());
         let mut world = World::default();
         macro_rules! read {
-            ($($kind:ty),+) => {$(self.read::<$kind>(&mut world)?;)+};
+            ($($kind:ident: $type_:ty),+) => {$(self.read::<$type_>(Kind::$kind, "", &mut world)?;)+};
         }
-        read!(LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, StorageClass, Node, Pod);
-        read!(PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget, StatefulSet);
+        read!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
+        read!(Class: StorageClass, Node: Node, Pod: Pod, Pv: PersistentVolume, Claim: PersistentVolumeClaim);
+        read!(Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
+        world.recall_published_facts();
         let agent = world.pods().find(|pod| pod.agent).map(|pod| pod.meta.key.namespace.clone());
         world.install.namespace = agent.unwrap_or_default();
         Ok(world)
     }
 
-    fn read<K: Kind + Into<Object>>(&self, world: &mut World) -> Result {
-        self.each::<K>(ListParams::default(), |object| drop(world.put(object)))
-    }
-
-    pub fn list<K: Kind>(&self, selection: ListParams) -> Result<Vec<K>> {
-        let mut all = Vec::new();
-        self.each(selection, |object| all.push(object))?;
-        Ok(all)
-    }
-
-    fn each<K: Kind>(&self, selection: ListParams, mut take: impl FnMut(K)) -> Result {
-        let (api, mut page) = (Api::<K>::all(self.client.clone()), selection.limit(500));
-        loop {
-            let list = match self.runtime.block_on(api.list(&page)).map_err(Error::from) {
-                Err(error) if error.has_code(404) && K::group(&()) == names::DRIVER => {
-                    return Err(Error::NotInstalled(K::plural(&()).into()));
-                }
-                other => other?,
-            };
-            list.items.into_iter().for_each(&mut take);
-            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(());
-            }
-        }
-    }
-
-    fn send<K: Kind, T: DeserializeOwned>(
+    /// Adds the objects of one kind to `world`. One that cannot be decoded hides no other.
+    fn read<K: ApiType + Into<Object>>(
         &self,
+        kind: Kind,
         namespace: &str,
-        build: impl FnOnce(Request) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<T> {
-        let url = K::url_path(&(), Some(namespace).filter(|name| !name.is_empty()));
-        let request = build(Request::new(url)).map_err(kube::Error::BuildRequest)?;
-        Ok(self.runtime.block_on(self.client.request(request))?)
-    }
-
-    /// A name that no object can have is not sent.
-    pub fn get<K: Kind>(&self, key: &Key) -> Result<Option<K>> {
-        if !key.is_valid() {
-            return Ok(None);
-        }
-        unless(404, self.send::<K, K>(&key.namespace, |r| r.get(&key.name, &Default::default())))
-    }
-
-    /// `None` if the name is taken.
-    pub fn create<K: Kind>(&self, object: &K) -> Result<Option<K>> {
-        let (key, body) = (Key::of(object.meta()), serde_json::to_vec(object)?);
-        unless(409, self.send::<K, K>(&key.namespace, |r| r.create(&Default::default(), body)))
-    }
-
-    /// Has the API server check a create and store nothing. Returns its objection, if it has one.
-    pub fn dry_run<K: Kind>(&self, object: &K) -> Result<Option<Box<kube::core::Status>>> {
-        let (key, body) = (Key::of(object.meta()), serde_json::to_vec(object)?);
-        let options = PostParams { dry_run: true, ..Default::default() };
-        match self.send::<K, K>(&key.namespace, |r| r.create(&options, body)) {
-            Err(Error::Api(error)) => match *error {
-                kube::Error::Api(status) => Ok(Some(status)),
-                other => Err(other.into()),
-            },
-            other => other.map(|_| None),
-        }
-    }
-
-    pub fn quotas(&self, namespace: &str) -> Result<Vec<ResourceQuota>> {
-        let api = Api::<ResourceQuota>::namespaced(self.client.clone(), namespace);
-        Ok(self.runtime.block_on(api.list(&ListParams::default()))?.items)
-    }
-
-    /// Applies a merge patch to this object, and to no namesake.
-    pub fn patch<K: Kind>(&self, meta: &Meta, mut patch: Value) -> Result<K> {
-        patch["metadata"]["uid"] = json!(meta.uid);
-        let (key, patch) = (&meta.key, Patch::Merge(patch));
-        self.send::<K, K>(&key.namespace, |r| r.patch(&key.name, &Default::default(), &patch))
-    }
-
-    /// Deletes this object, if it is still there.
-    pub fn delete<K: Kind>(&self, meta: &Meta, options: DeleteParams) -> Result {
-        let uid = Preconditions { uid: Some(meta.uid.clone()), resource_version: None };
-        let (key, options) = (&meta.key, options.preconditions(uid));
-        let outcome = self.send::<K, Value>(&key.namespace, |r| r.delete(&key.name, &options));
-        unless(409, unless(404, outcome)).map(drop)
-    }
-
-    /// Deletes this object, and fails with a conflict if it has changed since it was read.
-    pub fn delete_unchanged<K: Kind>(&self, meta: &Meta) -> Result {
-        let (uid, resource_version) = (Some(meta.uid.clone()), meta.version.clone());
-        let options =
-            DeleteParams::default().preconditions(Preconditions { uid, resource_version });
-        self.send::<K, Value>(&meta.key.namespace, |r| r.delete(&meta.key.name, &options)).map(drop)
-    }
-
-    pub fn await_gone<K: Kind>(&self, meta: &Meta) -> Result {
-        self.wait(&format!("{} {} to go", K::kind(&()), meta.key), || {
-            let live = self.get::<K>(&meta.key)?;
-            Ok(live.is_none_or(|live| live.meta().uid.as_ref() != Some(&meta.uid)).then_some(()))
+        world: &mut World,
+    ) -> Result {
+        self.for_each(namespace, ListParams::default(), |object: Decoded<K, Object>| {
+            match object.view {
+                Ok(view) => world.put(view),
+                Err(error) => world.put_undecodable(kind, Key::of(&object.metadata), error),
+            };
         })
     }
 
+    /// The few objects that a repair needs for its next step, as they are now.
+    pub fn read_for_repair(&self, reads: &Reads) -> Result<World> {
+        let mut world = World::default();
+        for Target { kind, key, .. } in &reads.objects {
+            if let Some(object) = self.runtime.block_on(self.client.get::<Value>(*kind, key))? {
+                world.put(view_of(*kind, &object).map_err(|error| {
+                    Error::Refused(format!(
+                        "this release cannot read {kind:?} {key} ({error}); upgrade the plugin"
+                    ))
+                })?);
+            }
+        }
+        if let Some(namespace) = &reads.pods_in {
+            self.read::<Pod>(Kind::Pod, namespace, &mut world)?;
+        }
+        Ok(world)
+    }
+
+    pub fn list<K: ApiType>(&self, selection: ListParams) -> Result<Vec<K>> {
+        let mut all = Vec::new();
+        self.for_each("", selection, |object| all.push(object))?;
+        Ok(all)
+    }
+
+    fn for_each<K: ApiType>(
+        &self,
+        namespace: &str,
+        selection: ListParams,
+        take: impl FnMut(K),
+    ) -> Result {
+        match self.runtime.block_on(self.client.for_each(namespace, selection, take)) {
+            Err(ApiError::NotFound(_)) if K::group(&()) == names::DRIVER => {
+                Err(Error::NotInstalled(K::plural(&()).into()))
+            }
+            other => Ok(other?),
+        }
+    }
+
+    pub fn get<K: ApiType>(&self, key: &Key) -> Result<Option<K>> {
+        Ok(self.runtime.block_on(self.client.get_from(&ApiResource::erase::<K>(&()), key))?)
+    }
+
+    pub fn execute(&self, effect: &Effect) -> Result<Applied, ApiError> {
+        self.runtime.block_on(self.client.execute(effect))
+    }
+
+    /// Calls `look` until it finds something, at first quickly and then once a second.
     pub fn wait<T>(&self, what: &str, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let start = Instant::now();
         while start.elapsed() < PATIENCE {
@@ -207,19 +172,13 @@ impl Cluster {
                 format!("/api/v1/namespaces/{}/pods/{}:8080/proxy{path}", pod.namespace, pod.name);
             async move {
                 let request = http::Request::get(url).body(Vec::new());
-                let answer = self.client.request(request.map_err(kube::Error::HttpError)?);
+                let answer =
+                    self.client.send(request.map_err(kube::core::request::Error::BuildRequest));
                 let answer = tokio::time::timeout(Duration::from_secs(5), answer).await;
                 Ok(answer.map_err(|_| Error::Refused("no answer in 5s".into()))??)
             }
         };
         let asked = futures::stream::iter(pods).map(ask).buffered(16);
         self.runtime.block_on(asked.collect())
-    }
-}
-
-fn unless<T>(code: u16, outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.has_code(code) => Ok(None),
-        other => other.map(Some),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use localpool_client::ApiError;
+
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +13,7 @@ pub enum Error {
     #[error("cannot find a cluster: {0}")]
     NoCluster(#[from] kube::config::InferConfigError),
     #[error("{}", describe(.0))]
-    Api(Box<kube::Error>),
+    Api(#[from] ApiError),
     #[error("localpool is not installed in this cluster: it has no resource {0}")]
     NotInstalled(String),
     #[error("{0}: {1}")]
@@ -37,27 +39,9 @@ pub enum Error {
     Faults(usize),
 }
 
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        Self::Api(Box::new(error))
-    }
-}
-
-impl Error {
-    /// Whether the API server answered with this HTTP status.
-    pub fn has_code(&self, code: u16) -> bool {
-        matches!(self, Self::Api(error) if matches!(&**error, kube::Error::Api(s) if s.code == code))
-    }
-}
-
-fn describe(error: &kube::Error) -> String {
+fn describe(error: &ApiError) -> String {
     match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => {
-            let causes =
-                std::iter::successors(Some(other as &dyn std::error::Error), |e| e.source());
-            let root = causes.last().map(ToString::to_string).unwrap_or_default();
-            format!("the request to the API server failed: {root}")
-        }
+        ApiError::Unavailable(cause) => format!("the request to the API server failed: {cause}"),
+        other => other.to_string(),
     }
 }

@@ -6,7 +6,10 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::api::ListParams;
 use localpool_api::NodeName;
-use localpool_plan::{World, overlap, selector, view::Pv};
+use localpool_plan::{
+    model::{Pv, World, overlap},
+    rules::selector,
+};
 
 use crate::{
     cluster::Cluster,
@@ -46,7 +49,7 @@ impl<'a> ForeignPvs<'a> {
             _ => true,
         };
         let rival = self.pvs.iter().find(|(pv, theirs)| {
-            pv.meta.name() != own
+            pv.name.as_str() != own
                 && overlap(theirs, &location)
                 && !Path::new(path).starts_with(theirs)
                 && is_on_node(pv)
@@ -54,7 +57,7 @@ impl<'a> ForeignPvs<'a> {
         rival.map_or(Ok(()), |(pv, theirs)| {
             Err(Error::Refused(format!(
                 "{node}:{location} overlaps {theirs}, the directory of PV {}, which erasing it would harm; move one of the two, or delete that PV",
-                pv.meta.name()
+                pv.name
             )))
         })
     }

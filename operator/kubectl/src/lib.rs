@@ -15,13 +15,14 @@ mod repair;
 use std::process::ExitCode;
 
 use clap::Parser;
-pub use completion::complete;
 
 use crate::{
     cli::{Cli, Command},
     cluster::Cluster,
     error::Result,
 };
+
+pub use completion::complete;
 
 /// The program `kubectl-localpool`.
 pub fn main() -> ExitCode {

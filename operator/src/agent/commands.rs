@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use localpool_api::{CommandAnswer, NodeAction, NodeCommand, Reason, Repair};
+use localpool_client::ApiError;
 use localpool_disk::DiskId;
-use localpool_plan::{Timestamp, agent::Remover};
+use localpool_plan::{agent::Remover, model::Timestamp};
 
 use super::{
     Agent, Job, RETRY,
     disks::{Lane, Unfinished},
 };
-use crate::{client::ApiError, queue::Again};
+use crate::queue::Again;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {

@@ -6,7 +6,7 @@ use axum::{Router, routing::get};
 use futures::future::join_all;
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::Usage;
-use localpool_plan::Timestamp;
+use localpool_plan::model::Timestamp;
 
 use super::{Agent, disks::Lane};
 use crate::metrics::Page;

@@ -4,7 +4,7 @@ use localpool_api::{Backend, Cause, Intent, Reason};
 use localpool_disk::{Error, Store, unwatched};
 use localpool_plan::{
     agent::{Inventory, Lookup, Progress, Stored, mend_advice},
-    view::Volume,
+    model::VolumeCopy,
 };
 
 use super::{Agent, records};
@@ -14,7 +14,7 @@ impl Agent {
     pub(super) fn look_up(
         &self,
         store: &Store,
-        volume: &Volume,
+        volume: &VolumeCopy,
         progress: &mut Progress,
     ) -> Lookup {
         let path = &volume.spec.volume.path;
@@ -33,7 +33,7 @@ impl Agent {
     fn try_look_up(
         &self,
         store: &Store,
-        volume: &Volume,
+        volume: &VolumeCopy,
         progress: &mut Progress,
     ) -> Result<Lookup, Error> {
         let (name, wanted) = (volume.meta.name(), &volume.spec.volume);
@@ -74,7 +74,7 @@ impl Agent {
         Ok(Lookup::Found(found))
     }
 
-    fn without_record(&self, store: &Store, volume: &Volume) -> Result<Lookup, Error> {
+    fn without_record(&self, store: &Store, volume: &VolumeCopy) -> Result<Lookup, Error> {
         if volume.spec.intent == Intent::Create {
             return Ok(Lookup::Absent);
         }

@@ -3,9 +3,8 @@
 use localpool_api::{Bytes, ClaimRecord, Intent, Reason, Repair, VolumeRecord, names};
 use localpool_disk::{DiskId, Error, NewVolume, Store};
 use localpool_plan::{
-    agent::{Lookup, Manifest, Origin, Progress, origin},
-    first_few, overlap,
-    view::Volume,
+    agent::{Lookup, Manifest, Progress},
+    model::{Origin, VolumeCopy, first_few, origin, overlap},
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -99,10 +98,10 @@ impl Mending<'_> {
     }
 
     /// The PoolVolume of this name, if it is meant to be on this disk.
-    fn volume(&self, name: &str) -> Option<Volume> {
+    fn volume(&self, name: &str) -> Option<VolumeCopy> {
         let inventory = self.agent.inventory.lock();
         let is_here =
-            |it: &&Volume| it.spec.volume.path == self.path && it.spec.volume.disk == self.disk;
+            |it: &&VolumeCopy| it.spec.volume.path == self.path && it.spec.volume.disk == self.disk;
         inventory.volumes.get(name).filter(is_here).cloned()
     }
 
@@ -158,7 +157,7 @@ impl Mending<'_> {
         Ok(())
     }
 
-    fn rebuild_from_pool_volume(&self, volume: &Volume) -> Result<(), Refusal> {
+    fn rebuild_from_pool_volume(&self, volume: &VolumeCopy) -> Result<(), Refusal> {
         let (name, record) = (volume.meta.name(), &volume.spec.volume);
         let _guard = self.agent.lock_volume(self.path, name);
         if !self.is_wanted(record) {

@@ -22,10 +22,10 @@ mod watches;
 use std::{sync::Arc, time::Duration};
 
 use localpool_api::NodeName;
+use localpool_client::{ApiError, Client};
 use localpool_disk::{Host, unwatched};
-use localpool_plan::{Timestamp, agent::Inventory};
+use localpool_plan::{agent::Inventory, effect::Effect, model::Timestamp};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -36,7 +36,7 @@ use self::{
 };
 use crate::{
     cli::AgentOptions,
-    client::{ApiError, Client},
+    connect::connect,
     endpoints::{self, Readiness},
     error::Error,
     queue::{Again, Queue},
@@ -88,7 +88,7 @@ struct Agent {
 /// What the API server has told so far.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Heard {
-    site: bool,
+    pool_node: bool,
     volumes: bool,
     slots: Option<u32>,
 }
@@ -97,7 +97,7 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
     tracing::info!(version = localpool_api::VERSION, node = options.node_name, "agent starting");
     let agent = Arc::new(Agent {
         node: options.node_name.as_str().into(),
-        client: Client::connect().await?,
+        client: connect().await?,
         runtime: Handle::current(),
         host: Host::new(&options.host_root, &options.kubelet_dir),
         inventory: Mutex::default(),
@@ -195,20 +195,18 @@ impl Agent {
     /// Until both lists have come, a volume without a PoolVolume only looks like a stray.
     fn has_heard(&self) -> bool {
         let heard = *self.heard.borrow();
-        heard.site && heard.volumes
+        heard.pool_node && heard.volumes
     }
 
     /// Writes the PoolNode's status, if it has changed.
     async fn report(&self, exact: bool) -> Result<(), ApiError> {
         let news = {
             let inventory = self.inventory.lock();
-            let target = inventory.site.as_ref().map(|site| site.meta.unchanged());
-            target.zip(inventory.news(exact, Timestamp::now()))
+            let news = inventory.pool_node.as_ref().zip(inventory.news(exact, Timestamp::now()));
+            news.map(|(node, status)| Effect::set_status(&node.meta, node.status.as_ref(), &status))
         };
         match news.filter(|_| self.has_heard()) {
-            Some((target, status)) => {
-                self.client.set(&target, "status", &json!(status)).await.map(drop)
-            }
+            Some(write) => self.client.execute(&write).await.map(drop),
             None => Ok(()),
         }
     }

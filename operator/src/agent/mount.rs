@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::{DiskId, Growth, PublishOptions, Store, Usage};
-use localpool_plan::{Timestamp, agent::holds_mounts};
+use localpool_plan::{agent::holds_mounts, model::Timestamp};
 
 use super::{
     Agent, Job,

@@ -37,7 +37,12 @@ impl Agent {
                 .paths
                 .get(path)
                 .map(|state| (state.generation, state.probes, state.fault.clone()));
-            (inventory.site.as_ref().map(|site| site.generation), wanted, of_pvs, before)
+            (
+                inventory.pool_node.as_ref().map(|pool_node| pool_node.generation),
+                wanted,
+                of_pvs,
+                before,
+            )
         };
         let thorough = thorough
             || before.as_ref().is_none_or(|(probed_for, probes, fault)| {

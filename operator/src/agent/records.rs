@@ -3,8 +3,8 @@
 use localpool_api::{Backend, Bytes, Cause, FsType, Reason, VolumeRecord};
 use localpool_disk::{self as disk, Error, ImageFormat, NewVolume, Record, State, Store};
 use localpool_plan::{
-    Timestamp,
     agent::{Entry, Found, Manifest, Stored},
+    model::Timestamp,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -140,7 +140,8 @@ mod tests {
         for kind in backends {
             for fs_type in [None, Some(FsType::Xfs), Some(FsType::Ext4)] {
                 for size in [1, 1_000_000, 16 << 20, (300 << 20) + 1, 1_000_000_000] {
-                    let planned = localpool_plan::request::rounded(kind, fs_type, Bytes(size));
+                    let planned =
+                        localpool_plan::rules::request::rounded(kind, fs_type, Bytes(size));
                     assert_eq!(
                         planned.0,
                         backend(kind, fs_type).rounded(size),

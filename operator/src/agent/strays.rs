@@ -1,15 +1,15 @@
 //! Removes abandoned volumes and expired trash.
 
 use localpool_api::PoolVolume;
+use localpool_client::ApiError;
 use localpool_disk::{DiskId, Error};
 use localpool_plan::{
-    Kind, Timestamp,
     agent::{Found, Remover, Stored, Sweep, is_needed, sweep},
-    view::{Key, Volume},
+    model::{Key, Kind, Timestamp, VolumeCopy},
 };
 
 use super::{Agent, Job};
-use crate::{client::ApiError, queue::Again};
+use crate::queue::Again;
 
 impl Agent {
     /// Looks at what has this name on a path, unless a PoolVolume is meant to be there. The caller
@@ -85,7 +85,7 @@ impl Agent {
     ) -> Result<bool, ApiError> {
         let volume =
             self.ask(self.client.get::<PoolVolume>(Kind::PoolVolume, &Key::global(name)))?;
-        let (volume, pv) = (volume.map(Volume::from), self.live_pv(name)?);
+        let (volume, pv) = (volume.map(VolumeCopy::from), self.live_pv(name)?);
         Ok(is_needed(&self.node, found, (volume.as_ref(), pv.as_ref()), remover))
     }
 }

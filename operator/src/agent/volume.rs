@@ -7,11 +7,12 @@ use std::{
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{Backend, Cause, Intent, Phase, PoolVolumeStatus, Reason, VolumeRecord};
+use localpool_client::ApiError;
 use localpool_disk::{DiskId, Error, Fence, Growth, Store, unwatched};
 use localpool_plan::{
-    Kind, Timestamp,
     agent::{Lookup, Next, Progress, Step, next},
-    view::{Pv, Volume},
+    effect::Effect,
+    model::{Key, Kind, Pv, Timestamp, VolumeCopy},
 };
 use serde_json::json;
 
@@ -20,7 +21,7 @@ use super::{
     disks::{Lane, Unfinished, not_answering},
     records,
 };
-use crate::{client::ApiError, metrics, queue::Again};
+use crate::{metrics, queue::Again};
 
 /// More steps than any intent needs, so that a disk which undoes them cannot hold a thread for ever.
 const STEP_LIMIT: usize = 12;
@@ -30,7 +31,7 @@ const RETRY_FAULT: Again =
 /// What a job's work on the disk has led to.
 struct Tended {
     /// The status to write, and the PoolVolume that it answers.
-    report: Option<(Volume, PoolVolumeStatus)>,
+    report: Option<(VolumeCopy, PoolVolumeStatus)>,
     failure: Option<Cause>,
     again: Again,
 }
@@ -58,13 +59,14 @@ impl Agent {
             if let Some(fault) = status.fault.as_ref().or(tended.failure.as_ref()) {
                 tracing::warn!(volume = name, reason = %fault.reason, "{}", fault.message);
             }
-            self.client.set(&volume.meta.unchanged(), "status", &json!(status)).await?;
+            let write = Effect::set_status(&volume.meta, volume.status.as_ref(), &status);
+            self.client.execute(&write).await?;
         }
         Ok(tended.again)
     }
 
     /// The PoolVolume of this name, if it is meant to be on this path.
-    fn volume_at(&self, path: &str, name: &str) -> Option<Volume> {
+    fn volume_at(&self, path: &str, name: &str) -> Option<VolumeCopy> {
         self.inventory.lock().volumes.get(name).filter(|it| it.spec.volume.path == path).cloned()
     }
 
@@ -103,7 +105,7 @@ impl Agent {
 
     fn converge(
         &self,
-        volume: &Volume,
+        volume: &VolumeCopy,
         progress: &mut Progress,
     ) -> Result<Option<PoolVolumeStatus>, ApiError> {
         let (name, record) = (volume.meta.name(), &volume.spec.volume);
@@ -154,7 +156,7 @@ impl Agent {
     }
 
     pub(super) fn live_pv(&self, name: &str) -> Result<Option<Pv>, ApiError> {
-        let key = localpool_plan::view::Key::global(name);
+        let key = Key::global(name);
         Ok(self.ask(self.client.get::<PersistentVolume>(Kind::Pv, &key))?.map(Pv::from))
     }
 

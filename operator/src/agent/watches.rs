@@ -3,51 +3,64 @@
 use std::time::Duration;
 
 use kube::{Api, runtime::watcher::Config};
-use localpool_api::{PoolNode, PoolVolume, names};
-use localpool_plan::view::{Key, Site, Volume};
+use localpool_api::{PoolVolume, names};
+use localpool_plan::model::{Key, PoolNode, VolumeCopy};
 
 use super::{Agent, Job};
 use crate::watch::{Change, watch};
 
 pub(super) async fn run(agent: &Agent) {
-    let client = &agent.client.0;
+    let client = agent.client.kube();
     let by_name = Config::default().fields(&format!("metadata.name={}", agent.node));
     let by_node = Config::default().labels(&format!("{}={}", names::NODE, agent.node.label()));
     tokio::join!(
-        watch::<PoolNode, _>(Api::all(client.clone()), by_name, |change, _| on_site(agent, change)),
+        watch::<localpool_api::PoolNode, _>(Api::all(client.clone()), by_name, |change, _| {
+            on_pool_node(agent, change)
+        }),
         watch::<PoolVolume, _>(Api::all(client.clone()), by_node, |change, _| on_volume(
             agent, change
         )),
     );
 }
 
-fn on_site(agent: &Agent, change: Change<Site>) {
+fn on_pool_node(agent: &Agent, change: Change<PoolNode>) {
     let mut inventory = agent.inventory.lock();
-    let before = inventory.site.as_ref().map(|site| (site.meta.uid.clone(), site.generation));
+    let before = inventory
+        .pool_node
+        .as_ref()
+        .map(|pool_node| (pool_node.meta.uid.clone(), pool_node.generation));
     let listed = matches!(change, Change::Listed(_));
     match change {
-        Change::Put(site) => inventory.site = Some(site),
+        Change::Put(pool_node) => inventory.pool_node = Some(pool_node),
         Change::Listed(keys) if !keys.is_empty() => {}
-        Change::Removed(_) | Change::Listed(_) => inventory.site = None,
+        Change::Removed(_) | Change::Listed(_) => inventory.pool_node = None,
         Change::Undecodable(_, error) => {
             tracing::error!(error, "cannot decode the PoolNode; upgrade the agent")
         }
     }
     // A request stays in the spec until it expires. One that an earlier agent answered is done.
-    let answered = inventory.site.iter().flat_map(|site| &site.status).flat_map(|it| &it.answers);
+    let answered = inventory
+        .pool_node
+        .iter()
+        .flat_map(|pool_node| &pool_node.status)
+        .flat_map(|it| &it.answers);
     for answer in answered.cloned().collect::<Vec<_>>() {
         inventory.answers.entry(answer.id.clone()).or_insert(answer);
     }
     // A PoolNode that is gone will be rebuilt, so the advertised slots stay as they were.
-    let slots = inventory.site.as_ref().map(|site| site.spec.slots);
+    let slots = inventory.pool_node.as_ref().map(|pool_node| pool_node.spec.slots);
     agent.heard.send_if_modified(|heard| {
         let before = *heard;
-        heard.site |= listed;
+        heard.pool_node |= listed;
         heard.slots = slots.unwrap_or(heard.slots);
         *heard != before
     });
     if listed
-        || before != inventory.site.as_ref().map(|site| (site.meta.uid.clone(), site.generation))
+        || before
+            != inventory
+                .pool_node
+                .as_ref()
+                .map(|pool_node| (pool_node.meta.uid.clone(), pool_node.generation))
     {
         inventory.paths.values_mut().for_each(|path| path.generation = 0);
         let spec = inventory.spec();
@@ -63,10 +76,10 @@ fn on_site(agent: &Agent, change: Change<Site>) {
     agent.queue.wake(Job::Report);
 }
 
-fn on_volume(agent: &Agent, change: Change<Volume>) {
+fn on_volume(agent: &Agent, change: Change<VolumeCopy>) {
     let mut inventory = agent.inventory.lock();
     // Each name, with the PoolVolume that it had until now.
-    let names: Vec<(String, Option<Volume>)> = match change {
+    let names: Vec<(String, Option<VolumeCopy>)> = match change {
         Change::Put(volume) => {
             let name = volume.meta.name().to_owned();
             let before = match volume.spec.node == agent.node {

@@ -10,18 +10,17 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Resource, runtime::watcher::Config};
 use localpool_api::{Cause, LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
+use localpool_client::Decoded;
 use localpool_plan::{
-    Effect, Install, Kind, Notice, Wakes, Work, World,
-    objects::CAPACITY_SELECTOR,
-    view::{Key, Meta, Object},
+    effect::{Effect, objects::CAPACITY_SELECTOR},
+    model::{Event, Install, Key, Kind, Meta, Object, Wakes, Work, World},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch::Sender, task::JoinSet};
 
-use super::execute::Executor;
+use super::leader::Leader;
 use crate::{
-    decode::Decoded,
     queue::Queue,
     watch::{Change, watch},
 };
@@ -49,20 +48,21 @@ impl Cache {
     }
 
     /// Dropping the result ends the watches.
-    pub fn watch_all(self: &Arc<Self>, executor: &Arc<Executor>) -> JoinSet<()> {
+    pub fn watch_all(self: &Arc<Self>, leader: &Arc<Leader>) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         macro_rules! all {
             ($($kind:ident: $type_:ty),+) => {$(
-                let api = Api::all(executor.client.0.clone());
-                tasks.spawn(self.feed::<$type_>(Kind::$kind, api, Config::default(), executor));
+                let api = Api::all(leader.client.kube().clone());
+                tasks.spawn(self.feed::<$type_>(Kind::$kind, api, Config::default(), leader));
             )+};
         }
         all!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
         all!(Class: StorageClass, Claim: PersistentVolumeClaim, Pv: PersistentVolume, Node: Node);
         all!(Pod: Pod, Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
-        let api = Api::namespaced(executor.client.0.clone(), &self.world.lock().install.namespace);
+        let api =
+            Api::namespaced(leader.client.kube().clone(), &self.world.lock().install.namespace);
         let ours = Config::default().labels(CAPACITY_SELECTOR);
-        tasks.spawn(self.feed::<CSIStorageCapacity>(Kind::Capacity, api, ours, executor));
+        tasks.spawn(self.feed::<CSIStorageCapacity>(Kind::Capacity, api, ours, leader));
         tasks
     }
 
@@ -71,7 +71,7 @@ impl Cache {
         kind: Kind,
         api: Api<Decoded<K, Object>>,
         config: Config,
-        executor: &Arc<Executor>,
+        leader: &Arc<Leader>,
     ) -> impl Future<Output = ()> + use<K>
     where
         K: Resource<DynamicType = ()>
@@ -83,13 +83,13 @@ impl Cache {
             + 'static,
     {
         self.versions.send_modify(|versions| versions.extend([(kind, None)]));
-        let (cache, executor) = (self.clone(), executor.clone());
+        let (cache, leader) = (self.clone(), leader.clone());
         watch(api, config, move |change, version| {
-            cache.take_in(kind, change, version, &executor);
+            cache.take_in(kind, change, version, &leader);
         })
     }
 
-    fn take_in(&self, kind: Kind, change: Change<Object>, version: u64, executor: &Arc<Executor>) {
+    fn take_in(&self, kind: Kind, change: Change<Object>, version: u64, leader: &Arc<Leader>) {
         let listed = matches!(change, Change::Listed(_));
         let mut world = self.world.lock();
         match change {
@@ -107,9 +107,12 @@ impl Cache {
                     format!("localpool ignores this version of the object: {error}"),
                 );
                 let event =
-                    Effect::Announce(Notice { about: Meta::of(kind, &metadata).target(), cause });
-                let executor = executor.clone();
-                tokio::spawn(async move { executor.execute(&event).await });
+                    Effect::Event(Event { about: Meta::of(kind, &metadata).target(), cause });
+                self.apply(&mut world, |world| {
+                    world.put_undecodable(kind, Key::of(&metadata), error)
+                });
+                let leader = leader.clone();
+                tokio::spawn(async move { leader.execute(&event).await });
             }
         }
         drop(world);
@@ -124,7 +127,7 @@ impl Cache {
     /// Changes the world, and queues the work that this calls for.
     pub fn apply(&self, world: &mut World, change: impl FnOnce(&mut World) -> Wakes) {
         let wakes = change(world);
-        let pace = u32::try_from(world.volume_count() / VOLUMES_PER_PACE).unwrap_or(1).max(1);
+        let pace = u32::try_from(world.copy_count() / VOLUMES_PER_PACE).unwrap_or(1).max(1);
         self.queue.wake_in(Duration::ZERO, wakes.now);
         let (statuses, rest): (Vec<_>, Vec<_>) = wakes
             .soon

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use localpool_plan::{World, offer::PoolRoom, view::Class};
+use localpool_plan::{
+    model::{Class, World},
+    rules::offer::PoolRoom,
+};
 
 use crate::metrics::Page;
 
@@ -38,7 +41,8 @@ fn add_claims(page: &mut Page, world: &World) {
     let mut counts = BTreeMap::<_, u64>::new();
     for claim in world.claims() {
         let Some((state, reason)) = claim.mark() else { continue };
-        let of_volume = world.volume(&claim.volume_name()).map(|it| it.spec.volume.pool.as_str());
+        let of_volume =
+            world.active_copy(&claim.volume_name()).map(|it| it.spec.volume.pool.as_str());
         let pool = of_volume.or(world.class(&claim.class).and_then(Class::pool));
         *counts.entry((pool.unwrap_or_default(), state, reason)).or_default() += 1;
     }

@@ -3,24 +3,25 @@
 //! Only this process's own clock is trusted: a candidate waits until it has seen the lease unchanged
 //! for its whole duration, and the leader stops writing well before that could have passed. If the
 //! holder's pod is gone too, one missed renewal is enough: the planners are safe under two leaders.
+//!
+//! kube has no leader election, and the takeover after one missed renewal is particular to localpool.
 
 use std::time::Duration;
 
-use http::Method;
 use k8s_openapi::{
     api::coordination::v1::{self as coordination, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
+use kube::api::{Patch, Request};
 use localpool_api::{
     VERSION,
     names::{self, LEASE},
 };
-use localpool_plan::{Kind, Timestamp, view::Key};
+use localpool_client::{ApiError, Client, Head};
+use localpool_plan::model::{Key, Kind, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
-
-use crate::client::{ApiError, Client, Head, collection_path};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// How long after a renewal was sent the leader still writes.
@@ -84,7 +85,9 @@ impl Lease {
             { "op": "test", "path": "/spec/holderIdentity", "value": self.identity },
             { "op": "remove", "path": "/spec/holderIdentity" },
         ]);
-        if let Err(error) = self.send(Method::PATCH, &format!("/{LEASE}"), Some(patch)).await {
+        let patch = Patch::<()>::Json(serde_json::from_value(patch).unwrap_or_default());
+        let request = self.requests().patch(LEASE, &Default::default(), &patch);
+        if let Err(error) = self.client.send::<Head>(request).await {
             tracing::warn!(%error, "cannot release the lease");
         }
     }
@@ -103,13 +106,10 @@ impl Lease {
     }
 
     async fn write_if_free(&self) -> Result<bool, ApiError> {
-        let (mut lease, method, name) =
-            match self.send(Method::GET, &format!("/{LEASE}"), None).await {
-                Ok(lease) => (lease, Method::PUT, format!("/{LEASE}")),
-                Err(ApiError::NotFound(_)) => {
-                    (coordination::Lease::default(), Method::POST, String::new())
-                }
-                Err(error) => return Err(error),
+        let mut lease =
+            match self.client.send(self.requests().get(LEASE, &Default::default())).await {
+                Err(ApiError::NotFound(_)) => coordination::Lease::default(),
+                other => other?,
             };
         let before = lease.spec.take().unwrap_or_default();
         let holder = before.holder_identity.filter(|holder| !holder.is_empty());
@@ -134,7 +134,16 @@ impl Lease {
             ),
             ..LeaseSpec::default()
         });
-        self.send(method, &name, Some(json!(lease))).await.map(|_| true)
+        let (options, body) = (Default::default(), json!(lease).to_string().into());
+        let request = match lease.metadata.resource_version {
+            Some(_) => self.requests().replace(LEASE, &options, body),
+            None => self.requests().create(&options, body),
+        };
+        self.client.send::<Head>(request).await.map(|_| true)
+    }
+
+    fn requests(&self) -> Request {
+        Client::requests_for::<coordination::Lease>(&self.namespace)
     }
 
     async fn is_abandoned(&self, holder: &str, version: &Option<String>) -> Result<bool, ApiError> {
@@ -150,15 +159,5 @@ impl Lease {
             *observed = (version.clone(), Instant::now());
         }
         observed.1.elapsed()
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        name: &str,
-        body: Option<serde_json::Value>,
-    ) -> Result<coordination::Lease, ApiError> {
-        let collection = collection_path("coordination.k8s.io/v1", "leases", &self.namespace);
-        self.client.send(method, &format!("{collection}{name}"), body.as_ref()).await
     }
 }

@@ -1,10 +1,9 @@
-//! The controller: watches feed one view of the cluster, `localpool-plan` decides, and the executor
-//! writes. It runs only while it holds the lease, and starts afresh each time it gains it.
+//! The controller: watches feed one view of the cluster, `localpool-plan` decides, and
+//! `localpool-client` writes. It runs only while it holds the lease, and starts afresh each time it gains it.
 
 mod cache;
-mod events;
-mod execute;
 mod gauges;
+mod leader;
 mod lease;
 mod reconcile;
 
@@ -15,15 +14,16 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use k8s_openapi::api::core::v1::Pod;
-use localpool_plan::{Install, Kind, view::Key};
+use localpool_client::Client;
+use localpool_plan::model::{Install, Key, Kind};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use self::{cache::Cache, execute::Executor, lease::Lease};
+use self::{cache::Cache, leader::Leader, lease::Lease};
 use crate::{
     cli::ControllerOptions,
-    client::Client,
+    connect::connect,
     endpoints::{self, Readiness},
     error::Error,
 };
@@ -36,7 +36,7 @@ type Leading = Arc<Mutex<Weak<Cache>>>;
 
 pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Result<(), Error> {
     tracing::info!(version = localpool_api::VERSION, "controller starting");
-    let client = Client::connect().await?;
+    let client = connect().await?;
     let lease = Arc::new(Lease::new(client.clone(), &options.namespace, &options.pod_name));
     let (readiness, leading) = (Readiness::default(), Leading::default());
     let outcome = tokio::select! {
@@ -82,13 +82,13 @@ async fn take_turns(
 
 async fn lead(client: &Client, lease: &Arc<Lease>, install: Install, leading: &Leading) -> Error {
     let cache = Arc::new(Cache::new(install));
-    let executor = Arc::new(Executor { client: client.clone(), lease: lease.clone() });
-    let mut watches = cache.watch_all(&executor);
+    let leader = Arc::new(Leader { client: client.clone(), lease: lease.clone() });
+    let mut watches = cache.watch_all(&leader);
     let work = async {
         cache.synced().await;
         tracing::info!("caches are filled");
         *leading.lock() = Arc::downgrade(&cache);
-        let reconcile = |work| reconcile::reconcile(cache.clone(), executor.clone(), work);
+        let reconcile = |work| reconcile::reconcile(cache.clone(), leader.clone(), work);
         cache.queue.run(CONCURRENCY, reconcile).await
     };
     tokio::select! {

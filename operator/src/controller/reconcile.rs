@@ -6,28 +6,30 @@ use std::{
 };
 
 use localpool_api::{Cause, Reason};
-use localpool_plan::{Effect, Kind, Notice, Timestamp, Work};
-
-use super::{
-    cache::Cache,
-    execute::{Executor, written_kind},
+use localpool_client::ApiError;
+use localpool_plan::{
+    effect::Effect,
+    model::{Event, Kind, Timestamp, Work},
+    reconcile::dispatch,
 };
-use crate::{client::ApiError, metrics, queue::Again};
 
-pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -> Again {
+use super::{cache::Cache, leader::Leader};
+use crate::{metrics, queue::Again, watch::parse_version};
+
+pub async fn reconcile(cache: Arc<Cache>, leader: Arc<Leader>, work: Work) -> Again {
     let begun = Instant::now();
     let plan = {
         let mut world = cache.world.lock();
-        let plan = localpool_plan::plan(&world, &work, Timestamp::now());
-        cache.apply(&mut world, |world| world.begin(&plan));
+        let plan = dispatch::plan(&world, &work, Timestamp::now());
+        cache.apply(&mut world, |world| world.begin(&plan.memos));
         plan
     };
-    let mut run = Run { cache: &cache, executor: &executor, written: Vec::new() };
+    let mut run = Run { cache: &cache, leader: &leader, written: Vec::new() };
     let mut failure = None;
     for effect in &plan.effects {
         match run.apply(effect).await {
-            Ok(Applied::Done) => continue,
-            Ok(Applied::Denied) => {}
+            Ok(Outcome::Done) => continue,
+            Ok(Outcome::Denied) => {}
             Err(error) => failure = Some(error),
         }
         break;
@@ -43,7 +45,7 @@ pub async fn reconcile(cache: Arc<Cache>, executor: Arc<Executor>, work: Work) -
         metrics::count_operation(operation(&work), begun, failed);
     }
     cache.catch_up(&run.written).await;
-    cache.apply(&mut cache.world.lock(), |world| world.end(&plan));
+    cache.apply(&mut cache.world.lock(), |world| world.end(&plan.memos));
 
     let (first, longest) = match failure {
         None => {
@@ -77,53 +79,54 @@ fn operation(work: &Work) -> &'static str {
 
 struct Run<'a> {
     cache: &'a Cache,
-    executor: &'a Executor,
+    leader: &'a Leader,
     written: Vec<(Kind, u64)>,
 }
 
-enum Applied {
+enum Outcome {
     Done,
     /// Admission said no. The world knows, and the next plan tells of it and says when to ask again.
     Denied,
 }
 
 impl Run<'_> {
-    async fn apply(&mut self, effect: &Effect) -> Result<Applied, ApiError> {
+    async fn apply(&mut self, effect: &Effect) -> Result<Outcome, ApiError> {
         // A deletion's answer has no version; the next change of that kind stands in for it.
-        let next = written_kind(effect).map(|kind| (kind, self.cache.version(kind) + 1));
-        let version = match self.executor.execute(effect).await {
+        let next = effect.written().map(|it| (it.kind, self.cache.version(it.kind) + 1));
+        let version = match self.leader.execute(effect).await {
             Err(ApiError::Refused(refusal)) => return self.note_refusal(effect, refusal),
-            other => other?,
+            other => other?.version.map(|version| parse_version(Some(&version))),
         };
         self.written.extend(next.map(|(kind, next)| (kind, version.unwrap_or(next))));
-        match effect {
-            Effect::Announce(notice) => self.cache.world.lock().announced(notice),
-            Effect::DryRun(_) | Effect::Raise(..) => {
-                self.cache.apply(&mut self.cache.world.lock(), |world| world.admitted(effect));
-            }
-            _ => {}
+        if let Effect::Event(event) = effect {
+            self.cache.world.lock().note_event(event);
         }
-        Ok(Applied::Done)
+        if let Some(request) = effect.admission_request() {
+            self.cache.apply(&mut self.cache.world.lock(), |world| world.note_admitted(request));
+        }
+        Ok(Outcome::Done)
     }
 
-    fn note_refusal(&self, effect: &Effect, refusal: String) -> Result<Applied, ApiError> {
+    fn note_refusal(&self, effect: &Effect, refusal: String) -> Result<Outcome, ApiError> {
+        let Some(request) = effect.admission_request() else {
+            return Err(ApiError::Refused(refusal));
+        };
         let mut world = self.cache.world.lock();
-        let wakes = world.denied(effect, &refusal, Timestamp::now());
-        let wakes = wakes.ok_or(ApiError::Refused(refusal))?;
-        self.cache.apply(&mut world, |_| wakes);
-        Ok(Applied::Denied)
+        self.cache
+            .apply(&mut world, |world| world.note_denied(request, &refusal, Timestamp::now()));
+        Ok(Outcome::Denied)
     }
 
     /// A quota or an admission policy in the way is for the object's owner to see.
     async fn tell_of_refusal(&mut self, work: &Work, message: &str) {
-        let notice = {
+        let event = {
             let world = self.cache.world.lock();
             let cause = Cause::new(Reason::WriteRefused, message);
-            let notice = world.subject(work).map(|meta| Notice { about: meta.target(), cause });
-            notice.filter(|notice| !world.has_announced(notice))
+            let event = world.object_of(work).map(|meta| Event { about: meta.target(), cause });
+            event.filter(|event| !world.has_warned(event))
         };
-        if let Some(notice) = notice
-            && let Err(error) = self.apply(&Effect::Announce(notice)).await
+        if let Some(event) = event
+            && let Err(error) = self.apply(&Effect::Event(event)).await
         {
             tracing::warn!(?work, %error, "cannot write an event");
         }

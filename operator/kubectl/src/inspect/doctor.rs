@@ -5,10 +5,11 @@ use std::time::Duration;
 use k8s_openapi::api::storage::v1::CSIDriver;
 use localpool_api::{VERSION, names};
 use localpool_plan::{
-    Timestamp, World,
-    invariants::{self, Holds},
-    offer,
-    view::Key,
+    model::{Key, Timestamp, World},
+    rules::{
+        invariants::{breach::Holds, check::check},
+        offer,
+    },
 };
 use serde::Serialize;
 
@@ -39,13 +40,13 @@ struct Fault {
 
 pub fn doctor(cluster: &Cluster, view: View) -> Result {
     let mut world = cluster.snapshot()?;
-    let mut violations = invariants::check(&world, Timestamp::now());
+    let mut violations = check(&world, Timestamp::now());
     if !violations.is_empty() {
         // The kinds are read one after another, so one look can catch a change halfway.
         let _progress = spinner("looking again".into());
         std::thread::sleep(SECOND_LOOK);
         world = cluster.snapshot()?;
-        let first = std::mem::replace(&mut violations, invariants::check(&world, Timestamp::now()));
+        let first = std::mem::replace(&mut violations, check(&world, Timestamp::now()));
         violations.retain(|v| first.iter().any(|f| (f.kind, &f.object) == (v.kind, &v.object)));
     }
     // The faults of nodes and disks concern every namespace.
@@ -61,7 +62,7 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
         message: violation.message,
     });
     let faults = of_install.chain(of_state).collect();
-    let report = Report { versions, volumes: world.volumes().count(), faults };
+    let report = Report { versions, volumes: world.copies().count(), faults };
     view.show(&report, render)?;
     if report.faults.is_empty() { Ok(()) } else { Err(Error::Faults(report.faults.len())) }
 }
@@ -78,7 +79,8 @@ fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<S
     if !has_driver {
         faults.push(format!("the CSIDriver {} is missing; apply the install again", names::DRIVER));
     }
-    let serves = |name| world.site(name).is_some_and(|site| !site.spec.paths.is_empty());
+    let serves =
+        |name| world.pool_node(name).is_some_and(|pool_node| !pool_node.spec.paths.is_empty());
     for node in world.nodes().filter(|node| serves(&node.name)) {
         let name = &node.name;
         if world.agents_on(name).next().is_none() {

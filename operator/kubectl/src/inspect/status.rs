@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{Backend, Bytes, NodeName, StrayKind};
 use localpool_plan::{
-    World,
-    agent::origin,
-    offer,
-    view::{Node, Pool},
+    model::{Node, Pool, World, origin},
+    rules::offer,
 };
 use serde::Serialize;
 
@@ -79,12 +77,12 @@ pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
     let strays = world.strays().filter(|(_, stray)| {
         wanted(&stray.volume.pool) && cluster.includes(&stray.volume.claim.namespace)
     });
-    let strays = strays.map(|(site, stray)| StrayRow {
+    let strays = strays.map(|(pool_node, stray)| StrayRow {
         name: stray.name.clone(),
         kind: stray.kind,
         claim: format!("{}/{}", stray.volume.claim.namespace, stray.volume.claim.name),
         size: stray.volume.size,
-        node: site.meta.name().into(),
+        node: pool_node.meta.name().into(),
         path: stray.volume.path.clone(),
         location: stray.volume.location(),
         expires: stray.expires.clone(),
@@ -104,13 +102,13 @@ fn unrecorded_rows(
     wanted: impl Fn(&str) -> bool,
 ) -> Vec<UnrecordedRow> {
     let mut rows = Vec::new();
-    for site in world.sites() {
-        let paths = site.status.iter().flat_map(|status| &status.paths);
+    for pool_node in world.pool_nodes() {
+        let paths = pool_node.status.iter().flat_map(|status| &status.paths);
         for found in paths.filter(|found| found.pools.iter().any(|share| wanted(&share.pool))) {
             for directory in &found.unrecorded {
                 let claim = origin(directory).and_then(|origin| origin.claim);
                 if cluster.includes(claim.map_or("", |(namespace, _)| namespace)) {
-                    let (node, path) = (site.meta.name().into(), found.path.clone());
+                    let (node, path) = (pool_node.meta.name().into(), found.path.clone());
                     rows.push(UnrecordedRow { node, path, directory: directory.clone() });
                 }
             }
@@ -133,16 +131,16 @@ fn pool_row(world: &World, pool: &Pool) -> PoolRow {
 }
 
 fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
-    let Some(site) = world.site(&node.name) else { return Vec::new() };
+    let Some(pool_node) = world.pool_node(&node.name) else { return Vec::new() };
     let ledger = offer::live_ledger(world, node);
     let volumes: Vec<_> =
-        world.volumes_on(&node.name).filter(|v| v.spec.volume.pool == pool).collect();
-    let configured = || site.spec.paths.iter().filter(|wanted| wanted.pool == pool);
+        world.copies_on(&node.name).filter(|v| v.spec.volume.pool == pool).collect();
+    let configured = || pool_node.spec.paths.iter().filter(|wanted| wanted.pool == pool);
     let paths: BTreeSet<&String> =
         configured().map(|w| &w.path).chain(volumes.iter().map(|v| &v.spec.volume.path)).collect();
     let row = |path: &String| {
         let wanted = configured().find(|wanted| wanted.path == *path);
-        let found = site.report_on(path);
+        let found = pool_node.report_on(path);
         let here = || volumes.iter().filter(|volume| volume.spec.volume.path == *path);
         let closed = match (&ledger, wanted) {
             (Err(cause), _) => Some(format!("the node {}", cause.message)),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, api::ListParams};
 use localpool_api::{PoolNode, VERSION, names};
-use localpool_plan::Timestamp;
+use localpool_plan::model::Timestamp;
 use serde::Serialize;
 
 use crate::{cluster::Cluster, error::Result, output::View};
@@ -36,9 +36,9 @@ impl Versions {
         let leader = leases.iter().find(is_held);
         let controller = leader.and_then(|lease| lease.annotations().get(names::VERSION).cloned());
         let mut agents = BTreeMap::<_, Vec<_>>::new();
-        for site in cluster.list::<PoolNode>(ListParams::default())? {
-            if let Some(status) = &site.status {
-                agents.entry(status.version.clone()).or_default().push(site.name_any());
+        for pool_node in cluster.list::<PoolNode>(ListParams::default())? {
+            if let Some(status) = &pool_node.status {
+                agents.entry(status.version.clone()).or_default().push(pool_node.name_any());
             }
         }
         Ok(Self { plugin: VERSION, controller, agents })

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::{Bytes, ClaimState, NodeName, Reason, VolumeType};
-use localpool_plan::{Timestamp, World, explain, view::Claim};
+use localpool_plan::{
+    model::{Claim, Timestamp, VolumeName, World},
+    rules::claim::assess::explain,
+};
 use serde::Serialize;
 
 use crate::{
@@ -51,7 +54,8 @@ pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
 
 fn row(world: &World, claim: &Claim) -> Option<Row> {
     let verdict = explain(world, claim, Timestamp::now())?;
-    let volume = world.volume(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
+    let volume =
+        world.active_copy(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
     let record = volume.map(|volume| &volume.spec.volume);
     let of_class = world.class(&claim.class).and_then(|class| class.pool());
     Some(Row {
@@ -64,7 +68,7 @@ fn row(world: &World, claim: &Claim) -> Option<Row> {
         used: None,
         node: volume.map(|volume| volume.spec.node.clone()),
         pool: record.map(|record| record.pool.as_str()).or(of_class).map(Into::into),
-        volume: claim.volume.clone(),
+        volume: claim.volume.as_ref().map(VolumeName::to_string),
         volume_type: record.map(|record| record.volume_type),
         location: record.map(|record| record.location()),
     })

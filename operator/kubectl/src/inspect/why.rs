@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use localpool_api::{ClaimState, NodeName, Reason, names};
 use localpool_plan::{
-    Timestamp, World, explain, prospects,
-    view::{Claim, Key, Pod},
+    model::{Claim, Key, Pod, Timestamp, World},
+    rules::claim::{assess::explain, node_verdicts::node_verdicts},
 };
 use serde::Serialize;
 
@@ -68,7 +68,7 @@ fn answer(world: &World, pod: Option<&Pod>, claims: impl IntoIterator<Item = Key
     let seeking = claims
         .iter()
         .any(|claim| matches!(claim.state, Some(ClaimState::Pending | ClaimState::Stranded)));
-    let nodes = prospects(world, pod, &keys, Timestamp::now()).into_iter().filter(|_| seeking);
+    let nodes = node_verdicts(world, pod, &keys, Timestamp::now()).into_iter().filter(|_| seeking);
     let nodes = nodes.map(|(node, obstacle)| NodeAnswer {
         node,
         reason: obstacle.as_ref().map(|cause| cause.reason),

@@ -1,24 +1,11 @@
-//! `adopt`: swaps another provisioner's PV for one of ours, on the same directory.
-//!
-//! The PoolVolume comes first, so the agent checks the directory before the PV is touched.
+//! `adopt`: finds out which claims the user means, and in which pool and path each one's data lies.
 
-use k8s_openapi::api::{
-    core::v1::{PersistentVolume, Pod},
-    storage::v1::StorageClass,
-};
-use kube::{
-    ResourceExt,
-    api::{DeleteParams, ListParams},
-};
-use localpool_api::{
-    Backend, Intent, PoolVolume, PoolVolumeSpec, ReclaimPolicy, TypeSource, VolumeRecord,
-    VolumeType, WantedPath, names,
-};
+use k8s_openapi::api::core::v1::PersistentVolume;
+use localpool_api::{Backend, ReclaimPolicy, TypeSource, VolumeRecord, VolumeType, WantedPath};
 use localpool_plan::{
-    World, objects,
-    view::{self, Binding, Claim, Key, Node, Pv, Volume},
+    model::{ActiveCopy, Binding, Claim, Class, Key, Node, Pv, World},
+    reconcile::repair::adopt::{Adoption, check_adoptable},
 };
-use serde_json::{from_value, json};
 
 use super::{inside, locate};
 use crate::{
@@ -27,78 +14,50 @@ use crate::{
     consent::Task,
     error::{Error, Result},
     foreign_pvs::ForeignPvs,
-    repair::{
-        await_bound,
-        replace_pv::{
-            carry_over, check_can_create, check_finalizers, hold_directory, remove_pv, saved_pv,
-        },
-    },
+    repair::drive::drive,
 };
 
-struct Adoption<'a> {
-    claim: &'a Claim,
-    volume: PoolVolume,
-    class: Option<&'a view::Class>,
-    /// The other provisioner's PV, unless an earlier run has removed it.
-    old: Option<PersistentVolume>,
-    /// The pool or the class keeps data, perhaps in place of a teardown script that did.
-    must_retain: bool,
+struct Planned {
+    adoption: Adoption,
+    /// What changes besides the PV's owner, as lines of the plan.
+    side_effects: Vec<String>,
 }
 
-impl Adoption<'_> {
-    /// Our PV in place of `old`, with its reclaim policy unless that would keep less.
-    fn successor(&self, old: &PersistentVolume) -> PersistentVolume {
-        let PoolVolumeSpec { node, volume: record, .. } = &self.volume.spec;
-        let policy = match self.must_retain {
-            true => ReclaimPolicy::Retain,
-            false => Pv::from(old.clone()).reclaim_policy,
-        };
-        let mut new = objects::persistent_volume(&old.name_any(), node, record, policy);
-        let maker = old.annotations().get(names::PROVISIONED_BY).cloned();
-        let maker = maker.unwrap_or("an administrator".into());
-        new.annotations_mut().insert(names::ADOPTED_FROM.into(), maker);
-        carry_over(old, &mut new);
-        new
-    }
-
-    /// What changes besides the PV's owner, as lines of the plan.
-    fn side_effects(&self) -> Vec<String> {
-        let record = &self.volume.spec.volume;
-        let (kind, pool, class) = (record.volume_type, &record.pool, &self.claim.class);
-        let mut lines = Vec::new();
-        if self.class_forbids_growth() {
-            lines.push(match self.class {
+impl Planned {
+    /// `old` is the other provisioner's PV, unless an earlier run has removed it.
+    fn new(world: &World, adoption: Adoption, old: Option<&PersistentVolume>) -> Self {
+        let (record, class) = (&adoption.place.record, &adoption.class);
+        let (kind, pool) = (record.volume_type, &record.pool);
+        let mut side_effects = Vec::new();
+        if adoption.allow_growth(world).is_some() {
+            side_effects.push(match world.class(class) {
                 Some(_) => format!("set allowVolumeExpansion on class {class}"),
                 None => format!("create class {class} for pool {pool}"),
             });
         }
-        let Some(old) = &self.old else { return lines };
-        if self.must_retain && Pv::from(old.clone()).reclaim_policy == ReclaimPolicy::Delete {
-            lines.push("change its reclaim policy to Retain, as its pool or class has".into());
+        let old_policy = old.map(|old| Pv::from(old.clone()).reclaim_policy);
+        if adoption.must_retain && old_policy == Some(ReclaimPolicy::Delete) {
+            side_effects
+                .push("change its reclaim policy to Retain, as its pool or class has".into());
         }
-        if type_of(old) == VolumeType::HostPath && kind != VolumeType::HostPath {
-            lines.push(format!(
+        if old.map(type_of) == Some(VolumeType::HostPath) && kind != VolumeType::HostPath {
+            side_effects.push(format!(
                 "warning: unlike on a hostPath volume, kubelet applies a pod's fsGroup on a {kind} one, which changes the group and mode of every file (0600 becomes 0660)"
             ));
         }
-        lines
-    }
-
-    fn class_forbids_growth(&self) -> bool {
-        !self.claim.class.is_empty()
-            && self.class.is_none_or(|class| class.object.allow_volume_expansion != Some(true))
+        Self { adoption, side_effects }
     }
 }
 
-impl Task for Adoption<'_> {
+impl Task for Planned {
     fn subject(&self) -> String {
-        format!("claim {}", self.claim.meta.key)
+        format!("claim {}", self.adoption.claim)
     }
 
     fn describe(&self) -> String {
-        let PoolVolumeSpec { node, volume: record, .. } = &self.volume.spec;
+        let ActiveCopy { node, record } = &self.adoption.place;
         let (kind, pool) = (record.volume_type, &record.pool);
-        let also: String = self.side_effects().iter().map(|line| format!("\n  {line}")).collect();
+        let also: String = self.side_effects.iter().map(|line| format!("\n  {line}")).collect();
         format!(
             "Adopt {} at {node}:{} as a {kind} volume of pool {pool}.{also}",
             self.subject(),
@@ -126,61 +85,40 @@ pub fn adopt(cluster: &Cluster, options: &Adopt) -> Result {
         named.chain(of_class.map(Ok)).filter(|claim| !claim.as_ref().is_ok_and(|c| is_done(c)));
     let foreign = ForeignPvs::read(cluster, &world)?;
     let plan = claims.map(|claim| plan(cluster, &world, &foreign, claim?, options));
-    options.consent.carry_out(plan.collect(), |adoption| perform(cluster, adoption))
+    options.consent.carry_out(plan.collect(), |it| drive(cluster, it.adoption.clone()))
 }
 
 fn refused(claim: &Claim, why: &str) -> Error {
     Error::Refused(format!("claim {} {why}", claim.meta.key))
 }
 
-fn plan<'a>(
+fn plan(
     cluster: &Cluster,
-    world: &'a World,
+    world: &World,
     foreign: &ForeignPvs,
-    claim: &'a Claim,
+    claim: &Claim,
     options: &Adopt,
-) -> Result<Adoption<'a>> {
-    let (key, class) = (Key::global(claim.volume_name()), world.class(&claim.class));
-    let adoption = |volume: PoolVolume, old| {
-        let of_pool = world.pool(&volume.spec.volume.pool).map(|pool| pool.spec.reclaim_policy);
-        let of_class = class.and_then(|class| class.object.reclaim_policy.as_deref());
-        let must_retain = of_pool == Some(ReclaimPolicy::Retain) || of_class == Some("Retain");
-        Adoption { claim, volume, class, old, must_retain }
-    };
-    let is_its = |pv: &PersistentVolume| {
-        let pv = Pv::from(pv.clone());
-        pv.claim.uid == claim.meta.uid && pv.ours.is_none()
-    };
-    let old = cluster.get(&key)?.filter(is_its);
-    if old.is_none() {
-        let is_begun = |volume: &PoolVolume| {
-            volume.spec.volume.claim.uid == claim.meta.uid
-                && volume.annotations().contains_key(names::REPLACEMENT)
-        };
-        if let Some(volume) = cluster.get(&key)?.filter(is_begun) {
-            return Ok(adoption(volume, None));
-        }
+) -> Result<Planned> {
+    let name = claim.volume_name();
+    let old = cluster.get::<PersistentVolume>(&name.key())?.map(|old| (Pv::from(old.clone()), old));
+    let old = old.filter(|(pv, _)| pv.claim.uid == claim.meta.uid && pv.ours.is_none());
+    if let Some(adoption) = Adoption::resumed(world, claim).filter(|_| old.is_none()) {
+        return Ok(Planned::new(world, adoption, None));
     }
-    let old = old
+    let (pv, old) = old
         .filter(|_| claim.binding == Binding::Bound && !claim.meta.terminating)
         .ok_or_else(|| refused(claim, "is not bound, so it has nothing to adopt"))?;
-    check_finalizers(&Pv::from(old.clone()))?;
-    check_unmounted(claim, world.pods_naming(&claim.meta.key))?;
+    check_adoptable(world, &pv).map_err(Error::Refused)?;
     let (node, location) = locate(&old, world.nodes()).ok_or_else(|| {
         refused(claim, "has no local or hostPath PV that is tied to one existing node")
     })?;
     let record =
         record(world, claim, &old, node, location, options).map_err(|why| refused(claim, &why))?;
     foreign
-        .check_apart(&node.name, &record.path, &record.directory, &key.name)
+        .check_apart(&node.name, &record.path, &record.directory, name.as_str())
         .map_err(|why| refused(claim, &format!("is left as it is: {why}")))?;
-    let spec = PoolVolumeSpec {
-        node: node.name.clone(),
-        volume: record,
-        intent: Intent::Adopt,
-        ..Default::default()
-    };
-    Ok(adoption(objects::pool_volume(&key.name, spec), Some(old)))
+    let adoption = Adoption::new(world, claim, &pv, ActiveCopy { node: node.name.clone(), record });
+    Ok(Planned::new(world, adoption, Some(&old)))
 }
 
 fn type_of(pv: &PersistentVolume) -> VolumeType {
@@ -190,18 +128,7 @@ fn type_of(pv: &PersistentVolume) -> VolumeType {
     }
 }
 
-/// kubelet would go on tracking a mounted volume under the old PV's type.
-fn check_unmounted<'a>(claim: &Claim, mut pods: impl Iterator<Item = &'a view::Pod>) -> Result {
-    match pods.find(|pod| {
-        pod.node.is_some() && !pod.finished && pod.claim_keys().any(|key| key == claim.meta.key)
-    }) {
-        Some(pod) => {
-            Err(refused(claim, &format!("is mounted by pod {}; stop it first", pod.meta.name())))
-        }
-        None => Ok(()),
-    }
-}
-
+/// The record of the directory at `location`, in the pool whose path holds it most closely.
 fn record(
     world: &World,
     claim: &Claim,
@@ -211,13 +138,13 @@ fn record(
     options: &Adopt,
 ) -> Result<VolumeRecord, String> {
     let at = format!("is at {}:{location}", node.name);
-    let site = world.site(&node.name);
-    let holding = site.iter().flat_map(|site| &site.spec.paths).filter(|wanted| {
+    let pool_node = world.pool_node(&node.name);
+    let holding = pool_node.iter().flat_map(|pool_node| &pool_node.spec.paths).filter(|wanted| {
         wanted.backend == Backend::Directory
             && options.pool.as_ref().is_none_or(|pool| *pool == wanted.pool)
             && inside(location, &wanted.path).is_some()
     });
-    let of_class = world.class(&claim.class).and_then(view::Class::pool).unwrap_or(&claim.class);
+    let of_class = world.class(&claim.class).and_then(Class::pool).unwrap_or(&claim.class);
     let rank = |wanted: &WantedPath| (wanted.path.len(), wanted.pool == of_class);
     let mut holding: Vec<&WantedPath> = holding.collect();
     holding.sort_by_key(|wanted| rank(wanted));
@@ -232,7 +159,7 @@ fn record(
         }
         [.., best] => best,
     };
-    let found = site.and_then(|site| site.report_on(&wanted.path));
+    let found = pool_node.and_then(|pool_node| pool_node.report_on(&wanted.path));
     if let Some(fault) = found.and_then(|found| found.fault.as_ref()) {
         return Err(format!("{at}, and {}", fault.message));
     }
@@ -258,50 +185,4 @@ fn record(
         claim: claim.record(),
         ..VolumeRecord::default()
     })
-}
-
-fn perform(cluster: &Cluster, adoption: &Adoption) -> Result {
-    let Adoption { claim, volume, old, .. } = adoption;
-    let mut new = saved_pv(volume)?;
-    if let Some(old) = old {
-        let successor = adoption.successor(old);
-        check_can_create(cluster, &successor)?;
-        if let Err(cause) = hold_directory(cluster, volume)? {
-            if let Some(live) = cluster.get::<PoolVolume>(&Key::global(volume.name_any()))? {
-                cluster.delete::<PoolVolume>(&Volume::from(live).meta, DeleteParams::default())?;
-            }
-            return Err(refused(claim, &format!("is left as it was: {}", cause.message)));
-        }
-        let in_namespace = ListParams::default()
-            .fields(&format!("metadata.namespace={}", claim.meta.key.namespace));
-        let pods: Vec<view::Pod> =
-            cluster.list::<Pod>(in_namespace)?.into_iter().map(Into::into).collect();
-        check_unmounted(claim, pods.iter())?;
-        let old = Pv::from(old.clone()).meta;
-        new = remove_pv(cluster, (&old.key, &old.uid), |old| adoption.successor(old))?;
-    }
-    let new = new.ok_or_else(|| refused(claim, "lost its PV meanwhile; run adopt again"))?;
-    allow_growth(cluster, adoption)?;
-    cluster.create(&new)?;
-    await_bound(cluster, &claim.meta.key)
-}
-
-/// Kubernetes refuses a larger request unless the claim's class allows it.
-fn allow_growth(cluster: &Cluster, adoption: &Adoption) -> Result {
-    match adoption.class {
-        _ if !adoption.class_forbids_growth() => Ok(()),
-        Some(class) => cluster
-            .patch::<StorageClass>(&class.meta, json!({ "allowVolumeExpansion": true }))
-            .map(drop),
-        None => {
-            let class: StorageClass = from_value(json!({
-                "metadata": { "name": adoption.claim.class },
-                "provisioner": names::DRIVER,
-                "parameters": { names::POOL_PARAMETER: adoption.volume.spec.volume.pool },
-                "volumeBindingMode": "WaitForFirstConsumer",
-                "allowVolumeExpansion": true,
-            }))?;
-            cluster.create(&class).map(drop)
-        }
-    }
 }

@@ -12,10 +12,11 @@ mod translate;
 pub use adopt::adopt;
 pub use import::{import_cluster, import_file};
 use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_plan::{selector, view::Node};
-pub use source::SourceError;
+use localpool_plan::{model::Node, rules::selector};
 
 use crate::foreign_pvs::directory_of;
+
+pub use source::SourceError;
 
 /// The node and directory of a `local` or `hostPath` PV that is tied to one node.
 fn locate<'a, 'n>(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{self as core, PersistentVolume};
 use kube::api::ListParams;
 use localpool_api::{Bytes, PoolNode, Reserve};
-use localpool_plan::view::{Node, Pv};
+use localpool_plan::model::{Node, Pv};
 
 use super::{inside, locate, source::Source, translate::clean};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 pub fn overbooked(cluster: &Cluster, source: &Source) -> Result<Vec<String>> {
     let nodes: Vec<Node> =
         cluster.list::<core::Node>(ListParams::default())?.into_iter().map(Node::from).collect();
-    let sites = match cluster.list::<PoolNode>(ListParams::default()) {
+    let pool_nodes = match cluster.list::<PoolNode>(ListParams::default()) {
         Err(Error::NotInstalled(_)) => Vec::new(),
         other => other?,
     };
@@ -31,7 +31,7 @@ pub fn overbooked(cluster: &Cluster, source: &Source) -> Result<Vec<String>> {
             continue;
         };
         let index = nodes.iter().position(|other| other.name == node.name).unwrap_or_default();
-        *claimed.entry((index, Disk::of(node, &path, &sites))).or_default() +=
+        *claimed.entry((index, Disk::of(node, &path, &pool_nodes))).or_default() +=
             Pv::from(pv).capacity;
     }
     let over = claimed.into_iter().filter(|((_, disk), total)| *total > disk.room);
@@ -53,13 +53,15 @@ struct Disk {
 
 impl Disk {
     /// As the node's agent reports it. Until a config names the path, only kubelet's disk is known.
-    fn of(node: &Node, path: &str, sites: &[PoolNode]) -> Self {
-        let site =
-            sites.iter().find(|site| site.metadata.name.as_deref() == Some(node.name.as_str()));
-        let reported = site.and_then(|site| site.status.as_ref()).and_then(|status| {
-            let id = status.path(path)?.filesystem.as_ref()?;
-            status.filesystems.iter().find(|filesystem| filesystem.id == *id)
-        });
+    fn of(node: &Node, path: &str, pool_nodes: &[PoolNode]) -> Self {
+        let pool_node = pool_nodes
+            .iter()
+            .find(|pool_node| pool_node.metadata.name.as_deref() == Some(node.name.as_str()));
+        let reported =
+            pool_node.and_then(|pool_node| pool_node.status.as_ref()).and_then(|status| {
+                let id = status.path(path)?.filesystem.as_ref()?;
+                status.filesystems.iter().find(|filesystem| filesystem.id == *id)
+            });
         let (name, total, holds_kubelet) = match reported {
             Some(found) => {
                 (format!("its filesystem {}", found.id), found.total, found.holds_kubelet)

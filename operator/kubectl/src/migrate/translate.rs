@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::ResourceExt;
 use localpool_api::{NodeName, VolumeType, names, system_directory};
-use localpool_plan::pattern::Pattern;
+use localpool_plan::rules::pattern::Pattern;
 use serde_json::{Value, json};
 
 use super::{

@@ -1,7 +1,7 @@
 //! `accept`: gives up the disk that a path should hold, for the one that is there.
 
-use localpool_api::{NodeAction, NodeCommand, NodeName, PathStatus, Phase, Reason};
-use localpool_plan::World;
+use localpool_api::{NodeAction, NodeCommand, NodeName, PathStatus, Reason};
+use localpool_plan::model::{VolumeCopy, World};
 
 use super::{agent::ask_agent, mend};
 use crate::{
@@ -42,7 +42,7 @@ pub fn accept(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     let world = cluster.wait(&format!("the agent on {node} to report on {path}"), || {
         Ok(Some(cluster.snapshot()?).filter(|world| !is_report_behind(world, node, path)))
     })?;
-    let found = world.site(node).and_then(|site| site.report_on(path));
+    let found = world.pool_node(node).and_then(|pool_node| pool_node.report_on(path));
     let found = found.ok_or_else(|| Error::NotFound(format!("path {path} on {node}")))?;
     let plan = match (&found.fault, &found.disk) {
         (None, _) => Vec::new(),
@@ -75,16 +75,15 @@ pub fn accept(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
 /// Whether a volume already says that the path's disk is gone, and the node's report does not yet.
 /// That volume's claim advises this command, which must not answer that there is nothing to do.
 fn is_report_behind(world: &World, node: &NodeName, path: &str) -> bool {
-    let found = world.site(node).and_then(|site| site.report_on(path));
+    let found = world.pool_node(node).and_then(|pool_node| pool_node.report_on(path));
     let Some(PathStatus { fault: None, disk: Some(disk), .. }) = found else {
         return false;
     };
     let of_disks = [Reason::DiskMissing, Reason::DiskChanged, Reason::IdentityDamaged];
     world
-        .volumes_on(node)
+        .copies_on(node)
         .filter(|volume| volume.spec.volume.path == path && volume.spec.volume.disk == *disk)
-        .filter(|volume| volume.in_phase(Phase::Unavailable))
-        .filter_map(|volume| volume.status.as_ref()?.fault.as_ref())
+        .filter_map(VolumeCopy::why_unavailable)
         .any(|fault| of_disks.contains(&fault.reason))
 }
 
@@ -95,7 +94,7 @@ fn plan(
     path: &str,
     disk: &str,
 ) -> Result<Acceptance> {
-    let lost = world.volumes_on(node).filter(|volume| volume.spec.volume.disk == disk);
+    let lost = world.copies_on(node).filter(|volume| volume.spec.volume.disk == disk);
     let lost: Vec<_> = lost.map(|volume| volume.claim_key()).collect();
     if let Some(other) = lost.iter().find(|claim| !cluster.includes(&claim.namespace)) {
         return Err(Error::Refused(format!(
@@ -109,7 +108,8 @@ fn plan(
 #[cfg(test)]
 mod tests {
     use localpool_api::{
-        Cause, PoolNode, PoolNodeStatus, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, VolumeRecord,
+        Cause, Phase, PoolNode, PoolNodeStatus, PoolVolume, PoolVolumeSpec, PoolVolumeStatus,
+        VolumeRecord,
     };
 
     use super::*;

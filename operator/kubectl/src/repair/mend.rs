@@ -1,9 +1,13 @@
 //! `mend`: has an agent write its damaged or missing files anew. It changes no data.
 
 use localpool_api::{NodeName, PathStatus, Reason, Repair};
-use localpool_plan::{World, agent::mend_advice, view::Volume};
+use localpool_plan::{
+    agent::mend_advice,
+    model::{VolumeCopy, World},
+    rules::agent_version::check_agent_version,
+};
 
-use super::agent::{ask_agent, check_agent_version};
+use super::agent::ask_agent;
 use crate::{
     cli::{Mend, Place},
     cluster::Cluster,
@@ -38,8 +42,8 @@ impl Task for Mending {
 pub fn mend(cluster: &Cluster, Mend { place, directories, consent }: &Mend) -> Result {
     let Place { node, path } = place;
     let world = cluster.snapshot()?;
-    check_agent_version(&world, node)?;
-    let status = world.site(node).and_then(|site| site.status.as_ref());
+    check_agent_version(&world, node).map_err(Error::Refused)?;
+    let status = world.pool_node(node).and_then(|pool_node| pool_node.status.as_ref());
     let paths = status.iter().flat_map(|status| &status.paths);
     let paths: Vec<_> = paths.filter(|found| place.includes(node, &found.path)).collect();
     match path {
@@ -100,7 +104,7 @@ fn findings(
         findings.push(match directories {
             [] => "write the disk's identity, if its records show which disk it is".to_owned(),
             _ => {
-                let here = world.volumes_on(node).filter(|it| it.spec.volume.path == found.path);
+                let here = world.copies_on(node).filter(|it| it.spec.volume.path == found.path);
                 let claims: Vec<_> = here.map(|volume| volume.claim_key().to_string()).collect();
                 format!(
                     "take your word that this is the disk of claims [{}]; the pods of each start on whatever its directory holds, even if that is nothing",
@@ -109,14 +113,14 @@ fn findings(
             }
         });
     }
-    for volume in world.volumes_on(node).filter(|it| it.spec.volume.path == found.path) {
-        let (name, claim) = (volume.meta.name(), volume.claim_key());
-        let fault = volume.status.as_ref().and_then(|status| status.fault.as_ref());
+    for volume in world.copies_on(node).filter(|it| it.spec.volume.path == found.path) {
+        let (name, claim) = (&volume.name, volume.claim_key());
+        let fault = volume.fault();
         // A deletion that the record holds up has another reason, and gives the same advice.
         let lacks_record =
             fault.is_some_and(|it| it.message.contains(&mend_advice(node, &found.path)));
         if lacks_record && found.fault.is_none() && cluster.includes(&claim.namespace) {
-            let fate = match world.pv(name).is_some_and(|pv| pv.is_deletable()) {
+            let fate = match world.pv(&name.volume()).is_some_and(|pv| pv.is_deletable()) {
                 true => "; that claim is deleted, so the volume's deletion then goes on",
                 false => "",
             };
@@ -126,19 +130,22 @@ fn findings(
         }
     }
     let record = |directory| format!("record {directory}, which can then be restored or purged");
-    let unrecorded = world.site(node).into_iter().flat_map(|site| world.unrecorded_in(site, found));
+    let unrecorded = world
+        .pool_node(node)
+        .into_iter()
+        .flat_map(|pool_node| world.unrecorded_in(pool_node, found));
     for (directory, origin) in unrecorded {
         if cluster.includes(origin.claim.map_or("", |(namespace, _)| namespace)) {
             findings.push(record(directory));
         }
     }
     for directory in directories {
-        let is_there = |volume: &&Volume| {
+        let is_there = |volume: &&VolumeCopy| {
             let of = &volume.spec.volume;
             (&of.path, Some(&of.disk), &of.directory)
                 == (&found.path, found.disk.as_ref(), directory)
         };
-        findings.push(match world.volumes_on(node).find(is_there) {
+        findings.push(match world.copies_on(node).find(is_there) {
             Some(volume) => format!(
                 "take your word that {directory} holds the data of claim {}, whose pods then start on it",
                 volume.claim_key()

@@ -1,7 +1,7 @@
 //! `purge`: erases an orphan or trash for good.
 
 use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
-use localpool_plan::{World, view::Key};
+use localpool_plan::model::{CopyName, Key, World};
 
 use super::agent::ask_agent;
 use crate::{
@@ -77,7 +77,11 @@ fn plan<'a>(
     name: &str,
 ) -> Result<Option<Purging<'a>>> {
     let copies = (world.strays().filter(|(_, stray)| stray.name == name))
-        .map(|(site, stray)| Purging { node: site.meta.name().into(), stray, original: None })
+        .map(|(pool_node, stray)| Purging {
+            node: pool_node.meta.name().into(),
+            stray,
+            original: None,
+        })
         .filter(|it| {
             options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
         });
@@ -89,12 +93,16 @@ fn plan<'a>(
             places.join(", ")
         )));
     }
-    let in_use = world.volume(name).map(|volume| (volume, &volume.spec.node, &volume.spec.volume));
+    let copy_name = CopyName::from(name);
+    let volume_name = copy_name.volume();
+    let pv = world.pv(&volume_name).filter(|pv| pv.copy_name() == copy_name);
+    let in_use =
+        world.copy(&copy_name).map(|volume| (volume, &volume.spec.node, &volume.spec.volume));
     let Some(mut copy) = copies.pop() else {
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
             options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
         };
-        if in_use.map_or(world.pv(name).is_some(), is_meant) {
+        if in_use.map_or(pv.is_some(), is_meant) {
             // Whoever names a place is after a second copy, and must not be sent to the original.
             let advice = match options.from {
                 Some(_) => "",
@@ -124,15 +132,15 @@ fn plan<'a>(
     }
     // The agent does not see a hostPath volume's mounts, so it could not refuse this.
     let claim = world.claim(&Key::new(namespace, &record.claim.name));
-    if let Some(claim) =
-        claim.filter(|it| it.volume.as_deref() == Some(name) && world.pv(name).is_none())
+    if let Some(claim) = claim
+        .filter(|it| it.volume.as_ref() == Some(&volume_name) && world.pv(&volume_name).is_none())
     {
         return Err(Error::Refused(format!(
             "claim {} still names {name}, and its pods may be using it; run `kubectl localpool restore {name}`, or delete the claim first",
             claim.meta.key
         )));
     }
-    if let Some((volume, node, record)) = in_use.filter(|_| world.pv(name).is_some()) {
+    if let Some((volume, node, record)) = in_use.filter(|_| pv.is_some()) {
         if !world.is_intact(volume) {
             return Err(Error::Refused(format!(
                 "PV {name} cannot reach its data at {node}:{}, so the copy at {place} may be the only one; `kubectl localpool doctor` says what to do",

@@ -2,7 +2,7 @@
 
 use localpool_api::NodeName;
 
-use crate::view::Volume;
+use crate::model::VolumeCopy;
 
 /// The end of a message about a damaged file: the command that mends it.
 pub fn mend_advice(node: &NodeName, path: &str) -> String {
@@ -14,12 +14,12 @@ pub fn vouch_advice(node: &NodeName, path: &str, directory: &str) -> String {
     format!("run `kubectl localpool mend {node}:{path} --directory {directory}`")
 }
 
-pub(super) fn record_missing(volume: &Volume) -> String {
+pub(super) fn record_missing(volume: &VolumeCopy) -> String {
     let (node, record) = (&volume.spec.node, &volume.spec.volume);
     format!("the record of {} is missing; {}", record.location(), mend_advice(node, &record.path))
 }
 
-pub(super) fn recorded_for(volume: &Volume, other: &str) -> String {
+pub(super) fn recorded_for(volume: &VolumeCopy, other: &str) -> String {
     let (node, record) = (&volume.spec.node, &volume.spec.volume);
     format!(
         "the disk's records give {location} to volume {other}, so look whose files these are; if they belong to claim {claim}, {advice}; if not, as after an etcd restore, delete that claim and PV {name}, which erases nothing, and restore {other}",
@@ -30,7 +30,7 @@ pub(super) fn recorded_for(volume: &Volume, other: &str) -> String {
     )
 }
 
-pub(super) fn in_trash_and_in_place(volume: &Volume) -> String {
+pub(super) fn in_trash_and_in_place(volume: &VolumeCopy) -> String {
     let (node, record) = (&volume.spec.node, &volume.spec.volume);
     format!(
         "the volume is in the trash, and {} exists too, so look at those files; if they are the claim's latest, {}; if not, move them away, and the volume comes back from the trash",

@@ -8,18 +8,19 @@ use localpool_api::{
     Reason, Stray, StrayKind, VolumeRecord, VolumeType,
 };
 
-use super::{Found, Stored, Sweep, sweep};
+use super::{
+    found::{Found, Stored},
+    stray::{Sweep, sweep},
+};
 use crate::{
-    Timestamp,
-    ledger::{Ledger, Promise, weight},
-    overlap,
-    view::{Site, Volume},
+    model::{PoolNode, Timestamp, VolumeCopy, overlap},
+    rules::ledger::{Ledger, Promise, weight},
 };
 
 #[derive(Debug, Default)]
 pub struct Inventory {
-    pub site: Option<Site>,
-    pub volumes: BTreeMap<String, Volume>,
+    pub pool_node: Option<PoolNode>,
+    pub volumes: BTreeMap<String, VolumeCopy>,
     pub paths: BTreeMap<String, PathState>,
     /// Volumes as they will be once the creation or growth under way is done, by path and name.
     pub underway: BTreeMap<(String, String), VolumeRecord>,
@@ -85,7 +86,7 @@ impl Inventory {
             commands: Vec::new(),
             repairs: Vec::new(),
         };
-        self.site.as_ref().map_or(&NONE, |site| &site.spec)
+        self.pool_node.as_ref().map_or(&NONE, |pool_node| &pool_node.spec)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
@@ -98,9 +99,9 @@ impl Inventory {
 
     /// The identities that the cluster expects at a path.
     pub fn disks_of_pvs(&self, path: &str) -> Vec<&str> {
-        let of_site = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
+        let of_pool_node = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
         let of_volumes = self.volumes.values().map(|v| (&v.spec.volume.path, &v.spec.volume.disk));
-        of_site
+        of_pool_node
             .chain(of_volumes)
             .filter(|(at, _)| *at == path)
             .map(|(_, disk)| disk.as_str())
@@ -172,7 +173,10 @@ impl Inventory {
             });
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let underway = self.underway.iter().map(|((_, name), record)| {
-            Promise::of(record, self.volumes.get(name).is_some_and(|volume| volume.means(record)))
+            Promise::of(
+                record,
+                self.volumes.get(name).is_some_and(|volume| volume.is_same_copy(record)),
+            )
         });
         let promises = recorded.chain(underway);
         Ledger::new(self.spec(), status, promises)

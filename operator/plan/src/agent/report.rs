@@ -6,8 +6,8 @@ use localpool_api::{
     Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray, StrayKind,
 };
 
-use super::{Entry, Inventory, PathState};
-use crate::{Timestamp, view::Key};
+use super::inventory::{Entry, Inventory, PathState};
+use crate::model::{Key, Timestamp};
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
 pub const LISTED_STRAYS: usize = 256;
@@ -32,7 +32,10 @@ impl Inventory {
             .take(UNLISTED_ORPHANS)
             .collect();
         PoolNodeStatus {
-            observed_generation: self.site.as_ref().map_or(0, |site| site.generation),
+            observed_generation: self
+                .pool_node
+                .as_ref()
+                .map_or(0, |pool_node| pool_node.generation),
             version: localpool_api::VERSION.into(),
             paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
             filesystems: filesystems.into_values().cloned().collect(),
@@ -83,17 +86,19 @@ impl Inventory {
     /// The status to write, if every path that answers has been probed for the present spec and
     /// something has changed. Unless `exact`, figures that have hardly moved are no change.
     pub fn news(&self, exact: bool, now: Timestamp) -> Option<PoolNodeStatus> {
-        let site = self.site.as_ref()?;
+        let pool_node = self.pool_node.as_ref()?;
         let probed = |path: &String| {
             let state = self.paths.get(path);
-            state.is_some_and(|state| state.generation == site.generation || state.hang.is_some())
+            state.is_some_and(|state| {
+                state.generation == pool_node.generation || state.hang.is_some()
+            })
         };
-        if !site.spec.paths.iter().all(|wanted| probed(&wanted.path)) {
+        if !pool_node.spec.paths.iter().all(|wanted| probed(&wanted.path)) {
             return None;
         }
         let status = self.report(now);
         let mut comparable = status.clone();
-        if let Some(before) = site.status.as_ref().filter(|_| !exact) {
+        if let Some(before) = pool_node.status.as_ref().filter(|_| !exact) {
             let settle = |new: &mut Bytes, old: Bytes, share: u64| {
                 if new.0.abs_diff(old.0) <= (old.0 / share).max(Bytes::mib(1).0) {
                     *new = old;
@@ -108,6 +113,6 @@ impl Inventory {
                 settle(&mut new.used, old.used, 10);
             }
         }
-        (site.status.as_ref() != Some(&comparable)).then_some(status)
+        (pool_node.status.as_ref() != Some(&comparable)).then_some(status)
     }
 }

@@ -2,11 +2,8 @@
 
 use localpool_api::NodeName;
 
-use super::{Found, Stored};
-use crate::{
-    Timestamp,
-    view::{Pv, Volume},
-};
+use super::found::{Found, Stored};
+use crate::model::{Pv, Timestamp, VolumeCopy};
 
 /// How a stray goes. Either needs the API server's word that no PV or PoolVolume means it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +41,7 @@ pub enum Remover {
 pub fn is_needed(
     node: &NodeName,
     found: &Found,
-    (volume, pv): (Option<&Volume>, Option<&Pv>),
+    (volume, pv): (Option<&VolumeCopy>, Option<&Pv>),
     remover: Remover,
 ) -> bool {
     let copy = &found.manifest.volume;
@@ -56,6 +53,6 @@ pub fn is_needed(
     let of_volume = volume.map(|volume| (&volume.spec.node, &volume.spec.volume));
     of_volume.is_some_and(|(on, of)| means(on, &of.path, &of.disk) && of.path == copy.path)
         || pv.is_some_and(|pv| {
-            pv.ours.as_deref().is_none_or(|(on, of)| means(on, &of.path, &of.disk))
+            pv.ours.as_deref().is_none_or(|it| means(&it.node, &it.record.path, &it.record.disk))
         })
 }

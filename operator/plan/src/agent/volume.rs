@@ -3,13 +3,10 @@
 use localpool_api::{Bytes, Cause, GrowthStatus, Intent, Phase, PoolVolumeStatus, Reason};
 
 use super::{
-    Found, Manifest, Stored,
     advice::{in_trash_and_in_place, record_missing, recorded_for},
+    found::{Found, Manifest, Stored},
 };
-use crate::{
-    Timestamp, after,
-    view::{Pv, PvPhase, Volume},
-};
+use crate::model::{Pv, PvPhase, Timestamp, VolumeCopy, after};
 
 /// What is at a volume's path.
 #[derive(Clone, Debug)]
@@ -102,7 +99,7 @@ pub enum Next {
     Report(Option<PoolVolumeStatus>),
 }
 
-pub fn next(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Next {
+pub fn next(volume: &VolumeCopy, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Next {
     let outcome = match volume.spec.intent {
         Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence => {
             serve(volume, lookup, progress)
@@ -130,19 +127,19 @@ pub fn next(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestam
 }
 
 /// Whether a new mount must wait for the old ones to go, so that the filesystem can grow.
-pub fn holds_mounts(volume: &Volume, now: Timestamp) -> bool {
+pub fn holds_mounts(volume: &VolumeCopy, now: Timestamp) -> bool {
     volume.spec.hold_mounts_until.as_ref().is_some_and(|until| now < until.0)
 }
 
 /// The status to report, or the step that comes first.
 type Outcome = Result<PoolVolumeStatus, Step>;
 
-fn status(volume: &Volume, phase: Phase, fault: Option<Cause>) -> PoolVolumeStatus {
+fn status(volume: &VolumeCopy, phase: Phase, fault: Option<Cause>) -> PoolVolumeStatus {
     let size = volume.status.as_ref().map(|status| status.size).unwrap_or_default();
     PoolVolumeStatus { phase, fault, size, ..PoolVolumeStatus::default() }
 }
 
-fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
+fn serve(volume: &VolumeCopy, lookup: &Lookup, progress: &Progress) -> Outcome {
     let record = &volume.spec.volume;
     // Once it has been reported, a volume is never made again: that would be an empty stand-in.
     let may_create = volume.spec.intent == Intent::Create && volume.status.is_none();
@@ -261,7 +258,7 @@ fn serve(volume: &Volume, lookup: &Lookup, progress: &Progress) -> Outcome {
 }
 
 /// The data on a disk that hangs is not lost, so a volume that was ready stays so, with a fault.
-fn as_last_seen(volume: &Volume, cause: &Cause) -> Option<PoolVolumeStatus> {
+fn as_last_seen(volume: &VolumeCopy, cause: &Cause) -> Option<PoolVolumeStatus> {
     let was_ready = volume.in_phase(Phase::Ready) || volume.in_phase(Phase::Used);
     // A plugin that waits for its directory to be held must not take an old answer for that.
     let mut last =
@@ -273,7 +270,7 @@ fn as_last_seen(volume: &Volume, cause: &Cause) -> Option<PoolVolumeStatus> {
 }
 
 /// The reported figure moves only when it is off by a quarter, so a busy volume costs few writes.
-fn over_size(volume: &Volume, size: Bytes, progress: &Progress) -> Option<Bytes> {
+fn over_size(volume: &VolumeCopy, size: Bytes, progress: &Progress) -> Option<Bytes> {
     let held = Some(progress.occupied).filter(|held| {
         *held > size && volume.spec.volume.backend == localpool_api::Backend::Directory
     })?;
@@ -289,7 +286,7 @@ fn over_size(volume: &Volume, size: Bytes, progress: &Progress) -> Option<Bytes>
 ///
 /// The PV UID decides what may be erased, so a known one changes only for a PV that is bound right
 /// now. Otherwise a restored etcd could pass an old PV off as the owner of a restored volume.
-fn keep_record(volume: &Volume, found: &Found, progress: &Progress) -> Result<(), Step> {
+fn keep_record(volume: &VolumeCopy, found: &Found, progress: &Progress) -> Result<(), Step> {
     let (asked, mut manifest) = (&volume.spec.volume, found.manifest.clone());
     let record = &mut manifest.volume;
     let takes_over = match (&record.pv_uid, &asked.pv_uid) {
@@ -312,7 +309,7 @@ fn keep_record(volume: &Volume, found: &Found, progress: &Progress) -> Result<()
     if manifest == found.manifest { Ok(()) } else { Err(Step::Record(Box::new(manifest))) }
 }
 
-fn end(volume: &Volume, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Outcome {
+fn end(volume: &VolumeCopy, lookup: &Lookup, progress: &Progress, now: Timestamp) -> Outcome {
     let done = Ok(status(volume, Phase::Done, None));
     let failed = |message: &str| {
         Ok(status(volume, Phase::Unavailable, Some(Cause::new(Reason::DeleteFailed, message))))

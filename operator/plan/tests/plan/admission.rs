@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use localpool_plan::{
-    Kind,
-    admission::{Refusal, judge},
+    model::Kind,
+    rules::admission::{dry_run::judge, refusal::Refusal},
 };
 use serde_json::{Value, json};
 

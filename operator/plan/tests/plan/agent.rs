@@ -3,7 +3,7 @@
 use localpool_api::{Bytes, Intent, ReclaimPolicy::*};
 use localpool_plan::{
     agent::{Lookup, Next, Progress, Space, Step, next},
-    view::PvPhase::*,
+    model::PvPhase::*,
 };
 use serde_json::json;
 
@@ -38,7 +38,7 @@ fn an_old_delete_order_does_not_hit_a_restored_volume() {
         let mut found = nodes[0].disk[order.meta.name()].found.clone();
         found.manifest.volume.pv_uid = Some(recorded.into());
         let pv = live.map(|(uid, phase, policy)| {
-            let mut pv = api.truth.pv(order.meta.name()).unwrap().clone();
+            let mut pv = api.truth.pv(&order.meta.name().into()).unwrap().clone();
             (pv.meta.uid, pv.phase, pv.reclaim_policy) = (uid.into(), phase, policy);
             pv
         });

@@ -1,7 +1,7 @@
 //! An agent that is slow, silent or refuses. The tests play the agent's part themselves.
 
 use localpool_api::{ClaimState::*, Reason::*};
-use localpool_plan::Kind;
+use localpool_plan::model::Kind;
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,7 +19,7 @@ fn answer(cluster: &mut Cluster, claim: &str, mut status: Value) {
     let name = cluster.api.claim(claim).unwrap().volume_name();
     status["observedGeneration"] = json!(1);
     status["size"] = json!("1Gi");
-    cluster.api.edit(Kind::PoolVolume, &name, json!({"status": status}));
+    cluster.api.edit(Kind::PoolVolume, name.as_str(), json!({"status": status}));
 }
 
 #[test]
@@ -62,9 +62,9 @@ fn a_create_that_fails_goes_to_the_next_path_at_once_and_then_round_again_with_p
     let paths = [(PATH, "9Gi"), ("/mnt/second", "8Gi"), ("/mnt/third", "7Gi")];
     let wanted = paths.map(|(path, capacity)| json!({"path": path, "capacity": capacity}));
     cluster.api.edit(Kind::Config, POOL, json!({"spec": {"paths": wanted}}));
-    let site = cluster.api.get(&Api::target(Kind::PoolNode, "node1")).unwrap();
+    let pool_node = cluster.api.get(&Api::target(Kind::PoolNode, "node1")).unwrap();
     let found = paths.map(|(path, _)| {
-        let mut found = site["status"]["paths"][0].clone();
+        let mut found = pool_node["status"]["paths"][0].clone();
         found["path"] = json!(path);
         found
     });

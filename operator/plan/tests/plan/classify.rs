@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use localpool_api::{ClaimState::*, Reason::*};
-use localpool_plan::{Kind, Target, after, explain, view::Key};
+use localpool_plan::{
+    model::{Key, Kind, Target, after},
+    rules::claim::assess::explain,
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,7 +1,7 @@
 //! Room and slots, over several paths, pools and filesystems.
 
 use localpool_api::{Bytes, PoolNodeSpec, PoolNodeStatus, Reason};
-use localpool_plan::ledger::{Ledger, Need, Promise};
+use localpool_plan::rules::ledger::{Ledger, Need, Promise};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -16,6 +16,7 @@ mod placing;
 mod releasing;
 mod replacing;
 mod restarts;
+mod restorable;
 mod simulation;
 mod sizes;
 mod strays;

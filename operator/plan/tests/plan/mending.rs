@@ -2,13 +2,12 @@
 
 use localpool_api::{Cause, ClaimState, GrowthStatus, Intent, Phase, Reason};
 use localpool_plan::{
-    Kind,
     agent::{
-        IdentityFile::*, IdentityMend::*, Lookup, Next, Origin, Progress, Remover, Step, Stored,
-        Traces, is_needed, mend_identity, next, origin,
+        IdentityFile::*, IdentityMend::*, Lookup, Next, Progress, Remover, Step, Stored, Traces,
+        is_needed, mend_identity, next,
     },
-    explain,
-    view::Volume,
+    model::{Kind, Origin, VolumeCopy, origin},
+    rules::claim::assess::explain,
 };
 use serde_json::json;
 
@@ -72,7 +71,7 @@ fn only_a_directory_that_is_named_as_ours_tells_its_origin() {
 fn a_copy_of_a_disk_goes_on_a_persons_word_and_never_by_itself() {
     let Cluster { api, nodes, .. } = with_data();
     let volume = api.volume_of("a0").unwrap();
-    let in_api = (Some(volume), api.truth.pv(volume.meta.name()));
+    let in_api = (Some(volume), api.truth.pv(&volume.meta.name().into()));
     let table = [
         ("node1", None, Remover::Person, true),
         ("node2", None, Remover::Person, false),
@@ -87,7 +86,7 @@ fn a_copy_of_a_disk_goes_on_a_persons_word_and_never_by_itself() {
     }
 }
 
-fn answer(volume: &Volume, lookup: &Lookup, progress: &Progress) -> (Phase, Option<Reason>) {
+fn answer(volume: &VolumeCopy, lookup: &Lookup, progress: &Progress) -> (Phase, Option<Reason>) {
     match next(volume, lookup, progress, Default::default()) {
         Next::Report(Some(status)) => (status.phase, status.fault.map(|fault| fault.reason)),
         other => panic!("{other:?}"),

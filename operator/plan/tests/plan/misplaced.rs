@@ -1,7 +1,7 @@
 //! Pods that are bound to one node while their claim's PV is on another.
 
 use localpool_api::Reason::*;
-use localpool_plan::Kind;
+use localpool_plan::model::Kind;
 use serde_json::{Value, json};
 
 use crate::{

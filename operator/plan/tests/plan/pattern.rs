@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use localpool_plan::pattern::{Pattern, PatternError};
+use localpool_plan::rules::pattern::{Pattern, PatternError};
 use proptest::prelude::*;
 use serde_json::json;
 

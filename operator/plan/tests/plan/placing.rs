@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use localpool_api::{Bytes, ClaimState::*, Intent, Phase, Reason::*, names};
 use localpool_plan::{
-    Effect, Kind, Work, after, plan,
-    view::{Key, Object},
+    effect::Effect,
+    model::{Key, Kind, Object, Work, after},
+    reconcile::dispatch::plan,
 };
 use serde_json::json;
 
@@ -19,11 +20,11 @@ fn cluster() -> Cluster {
 }
 
 fn has_volumes(api: &Api) -> bool {
-    api.truth.volume_count() > 0
+    api.truth.copy_count() > 0
 }
 
 fn has_ready_volume(api: &Api) -> bool {
-    api.truth.volumes().any(|volume| volume.in_phase(Phase::Ready))
+    api.truth.copies().any(|volume| volume.in_phase(Phase::Ready))
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn a_claim_with_no_node_is_planned_again_when_a_refusal_runs_out() {
     let claim = cluster.api.claim("a0").unwrap().clone();
     let world = cluster.controllers_world();
     world.put(Object::Claim(Box::new(claim)));
-    world.begin(&plan(world, &work, now));
+    world.begin(&plan(world, &work, now).memos);
 
     let wake_at = plan(world, &work, after(now, Duration::from_secs(59))).wake_at;
 
@@ -119,7 +120,7 @@ fn all_volumes_of_a_pod_are_made_before_its_first_pv() {
 
     assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
 
-    assert_eq!(cluster.api.truth.volumes().filter(|it| it.in_phase(Phase::Ready)).count(), 3);
+    assert_eq!(cluster.api.truth.copies().filter(|it| it.in_phase(Phase::Ready)).count(), 3);
 }
 
 #[test]
@@ -148,7 +149,9 @@ fn no_pv_is_written_for_a_volume_that_only_the_cache_still_has() {
     assert!(cluster.reaches(has_ready_volume));
     let name = cluster.api.claim("a0").unwrap().volume_name();
 
-    cluster.behind_the_controllers_back(|api| api.force(&Api::target(Kind::PoolVolume, &name)));
+    cluster.behind_the_controllers_back(|api| {
+        api.force(&Api::target(Kind::PoolVolume, name.as_str()))
+    });
 
     assert!(cluster.api.truth.pv(&name).is_none());
     cluster.settle();
@@ -161,9 +164,9 @@ fn room_that_a_failed_plan_held_is_published_again() {
     cluster.api.place("a0", 1, "node1");
     let (world, now) = (&mut cluster.api.truth, cluster.api.now);
     let never_applied = plan(world, &Work::Claim(Key::new(NAMESPACE, "a0")), now);
-    world.begin(&never_applied);
+    world.begin(&never_applied.memos);
 
-    assert!(world.end(&never_applied).soon.contains(&Work::Node("node1".into())));
+    assert!(world.end(&never_applied.memos).soon.contains(&Work::Node("node1".into())));
 }
 
 #[test]
@@ -179,7 +182,7 @@ fn a_refused_claim_is_planned_again_when_its_node_has_less_room() {
     grown.spec.volume.size = Bytes::gib(9);
 
     // The published room may have been heard of first, so its change need not follow.
-    let wakes = cluster.controllers_world().put(Object::Volume(Box::new(grown)));
+    let wakes = cluster.controllers_world().put(Object::Copy(Box::new(grown)));
 
     assert!(wakes.soon.contains(&Work::Claim(Key::new(NAMESPACE, "a0"))));
 }
@@ -192,8 +195,8 @@ fn a_pv_that_goes_before_it_is_bound_is_written_again_for_the_same_node() {
         assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
         let name = cluster.api.claim("a0").unwrap().volume_name();
 
-        cluster.api.force(&Api::target(Kind::Pv, &name));
-        cluster.api.edit(Kind::PoolVolume, &name, json!({"spec": {"intent": intent}}));
+        cluster.api.force(&Api::target(Kind::Pv, name.as_str()));
+        cluster.api.edit(Kind::PoolVolume, name.as_str(), json!({"spec": {"intent": intent}}));
         cluster.api.annotate("a0", names::SELECTED_NODE, chosen_since);
         cluster.settle();
 
@@ -209,7 +212,7 @@ fn a_volume_whose_pv_came_and_went_unseen_is_kept_as_one_that_was_bound() {
     assert!(cluster.reaches(|api| api.claim("a0").unwrap().volume.is_some()));
     let name = cluster.api.claim("a0").unwrap().volume_name();
 
-    cluster.api.force(&Api::target(Kind::Pv, &name));
+    cluster.api.force(&Api::target(Kind::Pv, name.as_str()));
     cluster.settle();
 
     assert_eq!(cluster.api.volume_of("a0").unwrap().spec.intent, Intent::Keep);
@@ -220,7 +223,8 @@ fn an_object_that_came_and_went_unseen_is_created_again() {
     let mut cluster = cluster();
     cluster.api.place("a0", 1, "node1");
     cluster.settle();
-    let volume = Api::target(Kind::PoolVolume, &cluster.api.claim("a0").unwrap().volume_name());
+    let volume =
+        Api::target(Kind::PoolVolume, cluster.api.claim("a0").unwrap().volume_name().as_str());
     cluster.api.force(&volume);
     cluster.behind_the_controllers_back(|_| {});
     assert!(has_volumes(&cluster.api));
@@ -255,7 +259,7 @@ fn the_lowest_limit_holds_and_a_node_name_wins_a_path() {
     cluster.settle();
 
     for (node, winner) in [("node1", "a"), ("node2", "z")] {
-        let spec = &cluster.api.truth.site(&node.into()).unwrap().spec;
+        let spec = &cluster.api.truth.pool_node(&node.into()).unwrap().spec;
         let configs: Vec<_> = spec.paths.iter().map(|path| path.config.as_str()).collect();
         assert_eq!((spec.slots, configs), (Some(4), vec![winner]));
     }

@@ -1,7 +1,7 @@
 //! After a release: how long the PoolVolume waits to note it on the disk, and the claim's data source.
 
 use localpool_api::{ClaimState::*, Reason::*, names};
-use localpool_plan::{Kind, saved};
+use localpool_plan::{effect::saved, model::Kind};
 use serde_json::json;
 
 use crate::{
@@ -20,7 +20,7 @@ fn a_release_waits_for_a_missing_disk_until_its_path_leaves_the_configs() {
         let pv = cluster.api.claim("a0").unwrap().volume_name();
         cluster.nodes[0].disk_is_away = disk_is_away;
         cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
-        cluster.api.delete(&Api::target(Kind::Pv, &pv)).unwrap();
+        cluster.api.delete(&Api::target(Kind::Pv, pv.as_str())).unwrap();
         cluster.reaches(|_| false);
 
         if leaves {
@@ -30,11 +30,11 @@ fn a_release_waits_for_a_missing_disk_until_its_path_leaves_the_configs() {
 
         assert!(cluster.api.truth.pv(&pv).is_none());
         assert_eq!(
-            cluster.api.truth.volume(&pv).is_some(),
+            cluster.api.truth.active_copy(&pv).is_some(),
             waits,
             "away: {disk_is_away}, leaves: {leaves}"
         );
-        assert!(cluster.nodes[0].disk.contains_key(&pv));
+        assert!(cluster.nodes[0].disk.contains_key(pv.as_str()));
     }
 }
 

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use localpool_api::{ClaimState::*, Intent, Phase, Reason::*, names};
-use localpool_plan::{Kind, after, prospects, view::Key};
+use localpool_plan::{
+    model::{Key, Kind, after},
+    rules::claim::node_verdicts::node_verdicts,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -138,7 +141,7 @@ fn the_fence_is_lifted_when_the_pv_is_lost() {
     assert!(cluster.reaches(is_fenced));
 
     let pv = cluster.api.claim("a0").unwrap().volume_name();
-    cluster.api.force(&Api::target(Kind::Pv, &pv));
+    cluster.api.force(&Api::target(Kind::Pv, pv.as_str()));
     cluster.settle();
 
     assert_eq!(cluster.api.state("a0"), (Lost, VolumeGone));
@@ -170,10 +173,10 @@ fn a_claim_that_lost_its_pv_still_ties_its_pod_to_the_node_with_its_data() {
     cluster.settle();
     let pv = cluster.api.claim("a0").unwrap().volume_name();
 
-    cluster.api.force(&Api::target(Kind::Pv, &pv));
+    cluster.api.force(&Api::target(Kind::Pv, pv.as_str()));
 
     let (api, claims) = (&cluster.api, [Key::new(objects::NAMESPACE, "a0")]);
-    let nodes = prospects(&api.truth, None, &claims, api.now);
+    let nodes = node_verdicts(&api.truth, None, &claims, api.now);
     let obstacles: Vec<_> = nodes.iter().map(|(_, it)| Some(&*it.as_ref()?.message)).collect();
     assert_eq!(obstacles, [None, Some("cannot reach claim shop/a0 on node1")]);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use localpool_api::{Bytes, ClaimState::*, Reason::*};
-use localpool_plan::{Kind, after};
+use localpool_plan::model::{Kind, after};
 use serde_json::json;
 
 use crate::{
@@ -55,8 +55,8 @@ fn storage_that_has_grown_counts_against_room_though_its_pool_volume_is_rebuilt(
     // The claim stays under its pod, and asks for nothing any more. The PV had yet to follow.
     cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
     let name = cluster.api.claim("a0").unwrap().volume_name();
-    cluster.api.edit(Kind::Pv, &name, json!({"spec": {"capacity": {"storage": "1Gi"}}}));
-    cluster.api.force(&Api::target(Kind::PoolVolume, &name));
+    cluster.api.edit(Kind::Pv, name.as_str(), json!({"spec": {"capacity": {"storage": "1Gi"}}}));
+    cluster.api.force(&Api::target(Kind::PoolVolume, name.as_str()));
     cluster.settle();
 
     assert_eq!(cluster.api.volume_of("a0").unwrap().promised(), Bytes::gib(2));

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, panic::catch_unwind, sync::Mutex, thread};
 
 use localpool_api::Reason;
-use localpool_plan::invariants::Holds;
+use localpool_plan::rules::invariants::breach::Holds;
 use serde_json::json;
 
 use crate::model::Cluster;

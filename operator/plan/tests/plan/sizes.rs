@@ -1,7 +1,7 @@
 //! A StatefulSet's size annotation, which admission has a say in.
 
 use localpool_api::{Bytes, ClaimState::*, Reason::*};
-use localpool_plan::Kind;
+use localpool_plan::model::Kind;
 use serde_json::json;
 
 use crate::{

@@ -2,10 +2,13 @@
 
 use localpool_api::{Bytes, Reason, Stray, StrayKind, VolumeRecord};
 use localpool_plan::{
-    Kind, Work,
     agent::{Entry, LISTED_STRAYS},
-    invariants::{self, Breach},
-    offer, plan,
+    model::{Kind, Work},
+    reconcile::dispatch,
+    rules::{
+        invariants::{breach::Breach, check::check},
+        offer,
+    },
 };
 use serde_json::json;
 
@@ -34,9 +37,8 @@ fn a_listed_copy_is_a_stray_to_every_reader_unless_a_pool_volume_means_it() {
         cluster.api.edit(Kind::PoolNode, node, json!({"status": {"strays": [listed]}}));
 
         let (world, now) = (&cluster.api.truth, cluster.api.now);
-        let orphans =
-            invariants::check(world, now).into_iter().filter(|it| it.kind == Breach::Orphan);
-        let status = format!("{:?}", plan(world, &Work::Pool(POOL.into()), now).reports);
+        let orphans = check(world, now).into_iter().filter(|it| it.kind == Breach::Orphan);
+        let status = format!("{:?}", dispatch::plan(world, &Work::Pool(POOL.into()), now).reports);
         let counts = [world.strays().count(), orphans.count(), status.matches("1 orphan").count()];
         assert_eq!(counts, [strays; 3], "{disk} on {node}");
         let free = offer::PoolRoom::of(world, POOL).free;

@@ -39,7 +39,9 @@ pub(super) async fn keep(
     readiness: Readiness,
 ) -> Error {
     let mut heard = agent.heard.subscribe();
-    timeout(SLOTS_PATIENCE, async { heard.wait_for(|heard| heard.site).await.is_ok() }).await.ok();
+    timeout(SLOTS_PATIENCE, async { heard.wait_for(|heard| heard.pool_node).await.is_ok() })
+        .await
+        .ok();
     loop {
         let slots = heard.borrow().slots;
         let incoming = match super::listen(socket.into()).await {

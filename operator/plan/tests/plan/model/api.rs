@@ -7,10 +7,7 @@ use std::{
 
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
-use localpool_plan::{
-    Kind, Notice, Target, Timestamp, World,
-    view::{Key, Object},
-};
+use localpool_plan::model::{Event, Key, Kind, Object, Target, Timestamp, World};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,16 +19,16 @@ pub enum Refusal {
 }
 
 pub type Outcome = Result<(), Refusal>;
-pub type Event = (Key, Option<Rc<Object>>);
+pub type WatchEvent = (Key, Option<Rc<Object>>);
 
 #[derive(Default)]
 pub struct Api {
     objects: BTreeMap<(Kind, Key), Value>,
     /// Every change so far. A watcher is a position in one of these.
-    log: BTreeMap<Kind, Vec<Event>>,
+    log: BTreeMap<Kind, Vec<WatchEvent>>,
     /// The objects as they are now.
     pub truth: World,
-    pub events: Vec<Notice>,
+    pub events: Vec<Event>,
     pub writes: u64,
     /// The claims and pods, by name, that admission keeps the controller from creating or raising.
     pub forbidden: BTreeSet<String>,
@@ -152,7 +149,7 @@ pub struct Watch(BTreeMap<Kind, usize>);
 
 impl Watch {
     /// Up to `limit` further changes. Only each object's last is seen, as after a fresh list.
-    pub fn advance(&mut self, api: &Api, kind: Kind, limit: usize) -> Vec<Event> {
+    pub fn advance(&mut self, api: &Api, kind: Kind, limit: usize) -> Vec<WatchEvent> {
         let (log, position) = (api.log.get(&kind), self.0.entry(kind).or_default());
         let unseen = log.map_or(&[][..], |log| &log[*position..]);
         let taken = &unseen[..limit.min(unseen.len())];

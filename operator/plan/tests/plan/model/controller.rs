@@ -6,12 +6,14 @@ use std::{
 };
 
 use localpool_plan::{
-    Check, Effect, Install, Kind, Plan, Timestamp, Wakes, Work, World, after, saved, view::Key,
+    effect::{Effect, Plan},
+    model::{Install, Kind, Timestamp, Wakes, Work, World, after},
+    reconcile::dispatch,
 };
-use serde_json::json;
 
 use super::{
-    api::{Api, Outcome, Refusal, Watch},
+    api::{Api, Refusal, Watch},
+    executor::execute,
     oracle::Oracle,
 };
 
@@ -75,8 +77,8 @@ impl Controller {
         match work.filter(|_| rng.usize(..=self.running.len()) == 0) {
             Some(work) => {
                 self.queue.remove(&work);
-                let plan = localpool_plan::plan(&self.world, &work, api.now);
-                let wakes = self.world.begin(&plan);
+                let plan = dispatch::plan(&self.world, &work, api.now);
+                let wakes = self.world.begin(&plan.memos);
                 self.wake(wakes);
                 self.running.push(Run { work, plan, next: 0, failed: false });
                 if self.running.last().is_some_and(|run| run.plan.is_quiet()) {
@@ -100,7 +102,7 @@ impl Controller {
         let run = &mut self.running[index];
         let Some(effect) = run.plan.effects.iter().chain(&run.plan.reports).nth(run.next) else {
             let Run { work, plan, failed, .. } = self.running.remove(index);
-            let wakes = self.world.end(&plan);
+            let wakes = self.world.end(&plan.memos);
             self.wake(wakes);
             let again =
                 if failed { Some(after(api.now, Duration::from_secs(1))) } else { plan.wake_at };
@@ -112,81 +114,26 @@ impl Controller {
             println!("{:?}: {effect:?}", run.work);
         }
         let wakes = match execute(effect, api, oracle) {
-            Ok(()) => {
-                if let Effect::Announce(notice) = effect {
-                    self.world.announced(notice);
+            Ok(_) => {
+                if let Effect::Event(event) = effect {
+                    self.world.note_event(event);
                 }
-                Some(self.world.admitted(effect))
+                Some(
+                    effect
+                        .admission_request()
+                        .map(|it| self.world.note_admitted(it))
+                        .unwrap_or_default(),
+                )
             }
             Err(refusal) => {
                 run.next = run.next.max(run.plan.effects.len());
                 // Like a quota's, the message differs each time.
                 let message = format!("refusal number {}", api.refusals);
-                let denied = || self.world.denied(effect, &message, api.now);
-                (refusal == Refusal::Forbidden).then(denied).flatten()
+                let request = effect.admission_request().filter(|_| refusal == Refusal::Forbidden);
+                request.map(|request| self.world.note_denied(request, &message, api.now))
             }
         };
         run.failed |= wakes.is_none();
         self.wake(wakes.unwrap_or_default());
-    }
-}
-
-fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Outcome {
-    match effect {
-        Effect::Confirm(check) => holds(check, api).then_some(()).ok_or(Refusal::Conflict),
-        Effect::Announce(notice) => {
-            api.events.push(notice.clone());
-            Ok(())
-        }
-        Effect::Create(kind, object) => api.create(*kind, object.clone()),
-        Effect::Recreate(kind, object) => {
-            api.admit(object["metadata"]["name"].as_str().unwrap())?;
-            api.create(*kind, object.clone()).or(Ok(()))
-        }
-        Effect::DryRun(target) => {
-            holds(&Check::NotTerminating(target.clone()), api)
-                .then_some(())
-                .ok_or(Refusal::NotFound)?;
-            api.admit(&target.key.name)?;
-            api.recreatable.extend(target.uid.clone());
-            Ok(())
-        }
-        Effect::Raise(target, size) => {
-            api.admit(&target.key.name)?;
-            api.merge(target, &json!({"spec": {"resources": {"requests": {"storage": size}}}}))
-        }
-        Effect::Merge(target, _, patch) => api.merge(target, patch),
-        Effect::SetSpec(target, spec) => api.update(target, |it| it["spec"] = spec.clone()),
-        Effect::SetStatus(target, status) => api.update(target, |it| it["status"] = status.clone()),
-        Effect::Save { source, volume } => {
-            let live = api.get(source)?;
-            if !live["metadata"]["deletionTimestamp"].is_null() {
-                return Err(Refusal::NotFound);
-            }
-            api.merge(volume, &saved::patch(source.kind, live))
-        }
-        Effect::Delete(target) | Effect::Evict(target) => {
-            api.get(target)?;
-            oracle.controller_deletes(target, api);
-            api.delete(target)
-        }
-    }
-}
-
-fn holds(check: &Check, api: &Api) -> bool {
-    let has_pod = |claim: &Key, scheduled| {
-        api.truth.pods_naming(claim).any(|pod| pod.node.is_some() == scheduled)
-    };
-    match check {
-        Check::Present(target) => api.get(target).is_ok(),
-        Check::Absent(target) => api.get(target).is_err(),
-        Check::NotTerminating(target) => {
-            api.get(target).is_ok_and(|live| live["metadata"]["deletionTimestamp"].is_null())
-        }
-        Check::PodWaiting(target) => {
-            api.get(target).is_ok() && api.truth.pod(&target.key).unwrap().is_waiting()
-        }
-        Check::NoUnscheduledPod(claim) => !has_pod(claim, false),
-        Check::NoScheduledPod(claim) => !has_pod(claim, true),
     }
 }

@@ -1,10 +1,7 @@
 //! Kubernetes' own controllers, as far as volumes go. Each call makes a small move for one object.
 
 use localpool_api::{NodeName, names};
-use localpool_plan::{
-    Kind,
-    view::{Binding, Claim, Key, Pod, PvPhase},
-};
+use localpool_plan::model::{Binding, Claim, Key, Kind, Pod, PvPhase};
 use serde_json::json;
 
 use super::Cluster;
@@ -34,7 +31,7 @@ impl Cluster {
     }
 
     fn bind(&mut self, name: &str) {
-        let Some(pv) = self.api.truth.pv(name).cloned() else { return };
+        let Some(pv) = self.api.truth.pv(&name.into()).cloned() else { return };
         let claim = self.api.truth.claim(&pv.claim_key()).filter(|it| it.meta.uid == pv.claim.uid);
         let (target, patch) = match claim {
             None => (pv.meta.target(), json!({"status": {"phase": "Released"}})),
@@ -75,7 +72,7 @@ impl Cluster {
         let Some(claims) = self.claims_of(pod) else { return };
         let suits = |claim: &Claim, node: &NodeName| match truth.pv(&claim.volume_name()) {
             _ if claim.meta.terminating || claim.binding == Binding::Lost => false,
-            Some(pv) if claim.binding == Binding::Bound => pv.ours.as_ref().unwrap().0 == *node,
+            Some(pv) if claim.binding == Binding::Bound => pv.ours.as_ref().unwrap().node == *node,
             _ if claim.selected_node().is_some() => claim.selected_node().as_ref() == Some(node),
             _ => {
                 truth.capacities_of(node).any(|it| it.class == POOL && it.largest >= claim.request)
@@ -116,14 +113,14 @@ impl Cluster {
         for claim in &claims {
             let name = claim.volume_name();
             let stored =
-                node.mount(&name, self.api.now).filter(|_| claim.binding == Binding::Bound);
+                node.mount(name.as_str(), self.api.now).filter(|_| claim.binding == Binding::Bound);
             let Some(stored) = stored else { return };
             stored.found.mounted_once = true;
             stored.mounts.insert(pod.meta.uid.clone());
             mounted.push((name, &claim.meta.uid));
         }
         for (name, claim) in mounted {
-            self.oracle.pod_starts(claim, &mut node.disk.get_mut(&name).unwrap().data);
+            self.oracle.pod_starts(claim, &mut node.disk.get_mut(name.as_str()).unwrap().data);
         }
         let status =
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});

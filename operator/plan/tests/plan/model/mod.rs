@@ -2,6 +2,7 @@
 
 mod api;
 mod controller;
+mod executor;
 mod kubernetes;
 mod node;
 mod oracle;
@@ -12,14 +13,22 @@ use std::{collections::BTreeMap, time::Duration};
 
 use localpool_api::Reason;
 use localpool_plan::{
-    Kind, Timestamp, Work, after, explain,
-    invariants::{self, Breach, Holds},
+    model::{Kind, Timestamp, Work, after},
+    reconcile::dispatch,
+    rules::{
+        claim::assess::explain,
+        invariants::{
+            breach::{Breach, Holds},
+            check::check,
+        },
+    },
 };
 use serde_json::Value;
 
-pub use self::api::Api;
 use self::{controller::Controller, node::Node, oracle::Oracle};
 use crate::objects;
+
+pub use self::api::Api;
 
 const NODES: [&str; 2] = ["node1", "node2"];
 
@@ -141,7 +150,7 @@ impl Cluster {
     }
 
     pub fn assert_holds(&self, is_due: impl Fn(Breach) -> bool) {
-        let mut violations = invariants::check(&self.api.truth, self.api.now);
+        let mut violations = check(&self.api.truth, self.api.now);
         violations.retain(|violation| is_due(violation.kind));
         let each: Vec<_> = violations.iter().map(|it| format!("{:?}: {it}", it.kind)).collect();
         assert!(each.is_empty(), "{}", each.join("\n"));
@@ -158,16 +167,16 @@ impl Cluster {
 
         let volumes = [Kind::Pv, Kind::PoolVolume].map(|kind| world.keys(kind)).concat();
         let all_work = (world.keys(Kind::Claim).into_iter().map(Work::Claim))
-            .chain(volumes.into_iter().map(|key| Work::Volume(key.name)))
+            .chain(volumes.into_iter().map(|key| Work::Volume(key.name.into())))
             .chain(NODES.map(|name| Work::Node(name.into())))
             .chain([Work::Pool(objects::POOL.into()), Work::Config(objects::POOL.into())]);
         for work in all_work {
-            let plan = localpool_plan::plan(world, &work, now);
+            let plan = dispatch::plan(world, &work, now);
             assert!(plan.is_quiet(), "planning {work:?} again yields {plan:#?}");
         }
         for node in &self.nodes {
             for (name, stored) in &node.disk {
-                let is_known = world.volumes_on(&node.name).any(|it| it.meta.name() == name)
+                let is_known = world.copies_on(&node.name).any(|it| it.meta.name() == name)
                     || world.strays().any(|(_, stray)| stray.name == *name);
                 assert!(is_known, "{name} is leaked on {}: {:?}", node.name, stored.found);
             }

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::{Backend, Bytes, Cause, NodeName, Phase, Reason, VolumeRecord};
 use localpool_plan::{
-    Kind, Timestamp,
-    agent::*,
-    view::{Object, Volume},
+    agent::{holds_mounts, is_needed, next, sweep, *},
+    model::{Kind, Object, Timestamp, VolumeCopy},
 };
 use serde_json::json;
 
@@ -54,20 +53,23 @@ impl Node {
     pub fn hear(&mut self, api: &Api, kind: Kind, limit: usize) {
         for (key, object) in self.watch.advance(api, kind, limit) {
             match object.as_deref() {
-                Some(Object::Volume(volume)) if volume.spec.node == self.name => {
+                Some(Object::Copy(volume)) if volume.spec.node == self.name => {
                     self.inventory.volumes.insert(key.name, (**volume).clone());
                 }
                 _ if kind == Kind::PoolVolume => drop(self.inventory.volumes.remove(&key.name)),
                 _ if key.name != self.name.as_str() => {}
-                Some(Object::Site(site)) => self.inventory.site = Some((**site).clone()),
-                _ => self.inventory.site = None,
+                Some(Object::PoolNode(pool_node)) => {
+                    self.inventory.pool_node = Some((**pool_node).clone())
+                }
+                _ => self.inventory.pool_node = None,
             }
         }
         self.probe();
     }
 
     fn probe(&mut self) {
-        let generation = self.inventory.site.as_ref().map_or(0, |site| site.generation);
+        let generation =
+            self.inventory.pool_node.as_ref().map_or(0, |pool_node| pool_node.generation);
         let state = self.inventory.paths.entry(PATH.into()).or_default();
         (state.generation, state.disk) = (generation, Some(format!("disk-of-{}", self.name)));
         state.fault = self.disk_is_away.then(|| Cause::new(Reason::DiskMissing, "it is away"));
@@ -83,9 +85,11 @@ impl Node {
 
     pub fn report(&mut self, api: &mut Api) {
         self.probe();
-        if let (Some(site), Some(news)) = (&self.inventory.site, self.inventory.news(true, api.now))
+        if let (Some(pool_node), Some(news)) =
+            (&self.inventory.pool_node, self.inventory.news(true, api.now))
         {
-            api.update(&site.meta.unchanged(), |site| site["status"] = json!(news)).ok();
+            api.update(&pool_node.meta.unchanged(), |pool_node| pool_node["status"] = json!(news))
+                .ok();
         }
     }
 
@@ -128,7 +132,7 @@ impl Node {
                 oracle.agent_deletes(&api.truth, name, stored.data.as_ref());
             }
             match step {
-                Step::ReadPv => progress.pv = Some(api.truth.pv(name).cloned()),
+                Step::ReadPv => progress.pv = Some(api.truth.pv(&name.into()).cloned()),
                 _ => {
                     progress.failure =
                         self.apply(&volume, step, count == fatal_step, &mut progress, api.now).err()
@@ -145,7 +149,7 @@ impl Node {
 
     fn apply(
         &mut self,
-        volume: &Volume,
+        volume: &VolumeCopy,
         step: Step,
         halfway: bool,
         progress: &mut Progress,
@@ -204,7 +208,7 @@ impl Node {
 
     fn sweep(&mut self, name: &str, api: &Api) {
         let Some(stored) = self.disk.get(name).filter(|_| !self.disk_is_away) else { return };
-        let in_api = (api.truth.volume(name), api.truth.pv(name));
+        let in_api = (api.truth.copy(&name.into()), api.truth.pv(&name.into()));
         let is_meant = is_needed(&self.name, &stored.found, in_api, Remover::Agent);
         if !is_meant && sweep(&stored.found, api.now).is_some() {
             let was_deleted =

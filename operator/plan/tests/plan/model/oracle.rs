@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use localpool_plan::{Kind, Target, World, view::Owner};
+use localpool_plan::model::{Kind, Owner, Target, World};
 
 use super::Api;
 
@@ -37,7 +37,7 @@ impl Oracle {
     pub fn agent_deletes(&self, truth: &World, name: &str, data: Option<&String>) {
         let Some(owner) = data else { return };
         assert!(truth.claims().all(|it| it.meta.uid != *owner), "a living claim's data is deleted");
-        let pv = truth.pv(name).expect("data is deleted without a PV");
+        let pv = truth.pv(&name.into()).expect("data is deleted without a PV");
         assert!(pv.is_deletable(), "data is deleted whose PV is not Released with policy Delete");
         assert!(self.bound.contains(&pv.meta.uid), "data is deleted for a PV that was never bound");
     }

@@ -1,6 +1,6 @@
 //! What users and administrators do, mistakes included.
 
-use localpool_plan::{Kind, Target, view::Key};
+use localpool_plan::model::{Key, Kind, Target};
 use serde_json::{Value, json};
 
 use super::Cluster;
@@ -67,7 +67,7 @@ impl Cluster {
             }
             14 => {
                 let claim = self.any(Kind::Claim)?;
-                let pv = Key::global(self.api.truth.claim(&claim.key)?.volume_name());
+                let pv = self.api.truth.claim(&claim.key)?.volume_name().key();
                 self.api.merge(&Target::named(Kind::Pv, pv), &json!({"spec": retain()})).ok()?;
             }
             _ => self.edit_any(Kind::Pool, json!({"trashRetention": rng.choice(["0s", "30s"])}))?,
@@ -89,7 +89,7 @@ impl Cluster {
             6 => {
                 // As when saved YAML is applied to a new cluster: the PV has a stale claim UID.
                 let pv = self.any(Kind::Pv)?;
-                let claim = self.api.truth.pv(&pv.key.name)?.claim_key();
+                let claim = self.api.truth.pv(&pv.key.name.as_str().into())?.claim_key();
                 self.api.truth.pods_naming(&claim).next().is_none().then_some(())?;
                 self.api.force(&Target::named(Kind::Claim, claim));
                 self.reapply(Kind::Pv, pv.key)?;

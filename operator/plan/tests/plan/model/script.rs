@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use localpool_api::{ClaimState, Reason, names};
 use localpool_plan::{
-    Kind, Target, World, after, explain,
-    view::{Claim, Key, Pod, Volume},
+    model::{Claim, Key, Kind, Pod, Target, VolumeCopy, World, after},
+    rules::claim::assess::explain,
 };
 use serde_json::{Value, json};
 
@@ -44,8 +44,8 @@ impl Api {
         self.truth.pod(&Key::new(NAMESPACE, name))
     }
 
-    pub fn volume_of(&self, claim: &str) -> Option<&Volume> {
-        self.truth.volume(&self.claim(claim)?.volume_name())
+    pub fn volume_of(&self, claim: &str) -> Option<&VolumeCopy> {
+        self.truth.active_copy(&self.claim(claim)?.volume_name())
     }
 
     /// The node on which the pod has started.

@@ -1,0 +1,80 @@
+//! Asks the API server itself whether a check holds, and whether an object would be admitted.
+
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{ListParams, PostParams};
+use localpool_plan::{
+    effect::Check,
+    model::{Key, Kind, Pod, Target},
+    rules::admission::{dry_run, quota},
+};
+use serde_json::Value;
+
+use crate::{
+    client::{Client, Head, requests},
+    error::ApiError,
+    resource::resource_of,
+};
+
+impl Client {
+    pub(crate) async fn confirm(&self, check: &Check) -> Result<(), ApiError> {
+        let holds = match check {
+            Check::Present(target) => self.find(target).await?.is_some(),
+            Check::Absent(target) => self.find(target).await?.is_none(),
+            Check::NotTerminating(target) => {
+                self.find(target).await?.is_some_and(|it| it.metadata.deletion_timestamp.is_none())
+            }
+            Check::PodWaiting(target) => {
+                let live: Option<core::Pod> = self.get(Kind::Pod, &target.key).await?;
+                live.map(Pod::from)
+                    .is_some_and(|pod| pod.meta.target() == *target && pod.is_waiting())
+            }
+            Check::NoUnscheduledPod(claim) => {
+                !self.is_named_by_a_pod(claim, "spec.nodeName=").await?
+            }
+            Check::NoScheduledPod(claim) => {
+                !self.is_named_by_a_pod(claim, "spec.nodeName!=").await?
+            }
+        };
+        holds.then_some(()).ok_or_else(|| ApiError::Conflict(format!("{check:?} does not hold")))
+    }
+
+    /// The object that meets the target's name and preconditions.
+    pub(crate) async fn find(&self, target: &Target) -> Result<Option<Head>, ApiError> {
+        let live: Option<Head> = self.get(target.kind, &target.key).await?;
+        Ok(live.filter(|Head { metadata }| {
+            target.is_met_by(metadata.uid.as_deref(), metadata.resource_version.as_deref())
+        }))
+    }
+
+    async fn is_named_by_a_pod(&self, claim: &Key, fields: &str) -> Result<bool, ApiError> {
+        let mut is_named = false;
+        let look_at = |pod: core::Pod| {
+            let pod = Pod::from(pod);
+            // A pod that ended without a node, as a deleted one does for a moment, will never get one.
+            is_named |= (!pod.finished || pod.node.is_some()) && pod.claims.contains(&claim.name);
+        };
+        self.for_each(&claim.namespace, ListParams::default().fields(fields), look_at).await?;
+        Ok(is_named)
+    }
+
+    /// Has the API server check a create and store nothing. It may meet the object that is to be
+    /// replaced, so its objection has to be judged.
+    pub(crate) async fn dry_run(&self, kind: Kind, object: &Value) -> Result<(), ApiError> {
+        let namespace = Key::of_json(object).namespace;
+        let options = PostParams { dry_run: true, ..PostParams::default() };
+        let create =
+            requests(&resource_of(kind), &namespace).create(&options, object.to_string().into());
+        let status = match self.exchange::<Head>(create).await? {
+            Ok(_) => return Ok(()),
+            // A webhook can refuse with any code. These say only that the server is busy.
+            Err(kube::Error::Api(status)) if !matches!(status.code, 429 | 503 | 504) => status,
+            Err(error) => return Err(error.into()),
+        };
+        let mut quotas: Vec<core::ResourceQuota> = Vec::new();
+        if quota::is_over_quota(&status.message) {
+            self.for_each(&namespace, ListParams::default(), |it| quotas.push(it)).await?;
+        }
+        dry_run::judge(kind, object, &status.reason, &status.message, &quotas)
+            .map_err(|refusal| ApiError::Refused(refusal.to_string()))
+    }
+}

@@ -1,0 +1,13 @@
+//! What a plan is made of, and the objects that it writes.
+
+mod api_call;
+pub mod objects;
+pub mod patch;
+mod plan;
+pub mod saved;
+pub mod transition;
+
+pub use self::{
+    api_call::{Check, Effect, Part},
+    plan::Plan,
+};

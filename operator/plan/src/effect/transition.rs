@@ -1,0 +1,143 @@
+//! Every write that moves a copy from one [`Stage`] to another, or changes its PoolVolume's spec.
+//!
+//! Each is made only if the PoolVolume is still as it was seen. A function that returns an `Option`
+//! returns `None` when there is nothing to change. The agent makes the remaining moves, such as
+//! from Fencing to Fenced, by answering.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use localpool_api::{Bytes, Intent, NodeName, PoolVolumeSpec, VolumeRecord, names};
+use serde_json::{Value, json};
+
+use super::{api_call::Effect, objects, saved::Replacement};
+use crate::{
+    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy},
+    rules::reclaim::Fate,
+};
+
+/// To Creating.
+pub(crate) fn create(name: &CopyName, node: NodeName, record: VolumeRecord, pool: &Pool) -> Effect {
+    let spec = PoolVolumeSpec {
+        pool_reclaim_policy: Some(pool.spec.reclaim_policy),
+        ..new_spec(node, record, Intent::Create)
+    };
+    Effect::create(Kind::PoolVolume, &objects::pool_volume(name, spec))
+}
+
+/// To Adopting. `saved_pv` is the PV that is to follow, if it has been made already.
+pub(crate) fn adopt(
+    name: &CopyName,
+    node: NodeName,
+    record: VolumeRecord,
+    saved_pv: Option<&Value>,
+) -> Effect {
+    let mut object = objects::pool_volume(name, new_spec(node, record, Intent::Adopt));
+    object.metadata.annotations =
+        saved_pv.map(|pv| [(names::REPLACEMENT.to_owned(), pv.to_string())].into());
+    Effect::create(Kind::PoolVolume, &object)
+}
+
+/// Recreates a missing PoolVolume from its PV, as InService or Adopting. `pv_uid` stays unset: only
+/// the record on the disk may say which PV can erase the data.
+pub(crate) fn rebuild(pv: &Pv) -> Option<Effect> {
+    let ActiveCopy { node, record } = pv.ours.as_deref()?.clone();
+    let spec = new_spec(node, record, if pv.adopted { Intent::Adopt } else { Intent::Keep });
+    Some(Effect::create(Kind::PoolVolume, &objects::pool_volume(&pv.copy_name(), spec)))
+}
+
+fn new_spec(node: NodeName, volume: VolumeRecord, intent: Intent) -> PoolVolumeSpec {
+    PoolVolumeSpec { node, volume, intent, ..PoolVolumeSpec::default() }
+}
+
+/// To InService, from Created, or from a re-placement that is called off.
+pub(crate) fn serve(copy: &VolumeCopy) -> Option<Effect> {
+    edit(copy, |spec| (spec.intent, spec.saved_claim) = (Intent::Keep, None))
+}
+
+/// To Fencing.
+pub(crate) fn fence(copy: &VolumeCopy) -> Option<Effect> {
+    edit(copy, |spec| spec.intent = Intent::Fence)
+}
+
+/// From ReplacingClaim to Discarding, once the new claim exists.
+pub(crate) fn discard(copy: &VolumeCopy) -> Option<Effect> {
+    edit(copy, |spec| (spec.intent, spec.saved_claim) = (Intent::Discard, None))
+}
+
+/// To RecreatingPods.
+pub(crate) fn hold_mounts(copy: &VolumeCopy, until: Timestamp) -> Option<Effect> {
+    edit(copy, |spec| spec.hold_mounts_until = Some(Time(until)))
+}
+
+/// Back to InService, unless a pod is still saved.
+pub(crate) fn allow_mounts(copy: &VolumeCopy) -> Option<Effect> {
+    edit(copy, |spec| spec.hold_mounts_until = None)
+}
+
+/// Back to InService, if this was the last saved pod and mounts are allowed.
+pub(crate) fn forget_pod(copy: &VolumeCopy, uid: &str) -> Option<Effect> {
+    edit(copy, |spec| spec.saved_pods.retain(|saved, _| saved != uid))
+}
+
+/// The merge patch with which [`Effect::Save`] stores `new`, the replacement of the object with
+/// `old_uid`. A saved pod leads to RecreatingPods, and a re-placed claim to ReplacingClaim.
+///
+/// Nothing is saved on the claim itself: whoever could edit it there could have any pod or PV created.
+pub fn save_patch(replacement: &Replacement, old_uid: &str, new: &Value) -> Value {
+    let text = new.to_string();
+    match replacement {
+        Replacement::Pod => json!({ "spec": { "savedPods": { old_uid: text } } }),
+        Replacement::ReplacedClaim => json!({ "spec": { "savedClaim": text } }),
+        Replacement::ReleasedClaim | Replacement::RestoredPv(_) | Replacement::AdoptedPv(_) => {
+            json!({ "metadata": { "annotations": { names::REPLACEMENT: text } } })
+        }
+    }
+}
+
+/// Asks for another size. The stage stays.
+pub(crate) fn resize(copy: &VolumeCopy, size: Bytes) -> Option<Effect> {
+    edit(copy, |spec| spec.volume.size = size)
+}
+
+/// To InService, Erasing or Retaining, as `fate` says. The same write records the PV and the claim
+/// that the copy is `bound_to`, and the settings of its pool.
+pub(crate) fn follow_pv(
+    copy: &VolumeCopy,
+    pv: &Pv,
+    bound_to: Option<&Claim>,
+    pool: Option<&Pool>,
+    fate: Fate,
+) -> Option<Effect> {
+    edit(copy, |spec| {
+        let record = &mut spec.volume;
+        if copy.stage().is_new() && pv.claim.uid == record.claim.uid {
+            record.pv_uid = Some(pv.meta.uid.clone());
+        } else if let Some(claim) = bound_to
+            && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)
+        {
+            record.pv_uid = Some(pv.meta.uid.clone());
+            record.claim = claim.record();
+        }
+        if let Some(pool) = pool {
+            record.trash_retention = Some(pool.spec.trash_retention);
+            spec.pool_reclaim_policy = Some(pool.spec.reclaim_policy);
+        }
+        spec.intent = match fate {
+            Fate::Unchanged => spec.intent,
+            Fate::Serve => Intent::Keep,
+            Fate::Erase => Intent::Erase,
+            Fate::Retain => Intent::Release,
+        };
+    })
+}
+
+/// Deletes the PoolVolume. That deletes no data: the agent removes a copy without one only if it is
+/// empty and never had a PV.
+pub(crate) fn forget(copy: &VolumeCopy) -> Effect {
+    Effect::Delete(copy.meta.unchanged())
+}
+
+fn edit(copy: &VolumeCopy, change: impl FnOnce(&mut PoolVolumeSpec)) -> Option<Effect> {
+    let mut spec = copy.spec.clone();
+    change(&mut spec);
+    (spec != copy.spec).then(|| Effect::set_spec(&copy.meta, &copy.spec, &spec))
+}

@@ -1,0 +1,44 @@
+//! What is known: views of the watched objects, the [`World`] that indexes them, and the [`Stage`]
+//! of each copy of a volume.
+
+mod lifecycle;
+mod names;
+mod object;
+mod origin;
+mod paths;
+mod text;
+mod time;
+mod view;
+mod world;
+
+pub use self::{
+    lifecycle::Stage,
+    names::{CopyName, VolumeName},
+    object::{Key, Kind, Meta, Target, foreign_finalizer},
+    origin::{Origin, origin},
+    paths::{FILE_NAME_LIMIT, overlap},
+    text::{admission_advice, first_few},
+    time::{Clock, Timestamp, after},
+    view::{
+        capacity::Capacity,
+        claim::{Binding, Claim, Restart, Source},
+        class::Class,
+        copy::{StalledGrowth, VolumeCopy},
+        node::Node,
+        object::Object,
+        own::{Config, Own, Pool, PoolNode},
+        pairs::Pairs,
+        pod::{Owner, Pod, Resources},
+        pv::{ActiveCopy, Pv, PvPhase, read_pv},
+        workload::{Budget, StatefulSet},
+    },
+    world::{
+        memory::{
+            AdmissionRequest, AgentRefusal, Denial, Event, LastVerdict, LoweredCapacity, Memo,
+        },
+        published::PublishedFacts,
+        tables::{Install, World},
+        work::{Wakes, Work},
+    },
+};
+pub(crate) use self::{paths::normal_path, view::claim::resembles_type_key};

@@ -1,0 +1,23 @@
+//! Parts that many messages have.
+
+/// The first few items and a count of the rest, for a message.
+pub fn first_few(items: impl IntoIterator<Item = String>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(4).collect::<Vec<_>>().join("; ");
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown}; and {rest} more"),
+    }
+}
+
+const ADVICE: &str = "change the quota or policy that refuses it: ";
+
+/// The end of a message about a refusal: the fix, and the refusal itself.
+pub fn admission_advice(refusal: &str) -> String {
+    format!("{ADVICE}{refusal}")
+}
+
+/// The message without the refusal that it quotes, whose numbers may differ each time.
+pub(super) fn without_refusal(message: &str) -> &str {
+    message.split_once(ADVICE).map_or(message, |(ours, _)| ours)
+}

@@ -1,0 +1,203 @@
+//! PersistentVolumeClaims.
+
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    fields::{storage_bytes, variant},
+    pairs::Pairs,
+};
+use crate::model::{
+    names::VolumeName,
+    object::{Kind, Meta, foreign_finalizer},
+    paths::FILE_NAME_LIMIT,
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub meta: Meta,
+    pub created: Timestamp,
+    pub labels: Pairs,
+    /// Of a bound claim only localpool's, the scheduler's, and near misses of `volumeType`. An
+    /// unbound one keeps all that a pathPattern could use.
+    pub annotations: Pairs,
+    /// A finalizer other than Kubernetes' own, which could hold up its deletion.
+    pub foreign_finalizer: Option<String>,
+    pub class: String,
+    /// `spec.volumeName`.
+    pub volume: Option<VolumeName>,
+    pub binding: Binding,
+    pub request: Bytes,
+    pub capacity: Bytes,
+    pub access_modes: Vec<String>,
+    pub block: bool,
+    pub has_selector: bool,
+    pub has_attributes_class: bool,
+    pub source: Option<Source>,
+    /// Its data source, as `Kind/name`.
+    pub source_name: Option<String>,
+    pub conditions: Vec<PersistentVolumeClaimCondition>,
+    pub allocated: Bytes,
+    /// `status.allocatedResourceStatuses.storage`.
+    pub resize_status: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Pending,
+    Bound,
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Clone,
+    Snapshot,
+    Populator,
+}
+
+/// The tries to finish a resize by recreating pods, as the [`names::RESTART`] annotation has them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restart {
+    /// The request that the tries were for.
+    pub size: Bytes,
+    pub tries: u32,
+    /// When the latest try counts as failed.
+    pub deadline: Time,
+    /// The UIDs of the pods that it evicts; their replacements are left alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
+    /// The UIDs of the workloads whose turn this claim holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<String>,
+}
+
+impl Claim {
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.get(name)
+    }
+
+    /// The state and reason that the controller last wrote on it.
+    pub fn mark(&self) -> Option<(ClaimState, Reason)> {
+        variant(self.labels.get(names::STATE)).zip(variant(self.annotation(names::REASON)))
+    }
+
+    /// An annotation that counts tries.
+    pub fn count(&self, name: &str) -> u32 {
+        self.annotation(name).and_then(|count| count.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn selected_node(&self) -> Option<NodeName> {
+        self.annotation(names::SELECTED_NODE).filter(|name| !name.is_empty()).map(NodeName::from)
+    }
+
+    pub fn restart(&self) -> Option<Restart> {
+        serde_json::from_str(self.annotation(names::RESTART)?).ok()
+    }
+
+    /// The tries that were made for its present request.
+    pub fn restart_for_request(&self) -> Option<Restart> {
+        self.restart().filter(|restart| restart.size == self.request)
+    }
+
+    /// The condition of this type, if it is true.
+    pub fn condition(&self, type_: &str) -> Option<&PersistentVolumeClaimCondition> {
+        self.conditions.iter().find(|found| found.type_ == type_ && found.status == "True")
+    }
+
+    pub fn fs_resize_pending(&self) -> bool {
+        self.condition("FileSystemResizePending").is_some()
+    }
+
+    /// The name of its PV, or of the one that provisioning would make.
+    pub fn volume_name(&self) -> VolumeName {
+        self.volume.clone().unwrap_or_else(|| format!("pvc-{}", self.meta.uid).into())
+    }
+
+    /// The name of the pod that localpool starts to finish its resize, if it has no other.
+    pub fn mount_pod_name(&self) -> String {
+        format!("localpool-resize-{}", self.meta.uid)
+    }
+
+    /// What a copy's record keeps of its claim.
+    pub fn record(&self) -> ClaimRecord {
+        let labels = self.labels.iter().filter(|(key, _)| *key != names::STATE);
+        ClaimRecord {
+            namespace: self.meta.key.namespace.clone(),
+            name: self.meta.key.name.clone(),
+            uid: self.meta.uid.clone(),
+            access_modes: self.access_modes.clone(),
+            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
+        }
+    }
+}
+
+impl From<PersistentVolumeClaim> for Claim {
+    fn from(claim: PersistentVolumeClaim) -> Self {
+        let meta = Meta::of(Kind::Claim, &claim.metadata);
+        let finalizer = foreign_finalizer(&claim.metadata).map(String::from);
+        let (spec, status) = (claim.spec.unwrap_or_default(), claim.status.unwrap_or_default());
+        let mut annotations = claim.metadata.annotations.unwrap_or_default();
+        let legacy_class = annotations.remove("volume.beta.kubernetes.io/storage-class");
+        annotations.remove(names::MESSAGE);
+        annotations.retain(|key, value| {
+            (spec.volume_name.is_none() && value.len() <= FILE_NAME_LIMIT)
+                || key.starts_with("localpool.dev/")
+                || key == names::SELECTED_NODE
+                || resembles_type_key(key)
+        });
+        let reference = (spec.data_source_ref.map(|it| (it.api_group, it.kind, it.name)))
+            .or(spec.data_source.map(|it| (it.api_group, it.kind, it.name)));
+        let source_name = reference.as_ref().map(|(_, kind, name)| format!("{kind}/{name}"));
+        let source = reference.map(|(group, kind, _)| {
+            match (group.as_deref().unwrap_or_default(), kind.as_str()) {
+                ("", _) => Source::Clone,
+                ("snapshot.storage.k8s.io", "VolumeSnapshot") => Source::Snapshot,
+                _ => Source::Populator,
+            }
+        });
+        Self {
+            meta,
+            created: claim.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            labels: claim.metadata.labels.unwrap_or_default().into(),
+            annotations: annotations.into(),
+            foreign_finalizer: finalizer,
+            class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),
+            volume: spec.volume_name.filter(|name| !name.is_empty()).map(VolumeName::from),
+            binding: match status.phase.as_deref() {
+                Some("Bound") => Binding::Bound,
+                Some("Lost") => Binding::Lost,
+                _ => Binding::Pending,
+            },
+            request: storage_bytes(
+                spec.resources.and_then(|resources| resources.requests).as_ref(),
+            ),
+            capacity: storage_bytes(status.capacity.as_ref()),
+            access_modes: spec.access_modes.unwrap_or_default(),
+            block: spec.volume_mode.as_deref() == Some("Block"),
+            has_selector: spec.selector.is_some_and(|selector| selector != Default::default()),
+            has_attributes_class: spec.volume_attributes_class_name.is_some_and(|n| !n.is_empty()),
+            source,
+            source_name,
+            conditions: status.conditions.unwrap_or_default(),
+            allocated: storage_bytes(status.allocated_resources.as_ref()),
+            resize_status: status.allocated_resource_statuses.and_then(|mut s| s.remove("storage")),
+        }
+    }
+}
+
+/// Whether an annotation key is one of the two type keys, or a likely slip for one.
+pub(crate) fn resembles_type_key(key: &str) -> bool {
+    let name = match key.split_once('/') {
+        None => key,
+        Some((names::DRIVER, name)) if key != names::VOLUME_TYPE_FROM => name,
+        Some(_) => return false,
+    };
+    let letters = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
+    matches!(letters.trim_end_matches('s'), "volumetype" | "defaultvolumetype")
+}

@@ -1,0 +1,140 @@
+//! PoolVolumes. Each is one copy of a volume.
+
+use localpool_api::{
+    Bytes, Cause, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord, names,
+};
+
+use crate::model::{
+    lifecycle::Stage,
+    names::CopyName,
+    object::{Key, Kind, Meta},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct VolumeCopy {
+    pub meta: Meta,
+    pub name: CopyName,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub spec: PoolVolumeSpec,
+    pub status: Option<PoolVolumeStatus>,
+    /// The PV that `adopt` or `restore` has saved here, as JSON.
+    pub saved_pv: Option<String>,
+}
+
+/// What the agent says of a copy that is smaller than the size that it was asked to reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StalledGrowth<'a> {
+    /// The storage has grown, and the filesystem follows once no pod has it mounted.
+    NeedsUnmount,
+    Failed(&'a Cause),
+}
+
+impl VolumeCopy {
+    pub fn stage(&self) -> Stage {
+        Stage::of(&self.spec, self.status.as_ref(), self.generation)
+    }
+
+    pub fn claim_key(&self) -> Key {
+        Key::of_claim(&self.spec.volume.claim)
+    }
+
+    /// Whether a record of this copy's name, on its node, describes this very directory. The same
+    /// name can be elsewhere too, as on a disk that was cloned.
+    pub fn is_same_copy(&self, record: &VolumeRecord) -> bool {
+        let own = &self.spec.volume;
+        (&record.path, &record.disk, &record.directory) == (&own.path, &own.disk, &own.directory)
+    }
+
+    /// The status, if it answers the present spec.
+    pub fn answer(&self) -> Option<&PoolVolumeStatus> {
+        self.status.as_ref().filter(|status| status.observed_generation == self.generation)
+    }
+
+    pub fn answered(&self, phase: Phase) -> bool {
+        self.answer().is_some_and(|status| status.phase == phase)
+    }
+
+    /// Whether the agent last reported this phase, perhaps for an earlier spec.
+    pub fn in_phase(&self, phase: Phase) -> bool {
+        self.status.as_ref().is_some_and(|status| status.phase == phase)
+    }
+
+    /// Whether the agent last reported that pods can mount it.
+    pub fn is_mountable(&self) -> bool {
+        self.in_phase(Phase::Ready) || self.in_phase(Phase::Used)
+    }
+
+    /// The fault that the agent last reported.
+    pub fn fault(&self) -> Option<&Cause> {
+        self.status.as_ref()?.fault.as_ref()
+    }
+
+    /// Why its data cannot be reached, if it cannot.
+    pub fn why_unavailable(&self) -> Option<&Cause> {
+        self.fault().filter(|_| self.in_phase(Phase::Unavailable))
+    }
+
+    /// Why it is unavailable, if that is only a damaged file of ours and its data is not gone.
+    pub fn mendable_fault(&self) -> Option<&Cause> {
+        let mendable = [Reason::RecordUnreadable, Reason::RecordMissing, Reason::IdentityDamaged];
+        self.fault().filter(|fault| mendable.contains(&fault.reason))
+    }
+
+    /// The size that growth has not reached, and why.
+    pub fn stalled_growth(&self) -> Option<(Bytes, StalledGrowth<'_>)> {
+        let growth = self.status.as_ref()?.growth.as_ref()?;
+        let why = growth.fault.as_ref().map_or(StalledGrowth::NeedsUnmount, StalledGrowth::Failed);
+        Some((growth.target, why))
+    }
+
+    pub fn needs_unmount(&self) -> bool {
+        matches!(self.stalled_growth(), Some((_, StalledGrowth::NeedsUnmount)))
+    }
+
+    /// Until when the agent holds off new mounts, so that the filesystem can grow.
+    pub fn mounts_held_until(&self) -> Option<Timestamp> {
+        self.spec.hold_mounts_until.as_ref().map(|until| until.0)
+    }
+
+    /// Why the stray `name`, whose record names this copy's directory, is not restored or purged.
+    pub fn describe_overlap(&self, name: &CopyName) -> String {
+        let (node, record) = (&self.spec.node, &self.spec.volume);
+        let advice = self.fault().map(|fault| fault.message.clone()).unwrap_or(format!(
+            "`kubectl localpool mend {node}:{}` sets a copied record aside",
+            record.path
+        ));
+        format!(
+            "{name} overlaps {node}:{}, the directory of claim {}; {advice}",
+            record.location(),
+            self.claim_key()
+        )
+    }
+
+    /// The bytes that count against room. Growth that the agent refused reserves nothing.
+    pub fn promised(&self) -> Bytes {
+        let asked = self.spec.volume.size;
+        let Some(status) = &self.status else { return asked };
+        let Some(growth) = &status.growth else { return asked.max(status.size) };
+        let is_refused = growth.target == asked
+            && growth.fault.as_ref().is_some_and(|fault| fault.reason == Reason::NoRoom);
+        // A PoolVolume that was rebuilt from its PV can ask for less than the storage has.
+        if is_refused { growth.storage } else { asked.max(growth.storage) }
+    }
+}
+
+impl From<PoolVolume> for VolumeCopy {
+    fn from(object: PoolVolume) -> Self {
+        let meta = Meta::of(Kind::PoolVolume, &object.metadata);
+        Self {
+            name: meta.name().into(),
+            meta,
+            generation: object.metadata.generation.unwrap_or_default(),
+            created: object.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            spec: object.spec,
+            status: object.status,
+            saved_pv: object.metadata.annotations.and_then(|mut it| it.remove(names::REPLACEMENT)),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Slim views of the watched objects. Each keeps only what some decision reads.
+
+pub(super) mod capacity;
+pub(super) mod claim;
+pub(super) mod class;
+pub(super) mod copy;
+mod fields;
+pub(super) mod node;
+pub(super) mod object;
+pub(super) mod own;
+pub(super) mod pairs;
+pub(super) mod pod;
+pub(super) mod pv;
+pub(super) mod workload;

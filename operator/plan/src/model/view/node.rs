@@ -1,0 +1,48 @@
+//! Nodes.
+
+use k8s_openapi::api::core::v1 as core;
+use localpool_api::NodeName;
+
+use super::{pairs::Pairs, pod::Resources};
+use crate::model::{
+    object::{Kind, Meta},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub name: NodeName,
+    pub labels: Pairs,
+    /// Only those that keep pods away.
+    pub taints: Vec<core::Taint>,
+    pub cordoned: bool,
+    pub not_ready_since: Option<Timestamp>,
+    pub allocatable: Resources,
+}
+
+impl From<core::Node> for Node {
+    fn from(node: core::Node) -> Self {
+        let meta = Meta::of(Kind::Node, &node.metadata);
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let ready = status.conditions.into_iter().flatten().find(|found| found.type_ == "Ready");
+        let not_ready_since = match ready {
+            Some(ready) if ready.status == "True" => None,
+            other => {
+                let changed = other.and_then(|ready| ready.last_transition_time);
+                Some(changed.or(node.metadata.creation_timestamp).map(|t| t.0).unwrap_or_default())
+            }
+        };
+        let mut taints = spec.taints.unwrap_or_default();
+        taints.retain(|taint| taint.effect != "PreferNoSchedule");
+        Self {
+            name: meta.name().into(),
+            meta,
+            labels: node.metadata.labels.unwrap_or_default().into(),
+            taints,
+            cordoned: spec.unschedulable == Some(true),
+            not_ready_since,
+            allocatable: Resources::of(status.allocatable.as_ref()),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! LocalStoragePools, NodePathConfigs and PoolNodes, without most of their metadata.
+
+use localpool_api::{
+    ConfigStatus, LocalStoragePool, LocalStoragePoolSpec, NodePathConfig, NodePathConfigSpec,
+    PathStatus, PoolNodeSpec, PoolNodeStatus, PoolStatus,
+};
+
+use crate::model::{
+    object::{Kind, Meta},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Own<Spec, Status> {
+    pub meta: Meta,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub spec: Spec,
+    pub status: Option<Status>,
+}
+
+pub type Pool = Own<LocalStoragePoolSpec, PoolStatus>;
+pub type Config = Own<NodePathConfigSpec, ConfigStatus>;
+
+pub type PoolNode = Own<PoolNodeSpec, PoolNodeStatus>;
+
+macro_rules! project {
+    ($($source:ty => $view:ty, $kind:ident;)+) => {$(
+        impl From<$source> for $view {
+            fn from(object: $source) -> Self {
+                Self {
+                    meta: Meta::of(Kind::$kind, &object.metadata),
+                    generation: object.metadata.generation.unwrap_or_default(),
+                    created: object.metadata.creation_timestamp.map(|t| t.0).unwrap_or_default(),
+                    spec: object.spec,
+                    status: object.status,
+                }
+            }
+        }
+    )+};
+}
+
+project! {
+    LocalStoragePool => Pool, Pool;
+    NodePathConfig => Config, Config;
+    localpool_api::PoolNode => PoolNode, PoolNode;
+
+}
+
+impl PoolNode {
+    /// What the node's agent found at this path, if it has reported on it.
+    pub fn report_on(&self, path: &str) -> Option<&PathStatus> {
+        self.status.as_ref()?.path(path)
+    }
+}

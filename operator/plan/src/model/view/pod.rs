@@ -1,0 +1,197 @@
+//! Pods. One without claims keeps little more than what it takes of its node.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
+use localpool_api::{NodeName, parse_scaled};
+
+use super::pairs::Pairs;
+use crate::model::{
+    object::{Key, Kind, Meta, foreign_finalizer},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    pub created: Timestamp,
+    /// A finalizer other than Kubernetes' own, which could hold up its deletion.
+    pub foreign_finalizer: Option<String>,
+    pub node: Option<NodeName>,
+    /// Past Pending, so its volumes are or were mounted.
+    pub started: bool,
+    /// A container runs or has run. An init container does so while the pod is still Pending.
+    pub has_run: bool,
+    /// Succeeded or Failed.
+    pub finished: bool,
+    pub ready: bool,
+    /// Has the labels of localpool's agent, which count only in localpool's namespace.
+    pub agent: bool,
+    pub requests: Resources,
+    /// The names of its claims, generic ephemeral volumes included.
+    pub claims: Vec<String>,
+    /// Those of `claims` that are deleted with the pod.
+    pub ephemeral: Vec<String>,
+    pub owner: Owner,
+    pub labels: Pairs,
+    pub tolerations: Vec<core::Toleration>,
+    pub node_selector: Pairs,
+    pub node_affinity: Option<core::NodeSelector>,
+    /// The scheduler's message, while it finds no node.
+    pub unschedulable: Option<String>,
+    pub grace: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    /// Runs it to completion: an eviction would throw its work away.
+    Job,
+    /// Replaces it when it is gone. Holds the owner's UID.
+    Controller(String),
+}
+
+/// Amounts by resource name: millicores for `cpu`, whole units otherwise.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resources(pub Vec<(String, u64)>);
+
+impl Resources {
+    pub fn of(quantities: Option<&BTreeMap<String, Quantity>>) -> Self {
+        let amounts = quantities.into_iter().flatten().filter_map(|(name, quantity)| {
+            Some((name.clone(), parse_scaled(&quantity.0, if name == "cpu" { 3 } else { 0 }).ok()?))
+        });
+        Self(amounts.collect())
+    }
+
+    pub fn get(&self, name: &str) -> u64 {
+        self.0.iter().find(|(found, _)| found == name).map_or(0, |(_, amount)| *amount)
+    }
+
+    fn combine(mut self, other: &Self, rule: fn(u64, u64) -> u64) -> Self {
+        for (name, amount) in &other.0 {
+            match self.0.iter_mut().find(|(found, _)| found == name) {
+                Some((_, own)) => *own = rule(*own, *amount),
+                None => self.0.push((name.clone(), *amount)),
+            }
+        }
+        self
+    }
+
+    /// What the scheduler charges for a pod: the most that runs at one time, plus overhead.
+    pub(crate) fn requested_by(spec: &core::PodSpec) -> Self {
+        Self::total(spec, |resources| Self::of(resources.requests.as_ref()))
+    }
+
+    /// The same sum of its limits.
+    pub(crate) fn limits_of(spec: &core::PodSpec) -> Self {
+        Self::total(spec, |resources| Self::of(resources.limits.as_ref()))
+    }
+
+    fn total(spec: &core::PodSpec, side: fn(&core::ResourceRequirements) -> Self) -> Self {
+        let amounts = |resources: &Option<core::ResourceRequirements>| {
+            resources.as_ref().map(side).unwrap_or_default()
+        };
+        let (mut running, mut peak) = (Self::default(), Self::default());
+        for init in spec.init_containers.iter().flatten() {
+            let with_init = running.clone().combine(&amounts(&init.resources), u64::saturating_add);
+            peak = peak.combine(&with_init, u64::max);
+            if init.restart_policy.as_deref() == Some("Always") {
+                running = with_init;
+            }
+        }
+        for container in &spec.containers {
+            running = running.combine(&amounts(&container.resources), u64::saturating_add);
+        }
+        running
+            .combine(&peak, u64::max)
+            .combine(&amounts(&spec.resources), |_, pod_level| pod_level)
+            .combine(&Self::of(spec.overhead.as_ref()), u64::saturating_add)
+    }
+}
+
+impl Pod {
+    /// Whether nothing of it has run yet, so that deleting it interrupts nothing.
+    pub fn is_waiting(&self) -> bool {
+        !self.started && !self.has_run && !self.meta.terminating
+    }
+
+    pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
+        self.claims.iter().map(|name| self.meta.key.sibling(name))
+    }
+}
+
+/// The names of a pod's claims, each with whether it is a generic ephemeral volume.
+fn claims_of(pod: &core::Pod) -> impl Iterator<Item = (String, bool)> {
+    let name = pod.metadata.name.as_deref().unwrap_or_default();
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    volumes.filter_map(move |volume| match &volume.persistent_volume_claim {
+        Some(source) => Some((source.claim_name.clone(), false)),
+        None => volume.ephemeral.as_ref().map(|_| (format!("{name}-{}", volume.name), true)),
+    })
+}
+
+fn has_run(status: &core::PodStatus) -> bool {
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let states =
+        containers.into_iter().flatten().flatten().flat_map(|it| [&it.state, &it.last_state]);
+    states.flatten().any(|state| state.running.is_some() || state.terminated.is_some())
+}
+
+impl From<core::Pod> for Pod {
+    fn from(pod: core::Pod) -> Self {
+        let meta = Meta::of(Kind::Pod, &pod.metadata);
+        let finalizer = foreign_finalizer(&pod.metadata).map(String::from);
+        let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
+        let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+        let mut labels = pod.metadata.labels.unwrap_or_default();
+        let labelled = |key: &str, value: &str| labels.get(key).is_some_and(|found| found == value);
+        let agent = labelled("app.kubernetes.io/name", "localpool")
+            && labelled("app.kubernetes.io/component", "agent");
+        let condition = |type_: &str| status.conditions.iter().flatten().find(|c| c.type_ == type_);
+        let mut owners = pod.metadata.owner_references.into_iter().flatten();
+        let owner = match owners.find(|owner| owner.controller == Some(true)) {
+            None => Owner::None,
+            Some(_) if spec.restart_policy.as_deref().is_some_and(|p| p != "Always") => Owner::Job,
+            Some(owner) => Owner::Controller(owner.uid),
+        };
+        if claims.is_empty() {
+            labels.clear();
+            (spec.tolerations, spec.node_selector, spec.affinity) = (None, None, None);
+        }
+        let mut tolerations = spec.tolerations.take().unwrap_or_default();
+        // Every pod is given two of these, and a node that is not Ready is ruled out before its taints.
+        tolerations.retain(|it| {
+            !matches!(
+                it.key.as_deref(),
+                Some("node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
+            )
+        });
+        Self {
+            meta,
+            created: pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            foreign_finalizer: finalizer,
+            has_run: has_run(&status),
+            started: status.phase.as_deref().is_some_and(|phase| phase != "Pending"),
+            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+            agent,
+            requests: Resources::requested_by(&spec),
+            ephemeral: claims.iter().filter(|(_, own)| **own).map(|(n, _)| n.clone()).collect(),
+            claims: claims.into_keys().collect(),
+            owner,
+            labels: labels.into(),
+            node: spec.node_name.filter(|name| !name.is_empty()).map(NodeName::from),
+            tolerations,
+            node_selector: spec.node_selector.unwrap_or_default().into(),
+            node_affinity: spec.affinity.and_then(|affinity| {
+                affinity.node_affinity?.required_during_scheduling_ignored_during_execution
+            }),
+            unschedulable: condition("PodScheduled")
+                .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
+                .and_then(|scheduled| scheduled.message.clone()),
+            grace: Duration::from_secs(
+                spec.termination_grace_period_seconds.unwrap_or(30).unsigned_abs(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! PersistentVolumes.
+
+use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeSpec};
+use localpool_api::{Bytes, ClaimRecord, NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names};
+
+use super::fields::{storage_bytes, variant};
+use crate::model::{
+    names::{CopyName, VolumeName},
+    object::{Key, Kind, Meta},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pv {
+    pub meta: Meta,
+    pub name: VolumeName,
+    pub created: Timestamp,
+    pub finalizers: Vec<String>,
+    pub phase: PvPhase,
+    pub reclaim_policy: ReclaimPolicy,
+    pub capacity: Bytes,
+    /// Its claimRef. The UID is empty in a PV that waits for a claim of that name.
+    pub claim: ClaimRecord,
+    /// The copy that it names, if the PV is localpool's.
+    pub ours: Option<Box<ActiveCopy>>,
+    /// The claim that `release` has saved here, as JSON.
+    pub saved_claim: Option<String>,
+    /// Whether another provisioner made its directory.
+    pub adopted: bool,
+    /// Kept for other drivers' PVs only.
+    pub node_affinity: Option<NodeSelector>,
+}
+
+/// Where a PV says that its volume's data is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ActiveCopy {
+    pub node: NodeName,
+    pub record: VolumeRecord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PvPhase {
+    Unbound,
+    Bound,
+    Released,
+}
+
+impl Pv {
+    /// The name of the copy that holds its data.
+    pub fn copy_name(&self) -> CopyName {
+        self.name.first_copy()
+    }
+
+    pub fn has_our_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|held| held == names::FINALIZER)
+    }
+
+    pub fn claim_key(&self) -> Key {
+        Key::new(&self.claim.namespace, &self.claim.name)
+    }
+
+    /// Whether Kubernetes says that its data is to go.
+    pub fn is_deletable(&self) -> bool {
+        self.phase == PvPhase::Released && self.reclaim_policy == ReclaimPolicy::Delete
+    }
+}
+
+impl From<PersistentVolume> for Pv {
+    fn from(pv: PersistentVolume) -> Self {
+        let ours = read_pv(&pv).map(Box::new);
+        let spec = pv.spec.unwrap_or_default();
+        let meta = Meta::of(Kind::Pv, &pv.metadata);
+        let mut annotations = pv.metadata.annotations.unwrap_or_default();
+        Self {
+            name: meta.name().into(),
+            meta,
+            created: pv.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            adopted: annotations.contains_key(names::ADOPTED_FROM),
+            saved_claim: annotations.remove(names::REPLACEMENT),
+            finalizers: pv.metadata.finalizers.unwrap_or_default(),
+            phase: match pv.status.and_then(|status| status.phase).as_deref() {
+                Some("Bound") => PvPhase::Bound,
+                Some("Released" | "Failed") => PvPhase::Released,
+                _ => PvPhase::Unbound,
+            },
+            reclaim_policy: match spec.persistent_volume_reclaim_policy.as_deref() {
+                Some("Delete") => ReclaimPolicy::Delete,
+                _ => ReclaimPolicy::Retain,
+            },
+            capacity: storage_bytes(spec.capacity.as_ref()),
+            claim: read_claim_ref(&spec),
+            node_affinity: spec.node_affinity.and_then(|a| a.required).filter(|_| ours.is_none()),
+            ours,
+        }
+    }
+}
+
+/// Reads back what `objects::persistent_volume` wrote. `None` for any other PV.
+pub fn read_pv(pv: &PersistentVolume) -> Option<ActiveCopy> {
+    let (spec, annotations) = (pv.spec.as_ref()?, pv.metadata.annotations.as_ref()?);
+    let note = |name: &str| annotations.get(name).cloned();
+    note(names::PROVISIONED_BY).filter(|provisioner| provisioner == names::DRIVER)?;
+    let record = VolumeRecord {
+        pool: pv.metadata.labels.as_ref()?.get(names::POOL)?.clone(),
+        path: note(names::PATH)?,
+        disk: note(names::DISK)?,
+        directory: note(names::DIRECTORY)?,
+        backend: variant(annotations.get(names::BACKEND))?,
+        fs_type: variant(spec.csi.as_ref().and_then(|csi| csi.fs_type.as_ref())),
+        size: spec.capacity.as_ref()?.get("storage")?.0.parse().ok()?,
+        volume_type: match (&spec.csi, &spec.local) {
+            (Some(_), _) => VolumeType::Csi,
+            (_, Some(_)) => VolumeType::Local,
+            _ => VolumeType::HostPath,
+        },
+        volume_type_from: variant(annotations.get(names::VOLUME_TYPE_FROM)).unwrap_or_default(),
+        storage_class: spec.storage_class_name.clone().unwrap_or_default(),
+        mount_options: spec.mount_options.clone().unwrap_or_default(),
+        claim: read_claim_ref(spec),
+        ..VolumeRecord::default()
+    };
+    Some(ActiveCopy { node: note(names::NODE_NAME)?.into(), record })
+}
+
+fn read_claim_ref(spec: &PersistentVolumeSpec) -> ClaimRecord {
+    let reference = spec.claim_ref.clone().unwrap_or_default();
+    ClaimRecord {
+        namespace: reference.namespace.unwrap_or_default(),
+        name: reference.name.unwrap_or_default(),
+        uid: reference.uid.unwrap_or_default(),
+        access_modes: spec.access_modes.clone().unwrap_or_default(),
+        ..ClaimRecord::default()
+    }
+}

@@ -1,0 +1,63 @@
+//! PodDisruptionBudgets and StatefulSets.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{apps::v1 as apps, policy::v1::PodDisruptionBudget},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use localpool_api::{Bytes, names};
+
+use super::fields::storage_bytes;
+use crate::model::object::{Kind, Meta};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub meta: Meta,
+    /// None selects no pod.
+    pub selector: Option<LabelSelector>,
+    /// How many Ready pods may be evicted now.
+    pub allowed: usize,
+    /// Whether a pod that is not Ready may be.
+    pub allows_unready: bool,
+}
+
+impl From<PodDisruptionBudget> for Budget {
+    fn from(budget: PodDisruptionBudget) -> Self {
+        let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
+        let current = status.observed_generation == budget.metadata.generation;
+        let allowed = usize::try_from(status.disruptions_allowed).unwrap_or(0);
+        Self {
+            meta: Meta::of(Kind::Budget, &budget.metadata),
+            selector: spec.selector,
+            allowed: if current { allowed } else { 0 },
+            allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+                || status.current_healthy >= status.desired_healthy,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StatefulSet {
+    pub meta: Meta,
+    /// The size annotations as written, by claim template.
+    pub sizes: BTreeMap<String, String>,
+    /// The templates' own requests.
+    pub templates: BTreeMap<String, Bytes>,
+}
+
+impl From<apps::StatefulSet> for StatefulSet {
+    fn from(set: apps::StatefulSet) -> Self {
+        let meta = Meta::of(Kind::StatefulSet, &set.metadata);
+        let sizes = (set.metadata.annotations.into_iter().flatten())
+            .filter_map(|(key, size)| Some((key.strip_prefix(names::SIZE_PREFIX)?.into(), size)));
+        let templates = set.spec.and_then(|spec| spec.volume_claim_templates);
+        let templates = templates.into_iter().flatten().filter_map(|template| {
+            Some((
+                template.metadata.name?,
+                storage_bytes(template.spec?.resources?.requests.as_ref()),
+            ))
+        });
+        Self { meta, sizes: sizes.collect(), templates: templates.collect() }
+    }
+}

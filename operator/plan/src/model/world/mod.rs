@@ -1,0 +1,12 @@
+//! The cluster as the controller or the plugin sees it, indexed for the planners' questions.
+
+mod index;
+pub(super) mod memory;
+mod observe;
+pub(super) mod published;
+mod queries;
+mod remember;
+mod store;
+pub(super) mod tables;
+mod wake;
+pub(super) mod work;

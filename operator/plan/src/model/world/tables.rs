@@ -1,0 +1,123 @@
+//! The objects and indexes of a [`World`], and looking one object up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use localpool_api::NodeName;
+
+use super::{index::Index, memory::Memory};
+use crate::model::{
+    names::{CopyName, VolumeName},
+    object::{Key, Kind, Target},
+    view::{
+        capacity::Capacity,
+        claim::Claim,
+        class::Class,
+        copy::VolumeCopy,
+        node::Node,
+        own::{Config, Pool, PoolNode},
+        pod::Pod,
+        pv::Pv,
+        workload::{Budget, StatefulSet},
+    },
+};
+
+/// Where and as what localpool itself runs.
+#[derive(Clone, Debug, Default)]
+pub struct Install {
+    pub namespace: String,
+    /// The image of the pod that mounts a dangling claim.
+    pub image: String,
+}
+
+pub(super) type Table<K, V> = BTreeMap<K, Box<V>>;
+
+#[derive(Debug, Default)]
+pub struct World {
+    pub install: Install,
+    pub(super) pools: Table<String, Pool>,
+    pub(super) configs: Table<String, Config>,
+    pub(super) pool_nodes: Table<NodeName, PoolNode>,
+    pub(super) copies: Table<CopyName, VolumeCopy>,
+    pub(super) classes: Table<String, Class>,
+    pub(super) capacities: Table<String, Capacity>,
+    pub(super) claims: Table<Key, Claim>,
+    pub(super) pvs: Table<VolumeName, Pv>,
+    pub(super) nodes: Table<NodeName, Node>,
+    pub(super) pods: Table<Key, Pod>,
+    pub(super) budgets: Table<Key, Budget>,
+    pub(super) stateful_sets: Table<Key, StatefulSet>,
+
+    pub(super) pods_by_claim: Index<Key, String>,
+    pub(super) pods_by_node: Index<NodeName, Key>,
+    pub(super) copies_by_node: Index<NodeName, CopyName>,
+    pub(super) copies_by_volume: Index<VolumeName, CopyName>,
+    pub(super) pvs_by_node: Index<NodeName, VolumeName>,
+    /// The PVs in which `release` has saved a claim, by that claim.
+    pub(super) pvs_by_saved_claim: Index<Key, VolumeName>,
+    pub(super) copies_by_claim: Index<Key, CopyName>,
+    pub(super) claims_by_class: Index<String, Key>,
+    /// By namespace and workload UID.
+    pub(super) turn_holders: Index<Key, Key>,
+    pub(super) capacities_by_node: Index<NodeName, String>,
+    pub(super) nodes_by_pool: Index<String, NodeName>,
+    /// The nodes that report data without a PV, by the [`Key::digest`] of its claim.
+    pub(super) orphans_by_claim: Index<String, NodeName>,
+    /// By namespace and `<template>-<set>`, which is how their claims' names begin.
+    pub(super) sets_by_prefix: Index<Key, String>,
+    /// Nodes whose agent has never reported.
+    pub(super) unreported: BTreeSet<NodeName>,
+
+    /// Objects whose present version could not be decoded, each with the error. The tables may
+    /// still hold an earlier version.
+    pub(super) undecodable: BTreeMap<(Kind, Key), String>,
+
+    pub(super) memory: Memory,
+}
+
+macro_rules! lookups {
+    ($($one:ident, $all:ident: $key:ty => $view:ty;)+) => {$(
+        pub fn $one(&self, key: &$key) -> Option<&$view> {
+            self.$all.get(key).map(AsRef::as_ref)
+        }
+
+        pub fn $all(&self) -> impl Iterator<Item = &$view> {
+            self.$all.values().map(AsRef::as_ref)
+        }
+    )+};
+}
+
+impl World {
+    pub fn new(install: Install) -> Self {
+        Self { install, ..Self::default() }
+    }
+
+    lookups! {
+        pool, pools: str => Pool;
+        config, configs: str => Config;
+        pool_node, pool_nodes: NodeName => PoolNode;
+        copy, copies: CopyName => VolumeCopy;
+        class, classes: str => Class;
+        claim, claims: Key => Claim;
+        pv, pvs: VolumeName => Pv;
+        node, nodes: NodeName => Node;
+        pod, pods: Key => Pod;
+        stateful_set, stateful_sets: Key => StatefulSet;
+    }
+
+    pub fn copy_count(&self) -> usize {
+        self.copies.len()
+    }
+
+    /// Why the object's present version could not be decoded, as when a later release wrote it.
+    pub fn decoding_error(&self, object: &Target) -> Option<&str> {
+        if self.undecodable.is_empty() {
+            return None;
+        }
+        self.undecodable.get(&(object.kind, object.key.clone())).map(String::as_str)
+    }
+
+    pub fn undecodable(&self) -> impl Iterator<Item = (Target, &str)> {
+        let each = self.undecodable.iter();
+        each.map(|((kind, key), error)| (Target::named(*kind, key.clone()), error.as_str()))
+    }
+}

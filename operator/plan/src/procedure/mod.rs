@@ -1,0 +1,4 @@
+//! Steps that several planners share.
+
+pub(crate) mod evict;
+pub(crate) mod rebind;

@@ -1,0 +1,26 @@
+//! Grows a StatefulSet's claims from its size annotations. The template is immutable and stays.
+
+use localpool_api::{Bytes, Cause, Reason};
+
+use crate::{
+    effect::{Effect, Plan},
+    model::{Binding, admission_advice},
+    rules::{claim::facts::ClaimFacts, stateful_size::annotated_size},
+};
+
+/// Raises a bound claim's request to its StatefulSet's size. The volume follows the request, so
+/// quotas hold.
+pub(super) fn raise_request(facts: &ClaimFacts, plan: &mut Plan) {
+    let ClaimFacts { world, claim, clock, .. } = *facts;
+    let is_due = |size: &Bytes| claim.binding == Binding::Bound && *size > claim.request;
+    let Some(size) = annotated_size(world, claim).filter(is_due) else { return };
+    let raise = Effect::Raise(claim.meta.unchanged(), size);
+    let Some(refusal) = plan.retry_if_denied(world, &raise, clock) else { return plan.push(raise) };
+    let message = format!(
+        "claim {} stays at {}, since the {size} that its StatefulSet asks for was not allowed; lower the annotation, or {}",
+        claim.meta.key,
+        claim.request,
+        admission_advice(refusal)
+    );
+    plan.warn(world, &claim.meta, Cause::new(Reason::WriteRefused, message));
+}

@@ -1,0 +1,10 @@
+//! One planner for each kind of work. Start at [`dispatch::plan`].
+
+mod capacity;
+mod claim;
+pub mod dispatch;
+mod node;
+pub mod repair;
+mod stateful_set;
+mod status;
+mod volume;

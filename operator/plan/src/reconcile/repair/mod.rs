@@ -1,0 +1,7 @@
+//! The plugin's commands that replace a claim or a PV. Start at [`planner::RepairPlanner`].
+
+pub mod adopt;
+pub mod planner;
+pub mod release;
+pub mod restore;
+mod steps;

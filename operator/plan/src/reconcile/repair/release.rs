@@ -1,0 +1,230 @@
+//! `release`: gives up the volume of a dead node or disk, and creates its claim again. It erases
+//! nothing.
+//!
+//! The claim is saved on the PV, and the PV goes last, so a second run takes up any step.
+
+use localpool_api::{NodeName, Phase, ReclaimPolicy, names};
+use serde_json::{Value, json};
+
+use super::planner::{Reads, RepairPlanner, RepairStep};
+use crate::{
+    effect::{Check, Effect, saved::Replacement},
+    model::{Claim, Kind, Pod, Pv, Target, VolumeName, World, admission_advice},
+    procedure::rebind::Rebind,
+    rules::admission::quota::is_over_quota,
+};
+
+/// The PVs on a node that `is_chosen` picks, and whose data cannot be reached. Fails if there are
+/// only intact ones.
+pub fn lost_volumes<'a>(
+    world: &'a World,
+    node: &NodeName,
+    is_chosen: impl Fn(&Pv) -> bool,
+) -> Result<Vec<&'a Pv>, String> {
+    let is_lost = |pv: &&Pv| {
+        is_dead(world, node)
+            || world.active_copy(&pv.name).is_some_and(|copy| copy.in_phase(Phase::Unavailable))
+    };
+    let chosen = world.pvs_on(node).filter(|pv| is_chosen(pv) && !is_released(world, pv));
+    let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
+    if lost.is_empty() && !intact.is_empty() {
+        return Err(format!(
+            "{node} is Ready and its volumes are intact; to give one up, delete its claim"
+        ));
+    }
+    Ok(lost)
+}
+
+fn is_dead(world: &World, node: &NodeName) -> bool {
+    world.node(node).is_none_or(|node| node.not_ready_since.is_some())
+}
+
+/// Whether only the controller's part is left, which is to let the PV go.
+fn is_released(world: &World, pv: &Pv) -> bool {
+    pv.meta.terminating
+        && pv.reclaim_policy == ReclaimPolicy::Retain
+        && world.claim(&pv.claim_key()).is_some_and(|claim| claim.meta.uid != pv.claim.uid)
+}
+
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub volume: VolumeName,
+    pv_uid: String,
+    pub claim: Target,
+    /// The pods that keep the claim from being deleted, and have yet to be deleted themselves.
+    pub pods: Vec<Pod>,
+    /// No kubelet is there to confirm that a pod has stopped.
+    node_is_dead: bool,
+    /// The claim goes with its pod, and so is not created again.
+    is_ephemeral: bool,
+    /// The new claim. It is kept here too, since a PV that is being deleted goes with its claim.
+    saved: Option<String>,
+    is_recreated: bool,
+}
+
+impl Release {
+    pub fn new(world: &World, pv: &Pv) -> Self {
+        let key = pv.claim_key();
+        let pods =
+            world.claim_bound_to(pv).into_iter().flat_map(|it| world.pods_naming(&it.meta.key));
+        let holds_claim = |pod: &&Pod| pod.node.is_some() || !pod.ephemeral.is_empty();
+        let pods: Vec<Pod> = pods.filter(holds_claim).cloned().collect();
+        Self {
+            volume: pv.name.clone(),
+            pv_uid: pv.meta.uid.clone(),
+            is_ephemeral: pods.iter().any(|pod| pod.ephemeral.contains(&key.name)),
+            claim: Target::with_uid(Kind::Claim, key, &pv.claim.uid),
+            pods,
+            node_is_dead: pv.ours.as_ref().is_some_and(|ours| is_dead(world, &ours.node)),
+            saved: None,
+            is_recreated: false,
+        }
+    }
+
+    /// Fails unless the claim and its pods would go. Returns the dry run that shows whether the claim
+    /// could come back, unless it is not meant to: it is being deleted, or goes with its pod.
+    pub fn check(&self, world: &World) -> Result<Option<Effect>, String> {
+        let Some(claim) = self.old_claim(world) else { return Ok(None) };
+        let pods = self.pods.iter().filter_map(|pod| world.pod(&pod.meta.key));
+        let of_pods =
+            pods.map(|pod| (format!("its pod {}", pod.meta.name()), &pod.foreign_finalizer));
+        for (holder, finalizer) in
+            [("it".into(), &claim.foreign_finalizer)].into_iter().chain(of_pods)
+        {
+            if let Some(finalizer) = finalizer {
+                return Err(format!(
+                    "claim {} is not released, since {holder} has another controller's finalizer {finalizer}; let that controller finish, or remove the finalizer",
+                    self.claim.key
+                ));
+            }
+        }
+        let comes_back = !self.is_ephemeral && !claim.meta.terminating;
+        Ok(comes_back.then(|| self.rebind(world).dry_run()))
+    }
+
+    fn old_claim<'a>(&self, world: &'a World) -> Option<&'a Claim> {
+        world.claim(&self.claim.key).filter(|claim| claim.meta.target() == self.claim)
+    }
+
+    fn pv<'a>(&self, world: &'a World) -> Option<&'a Pv> {
+        world.pv(&self.volume).filter(|pv| pv.meta.uid == self.pv_uid)
+    }
+
+    fn rebind<'a>(&'a self, world: &'a World) -> Rebind<'a> {
+        Rebind::released_claim(world, &self.claim, self.pv(world), self.saved.as_deref())
+    }
+
+    /// Marks `claim` with the data source that the saved one had, unless it has that mark.
+    fn mark_source(&self, world: &World, claim: &Claim) -> Option<Effect> {
+        let saved = self.rebind(world).saved()?;
+        let source = saved["metadata"]["annotations"][names::RELEASED_SOURCE].as_str()?;
+        (claim.annotation(names::RELEASED_SOURCE) != Some(source)).then(|| {
+            Effect::annotate(claim.meta.target(), json!({ names::RELEASED_SOURCE: source }))
+        })
+    }
+
+    fn delete_claim(&self, world: &World, claim: &Claim) -> RepairStep {
+        let waiting_for = format!("PersistentVolumeClaim {} to go", self.claim.key);
+        let Some(pv) = self.pv(world) else {
+            let (key, volume) = (&self.claim.key, &self.volume);
+            return RepairStep::Refused(format!(
+                "claim {key} is not released, since PV {volume} has gone meanwhile"
+            ));
+        };
+        if self.is_ephemeral {
+            let is_retained = Effect::Confirm(Check::Present(pv.meta.unchanged()));
+            return RepairStep::apply(
+                [is_retained, Effect::Delete(claim.meta.target())],
+                waiting_for,
+            );
+        }
+        // The controller passes this mark on at once to a namesake that somebody else creates.
+        let mark = self.mark_source(world, claim).map(|mark| vec![mark]);
+        RepairStep::apply(mark.unwrap_or_else(|| self.rebind(world).next([])), waiting_for)
+    }
+
+    fn create_claim(&self, world: &World) -> Option<RepairStep> {
+        let key = &self.claim.key;
+        let effects = match world.claim(key) {
+            // A StatefulSet, or git, may have been quicker.
+            Some(namesake) => self.mark_source(world, namesake).into_iter().collect(),
+            None if self.is_recreated => Vec::new(),
+            None => self.rebind(world).next([]),
+        };
+        // A quota goes on counting the old claim for a moment.
+        let waiting_for = format!("a ResourceQuota to have room for claim {key}");
+        (!effects.is_empty()).then(|| RepairStep::apply(effects, waiting_for))
+    }
+}
+
+impl RepairPlanner for Release {
+    fn reads(&self) -> Reads {
+        let pods = self.pods.iter().map(|pod| pod.meta.target());
+        let objects = [self.volume.target(), self.claim.clone()].into_iter().chain(pods).collect();
+        Reads { objects, pods_in: None }
+    }
+
+    fn next(&mut self, world: &World) -> RepairStep {
+        let dry_run = match self.check(world) {
+            Ok(dry_run) => dry_run,
+            Err(why) => return RepairStep::Refused(why),
+        };
+        let (pv, claim) = (self.pv(world), self.old_claim(world));
+        if let Some(pv) = pv.filter(|pv| pv.reclaim_policy != ReclaimPolicy::Retain) {
+            let effects = dry_run.into_iter().chain([Effect::retain(pv)]);
+            return RepairStep::apply(effects, format!("PV {} to be retained", pv.name));
+        }
+        if let Some(claim) = claim.filter(|claim| !claim.meta.terminating) {
+            return self.delete_claim(world, claim);
+        }
+
+        // An earlier run may have saved the claim, and an earlier release with its data source.
+        let stored = pv.and_then(|pv| serde_json::from_str(pv.saved_claim.as_ref()?).ok());
+        if let Some(stored) = stored {
+            self.saved = Some(Replacement::ReleasedClaim.build(&stored).to_string());
+        }
+        self.pods
+            .retain(|pod| world.pod(&pod.meta.key).is_some_and(|it| it.meta.uid == pod.meta.uid));
+        if claim.is_some() || !self.pods.is_empty() {
+            let delete = if self.node_is_dead { Effect::ForceDelete } else { Effect::Delete };
+            let deletions = self.pods.iter().map(|pod| delete(pod.meta.target()));
+            return RepairStep::apply(
+                deletions,
+                format!("PersistentVolumeClaim {} to go", self.claim.key),
+            );
+        }
+        if let Some(step) = self.create_claim(world) {
+            return step;
+        }
+        match pv.filter(|pv| !pv.meta.terminating) {
+            Some(pv) => RepairStep::apply(
+                [Effect::Delete(pv.meta.unchanged())],
+                format!("PV {} to go", pv.name),
+            ),
+            None => RepairStep::Done,
+        }
+    }
+
+    fn applied(&mut self, effect: &Effect, saved: Option<&Value>) {
+        match effect {
+            Effect::Save { .. } => self.saved = saved.map(Value::to_string),
+            Effect::Recreate(..) => self.is_recreated = true,
+            Effect::Delete(target) | Effect::ForceDelete(target) => {
+                self.pods.retain(|pod| pod.meta.target() != *target);
+            }
+            _ => {}
+        }
+    }
+
+    fn explain_refusal(&self, effect: &Effect, refusal: &str) -> Option<String> {
+        match effect {
+            Effect::DryRun(..) => Some(format!(
+                "claim {} is not released, since it could not be created again; {}",
+                self.claim.key,
+                admission_advice(refusal)
+            )),
+            Effect::Recreate(..) if is_over_quota(refusal) => None,
+            _ => Some(refusal.into()),
+        }
+    }
+}

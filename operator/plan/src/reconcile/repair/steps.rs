@@ -1,0 +1,81 @@
+//! The steps that `restore` and `adopt` share.
+
+use localpool_api::{Cause, Reason, names};
+use serde_json::{Value, json};
+
+use super::planner::RepairStep;
+use crate::{
+    effect::{Effect, transition},
+    model::{ActiveCopy, Binding, Claim, CopyName, Pv, VolumeCopy, VolumeName, World},
+};
+
+/// Kubernetes' own finalizer, which keeps a PV for as long as it is bound.
+const PV_PROTECTION: &str = "kubernetes.io/pv-protection";
+
+/// Fails if removing the PV by force would cut another controller's work short.
+pub(super) fn check_pv_finalizers(pv: &Pv) -> Result<(), String> {
+    let is_foreign = |it: &&String| ![PV_PROTECTION, names::FINALIZER].contains(&it.as_str());
+    pv.finalizers.iter().find(is_foreign).map_or(Ok(()), |other| {
+        Err(format!(
+            "PV {} has another controller's finalizer, {other}; let that controller finish, or remove its finalizer",
+            pv.name
+        ))
+    })
+}
+
+/// The message for a refused effect, which for a dry run says that nothing has changed.
+pub(super) fn explain_pv_refusal(name: &VolumeName, effect: &Effect, refusal: &str) -> String {
+    match effect {
+        Effect::DryRun(..) | Effect::DryRunNew(..) => format!(
+            "PV {name} is left as it is, since the API server would refuse the new one: {refusal}"
+        ),
+        _ => refusal.into(),
+    }
+}
+
+pub(super) enum Holding<'a> {
+    /// The agent holds the directory, so a PV may name it.
+    Held(&'a VolumeCopy),
+    NotYet(RepairStep),
+    Refused(&'a VolumeCopy, Cause),
+}
+
+/// Has the agent take hold of a directory, through a PoolVolume in place of any other of that name.
+pub(super) fn hold_directory<'a>(
+    world: &'a World,
+    name: &CopyName,
+    ActiveCopy { node, record }: &ActiveCopy,
+    saved_pv: Option<&Value>,
+) -> Holding<'a> {
+    let not_yet = |effect: Option<Effect>| {
+        Holding::NotYet(RepairStep::apply(effect, format!("the agent on {node} to hold {name}")))
+    };
+    let Some(copy) = world.copy(name) else {
+        return not_yet(Some(transition::adopt(name, node.clone(), record.clone(), saved_pv)));
+    };
+    let is_wanted = copy.stage().is_in_adoption()
+        && copy.spec.node == *node
+        && copy.is_same_copy(record)
+        && copy.spec.volume.claim.uid == record.claim.uid;
+    if !is_wanted {
+        return not_yet(Some(transition::forget(copy)));
+    }
+    match copy.answer().map(|status| status.fault.clone()) {
+        None => not_yet(None),
+        Some(_) if copy.is_mountable() => Holding::Held(copy),
+        Some(fault) => Holding::Refused(
+            copy,
+            fault.unwrap_or_else(|| Cause::new(Reason::Unknown, "the agent gave no reason")),
+        ),
+    }
+}
+
+/// Keeps writing to the claim until it is bound, and then removes that annotation. Kubernetes looks
+/// at a claim when it is written to, and otherwise only every 15 s. `None` when done.
+pub(super) fn await_bound(claim: &Claim) -> Option<RepairStep> {
+    let nudge = claim.meta.version.as_ref().filter(|_| claim.binding != Binding::Bound);
+    (nudge.is_some() || claim.annotation(names::NUDGE).is_some()).then(|| {
+        let write = Effect::annotate(claim.meta.target(), json!({ names::NUDGE: nudge }));
+        RepairStep::apply([write], format!("claim {} to be bound", claim.meta.key))
+    })
+}

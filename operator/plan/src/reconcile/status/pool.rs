@@ -1,0 +1,178 @@
+//! The status of a LocalStoragePool.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use localpool_api::{Backend, Bytes, Cause, PoolStatus, Reason, StrayKind};
+
+use super::{
+    class,
+    conditions::{Health, conditions},
+    survey::Survey,
+};
+use crate::{
+    effect::{Effect, Plan},
+    model::{Clock, Node, VolumeCopy, VolumeName, World},
+    rules::offer::PoolRoom,
+};
+
+/// What needs a person, with a count under each heading for the ATTENTION column.
+#[derive(Default)]
+struct Attention {
+    problems: Vec<Cause>,
+    counts: BTreeMap<String, u32>,
+}
+
+impl Attention {
+    fn add(&mut self, heading: &str, reason: Reason, message: String) {
+        *self.counts.entry(heading.into()).or_default() += 1;
+        self.problems.push(Cause::new(reason, message));
+    }
+
+    fn column(&self) -> String {
+        let counts = self.counts.iter().map(|(heading, count)| format!("{count} {heading}"));
+        counts.collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Plan) {
+    let Some(pool) = world.pool(name) else { return };
+    let (mut survey, mut attention) = (Survey::default(), Attention::default());
+    let PoolRoom { allocated, free, largest } = PoolRoom::of(world, name);
+    let mut used = Bytes::ZERO;
+    for node in world.nodes_of(name) {
+        if world
+            .pool_node(&node.name)
+            .is_some_and(|pool_node| pool_node.spec.paths.iter().any(|path| path.pool == name))
+        {
+            survey.add(world, node, |path| path.pool == name, clock);
+        }
+        used += inspect_disks(world, node, name, &mut attention);
+    }
+    for problem in &survey.problems {
+        let down = matches!(problem.reason, Reason::NodeNotReady | Reason::AgentUnavailable);
+        attention.add(
+            if down { "node down" } else { "bad path" },
+            problem.reason,
+            problem.message.clone(),
+        );
+    }
+    let copies: Vec<&VolumeCopy> =
+        world.copies().filter(|copy| copy.spec.volume.pool == name).collect();
+    let claims = count_claims(world, name, &copies, &mut attention);
+    for copy in copies.iter().filter(|v| v.stage().is_in_removal()) {
+        if let Some(fault) = copy.answer().and_then(|status| status.fault.as_ref()) {
+            let message = format!("released PV {} is kept: {}", copy.name.volume(), fault.message);
+            attention.add("not deleted", fault.reason, message);
+        }
+    }
+
+    let no_nodes =
+        format!("no node has a path; apply a NodePathConfig with pool: {name} that matches one");
+    let health = match (class::plan(world, pool, plan), survey.health(no_nodes)) {
+        (Err(conflict), _) => {
+            attention.add("class conflict", conflict.reason, conflict.message.clone());
+            Health::Stalled(conflict)
+        }
+        (Ok(false), Health::Ready(_)) => {
+            Health::Reconciling(Cause::new(Reason::Provisioning, "writing the pool's StorageClass"))
+        }
+        (Ok(_), health) => health,
+    };
+    let volumes: BTreeSet<VolumeName> = copies.iter().map(|copy| copy.name.volume()).collect();
+    let before = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let status = PoolStatus {
+        observed_generation: pool.generation,
+        conditions: conditions(&health, &attention.problems, pool.generation, before, clock.now),
+        nodes: survey.column(),
+        capacity: (allocated + free).to_string(),
+        allocated: allocated.to_string(),
+        free: free.to_string(),
+        used: used.to_string(),
+        largest: largest.to_string(),
+        volumes: volumes.len().try_into().ok(),
+        sizes_enforced: Some(pool.spec.backend != Backend::Directory),
+        claims,
+        attention: attention.column(),
+    };
+    if pool.status.as_ref() != Some(&status) {
+        plan.reports.push(Effect::set_status(&pool.meta, pool.status.as_ref(), &status));
+    }
+}
+
+/// Notes what the agent found besides the configured paths. Returns the pool's bytes in use.
+fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attention) -> Bytes {
+    let name = &node.name;
+    let Some((pool_node, status)) =
+        world.pool_node(name).and_then(|s| Some((s, s.status.as_ref()?)))
+    else {
+        return Bytes::ZERO;
+    };
+    if let Some(fault) = &status.fault {
+        attention.add("bad file", fault.reason, format!("{name}: {}", fault.message));
+    }
+    let mut used = Bytes::ZERO;
+    for found in &status.paths {
+        let Some(share) = found.pools.iter().find(|share| share.pool == pool) else { continue };
+        let path = &found.path;
+        used += share.used;
+        let configured =
+            pool_node.spec.paths.iter().any(|wanted| wanted.pool == pool && wanted.path == *path);
+        let on_path = |v: &&VolumeCopy| v.spec.volume.pool == pool && v.spec.volume.path == *path;
+        let held = if configured { 0 } else { world.copies_on(name).filter(on_path).count() };
+        if held > 0 {
+            let message =
+                format!("{name}:{path} has left the configs and still serves {held} volumes");
+            attention.add("retired path", Reason::PathRetired, message);
+        }
+        for record in &found.unreadable {
+            attention.add(
+                "bad record",
+                Reason::RecordUnreadable,
+                format!("{name}:{path}: {record}"),
+            );
+        }
+    }
+    let orphans = world
+        .strays_at(pool_node)
+        .filter(|stray| stray.kind == StrayKind::Orphan && stray.volume.pool == pool);
+    for orphan in orphans {
+        let message = format!(
+            "{name}:{} has no PV; `kubectl localpool doctor` says how to restore or purge it",
+            orphan.volume.location()
+        );
+        attention.add("orphan", Reason::Orphan, message);
+    }
+    used
+}
+
+/// Counts claims by their labels, so that the status and `kubectl get pvc` agree.
+fn count_claims(
+    world: &World,
+    pool: &str,
+    copies: &[&VolumeCopy],
+    attention: &mut Attention,
+) -> BTreeMap<String, u32> {
+    let unbound =
+        (world.classes_of(pool).flat_map(|class| world.claims_in_class(class.meta.name())))
+            .filter(|claim| world.pv(&claim.volume_name()).is_none());
+    let with_volume = (copies.iter()).filter_map(|v| {
+        world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.name.volume())
+    });
+    let (mut counts, mut counted) = (BTreeMap::new(), BTreeSet::new());
+    for claim in
+        with_volume.chain(unbound).filter(|c| !c.meta.terminating && counted.insert(&c.meta.key))
+    {
+        let Some((state, reason)) = claim.mark() else { continue };
+        *counts.entry(state.to_string()).or_default() += 1;
+        if reason.is_fault() {
+            let heading =
+                if reason == Reason::OverSize { "over size".into() } else { state.to_string() };
+            attention.add(
+                &heading,
+                reason,
+                format!("claim {} is {state} ({reason})", claim.meta.key),
+            );
+        }
+    }
+    counts
+}

@@ -1,0 +1,87 @@
+//! Chooses what a volume needs, by the stage of its active copy and by whether it has a PV.
+
+use std::time::Duration;
+
+use super::{misplaced, recreate, with_pv, without_pv};
+use crate::{
+    effect::{Check, Plan, transition},
+    model::{Binding, Clock, Pv, Stage, VolumeCopy, VolumeName, World, after},
+};
+
+/// Recording a new PV can wait this long. It would compete with the binding that a pod waits for.
+const BINDING_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) fn plan_volume(world: &World, name: &VolumeName, clock: &Clock, plan: &mut Plan) {
+    let pv = world.pv(name).filter(|pv| pv.ours.is_some());
+    let active = world.active_copy_name(name);
+    if world.decoding_error(&active.target()).is_some() {
+        return;
+    }
+    match world.copy(&active) {
+        Some(copy) if copy.stage() == Stage::ReplacingClaim => {
+            recreate::claim(world, copy, clock, plan)
+        }
+        Some(copy) => plan_active_copy(world, pv, copy, clock, plan),
+        None => pv.into_iter().for_each(|pv| rebuild_pool_volume(pv, plan)),
+    }
+    // The PV says nothing about the other copies, so it can have none of them erased.
+    for other in world.copies_of(name).filter(|copy| copy.name != active) {
+        without_pv::plan(world, other, plan);
+    }
+}
+
+fn plan_active_copy(
+    world: &World,
+    pv: Option<&Pv>,
+    copy: &VolumeCopy,
+    clock: &Clock,
+    plan: &mut Plan,
+) {
+    let misplaced = match pv {
+        Some(pv) if !names_another_place(pv, copy) => misplaced::pods(world, pv, copy, clock, plan),
+        _ => Vec::new(),
+    };
+    if !recreate::pods(world, copy, &misplaced, clock, plan) {
+        keep_in_step(world, pv, copy, clock, plan);
+    }
+    // Last, so that a pod which cannot be deleted holds up nothing else.
+    if let Some(pv) = pv.filter(|_| plan.effects.is_empty()) {
+        misplaced::delete(world, pv, copy, &misplaced, plan);
+    }
+}
+
+fn keep_in_step(world: &World, pv: Option<&Pv>, copy: &VolumeCopy, clock: &Clock, plan: &mut Plan) {
+    let has_grown = copy.status.is_some() && copy.stalled_growth().is_none();
+    if copy.mounts_held_until().is_some_and(|until| clock.reached(until) || has_grown) {
+        return plan.effects.extend(transition::allow_mounts(copy));
+    }
+    match pv {
+        // The PoolVolume is then rebuilt from the PV.
+        Some(pv) if names_another_place(pv, copy) => {
+            plan.confirm(Check::Present(pv.meta.unchanged()));
+            plan.push(transition::forget(copy));
+        }
+        Some(_) if is_being_bound(world, copy, clock) => {}
+        Some(pv) => with_pv::plan(world, pv, copy, plan),
+        None => without_pv::plan(world, copy, plan),
+    }
+}
+
+fn is_being_bound(world: &World, copy: &VolumeCopy, clock: &Clock) -> bool {
+    copy.stage().is_new()
+        && world.claim_of(copy).is_some_and(|claim| claim.binding == Binding::Pending)
+        && !clock.reached(after(copy.created, BINDING_PATIENCE))
+}
+
+/// Whether the PV has the copy on another node or path than the PoolVolume does, as after a restore.
+fn names_another_place(pv: &Pv, copy: &VolumeCopy) -> bool {
+    pv.ours.as_deref().is_some_and(|it| it.node != copy.spec.node || !copy.is_same_copy(&it.record))
+}
+
+fn rebuild_pool_volume(pv: &Pv, plan: &mut Plan) {
+    let is_finished_with = pv.meta.terminating && !pv.has_our_finalizer();
+    if let Some(rebuild) = transition::rebuild(pv).filter(|_| !is_finished_with) {
+        plan.confirm(Check::Present(pv.meta.target()));
+        plan.push(rebuild);
+    }
+}

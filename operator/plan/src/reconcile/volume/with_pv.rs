@@ -1,0 +1,88 @@
+//! Makes a copy follow the PV that names it, from binding to the end, and then lets the PV go.
+
+use localpool_api::{Cause, Reason, ReclaimPolicy, names};
+use serde_json::json;
+
+use crate::{
+    effect::{Check, Effect, Part, Plan, transition},
+    model::{Key, Kind, Pool, Pv, PvPhase, Stage, Target, VolumeCopy, World},
+    rules::reclaim::{self, Fate, still_in_use},
+};
+
+pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
+    let pool = world.pool(&copy.spec.volume.pool);
+    if pool.is_some_and(|pool| has_turned_to_retain(pool, copy))
+        && pv.reclaim_policy == ReclaimPolicy::Delete
+    {
+        return plan.push(Effect::retain(pv));
+    }
+    if !pv.meta.terminating && !pv.has_our_finalizer() {
+        let finalizers = [pv.finalizers.as_slice(), &[names::FINALIZER.into()]].concat();
+        let patch = json!({ "metadata": { "finalizers": finalizers } });
+        return plan.push(Effect::Merge(pv.meta.unchanged(), Part::Object, patch));
+    }
+
+    let fate = reclaim::fate(world, pv, copy);
+    let bound_to = world.claim_bound_to(pv).filter(|_| pv.phase == PvPhase::Bound);
+    let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, fate) else {
+        return let_pv_go(world, pv, copy, plan);
+    };
+    let starts_erasing =
+        fate == Fate::Erase && !matches!(copy.stage(), Stage::Erasing | Stage::Erased);
+    if let Some(pool) = pool.filter(|_| starts_erasing) {
+        // A change to Retain or to trashRetention may be a step ahead of the cache.
+        plan.confirm(Check::Present(pool.meta.unchanged()));
+    }
+    plan.push(change);
+}
+
+/// Whether the pool's policy has changed to Retain, and the PV has yet to get it. It gets it once.
+fn has_turned_to_retain(pool: &Pool, copy: &VolumeCopy) -> bool {
+    let is_in_pools_class = copy.spec.volume.storage_class == copy.spec.volume.pool;
+    is_in_pools_class
+        && pool.spec.reclaim_policy == ReclaimPolicy::Retain
+        && copy.spec.pool_reclaim_policy != Some(ReclaimPolicy::Retain)
+}
+
+/// Deletes the PV or removes our finalizer, once the agent has done its part or never will.
+fn let_pv_go(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
+    let place = || format!("{}:{}", copy.spec.node, copy.spec.volume.location());
+    match copy.stage() {
+        Stage::Retaining | Stage::Retained => remove_finalizer(pv, plan),
+        Stage::Erased | Stage::Discarded if pv.meta.terminating => remove_finalizer(pv, plan),
+        Stage::Erased | Stage::Discarded => plan.push(Effect::Delete(pv.meta.unchanged())),
+        Stage::Erasing | Stage::Discarding => {
+            let node = &copy.spec.node;
+            let node_is_gone = world.node(node).is_none().then(|| {
+                let message = "the node has been deleted; delete the PV to forget the volume";
+                Cause::new(Reason::NotDeleted, message)
+            });
+            let of_agent = copy.answer().and_then(|status| status.fault.as_ref());
+            let Some(fault) = node_is_gone.as_ref().or(of_agent) else { return };
+            if !pv.meta.terminating || fault.reason != Reason::NotDeleted {
+                let message = format!("{} is kept: {}", place(), fault.message);
+                return plan.warn(world, &pv.meta, Cause::new(fault.reason, message));
+            }
+            if node_is_gone.is_some() {
+                plan.confirm(Check::Absent(Target::named(Kind::Node, Key::global(node.as_str()))));
+            }
+            remove_finalizer(pv, plan);
+        }
+        stage
+            if stage.is_in_service()
+                && let Some(why) = still_in_use(world, pv, copy) =>
+        {
+            let message = format!("{} is kept: {why}", place());
+            plan.warn(world, &pv.meta, Cause::new(Reason::DeleteFailed, message));
+        }
+        _ => {}
+    }
+}
+
+fn remove_finalizer(pv: &Pv, plan: &mut Plan) {
+    if pv.has_our_finalizer() {
+        let others: Vec<_> = pv.finalizers.iter().filter(|it| *it != names::FINALIZER).collect();
+        let patch = json!({ "metadata": { "finalizers": others } });
+        plan.push(Effect::Merge(pv.meta.unchanged(), Part::Object, patch));
+    }
+}

@@ -1,0 +1,43 @@
+//! A copy that no PV names. Its PoolVolume is deleted once nobody needs it, which deletes no data.
+
+use localpool_api::Phase;
+
+use crate::{
+    effect::{Check, Plan, transition},
+    model::{Stage, VolumeCopy, World},
+};
+
+pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
+    let (claim, volume) = (world.claim_of(copy), copy.name.volume());
+    let is_active = world.active_copy_name(&volume) == copy.name;
+    let was_bound = is_active && claim.is_some_and(|claim| claim.volume.as_ref() == Some(&volume));
+    let is_needed = match copy.stage() {
+        // Its PV went before that was recorded. It may hold data, so it must never count as refused.
+        stage if stage.is_new() && was_bound => {
+            return plan.effects.extend(transition::serve(copy));
+        }
+        stage if stage.is_new() => {
+            claim.is_some_and(|claim| !claim.meta.terminating && claim.volume_name() == volume)
+        }
+        Stage::Retaining => is_disk_expected(world, copy),
+        Stage::Retained => false,
+        // While its claim lives, it tells where the data is.
+        _ => claim.is_some(),
+    };
+    if !is_needed {
+        if is_active {
+            plan.confirm(Check::Absent(volume.target()));
+        }
+        plan.push(transition::forget(copy));
+    }
+}
+
+/// Whether the copy's disk may yet answer. Nobody waits for a deleted node, or for a missing disk
+/// whose path has left the configs.
+fn is_disk_expected(world: &World, copy: &VolumeCopy) -> bool {
+    let (node, path) = (&copy.spec.node, &copy.spec.volume.path);
+    let is_retired = world
+        .pool_node(node)
+        .is_some_and(|it| it.spec.paths.iter().all(|wanted| wanted.path != *path));
+    world.node(node).is_some() && !(is_retired && copy.answered(Phase::Unavailable))
+}

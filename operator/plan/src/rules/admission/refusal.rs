@@ -1,0 +1,12 @@
+//! Why an object could not be created again.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "ResourceQuota {quota} allows {limit} of {resource}, too little even with the old object gone"
+    )]
+    Quota { quota: String, resource: String, limit: String },
+    /// The API server's own words.
+    #[error("{0}")]
+    Other(String),
+}

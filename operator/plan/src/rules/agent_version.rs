@@ -1,0 +1,17 @@
+//! Whether a node's agent understands what this release asks of it.
+
+use localpool_api::{NodeName, VERSION};
+
+use crate::model::World;
+
+/// Fails unless the node's agent is of this release, since an earlier one ignores what is new.
+pub fn check_agent_version(world: &World, node: &NodeName) -> Result<(), String> {
+    match world.pool_node(node).and_then(|pool_node| pool_node.status.as_ref()) {
+        Some(status) if status.version == VERSION => Ok(()),
+        Some(status) => Err(format!(
+            "the agent on {node} is version {}, and this needs {VERSION}; finish the upgrade first",
+            status.version
+        )),
+        None => Err(format!("a report from the agent on {node} not found")),
+    }
+}

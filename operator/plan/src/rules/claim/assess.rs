@@ -1,0 +1,98 @@
+//! Assesses a claim, with no effects. The controller acts on the result, and the plugin prints it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use localpool_api::{ClaimState, Reason};
+
+use super::{
+    facts::ClaimFacts,
+    growth::{self, Growth},
+    other_drivers::{self, Driver},
+    pending,
+    placement::Provisioning,
+    pod_restart::{self, PodRestart},
+    state::{self, Verdict},
+};
+use crate::model::{AdmissionRequest, Binding, Claim, Clock, PublishedFacts, Timestamp, World};
+
+pub(crate) struct Assessment<'a> {
+    pub verdict: Verdict,
+    /// How far a bound volume of ours is from the claim's size. It is reported in every state.
+    pub growth: Option<Growth>,
+    pub remedy: Remedy<'a>,
+}
+
+/// What would get a claim out of its state.
+pub(crate) enum Remedy<'a> {
+    Nothing,
+    Volume(Provisioning<'a>),
+    PodRestart(PodRestart<'a>),
+    /// A pod that mounts another driver's claim, so that kubelet finishes its resize.
+    MountPod,
+}
+
+/// The verdict that the controller reaches, or `None` for a claim that it leaves alone.
+pub fn explain(world: &World, claim: &Claim, now: Timestamp) -> Option<Verdict> {
+    assess(&ClaimFacts::gather(world, claim, &Clock::at(now))).map(|assessment| assessment.verdict)
+}
+
+/// Finds the claim's state, and then looks closer at the states in which something can be done.
+/// `None` for a claim that is being deleted, or is another driver's and has not opted in.
+pub(crate) fn assess<'a>(facts: &ClaimFacts<'a>) -> Option<Assessment<'a>> {
+    if facts.claim.meta.terminating {
+        return None;
+    }
+    let driver = other_drivers::driver(facts).ok().flatten()?;
+    let Verdict { state, cause } = state::classify(facts);
+    if cause.reason == Reason::Undecodable {
+        return Some(Assessment {
+            verdict: Verdict { state, cause },
+            growth: None,
+            remedy: Remedy::Nothing,
+        });
+    }
+    let is_bound = facts.claim.binding == Binding::Bound;
+    let growth = (driver == Driver::Localpool && is_bound).then(|| growth::assess(facts)).flatten();
+
+    let (cause, remedy) = match (state, driver) {
+        (ClaimState::Pending, Driver::Localpool) => {
+            let (cause, next) = pending::assess(facts);
+            (cause, Remedy::Volume(next))
+        }
+        (ClaimState::Resizing, _) if let Some(Growth::Refused(refusal)) = &growth => {
+            (refusal.clone(), Remedy::Nothing)
+        }
+        (ClaimState::FsResizePending, _) => {
+            let (cause, restart) = pod_restart::assess(facts, driver);
+            (cause, Remedy::PodRestart(restart))
+        }
+        (_, Driver::Other { patience }) if cause.reason == Reason::ResizeNeedsPod => {
+            match other_drivers::needs_mount_pod(facts, patience) {
+                Ok(true) => (cause, Remedy::MountPod),
+                Ok(false) => (cause, Remedy::Nothing),
+                Err(given_up) => (given_up, Remedy::Nothing),
+            }
+        }
+        _ => (cause, Remedy::Nothing),
+    };
+    Some(Assessment { verdict: Verdict { state, cause }, growth, remedy })
+}
+
+/// What only the controller remembers, of the facts behind `verdict`.
+pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> PublishedFacts {
+    let ClaimFacts { world, claim, clock, .. } = *facts;
+    if !verdict.cause.reason.is_fault() && facts.is_ours() {
+        return PublishedFacts::default();
+    }
+    let refusal = world.agent_refusal(&claim.meta.key).filter(|it| clock.now < it.until);
+    let denied_pods = facts.pods.iter().filter_map(|pod| {
+        let denial = world.denial(&pod.meta.uid, AdmissionRequest::Recreate)?;
+        Some((pod.meta.uid.clone(), denial.message.clone()))
+    });
+    let last = world.last_verdict(&claim.meta.key).filter(|last| last.state == verdict.state);
+    let is_timed = !facts.is_ours() && claim.fs_resize_pending();
+    PublishedFacts {
+        refused_by: refusal.map(|refusal| (refusal.node.clone(), refusal.cause.clone())),
+        denied_pods: denied_pods.collect(),
+        state_since: is_timed.then(|| Time(last.map_or(clock.now, |last| last.state_since))),
+    }
+}

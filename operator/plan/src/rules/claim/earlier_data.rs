@@ -1,0 +1,53 @@
+//! Keeps a claim from getting an empty volume while a disk has the data of an earlier one of its name.
+
+use localpool_api::{Cause, NodeName, Reason, StrayKind};
+
+use crate::{
+    agent::mend_advice,
+    model::{CopyName, Key, PoolNode, World},
+};
+
+/// Why the claim has to wait, if there is such data that no PV refers to and nobody has released.
+pub(super) fn holds_name(world: &World, claim: &Key) -> Option<Cause> {
+    let message = world.pool_nodes_with_data_of(claim).find_map(|pool_node| {
+        (in_orphan(world, pool_node, claim))
+            .or_else(|| in_unlisted_orphan(pool_node, claim))
+            .or_else(|| without_record(world, pool_node, claim))
+    })?;
+    Some(Cause::new(Reason::OrphanHoldsName, message))
+}
+
+fn in_orphan(world: &World, pool_node: &PoolNode, claim: &Key) -> Option<String> {
+    let orphan = pool_node.status.as_ref()?.strays.iter().find(|stray| {
+        stray.kind == StrayKind::Orphan
+            && Key::of_claim(&stray.volume.claim) == *claim
+            && world.pv(&CopyName::from(stray.name.as_str()).volume()).is_none()
+    })?;
+    let (node, path, name) = (pool_node.meta.name(), &orphan.volume.path, &orphan.name);
+    Some(format!(
+        "{node}:{} holds the data of an earlier claim of this name, so no empty volume is made; `kubectl localpool restore {name} --from {node}:{path}` brings it back, and `kubectl localpool purge {name} --from {node}:{path}` erases it",
+        orphan.volume.location(),
+    ))
+}
+
+fn in_unlisted_orphan(pool_node: &PoolNode, claim: &Key) -> Option<String> {
+    pool_node.status.as_ref()?.unlisted_orphans.contains(&claim.digest()).then(|| {
+        format!(
+            "{} holds the data of an earlier claim of this name, so no empty volume is made; the node has more orphans than it lists at a time, so run `kubectl localpool restore` until this one is back",
+            pool_node.meta.name()
+        )
+    })
+}
+
+fn without_record(world: &World, pool_node: &PoolNode, claim: &Key) -> Option<String> {
+    let node = NodeName::from(pool_node.meta.name());
+    pool_node.status.as_ref()?.paths.iter().find_map(|found| {
+        let mut unrecorded = world.unrecorded_in(pool_node, found);
+        let (directory, _) = unrecorded.find(|(_, it)| it.claim_key().as_ref() == Some(claim))?;
+        Some(format!(
+            "{node}:{}/{directory} holds the data of an earlier claim of this name, so no empty volume is made; it can be restored or purged once it has a record, and {}",
+            found.path,
+            mend_advice(&node, &found.path)
+        ))
+    })
+}

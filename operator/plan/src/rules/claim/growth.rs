@@ -1,0 +1,56 @@
+//! How far one of our volumes is from the size that its claim asks for.
+
+use localpool_api::{Bytes, Cause, Reason};
+
+use super::facts::ClaimFacts;
+use crate::{
+    model::StalledGrowth,
+    rules::{offer, request::rounded},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Growth {
+    /// The agent has yet to be asked for this size. It can be less than before, after a refusal.
+    Unasked(Bytes),
+    InProgress(Bytes),
+    Refused(Cause),
+    /// The storage has this size, and the filesystem follows once no pod has it mounted.
+    NeedsUnmount(Bytes),
+    Finished(Bytes),
+}
+
+/// `None` while the copy is not in service, or cannot be reached.
+pub(super) fn assess(facts: &ClaimFacts) -> Option<Growth> {
+    let claim = facts.claim;
+    let copy = facts.copy.filter(|copy| copy.stage().is_in_service() && copy.is_mountable())?;
+    let (record, node, status) = (&copy.spec.volume, &copy.spec.node, copy.status.as_ref()?);
+    let storage = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
+    let wanted = match claim.request > status.size {
+        true => rounded(record.backend, record.fs_type, claim.request).max(storage),
+        false => storage,
+    };
+    let refused = |reason, why: &str| {
+        let message = format!("cannot grow from {} to {wanted}: {why}", claim.capacity);
+        Growth::Refused(Cause::new(reason, message))
+    };
+    let no_room = |why: &str| {
+        refused(Reason::Infeasible, &format!("{node} {why}; lower the request, or free some room"))
+    };
+
+    if wanted != record.size {
+        // Without a report there is nothing to check against, and the agent checks in any case.
+        let refusal = offer::ledger(facts.world, node)
+            .and_then(|ledger| ledger.admit_growth(record, wanted - copy.promised()).err());
+        return Some(refusal.map_or(Growth::Unasked(wanted), |cause| no_room(&cause.message)));
+    }
+    let stall = copy.stalled_growth().filter(|(target, _)| *target == wanted);
+    Some(match stall.map(|(_, why)| why) {
+        Some(StalledGrowth::Failed(fault)) if fault.reason == Reason::NoRoom => {
+            no_room(&fault.message)
+        }
+        Some(StalledGrowth::Failed(fault)) => refused(Reason::GrowthFailed, &fault.message),
+        Some(StalledGrowth::NeedsUnmount) => Growth::NeedsUnmount(wanted),
+        None if status.size >= wanted => Growth::Finished(status.size),
+        None => Growth::InProgress(wanted),
+    })
+}

@@ -1,0 +1,120 @@
+//! A claim's state. The first that matches wins, so a new state goes into [`classify`] by its rank.
+
+use localpool_api::{Cause, ClaimState, Reason};
+
+use super::{facts::ClaimFacts, stranded};
+use crate::model::Binding;
+
+/// A claim's state, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub state: ClaimState,
+    pub cause: Cause,
+}
+
+pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
+    let ClaimFacts { claim, pods, .. } = facts;
+    let verdict =
+        |state, reason, message: String| Verdict { state, cause: Cause::new(reason, message) };
+    let (request, capacity) = (claim.request, claim.capacity);
+
+    if let Some(error) = facts.decoding_error() {
+        let message = format!(
+            "the claim is left alone, since this release cannot read its PoolVolume ({error}); if a later release wrote that, upgrade localpool"
+        );
+        let state = match claim.binding {
+            Binding::Pending => ClaimState::Pending,
+            Binding::Bound => ClaimState::Degraded,
+            Binding::Lost => ClaimState::Lost,
+        };
+        verdict(state, Reason::Undecodable, message)
+    } else if let Some(cause) = lost(facts) {
+        Verdict { state: ClaimState::Lost, cause }
+    } else if claim.binding != Binding::Bound {
+        let reason =
+            if pods.is_empty() { Reason::WaitingForConsumer } else { Reason::WaitingForVolume };
+        verdict(ClaimState::Pending, reason, "the claim is not bound".into())
+    } else if let Some(cause) = stranded::cause(facts) {
+        Verdict { state: ClaimState::Stranded, cause }
+    } else if claim.fs_resize_pending() && pods.is_empty() {
+        let message =
+            format!("the filesystem grows to {request} when a pod mounts it, and none does");
+        verdict(ClaimState::Dangling, Reason::ResizeNeedsPod, message)
+    } else if claim.fs_resize_pending() {
+        let message = format!("the storage has grown to {request}, and the filesystem has not");
+        verdict(ClaimState::FsResizePending, Reason::WaitingForKubelet, message)
+    } else if request > capacity || claim.condition("Resizing").is_some() {
+        match claim.resize_status.as_deref().is_some_and(|status| status.ends_with("Infeasible")) {
+            true => {
+                let message =
+                    format!("growing from {capacity} to {request} was refused; lower the request");
+                verdict(ClaimState::Resizing, Reason::Infeasible, message)
+            }
+            false => {
+                let message = format!("growing from {capacity} to {request}");
+                verdict(ClaimState::Resizing, Reason::Growing, message)
+            }
+        }
+    } else if let Some(cause) = degraded(facts) {
+        Verdict { state: ClaimState::Degraded, cause }
+    } else if pods.is_empty() {
+        verdict(ClaimState::Dangling, Reason::Idle, format!("no pod uses {}", describe(facts)))
+    } else if let Some(held) = facts.copy.and_then(|copy| copy.status.as_ref()?.over_size) {
+        let message = format!(
+            "the volume holds {held}, more than its {capacity}, and the Directory backend enforces no size; raise the request or delete files"
+        );
+        verdict(ClaimState::Healthy, Reason::OverSize, message)
+    } else {
+        verdict(ClaimState::Healthy, Reason::InUse, format!("a pod uses {}", describe(facts)))
+    }
+}
+
+fn describe(facts: &ClaimFacts) -> String {
+    let Some(copy) = facts.copy else {
+        return format!("the volume of {}", facts.claim.capacity);
+    };
+    let (record, claim) = (&copy.spec.volume, facts.claim);
+    let rounded = match claim.capacity > claim.request && record.fs_type.is_some() {
+        true => {
+            format!(" (rounded up from {} to a size that its filesystem allows)", claim.request)
+        }
+        false => String::new(),
+    };
+    let (kind, node) = (record.volume_type, &copy.spec.node);
+    format!("the {kind} volume of {}{rounded} at {node}:{}", claim.capacity, record.location())
+}
+
+/// The agent reports a sick disk as a fault of a volume that is otherwise ready.
+fn degraded(facts: &ClaimFacts) -> Option<Cause> {
+    let copy = facts.copy.filter(|copy| copy.stage().is_in_service())?;
+    let fault = copy.fault()?;
+    (fault.reason != Reason::NotDeleted)
+        .then(|| Cause::new(fault.reason, format!("on {}: {}", copy.spec.node, fault.message)))
+}
+
+fn lost(facts: &ClaimFacts) -> Option<Cause> {
+    let ClaimFacts { world, claim, .. } = facts;
+    if claim.binding == Binding::Lost {
+        let way_out = match facts.copy {
+            Some(copy) => format!(
+                "; its data is still at {}:{}, and `kubectl localpool restore {}` brings the PV back",
+                copy.spec.node,
+                copy.spec.volume.location(),
+                copy.name
+            ),
+            None => String::new(),
+        };
+        let message = format!("PV {} is gone{way_out}", claim.volume_name());
+        return Some(Cause::new(Reason::VolumeGone, message));
+    }
+    let copy = facts.copy.filter(|_| claim.binding == Binding::Bound)?;
+    let node = &copy.spec.node;
+    if world.node(node).is_none() {
+        let message = format!(
+            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` lets its workloads start afresh"
+        );
+        return Some(Cause::new(Reason::NodeDeleted, message));
+    }
+    let fault = copy.why_unavailable()?;
+    Some(Cause::new(fault.reason, format!("on {node}: {}", fault.message)))
+}

@@ -1,0 +1,148 @@
+//! What must be true of a node, by its agent's report: its files, its strays and its limits.
+
+use std::collections::BTreeSet;
+
+use localpool_api::{
+    Bytes, NodeName, PathStatus, Phase, PoolNodeStatus, Stray, StrayKind, VERSION, VolumeRecord,
+};
+
+use super::{audit::Audit, breach::Breach};
+use crate::{
+    agent::mend_advice,
+    model::{ActiveCopy, CopyName, PoolNode, VolumeCopy},
+    rules::{ledger::weight, offer},
+};
+
+impl Audit<'_> {
+    pub(super) fn disks(&mut self, pool_node: &PoolNode, status: &PoolNodeStatus) {
+        let node = pool_node.meta.name();
+        if status.version != VERSION {
+            let message = format!(
+                "the agent on {node} is version {}, and this is {VERSION}; finish the upgrade",
+                status.version
+            );
+            self.add(Breach::VersionSkew, &pool_node.meta, message);
+        }
+        if let Some(fault) = &status.fault {
+            self.add(Breach::BadPath, &pool_node.meta, format!("{node}: {}", fault.message));
+        }
+        status.paths.iter().for_each(|path| self.path(pool_node, path));
+        for stray in self.world.strays_at(pool_node).filter(|stray| stray.kind == StrayKind::Orphan)
+        {
+            if let Some(message) = self.describe_orphan(node, stray) {
+                self.add_about(
+                    Breach::Orphan,
+                    &pool_node.meta,
+                    &stray.volume.claim.namespace,
+                    message,
+                );
+            }
+        }
+    }
+
+    fn path(&mut self, pool_node: &PoolNode, status: &PathStatus) {
+        let (node, path) = (NodeName::from(pool_node.meta.name()), &status.path);
+        let of_pools = status.pools.iter().filter_map(|pool| pool.fault.as_ref());
+        let faults: BTreeSet<&String> = match &status.fault {
+            Some(fault) => [&fault.message].into(),
+            None => of_pools.map(|fault| &fault.message).collect(),
+        };
+        for fault in faults {
+            self.add(Breach::BadPath, &pool_node.meta, format!("{node}: {fault}"));
+        }
+        for record in &status.unreadable {
+            self.add(Breach::UnreadableRecord, &pool_node.meta, format!("{node}:{path}: {record}"));
+        }
+        for (directory, _) in self.world.unrecorded_in(pool_node, status) {
+            let advice = mend_advice(&node, path);
+            let message = format!("{node}:{path}/{directory} has no record; {advice}");
+            self.add(Breach::Unrecorded, &pool_node.meta, message);
+        }
+    }
+
+    /// `None` if it only lacks its PoolVolume, which is reported as that.
+    fn describe_orphan(&self, node: &str, stray: &Stray) -> Option<String> {
+        let (name, copy) = (&CopyName::from(stray.name.as_str()), &stray.volume);
+        let pv = self.world.pv(&name.volume()).filter(|pv| pv.copy_name() == *name);
+        let here = format!("{node}:{}", copy.location());
+        let command =
+            |verb| format!("`kubectl localpool {verb} {name} --from {node}:{}`", copy.path);
+        let claim = match copy.claim.name.as_str() {
+            "" => "an unknown claim".to_owned(),
+            name => format!("claim {}/{name}", copy.claim.namespace),
+        };
+        if let Some(other) = self.world.copy_over(&node.into(), name, copy) {
+            return Some(other.describe_overlap(name));
+        }
+        let Some(ActiveCopy { node: on, record: of }) = pv.and_then(|pv| pv.ours.as_deref()) else {
+            let (restore, purge) = (command("restore"), command("purge"));
+            return Some(format!(
+                "{here} holds the data of {claim}, and no PV refers to it; run {restore} or {purge}"
+            ));
+        };
+        if (on.as_str(), &of.path, &of.disk) == (node, &copy.path, &copy.disk) {
+            return None;
+        }
+        let there = format!("{on}:{}", of.location());
+        let is_there = |it: &VolumeCopy| self.world.is_intact(it) || it.mendable_fault().is_some();
+        Some(match self.world.copy(name).is_some_and(is_there) {
+            true => format!(
+                "{here} is a second copy of the volume of {claim}, which is in use at {there}; if it holds nothing newer, {} erases only this copy",
+                command("purge")
+            ),
+            false => format!(
+                "{here} is a copy of the volume of {claim}, whose PV looks for it at {there}; only if that is gone for good, run {}",
+                command("restore")
+            ),
+        })
+    }
+
+    /// Counts what the agent has made, not what the controller has asked for.
+    pub(super) fn limits(&mut self, pool_node: &PoolNode, status: &PoolNodeStatus) {
+        let node = NodeName::from(pool_node.meta.name());
+        let made: Vec<(&VolumeRecord, Bytes)> = (self.world.copies_on(&node))
+            .filter_map(|copy| {
+                let status = copy.status.as_ref()?;
+                let size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
+                matches!(status.phase, Phase::Ready | Phase::Used | Phase::Fenced)
+                    .then_some((&copy.spec.volume, size))
+            })
+            .collect();
+        if let Some(slots) = pool_node.spec.slots.filter(|slots| made.len() > *slots as usize) {
+            let message = format!(
+                "{node} has {} volumes and {slots} slots; delete volumes or raise volumeLimit",
+                made.len()
+            );
+            self.add(Breach::SlotsExceeded, &pool_node.meta, message);
+        }
+        let Some(ledger) = offer::ledger(self.world, &node) else { return };
+        for wanted in pool_node.spec.paths.iter().filter(|wanted| ledger.check(wanted).is_ok()) {
+            let here = made.iter().filter(|(r, _)| r.pool == wanted.pool && r.path == wanted.path);
+            let promised: Bytes = here.map(|(_, size)| *size).sum();
+            if let Some(capacity) = wanted.capacity.filter(|capacity| promised > *capacity) {
+                let message = format!(
+                    "{node}:{} has promised {promised} of its capacity of {capacity}; delete volumes or raise it in config {}",
+                    wanted.path, wanted.config
+                );
+                self.add(Breach::RoomExceeded, &pool_node.meta, message);
+            }
+        }
+        for filesystem in &status.filesystems {
+            let paths: Vec<&str> = (status.paths.iter())
+                .filter(|path| path.filesystem.as_ref() == Some(&filesystem.id))
+                .map(|path| path.path.as_str())
+                .collect();
+            let here = made.iter().filter(|(record, _)| paths.contains(&record.path.as_str()));
+            let promised: Bytes =
+                here.map(|(r, size)| weight(&pool_node.spec, &r.pool, *size)).sum();
+            if promised > filesystem.usable {
+                let message = format!(
+                    "the filesystem of {node}:{} can deliver {} of the {promised} promised; free some room on it",
+                    paths.join(", "),
+                    filesystem.usable
+                );
+                self.add(Breach::RoomExceeded, &pool_node.meta, message);
+            }
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Answers with no effects: how much room there is, what a claim asks for, where it can go, and what
+//! state it is in and why.
+
+pub mod admission;
+pub mod agent_version;
+pub mod claim;
+pub mod configs;
+pub mod fit;
+pub mod invariants;
+pub mod ledger;
+pub mod offer;
+pub mod pattern;
+pub mod reclaim;
+pub mod request;
+pub mod restorable;
+pub(crate) mod restore_checks;
+pub mod selector;
+pub mod stateful_size;
+pub mod volume_type;

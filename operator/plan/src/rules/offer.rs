@@ -1,0 +1,114 @@
+//! What a node offers to a pod's claims, as the controller sees it.
+
+use localpool_api::{Bytes, Cause, NodeName, Reason, VolumeRecord};
+
+use super::{
+    fit,
+    ledger::{Ledger, Need, Place, Promise},
+    request::Request,
+    selector,
+};
+use crate::model::{Key, Node, Pod, Stage, Timestamp, VolumeCopy, World};
+
+/// The node's ledger, once its agent has reported. It includes promises still on their way.
+pub fn ledger<'a>(world: &'a World, node: &NodeName) -> Option<Ledger<'a>> {
+    let pool_node = world.pool_node(node)?;
+    let status = pool_node.status.as_ref()?;
+    let on_present_disk = |record: &VolumeRecord| {
+        let disk = status.path(&record.path).and_then(|found| found.disk.as_ref());
+        disk.is_none_or(|disk| *disk == record.disk)
+    };
+    let copies = (world.copies_on(node))
+        .filter(|copy| !world.promises().contains_key(&copy.name))
+        .filter(|copy| copy.stage() != Stage::Refused && on_present_disk(&copy.spec.volume))
+        .map(|copy| Promise { size: copy.promised(), ..Promise::of(&copy.spec.volume, true) });
+    let underway = (world.promises().values().filter(|(on, _)| on == node))
+        .map(|(_, record)| Promise::of(record, true));
+    let strays = world.strays_at(pool_node).map(|stray| Promise::of(&stray.volume, false));
+    Some(Ledger::new(&pool_node.spec, status, copies.chain(underway).chain(strays)))
+}
+
+/// The ledger of a node that can make volumes now. Messages follow the node's name.
+pub fn live_ledger<'a>(world: &'a World, node: &Node) -> Result<Ledger<'a>, Cause> {
+    if node.not_ready_since.is_some() {
+        return Err(Cause::new(Reason::NodeNotReady, "is NotReady"));
+    }
+    if world.agent_is_down(&node.name) {
+        return Err(Cause::new(
+            Reason::AgentUnavailable,
+            "has a localpool agent that is not Ready",
+        ));
+    }
+    ledger(world, &node.name)
+        .ok_or_else(|| Cause::new(Reason::WaitingForAgents, "has no report from a localpool agent"))
+}
+
+/// A pool's room, over all of its nodes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolRoom {
+    pub allocated: Bytes,
+    /// On the nodes that can make volumes now.
+    pub free: Bytes,
+    pub largest: Bytes,
+}
+
+impl PoolRoom {
+    pub fn of(world: &World, pool: &str) -> Self {
+        let copies = world.copies().filter(|copy| copy.spec.volume.pool == pool);
+        let mut room =
+            Self { allocated: copies.map(VolumeCopy::promised).sum(), ..Self::default() };
+        for ledger in world.nodes_of(pool).filter_map(|node| live_ledger(world, node).ok()) {
+            room.free += ledger.free(pool, None);
+            room.largest = room.largest.max(ledger.largest(pool, None));
+        }
+        room
+    }
+}
+
+/// Chooses a path on the node for each request, or says why the node cannot take them all.
+/// Messages follow the node's name.
+pub fn places<'a>(
+    world: &'a World,
+    node: &Node,
+    requests: &[&Request],
+    now: Timestamp,
+) -> Result<Vec<Place<'a>>, Cause> {
+    let mut failed_paths: &[String] = &[];
+    for request in requests {
+        if !selector::within_topologies(request.class, node) {
+            let message =
+                format!("is outside the allowedTopologies of class {}", request.claim.class);
+            return Err(Cause::new(Reason::NodeAffinity, message));
+        }
+        let refusal = world.agent_refusal(&request.claim.meta.key);
+        if let Some(refusal) = refusal.filter(|refusal| refusal.node == node.name) {
+            if now < refusal.until {
+                return Err(refusal.cause.clone());
+            }
+            failed_paths = &refusal.failed_paths;
+        }
+    }
+    let needs: Vec<Need> = requests
+        .iter()
+        .map(|r| Need { pool: r.pool.meta.name(), size: r.room, path: r.class.node_path() })
+        .collect();
+    live_ledger(world, node)?.avoiding(failed_paths).place_all(&needs)
+}
+
+/// Whether a node other than `except` could take the pod and the requests.
+pub fn fits_elsewhere(
+    world: &World,
+    pod: &Pod,
+    requests: &[&Request],
+    except: &NodeName,
+    now: Timestamp,
+) -> bool {
+    let Some(first) = requests.first() else { return false };
+    let stays = |key: &Key| requests.iter().all(|request| request.claim.meta.key != *key);
+    world.nodes_of(first.pool.meta.name()).any(|node| {
+        node.name != *except
+            && fit::distant_volume(world, pod.claim_keys().filter(stays), node).is_none()
+            && fit::obstacle(world, pod, node).is_none()
+            && places(world, node, requests, now).is_ok()
+    })
+}

@@ -1,0 +1,45 @@
+//! What is to become of a copy, going by its PV and that PV's claim.
+//!
+//! The controller only asks for it. The agent reads the PV itself before it erases anything.
+
+use localpool_api::ReclaimPolicy;
+
+use crate::model::{Pv, PvPhase, Stage, VolumeCopy, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It is in the middle of an adoption or a re-placement, which goes on.
+    Unchanged,
+    Serve,
+    /// Its claim is gone, and its PV's reclaim policy is Delete.
+    Erase,
+    /// Its PV is being deleted, and its data is to stay.
+    Retain,
+}
+
+pub(crate) fn fate(world: &World, pv: &Pv, copy: &VolumeCopy) -> Fate {
+    let has_claim = world.claim_bound_to(pv).is_some();
+    let is_same_claim = pv.claim.uid == copy.spec.volume.claim.uid;
+    match copy.stage() {
+        Stage::Discarding | Stage::Discarded if is_same_claim => Fate::Unchanged,
+        Stage::Adopting if !pv.meta.terminating => Fate::Unchanged,
+        Stage::Fencing | Stage::Fenced if has_claim => Fate::Unchanged,
+        _ if has_claim => Fate::Serve,
+        stage if stage.is_in_service() && still_in_use(world, pv, copy).is_some() => Fate::Serve,
+        _ if pv.is_deletable() => Fate::Erase,
+        _ if pv.meta.terminating && !awaits_released_phase(pv) => Fate::Retain,
+        _ => Fate::Serve,
+    }
+}
+
+/// Why a copy that is due for erasing is kept, if a pod has outlived its claim.
+pub(crate) fn still_in_use(world: &World, pv: &Pv, copy: &VolumeCopy) -> Option<String> {
+    let pod = world.pod_left_on(&copy.spec.node, &copy.spec.volume)?;
+    pv.is_deletable().then(|| format!("pod {} still uses it; stop that pod", pod.meta.key))
+}
+
+/// Whether Kubernetes has yet to notice that the claim is gone.
+fn awaits_released_phase(pv: &Pv) -> bool {
+    pv.phase == PvPhase::Bound
+        || (pv.reclaim_policy == ReclaimPolicy::Delete && !pv.claim.uid.is_empty())
+}

@@ -1,0 +1,176 @@
+//! Checks what a claim and its class ask for, before anything is made.
+
+use localpool_api::{
+    Backend, Bytes, Cause, FsType, Reason, ReclaimPolicy, TypeSource, VolumeRecord, VolumeType,
+    names,
+};
+
+use super::{ledger::Place, pattern::Pattern, stateful_size::annotated_size, volume_type};
+use crate::model::{
+    Claim, Class, CopyName, FILE_NAME_LIMIT, Key, Pool, Source, World, resembles_type_key,
+};
+
+/// A claim that a pool can serve, given room.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub claim: &'a Claim,
+    pub class: &'a Class,
+    pub pool: &'a Pool,
+    /// What the volume gets: the request, [`rounded`]. Admission has accepted no more than that.
+    pub size: Bytes,
+    /// What its path must have room for: the StatefulSet's size, to which it is raised once bound.
+    pub room: Bytes,
+    /// Relative to the path that is chosen.
+    pub directory: String,
+    pub fs_type: Option<FsType>,
+    pub volume_type: VolumeType,
+    pub volume_type_from: TypeSource,
+}
+
+/// The size that the backend really makes.
+pub fn rounded(backend: Backend, fs_type: Option<FsType>, size: Bytes) -> Bytes {
+    let minimum = match (backend, fs_type) {
+        (Backend::Image, Some(FsType::Xfs)) => 300,
+        (Backend::Image, Some(FsType::Ext4)) => 16,
+        (Backend::Image, None) => 1,
+        (Backend::Quota | Backend::Btrfs, _) => return size.max(Bytes::mib(1)),
+        (Backend::Directory, _) => return size,
+    };
+    Bytes::mib(size.0.div_ceil(1 << 20).max(minimum))
+}
+
+impl<'a> Request<'a> {
+    pub fn of(world: &'a World, claim: &'a Claim, class: &'a Class) -> Result<Self, Cause> {
+        let pool = pool_of(world, class)?;
+        let backend = pool.spec.backend;
+        check_claim(claim, backend)?;
+        let (volume_type, volume_type_from) = volume_type::choose(claim, Some(class), pool)?;
+        let options = class.object.mount_options.as_deref().unwrap_or_default();
+        if volume_type == VolumeType::HostPath && !options.is_empty() {
+            let message = format!(
+                "class {} has mountOptions, which hostPath volumes cannot honour; use volumeType csi or local",
+                class.meta.name()
+            );
+            return Err(Cause::new(Reason::InvalidVolumeType, message));
+        }
+        let fs_type = (backend == Backend::Image && !claim.block)
+            .then(|| pool.spec.fs_type.unwrap_or_default());
+        let size = rounded(backend, fs_type, claim.request);
+        let annotated = annotated_size(world, claim).unwrap_or_default();
+        let room = rounded(backend, fs_type, annotated.max(claim.request));
+        let directory = directory(claim, class)?;
+        Ok(Self {
+            claim,
+            class,
+            pool,
+            size,
+            room,
+            directory,
+            fs_type,
+            volume_type,
+            volume_type_from,
+        })
+    }
+
+    /// The pool's own class may be a step behind the pool, so the pool speaks for it.
+    pub fn reclaim_policy(&self) -> ReclaimPolicy {
+        match self.class.object.reclaim_policy.as_deref() {
+            _ if self.class.is_pools_own() => self.pool.spec.reclaim_policy,
+            Some("Retain") => ReclaimPolicy::Retain,
+            _ => ReclaimPolicy::Delete,
+        }
+    }
+
+    pub(crate) fn record_at(&self, place: Place) -> VolumeRecord {
+        VolumeRecord {
+            pool: self.pool.meta.name().into(),
+            path: place.path.into(),
+            disk: place.disk.into(),
+            directory: self.directory.clone(),
+            backend: self.pool.spec.backend,
+            fs_type: self.fs_type,
+            size: self.size,
+            access: self.pool.spec.directory,
+            volume_type: self.volume_type,
+            volume_type_from: self.volume_type_from,
+            storage_class: self.claim.class.clone(),
+            mount_options: self.class.object.mount_options.clone().unwrap_or_default(),
+            claim: self.claim.record(),
+            pv_uid: None,
+            trash_retention: Some(self.pool.spec.trash_retention),
+        }
+    }
+}
+
+/// The directory of a copy without a `pathPattern`. It has the copy's name, so no other wants it.
+pub fn default_directory(copy: &CopyName, claim: &Key) -> String {
+    names::shortened(&format!("{copy}_{}_{}", claim.namespace, claim.name), FILE_NAME_LIMIT)
+}
+
+fn directory(claim: &Claim, class: &Class) -> Result<String, Cause> {
+    let Some(pattern) = class.parameter(names::PATH_PATTERN_PARAMETER) else {
+        return Ok(default_directory(&claim.volume_name().first_copy(), &claim.meta.key));
+    };
+    Pattern::parse(pattern).and_then(|pattern| pattern.render(claim)).map_err(|error| {
+        Cause::new(
+            Reason::UnsupportedClaim,
+            format!("the pathPattern of class {} {error}", class.meta.name()),
+        )
+    })
+}
+
+/// The pool of one of our classes, if the class is sound.
+pub fn pool_of<'a>(world: &'a World, class: &Class) -> Result<&'a Pool, Cause> {
+    let name = class.meta.name();
+    let invalid =
+        |problem: String| Cause::new(Reason::InvalidClass, format!("class {name} {problem}"));
+    let mut parameters = class.object.parameters.iter().flatten();
+    let known = [names::POOL_PARAMETER, names::NODE_PATH_PARAMETER, names::PATH_PATTERN_PARAMETER];
+    if let Some((unknown, _)) = parameters.find(|(key, _)| !known.contains(&key.as_str())) {
+        let advice = match resembles_type_key(unknown) {
+            true => "set the annotation defaultVolumeType instead",
+            false => "the known ones are pool, nodePath and pathPattern",
+        };
+        return Err(invalid(format!("has the unknown parameter {unknown:?}; {advice}")));
+    }
+    if let Some(Err(error)) = class.parameter(names::PATH_PATTERN_PARAMETER).map(Pattern::parse) {
+        return Err(invalid(format!("has a pathPattern that {error}")));
+    }
+    let Some(pool) = class.pool() else {
+        return Err(invalid("names no pool; create it with parameters: {pool: NAME}".into()));
+    };
+    if class.object.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer") {
+        return Err(invalid(
+            "binds at once, before a node is chosen; create it with volumeBindingMode: WaitForFirstConsumer".into(),
+        ));
+    }
+    world.pool(pool).ok_or_else(|| {
+        let message =
+            format!("class {name} names pool {pool:?}; apply a LocalStoragePool of that name");
+        Cause::new(Reason::UnknownPool, message)
+    })
+}
+
+fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
+    let shared = claim.access_modes.iter().find(|mode| mode.ends_with("Many"));
+    let problem = if let Some(mode) = shared {
+        format!(
+            "{mode} needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share"
+        )
+    } else if claim.has_selector {
+        "a selector picks among existing PVs, so none is made; remove spec.selector".into()
+    } else if claim.block && backend != Backend::Image {
+        format!(
+            "the {backend} backend makes directories; for volumeMode: Block use a pool with backend: Image"
+        )
+    } else if claim.source == Some(Source::Clone) {
+        "localpool does not clone volumes; remove dataSource and copy the files in a pod".into()
+    } else if claim.source == Some(Source::Snapshot) {
+        "localpool does not restore snapshots; remove dataSource and copy the files in a pod".into()
+    } else if claim.has_attributes_class {
+        "localpool has no volume attributes; remove volumeAttributesClassName".into()
+    } else {
+        return Ok(());
+    };
+    Err(Cause::new(Reason::UnsupportedClaim, problem))
+}

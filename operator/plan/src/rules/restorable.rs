@@ -1,0 +1,96 @@
+//! The data that `restore` could bring back.
+
+use localpool_api::{NodeName, Phase, Reason, StrayKind, VolumeRecord};
+
+use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, World};
+
+/// Data that no claim can reach.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub name: CopyName,
+    pub node: NodeName,
+    pub record: VolumeRecord,
+    /// Somebody deleted its claim, so it comes back only when it is named.
+    pub deleted: bool,
+    /// It holds no directory, so it can be given another than the one that it had.
+    pub in_trash: bool,
+}
+
+impl Candidate {
+    pub fn claim_key(&self) -> Key {
+        Key::of_claim(&self.record.claim)
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.node, self.record.path)
+    }
+
+    /// The node and path that the PV names, unless they are this candidate's.
+    pub fn other_place(&self, pv: &Pv) -> Option<String> {
+        let ActiveCopy { node, record } = pv.ours.as_deref()?;
+        Some(format!("{node}:{}", record.path)).filter(|place| *place != self.place())
+    }
+
+    /// Whether the PV names this very directory.
+    pub fn is_at(&self, pv: &Pv) -> bool {
+        pv.ours.as_deref().is_some_and(|ActiveCopy { node, record: of }| {
+            (node, &of.disk, of.location())
+                == (&self.node, &self.record.disk, self.record.location())
+        })
+    }
+}
+
+pub fn candidates(world: &World) -> Vec<Candidate> {
+    let strays = world.strays().filter_map(|(pool_node, stray)| {
+        let in_trash = stray.kind == StrayKind::Trash;
+        let is_being_erased = in_trash && stray.expires.is_none();
+        (!is_being_erased).then(|| Candidate {
+            name: stray.name.as_str().into(),
+            node: pool_node.meta.name().into(),
+            record: stray.volume.clone(),
+            deleted: stray.kind != StrayKind::Orphan,
+            in_trash,
+        })
+    });
+    let mut all: Vec<Candidate> = strays.collect();
+    for candidate in world.copies().filter_map(|copy| of_pool_volume(world, copy)) {
+        let is_restoring =
+            world.copy(&candidate.name).is_some_and(|it| it.stage().is_in_adoption());
+        match all.iter_mut().find(|it| it.name == candidate.name && it.place() == candidate.place())
+        {
+            None => all.push(candidate),
+            // An interrupted restore has left its PoolVolume. The agent may take the data out of the
+            // trash for it at any moment, or has done so and not reported it. So this run must ask
+            // for the directory that the PoolVolume names.
+            Some(trash) if trash.in_trash && is_restoring => {
+                trash.record.directory = candidate.record.directory;
+            }
+            Some(_) => {}
+        }
+    }
+    // A PV always names its volume's first copy, so no other could be given to a claim.
+    all.retain(|candidate| world.active_copy_name(&candidate.name.volume()) == candidate.name);
+    all
+}
+
+fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
+    let (name, volume) = (copy.name.clone(), copy.name.volume());
+    let in_trash = copy.fault().is_some_and(|fault| fault.reason == Reason::DirectoryTaken);
+    let pv = world.pv(&volume);
+    let was_interrupted = pv.is_none() && copy.stage().is_in_adoption();
+    // Setting its PV to Retain saves it, even while its disk does not answer.
+    let awaits_erasing = copy.stage() == Stage::Erasing && !copy.in_phase(Phase::Done);
+    if !world.is_intact(copy) && !in_trash && !was_interrupted && !awaits_erasing {
+        return None;
+    }
+    let deleted = match pv {
+        None => {
+            let claim = world.claim(&copy.claim_key());
+            claim.filter(|claim| claim.volume.as_ref() == Some(&volume)).map(|_| false)
+        }
+        Some(pv) if pv.phase == PvPhase::Released => Some(true),
+        Some(pv) => (in_trash && pv.ours.is_some()).then_some(false),
+    }?;
+    let (node, record) = (copy.spec.node.clone(), copy.spec.volume.clone());
+    Some(Candidate { name, node, record, deleted, in_trash })
+}
