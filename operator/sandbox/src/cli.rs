@@ -7,14 +7,15 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 
-use crate::cargo::Build;
-use crate::error::{At, Error, Result};
-use crate::image;
-use crate::process::progress;
-use crate::sandbox::{Sandbox, workspace};
-use crate::step::Step;
+use crate::build::cargo::Build;
+use crate::build::image;
+use crate::host::error::{At, Error, Result};
+use crate::host::process::progress;
+use crate::host::workspace;
+use crate::sandbox::Sandbox;
 use crate::tools::{self, Purpose};
-use crate::workflow::{self, Wish, suite, upgrade};
+pub use crate::workflow::bench::{Bench, Benchmark};
+use crate::workflow::{self, Wish, bench, privileged, suite, upgrade};
 
 /// A real Kubernetes cluster in Linux namespaces, with localpool installed.
 ///
@@ -85,30 +86,6 @@ enum Cli {
     },
 }
 
-#[derive(Debug, Parser)]
-pub struct Bench {
-    #[arg(value_enum, default_values = ["speed", "io"])]
-    pub benchmarks: Vec<Benchmark>,
-    /// For speed: measure this class of the cluster that is up, in place of localpool's
-    #[arg(long)]
-    pub class: Option<String>,
-    /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
-    #[arg(long, value_delimiter = ',', default_value = "100,1000")]
-    pub nodes: Vec<usize>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
-pub enum Benchmark {
-    /// Provisioning and growth against the floor; memory and API writes
-    Speed,
-    /// fio in a pod against the disk itself
-    Io,
-    /// Claims and mounts beside a volume with a million files
-    Files,
-    /// Thousands of volumes, on a cluster of its own with raised rate limits
-    Scale,
-}
-
 #[derive(Debug, Clone, ValueEnum)]
 enum Power {
     Stop,
@@ -136,7 +113,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result {
     let mut sandbox = Sandbox::from_env()?;
-    sandbox.program = std::env::current_exe().at("/proc/self/exe")?;
+    sandbox.dir.program = std::env::current_exe().at("/proc/self/exe")?;
     match cli {
         Cli::Demo => suite::demo(&sandbox),
         Cli::Test { filter } => suite::test(&sandbox, &filter.unwrap_or_default()),
@@ -145,7 +122,7 @@ fn run(cli: Cli) -> Result {
         }
         Cli::Chaos { faults, seed } => suite::chaos(&sandbox, faults, seed),
         Cli::Upgrade => upgrade::upgrade(&sandbox),
-        Cli::Bench(bench) => suite::bench(&sandbox, &bench),
+        Cli::Bench(options) => bench::bench(&sandbox, &options),
         Cli::Down => workflow::down(&sandbox),
         Cli::Exec { node, command } => Err(sandbox.exec(&node)?.args(command).exec()).at("nsenter"),
         Cli::Node { action: Power::Stop, node } => sandbox.stop_node(&node),
@@ -155,7 +132,7 @@ fn run(cli: Cli) -> Result {
         Cli::Image { release } => write_image(release),
         Cli::Load { file } => sandbox.load(&file),
         Cli::Step { json, command } => {
-            serde_json::from_str::<Step>(&json)?.perform(&sandbox, &command)
+            privileged::perform(serde_json::from_str(&json)?, &sandbox.dir, &command)
         }
     }
 }

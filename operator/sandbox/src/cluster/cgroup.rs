@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::error::{At, Error, Result};
-use crate::files;
-use crate::process::wait_until;
-use crate::sandbox::Sandbox;
+use crate::host::error::{At, Error, Result};
+use crate::host::files;
+use crate::host::process::wait_until;
+use crate::state::SandboxDir;
 
 pub const MOUNT: &str = "/sys/fs/cgroup";
 
@@ -22,14 +22,14 @@ pub struct Cgroup {
 
 impl Cgroup {
     /// The cgroup around all of a sandbox, wherever it was made. It has no places if there is none.
-    pub fn of(sandbox: &Sandbox) -> Self {
+    pub fn of(sandbox: &SandboxDir) -> Self {
         let name = sandbox.name();
         let locate =
             |mount: PathBuf| find(&mount, |dir| dir.ends_with(&name)).map(|dir| (mount, dir));
         Self { places: hierarchies().into_iter().filter_map(locate).collect() }
     }
 
-    pub fn create_for(sandbox: &Sandbox) -> Result<Self> {
+    pub fn create_for(sandbox: &SandboxDir) -> Result<Self> {
         let name = sandbox.name();
         let locate = |mount: PathBuf| {
             let existing = find(&mount, |dir| dir.ends_with(&name));

@@ -5,15 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::addresses::{API_PORT, CONTROL_PLANE_ADDRESS, SERVICE_RANGE};
 use super::cgroup::Cgroup;
 use super::daemon::Daemon;
-use super::network::{self, API_PORT, CONTROL_PLANE_ADDRESS, SERVICE_RANGE};
 use super::pki::Pki;
-use super::{give_to_user, relay};
-use crate::error::{At, Result};
-use crate::process::Run;
-use crate::sandbox::Sandbox;
-use crate::{files, tools};
+use super::{network, relay};
+use crate::host::error::{At, Result};
+use crate::host::files;
+use crate::host::process::Run;
+use crate::state::SandboxDir;
+use crate::tools;
 
 const ETCD: &str = "etcd";
 const APISERVER: &str = "kube-apiserver";
@@ -21,12 +22,12 @@ const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const SCHEDULER: &str = "kube-scheduler";
 
 /// Whether there is a cluster worth keeping: one whose network and data are still there.
-pub fn exists(sandbox: &Sandbox) -> bool {
+pub fn exists(sandbox: &SandboxDir) -> bool {
     sandbox.kubeconfig().exists() && relay::is_running(sandbox)
 }
 
 /// Starts whatever is not running.
-pub fn start(sandbox: &Sandbox) -> Result {
+pub fn start(sandbox: &SandboxDir) -> Result {
     if !exists(sandbox) {
         create(sandbox)?;
     }
@@ -54,12 +55,12 @@ pub fn start(sandbox: &Sandbox) -> Result {
     ensure_running(sandbox, SCHEDULER, &client(SCHEDULER)?)
 }
 
-fn create(sandbox: &Sandbox) -> Result {
+fn create(sandbox: &SandboxDir) -> Result {
     let dir = sandbox.cluster_dir();
     files::remove(&sandbox.logs_dir())?;
     // The API server would create the audit log for root's eyes only.
     files::write(sandbox.audit_log(), "")?;
-    give_to_user(sandbox, &sandbox.logs_dir())?;
+    sandbox.chown_to_user(&sandbox.logs_dir())?;
     files::write(dir.join("audit-policy.yaml"), include_str!("audit-policy.yaml"))?;
     fs::set_permissions(&dir, Permissions::from_mode(0o700)).at(&dir)?;
 
@@ -74,11 +75,11 @@ fn create(sandbox: &Sandbox) -> Result {
     let private = dir.join("user.kubeconfig");
     files::write(&private, pki.kubeconfig("admin", &format!("127.0.0.1:{port}"))?)?;
     fs::set_permissions(&private, Permissions::from_mode(0o600)).at(&private)?;
-    give_to_user(sandbox, &private)?;
+    sandbox.chown_to_user(&private)?;
     fs::rename(&private, sandbox.kubeconfig()).at(private)
 }
 
-fn start_etcd(sandbox: &Sandbox) -> Result {
+fn start_etcd(sandbox: &SandboxDir) -> Result {
     let mut etcd = network::in_control_plane(sandbox)?;
     etcd.arg(tools::program(ETCD)?).arg(flag("data-dir", &sandbox.cluster_dir().join(ETCD)));
     etcd.arg("--listen-client-urls=http://127.0.0.1:2379");
@@ -89,7 +90,7 @@ fn start_etcd(sandbox: &Sandbox) -> Result {
     ensure_running(sandbox, ETCD, &etcd)
 }
 
-pub fn start_apiserver(sandbox: &Sandbox) -> Result {
+pub fn start_apiserver(sandbox: &SandboxDir) -> Result {
     let pki = Pki::of(sandbox);
     let mut apiserver = component(sandbox, APISERVER)?;
     apiserver.args([
@@ -127,29 +128,29 @@ pub fn start_apiserver(sandbox: &Sandbox) -> Result {
     Daemon::new(sandbox, APISERVER).wait_for("the API server to be ready", || probe.run().is_ok())
 }
 
-pub fn stop_apiserver(sandbox: &Sandbox) -> Result {
+pub fn stop_apiserver(sandbox: &SandboxDir) -> Result {
     Daemon::new(sandbox, APISERVER).cgroup.destroy()
 }
 
-pub fn restart_controllers(sandbox: &Sandbox) -> Result {
+pub fn restart_controllers(sandbox: &SandboxDir) -> Result {
     for name in [CONTROLLER_MANAGER, SCHEDULER] {
         Daemon::new(sandbox, name).cgroup.destroy()?;
     }
     start(sandbox)
 }
 
-fn component(sandbox: &Sandbox, name: &str) -> Result<Command> {
+fn component(sandbox: &SandboxDir, name: &str) -> Result<Command> {
     let mut command = network::in_control_plane(sandbox)?;
     command.arg(tools::kubernetes_dir(&sandbox.shape()?.kubernetes).join(name));
     Ok(command)
 }
 
-fn ensure_running(sandbox: &Sandbox, name: &str, command: &Command) -> Result {
+fn ensure_running(sandbox: &SandboxDir, name: &str, command: &Command) -> Result {
     let daemon = Daemon::new(sandbox, name);
     if daemon.is_running() { Ok(()) } else { daemon.start(command, Stdio::null()) }
 }
 
-fn internal_kubeconfig(sandbox: &Sandbox) -> PathBuf {
+fn internal_kubeconfig(sandbox: &SandboxDir) -> PathBuf {
     sandbox.cluster_dir().join("control-plane.kubeconfig")
 }
 

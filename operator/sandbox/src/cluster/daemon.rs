@@ -4,20 +4,19 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use super::cgroup::Cgroup;
-use crate::error::{At, Error, Result};
-use crate::files;
-use crate::process::wait_until;
-use crate::sandbox::{DIR_VARIABLE, Sandbox};
-use crate::step::Step;
+use crate::host::error::{At, Error, Result};
+use crate::host::files;
+use crate::host::process::wait_until;
+use crate::state::{DIR_VARIABLE, SandboxDir, Step};
 
 pub struct Daemon<'a> {
-    sandbox: &'a Sandbox,
+    sandbox: &'a SandboxDir,
     name: String,
     pub cgroup: Cgroup,
 }
 
 impl<'a> Daemon<'a> {
-    pub fn new(sandbox: &'a Sandbox, name: &str) -> Self {
+    pub fn new(sandbox: &'a SandboxDir, name: &str) -> Self {
         Self { sandbox, name: name.into(), cgroup: Cgroup::of(sandbox).child(name) }
     }
 
@@ -37,7 +36,7 @@ impl<'a> Daemon<'a> {
             // Nothing of the caller's, such as a proxy setting, may steer the cluster.
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env(DIR_VARIABLE, self.sandbox.dir())
+            .env(DIR_VARIABLE, self.sandbox.path())
             .current_dir("/")
             .stdin(stdin)
             .stdout(log.try_clone().at(self.log())?)

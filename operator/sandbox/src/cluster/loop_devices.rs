@@ -12,9 +12,9 @@ use std::process::Command;
 use rustix::fs::makedev;
 
 use super::mounts;
-use crate::error::{At, Result};
-use crate::files;
-use crate::process::{Run, wait_until};
+use crate::host::error::{At, Result};
+use crate::host::files;
+use crate::host::process::{Run, wait_until};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Attachment {

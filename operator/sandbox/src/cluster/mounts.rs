@@ -7,8 +7,8 @@ use std::process::Command;
 
 use rustix::fs::{major, minor};
 
-use crate::files;
-use crate::process::Run;
+use crate::host::files;
+use crate::host::process::Run;
 
 /// How mountinfo begins the number of a loop device.
 const LOOP_MAJOR: &str = "7:";

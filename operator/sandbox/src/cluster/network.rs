@@ -3,30 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::addresses::{
+    API_SERVICE_ADDRESS, CONTROL_PLANE_ADDRESS, POD_RANGE, node_address, pod_range,
+};
 use super::relay;
-use crate::error::Result;
-use crate::files;
-use crate::process::Run;
-use crate::sandbox::Sandbox;
+use crate::host::error::Result;
+use crate::host::files;
+use crate::host::process::Run;
+use crate::state::SandboxDir;
 
-pub const CONTROL_PLANE_ADDRESS: &str = "10.77.0.1";
-pub const SERVICE_RANGE: &str = "10.96.0.0/24";
-/// The control plane owns the `kubernetes` Service's address and port, so no kube-proxy is needed.
-pub const API_SERVICE_ADDRESS: &str = "10.96.0.1";
-pub const API_PORT: u16 = 443;
-const POD_RANGE: &str = "10.78.0.0/16";
 const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
 
-pub fn node_address(number: u8) -> String {
-    format!("10.77.0.{}", 10 + number)
-}
-
-pub fn pod_range(number: u8) -> String {
-    format!("10.78.{number}.0/24")
-}
-
 /// A command whose arguments, once added, run in the control plane's network.
-pub fn in_control_plane(sandbox: &Sandbox) -> Result<Command> {
+pub fn in_control_plane(sandbox: &SandboxDir) -> Result<Command> {
     Ok(enter(&relay::network_namespace(sandbox)?))
 }
 
@@ -40,7 +29,7 @@ fn configure(mut place: Command, script: &str) -> Result {
     place.args(["ip", "-batch", "-"]).run_with_input(script.as_bytes()).map(drop)
 }
 
-pub fn create_bridge(sandbox: &Sandbox) -> Result {
+pub fn create_bridge(sandbox: &SandboxDir) -> Result {
     // Without an address of its own, a bridge borrows one from a port and changes it as nodes stop.
     let script = format!(
         "link set lo up

@@ -5,18 +5,18 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::network::{API_SERVICE_ADDRESS, CONTROL_PLANE_ADDRESS};
-use crate::error::Result;
-use crate::files;
-use crate::process::Run;
-use crate::sandbox::Sandbox;
+use super::addresses::{API_SERVICE_ADDRESS, CONTROL_PLANE_ADDRESS};
+use crate::host::error::Result;
+use crate::host::files;
+use crate::host::process::Run;
+use crate::state::SandboxDir;
 
 pub struct Pki {
     dir: PathBuf,
 }
 
 impl Pki {
-    pub fn of(sandbox: &Sandbox) -> Self {
+    pub fn of(sandbox: &SandboxDir) -> Self {
         Self { dir: sandbox.cluster_dir().join("pki") }
     }
 

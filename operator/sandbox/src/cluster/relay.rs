@@ -11,16 +11,15 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
+use super::addresses::API_PORT;
 use super::daemon::Daemon;
-use super::network::API_PORT;
-use crate::error::{At, Result};
-use crate::sandbox::Sandbox;
-use crate::step::Step;
+use crate::host::error::{At, Result};
+use crate::state::{SandboxDir, Step};
 
 const NAME: &str = "relay";
 
 /// Returns the port, which the kernel chooses.
-pub fn start(sandbox: &Sandbox) -> Result<u16> {
+pub fn start(sandbox: &SandboxDir) -> Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("loopback")?;
     let port = listener.local_addr().at("loopback")?.port();
     let daemon = Daemon::new(sandbox, NAME);
@@ -32,7 +31,7 @@ pub fn start(sandbox: &Sandbox) -> Result<u16> {
 }
 
 /// Never the caller's own namespace, which is where the relay spends its first moments.
-pub fn network_namespace(sandbox: &Sandbox) -> Result<PathBuf> {
+pub fn network_namespace(sandbox: &SandboxDir) -> Result<PathBuf> {
     let daemon = Daemon::new(sandbox, NAME);
     let own = std::fs::read_link("/proc/self/ns/net").at("/proc/self/ns/net")?;
     let path = daemon.cgroup.pids().first().map(|pid| PathBuf::from(format!("/proc/{pid}/ns/net")));
@@ -40,7 +39,7 @@ pub fn network_namespace(sandbox: &Sandbox) -> Result<PathBuf> {
         .ok_or_else(|| daemon.exited())
 }
 
-pub fn is_running(sandbox: &Sandbox) -> bool {
+pub fn is_running(sandbox: &SandboxDir) -> bool {
     Daemon::new(sandbox, NAME).is_running()
 }
 

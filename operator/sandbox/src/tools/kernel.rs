@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{cache_dir, fill, packages, program};
-use crate::error::{Error, Result};
-use crate::files;
-use crate::process::{Run, progress};
+use super::cache::{cache_dir, fill};
+use super::packages::{self, program};
+use crate::host::error::{Error, Result};
+use crate::host::files;
+use crate::host::process::{Run, progress};
 
 /// Debian's, then Ubuntu's.
 const META_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-generic"];

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{cache_dir, fill};
-use crate::error::{Error, Result};
-use crate::files;
-use crate::process::{Run, SYSTEM_PATH, progress, root_env};
-use crate::sandbox::workspace;
+use super::cache::{cache_dir, fill};
+use crate::host::error::{Error, Result};
+use crate::host::process::{Run, SYSTEM_PATH, progress, root_env};
+use crate::host::{files, workspace};
 
 /// Each includes the ones before it.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -85,7 +84,8 @@ fn is_static(path: &Path) -> bool {
     !Command::new("ldd").arg(path).run().is_ok_and(|libraries| libraries.contains("=>"))
 }
 
-pub fn install(purpose: Purpose) -> Result {
+/// Gets the packages that `purpose` needs, and fails with a list of the programs still missing.
+pub fn install_packages(purpose: Purpose) -> Result {
     let mut list = files::read(workspace().join("operator/deploy/packages.txt"))?;
     for (level, more) in [
         (Purpose::Image, FOR_IMAGE),

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use super::KUBERNETES_PROGRAMS;
-use crate::error::{At, Error, Result};
-use crate::files;
-use crate::image::architecture;
-use crate::process::Run;
+use crate::host::error::{At, Error, Result};
+use crate::host::process::Run;
+use crate::host::{architecture, files};
 
 pub const KUBERNETES_SITE: &str = "https://dl.k8s.io";
 pub const HELM_SITE: &str = "https://get.helm.sh";
+pub const KUBERNETES_PROGRAMS: [&str; 5] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"];
 
 pub fn kubernetes(site: &str, version: &str, dir: &Path) -> Result {
     for name in KUBERNETES_PROGRAMS {
@@ -63,7 +63,7 @@ mod tests {
     use tempfile::{TempDir, tempdir};
 
     use super::*;
-    use crate::tools::fill;
+    use crate::tools::cache::fill;
 
     /// Serves a directory on loopback, and returns the site's URL.
     fn serve(site: &TempDir) -> String {

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::cargo::Build;
-use crate::error::Result;
-use crate::process::{Run, interrupted, progress, show};
-use crate::sandbox::{Sandbox, workspace};
-use crate::tools::EarlierRelease;
-use crate::{files, image};
+use crate::build::cargo::Build;
+use crate::build::earlier::EarlierRelease;
+use crate::build::image;
+use crate::host::error::Result;
+use crate::host::process::{Run, interrupted, progress, show};
+use crate::host::{files, workspace};
+use crate::sandbox::Sandbox;
 
 const NAMESPACE: &str = "--namespace=localpool-system";
 const WORKLOADS: [&str; 2] = ["deployment/localpool-controller", "daemonset/localpool-agent"];
@@ -17,7 +18,7 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
 
     let archive = image_archive(sandbox);
     let image = image::product(&build.binary("localpool")?.path, &archive)?;
-    let record = sandbox.state_dir().join("image-id");
+    let record = sandbox.dir.state_dir().join("image-id");
     let previous = files::read(&record).ok();
     let changed = previous.as_ref() != Some(&image);
     if changed {
@@ -64,7 +65,7 @@ fn install_plugin(sandbox: &Sandbox, build: &Build) -> Result {
 }
 
 fn image_archive(sandbox: &Sandbox) -> PathBuf {
-    sandbox.state_dir().join("localpool.tar")
+    sandbox.dir.state_dir().join("localpool.tar")
 }
 
 fn apply(sandbox: &Sandbox, kustomization: &Path) -> Result {

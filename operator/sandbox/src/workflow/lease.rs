@@ -10,11 +10,11 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::cluster::{self, control_plane};
-use crate::error::{At, Error, Result};
-use crate::files;
-use crate::process::{catch_interrupt, interrupted, progress, show};
+use crate::host::error::{At, Error, Result};
+use crate::host::files;
+use crate::host::process::{catch_interrupt, interrupted, progress, show};
 use crate::sandbox::Sandbox;
-use crate::step::{Step, root_in};
+use crate::state::{SandboxDir, Step, root_in};
 
 const WATCHER_LOCK: &str = "watcher.lock";
 /// Also the sign that a directory is a sandbox's.
@@ -26,12 +26,12 @@ pub struct Lease {
 
 impl Lease {
     pub fn hold(sandbox: &Sandbox, work: impl FnOnce(&Self) -> Result) -> Result {
-        let lock = acquire(sandbox)?;
+        let lock = acquire(&sandbox.dir)?;
         // Tests call this copy, and cargo may replace the original at any time.
         let lease = Self { sandbox: Sandbox::at(sandbox.dir())? };
-        let sandbox = &lease.sandbox;
+        let sandbox = &lease.sandbox.dir;
         files::copy("/proc/self/exe", &sandbox.program)?;
-        files::append_to(&sandbox.dir().join(WATCHER_LOCK))?;
+        files::append_to(&sandbox.path().join(WATCHER_LOCK))?;
         let mut watcher = root_in(sandbox);
         watcher.args(["setsid", "--fork"]).args(Step::SweepAfterLease.words(sandbox)?);
         show(watcher.stdout(Stdio::null()).stderr(Stdio::null()))?;
@@ -59,23 +59,23 @@ impl Lease {
 
     /// Whether a cluster is up that an earlier command left on purpose.
     pub fn has_cluster(&self) -> bool {
-        stays(&self.sandbox)
+        stays(&self.sandbox.dir)
     }
 
     pub fn keep_cluster(&self) -> Result {
-        files::write(stay_marker(&self.sandbox), "")
+        files::write(stay_marker(&self.sandbox.dir), "")
     }
 
     pub fn give_up_cluster(&self) -> Result {
-        files::remove(&stay_marker(&self.sandbox))
+        files::remove(&stay_marker(&self.sandbox.dir))
     }
 }
 
-fn acquire(sandbox: &Sandbox) -> Result<File> {
-    let path = sandbox.dir().join(LEASE_LOCK);
+fn acquire(sandbox: &SandboxDir) -> Result<File> {
+    let path = sandbox.path().join(LEASE_LOCK);
     // A sweep deletes directories with names as common as `tmp`.
-    if !path.exists() && !files::entries(sandbox.dir()).is_empty() {
-        return Err(Error::ForeignDirectory(sandbox.dir().into()));
+    if !path.exists() && !files::entries(sandbox.path()).is_empty() {
+        return Err(Error::ForeignDirectory(sandbox.path().into()));
     }
     let lock = files::append_to(&path)?;
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
@@ -87,8 +87,8 @@ fn acquire(sandbox: &Sandbox) -> Result<File> {
 
 /// Lets the watcher end first, so that no process outlasts the command. It may be stuck behind the
 /// next holder of the lease, which is no failure.
-fn await_watcher(sandbox: &Sandbox) -> Result {
-    let lock = files::append_to(&sandbox.dir().join(WATCHER_LOCK))?;
+fn await_watcher(sandbox: &SandboxDir) -> Result {
+    let lock = files::append_to(&sandbox.path().join(WATCHER_LOCK))?;
     // Not `wait_until`, which gives up at once after Ctrl-C.
     let start = Instant::now();
     while lock.try_lock().is_err() && start.elapsed() < Duration::from_secs(5) {
@@ -97,26 +97,26 @@ fn await_watcher(sandbox: &Sandbox) -> Result {
     Ok(())
 }
 
-fn stay_marker(sandbox: &Sandbox) -> PathBuf {
+fn stay_marker(sandbox: &SandboxDir) -> PathBuf {
     sandbox.state_dir().join("stay")
 }
 
-fn stays(sandbox: &Sandbox) -> bool {
+fn stays(sandbox: &SandboxDir) -> bool {
     stay_marker(sandbox).exists() && control_plane::exists(sandbox)
 }
 
 /// Keeps building and sweeping apart: a step can outlive the holder that started it.
-pub fn exclusively(sandbox: &Sandbox, step: impl FnOnce() -> Result) -> Result {
-    let lock = File::open(sandbox.dir()).at(sandbox.dir())?;
-    lock.lock().at(sandbox.dir())?;
+pub fn exclusively(sandbox: &SandboxDir, step: impl FnOnce() -> Result) -> Result {
+    let lock = File::open(sandbox.path()).at(sandbox.path())?;
+    lock.lock().at(sandbox.path())?;
     step()
 }
 
-pub fn sweep(sandbox: &Sandbox) -> Result {
+pub fn sweep(sandbox: &SandboxDir) -> Result {
     exclusively(sandbox, || sweep_now(sandbox))
 }
 
-fn sweep_now(sandbox: &Sandbox) -> Result {
+fn sweep_now(sandbox: &SandboxDir) -> Result {
     cluster::remove_tests(sandbox)?;
     if stays(sandbox) {
         return Ok(());
@@ -126,8 +126,8 @@ fn sweep_now(sandbox: &Sandbox) -> Result {
     files::remove(&sandbox.state_dir())
 }
 
-pub fn sweep_when_free(sandbox: &Sandbox) -> Result {
-    let open = |name| File::open(sandbox.dir().join(name)).at(name);
+pub fn sweep_when_free(sandbox: &SandboxDir) -> Result {
+    let open = |name| File::open(sandbox.path().join(name)).at(name);
     let (alive, lease) = (open(WATCHER_LOCK)?, open(LEASE_LOCK)?);
     alive.lock_shared().at(WATCHER_LOCK)?;
     // Held until this process is gone, since that is what the holder waits for.
@@ -145,7 +145,7 @@ mod tests {
         let temp = tempfile::tempdir().unwrap();
         files::write(temp.path().join("logs/diary"), "precious").unwrap();
 
-        let refusal = acquire(&Sandbox::at(temp.path()).unwrap()).unwrap_err();
+        let refusal = acquire(&SandboxDir::at(temp.path()).unwrap()).unwrap_err();
 
         assert!(matches!(refusal, Error::ForeignDirectory(_)), "{refusal}");
         assert_eq!(files::entries(temp.path()), [temp.path().join("logs")]);

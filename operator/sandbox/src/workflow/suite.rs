@@ -3,15 +3,15 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, ExitStatus};
 
+use super::install;
 use super::lease::Lease;
-use super::{DEFAULT_NODES, Wish, install, start_cluster};
-use crate::cargo::{self, Build, Executable};
-use crate::cli::{Bench, Benchmark};
+use super::start::{DEFAULT_NODES, Wish, start_cluster};
+use crate::build::cargo::{self, Build, Executable};
 use crate::cluster::TESTS;
-use crate::error::{At, Error, Result};
-use crate::process::{Run, interrupted, progress, watch};
+use crate::host::error::{At, Error, Result};
+use crate::host::process::{Run, interrupted, progress, watch};
 use crate::sandbox::Sandbox;
-use crate::step::{Step, root_in};
+use crate::state::{Step, root_in};
 use crate::tools::{self, DEFAULT_KUBERNETES, Purpose};
 
 pub(super) const END_TO_END: &str = "e2e";
@@ -102,23 +102,6 @@ pub fn chaos(sandbox: &Sandbox, faults: u64, seed: u64) -> Result {
     })
 }
 
-pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
-    tools::install_packages(Purpose::Benchmarks)?;
-    let build = Build::benchmarks()?;
-    let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
-    bench.benchmarks.iter().try_for_each(|benchmark| {
-        Lease::hold(sandbox, |lease| {
-            on_cluster(lease, &build, *benchmark == Benchmark::Scale, || {
-                let mut command = confined(&lease.sandbox, build.binary("bench")?, &[])?;
-                command.arg(format!("{benchmark:?}").to_lowercase());
-                command.args(["--nodes", &nodes.join(",")]);
-                command.args(bench.class.iter().flat_map(|class| ["--class", class]));
-                verdict("bench", watch(&mut command)?)
-            })
-        })
-    })
-}
-
 /// Runs one test, and shows what it prints without the test runner's own lines.
 fn play(sandbox: &Sandbox, binary: &Executable, scene: &str) -> Result {
     let (reader, writer) = std::io::pipe().at("pipe")?;
@@ -137,7 +120,7 @@ fn play(sandbox: &Sandbox, binary: &Executable, scene: &str) -> Result {
     let status = watch(&mut command)?;
     // The printer ends when the last copy of the pipe's writing end is closed.
     drop(command);
-    Step::RemoveTests.run_as_root(sandbox)?;
+    Step::RemoveTests.run_as_root(&sandbox.dir)?;
     let _ = printer.join();
     verdict(scene, status)
 }
@@ -151,7 +134,7 @@ fn title(scene: &str) -> String {
     scene.rsplit("::").next().unwrap_or(scene).replace('_', " ")
 }
 
-fn on_cluster(
+pub(super) fn on_cluster(
     lease: &Lease,
     build: &Build,
     for_scale: bool,
@@ -193,14 +176,14 @@ pub(super) fn confined(
     binary: &Executable,
     variables: &[String],
 ) -> Result<Command> {
-    Step::PrepareTests.run_as_root(sandbox)?;
+    Step::PrepareTests.run_as_root(&sandbox.dir)?;
     let path: Vec<_> = tools::search_path().iter().map(|dir| dir.display().to_string()).collect();
-    let mut command = root_in(sandbox);
+    let mut command = root_in(&sandbox.dir);
     command.current_dir(binary.package_dir());
     command.arg(format!("PATH={}", path.join(":")));
-    command.arg(format!("TMPDIR={}", sandbox.scratch_dir().display()));
+    command.arg(format!("TMPDIR={}", sandbox.dir.scratch_dir().display()));
     command.args(variables);
-    command.args(Step::Enter(TESTS.into()).words(sandbox)?);
+    command.args(Step::Enter(TESTS.into()).words(&sandbox.dir)?);
     command.args(["unshare", "--mount"]).arg(&binary.path);
     Ok(command)
 }

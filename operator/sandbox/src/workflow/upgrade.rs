@@ -1,13 +1,15 @@
 //! `upgrade`: runs each upgrade test on a new cluster that has an earlier release installed.
 
+use super::install;
 use super::lease::Lease;
+use super::start::{Wish, start_cluster};
 use super::suite::{END_TO_END, UPGRADES, confined, list, verdict, with_evidence};
-use super::{Wish, install, start_cluster};
-use crate::cargo::Build;
-use crate::error::{Error, Result};
-use crate::process::{progress, watch};
+use crate::build::cargo::Build;
+use crate::build::earlier::EarlierRelease;
+use crate::host::error::{Error, Result};
+use crate::host::process::{progress, watch};
 use crate::sandbox::Sandbox;
-use crate::tools::{self, EarlierRelease, Purpose};
+use crate::tools::{self, Purpose};
 
 /// The commit of the release that the working tree is upgraded from.
 const RELEASE: &str = "c47b4ae";

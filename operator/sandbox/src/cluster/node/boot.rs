@@ -4,11 +4,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{BIN, DROP_SYS_RESOURCE, INIT, Node};
+use super::handle::{BIN, DROP_SYS_RESOURCE, INIT, Node};
 use crate::cluster::{cgroup, network};
-use crate::error::{At, Result};
-use crate::process::{Run, SYSTEM_PATH};
-use crate::{files, tools};
+use crate::host::error::{At, Result};
+use crate::host::files;
+use crate::host::process::{Run, SYSTEM_PATH};
+use crate::tools;
 
 /// kubelet writes these unless it reads these values, and the kernel has one set for the machine.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [

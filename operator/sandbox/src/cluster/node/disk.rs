@@ -7,12 +7,13 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::Node;
-use crate::cluster::network::{self, CONTROL_PLANE_ADDRESS};
+use super::handle::Node;
+use crate::cluster::addresses::{self, CONTROL_PLANE_ADDRESS};
 use crate::cluster::pki::Pki;
-use crate::error::{At, Result};
-use crate::process::Run;
-use crate::{files, tools};
+use crate::host::error::{At, Result};
+use crate::host::files;
+use crate::host::process::Run;
+use crate::tools;
 
 /// Does nothing to a disk that has been prepared before.
 pub fn prepare(node: &Node) -> Result {
@@ -71,7 +72,7 @@ fn is_containerd_1(banner: &str) -> bool {
 }
 
 fn pod_network(node: &Node) -> String {
-    let subnet = network::pod_range(node.number);
+    let subnet = addresses::pod_range(node.number);
     // Leases are kept in /run so that they end with the node's pods.
     let ipam = json!({"type": "host-local", "subnet": subnet, "dataDir": "/run/sandbox/leases"});
     let bridge =

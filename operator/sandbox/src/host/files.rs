@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::error::{At, Result};
-use crate::process::Run;
+use crate::host::error::{At, Result};
+use crate::host::process::Run;
 
 pub fn make_dir(path: impl AsRef<Path>) -> Result {
     fs::create_dir_all(&path).at(path)

@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
-use crate::process::{Run, progress};
-use crate::sandbox::workspace;
+use crate::host::error::{Error, Result};
+use crate::host::process::{Run, progress};
+use crate::host::workspace;
 
 /// Asking for one small test makes cargo choose features as it does for `cargo test`, so the
 /// dependencies are compiled once for both.

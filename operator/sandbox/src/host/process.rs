@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::error::{At, Error, Result};
+use crate::host::error::{At, Error, Result};
 
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const POLL: Duration = Duration::from_millis(50);

@@ -5,12 +5,12 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{cache_dir, fill};
-use crate::cargo::Build;
-use crate::error::{Error, Result};
-use crate::process::{Run, progress};
-use crate::sandbox::workspace;
-use crate::{files, image};
+use super::cargo::Build;
+use super::image;
+use crate::host::error::{Error, Result};
+use crate::host::process::{Run, progress};
+use crate::host::{files, workspace};
+use crate::tools::cache::{cache_dir, fill};
 
 const SOURCE: &str = "source";
 const IMAGE: &str = "localpool.tar";

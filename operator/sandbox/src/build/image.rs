@@ -8,19 +8,10 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::error::{At, Result};
-use crate::process::{Run, SYSTEM_PATH};
-use crate::sandbox::workspace;
-use crate::{files, tools};
-
-/// This machine's architecture, as Go and image manifests spell it.
-pub fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    }
-}
+use crate::host::error::{At, Result};
+use crate::host::process::{Run, SYSTEM_PATH};
+use crate::host::{architecture, files, workspace};
+use crate::tools;
 
 /// Writes `localpool:dev` and returns its ID.
 pub fn product(binary: &Path, archive: &Path) -> Result<String> {

@@ -1,0 +1,5 @@
+//! Builds localpool's executables and the container images.
+
+pub mod cargo;
+pub mod earlier;
+pub mod image;

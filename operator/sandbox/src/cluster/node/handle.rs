@@ -1,0 +1,74 @@
+//! Finds a node's name, files and processes, and runs commands on it.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::cluster::addresses;
+use crate::cluster::cgroup::Cgroup;
+use crate::cluster::daemon::Daemon;
+use crate::host::error::{Error, Result};
+use crate::host::files;
+use crate::host::process::{SYSTEM_PATH, root_env};
+use crate::state::SandboxDir;
+
+/// Where a node finds kubelet, containerd and their helpers.
+pub(super) const BIN: &str = "/run/sandbox/bin";
+/// With this capability ext4 grows while mounted, and a test would depend on the machine.
+pub(super) const DROP_SYS_RESOURCE: [&str; 2] = ["setpriv", "--bounding-set=-sys_resource"];
+pub(super) const INIT: &str = "catatonit";
+/// In cgroup v2 a node's own processes cannot sit beside the cgroups of its containers.
+pub(super) const SYSTEM_CGROUP: &str = "system";
+
+pub struct Node<'a> {
+    pub(super) sandbox: &'a SandboxDir,
+    pub(super) number: u8,
+}
+
+impl<'a> Node<'a> {
+    pub fn all(sandbox: &'a SandboxDir) -> Result<Vec<Self>> {
+        Ok((1..=sandbox.shape()?.nodes).map(|number| Self { sandbox, number }).collect())
+    }
+
+    pub fn named(sandbox: &'a SandboxDir, name: &str) -> Result<Self> {
+        let nodes = Self::all(sandbox)?;
+        let known = nodes.iter().map(Self::name).collect::<Vec<_>>().join(", ");
+        let found = nodes.into_iter().find(|node| node.name() == name);
+        found.ok_or_else(|| Error::UnknownNode { name: name.into(), known })
+    }
+
+    pub fn name(&self) -> String {
+        format!("node{}", self.number)
+    }
+
+    pub fn exec(&self) -> Result<Command> {
+        let init =
+            init_pid(&self.daemon().cgroup).ok_or_else(|| Error::NodeStopped(self.name()))?;
+        let mut command = root_env();
+        command.args(["nsenter", "--all", &format!("--target={init}")]).args(DROP_SYS_RESOURCE);
+        command.args(["env", "-i", "HOME=/root", &format!("PATH={BIN}:{SYSTEM_PATH}")]);
+        Ok(command)
+    }
+
+    pub(super) fn root(&self) -> PathBuf {
+        disks_dir(self.sandbox).join(self.name())
+    }
+
+    pub(super) fn daemon(&self) -> Daemon<'a> {
+        Daemon::new(self.sandbox, &self.name())
+    }
+
+    pub(super) fn address(&self) -> String {
+        addresses::node_address(self.number)
+    }
+}
+
+pub(super) fn disks_dir(sandbox: &SandboxDir) -> PathBuf {
+    sandbox.cluster_dir().join("nodes")
+}
+
+/// Present once the node has booted into its own root, and not before.
+pub(super) fn init_pid(node: &Cgroup) -> Option<i32> {
+    let is_init =
+        |pid: &i32| files::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == INIT);
+    node.child(SYSTEM_CGROUP).pids().into_iter().find(is_init)
+}

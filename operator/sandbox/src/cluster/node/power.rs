@@ -1,0 +1,102 @@
+//! Starts and stops nodes, and imports images on them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+
+use super::disk;
+use super::handle::{Node, SYSTEM_CGROUP, disks_dir, init_pid};
+use crate::build::image;
+use crate::cluster::cgroup::Cgroup;
+use crate::cluster::daemon::Daemon;
+use crate::cluster::{loop_devices, mounts, relay};
+use crate::host::error::{At, Result};
+use crate::host::files;
+use crate::host::process::Run;
+use crate::state::{SandboxDir, Step};
+
+/// Starts those of `nodes` that are stopped, and waits for their kubelets.
+pub fn start(nodes: &[Node]) -> Result {
+    let Some(first) = nodes.first() else { return Ok(()) };
+    let base_images = image::base_images(&first.sandbox.cluster_dir().join("images"))?;
+    in_parallel(nodes, |node| start_one(node, &base_images))
+}
+
+pub fn load(nodes: &[Node], archive: &Path) -> Result {
+    in_parallel(nodes, |node| import(node, archive))
+}
+
+pub fn stop(node: &Node) -> Result {
+    power_off(&node.daemon().cgroup, &node.root())
+}
+
+/// Goes by the disks, since a crash may have left nodes without a record of the cluster's shape.
+pub fn stop_all(sandbox: &SandboxDir) -> Result {
+    let cgroup = Cgroup::of(sandbox);
+    in_parallel(&files::subdirectories(&disks_dir(sandbox)), |root| {
+        power_off(&cgroup.child(&root.file_name().unwrap_or_default().to_string_lossy()), root)
+    })
+}
+
+fn start_one(node: &Node, base_images: &[PathBuf]) -> Result {
+    let daemon = node.daemon();
+    if init_pid(&daemon.cgroup).is_none() {
+        stop(node)?;
+        disk::prepare(node)?;
+        power_on(node, &daemon)?;
+    }
+    let succeeds = |words: &[&str]| node.exec().and_then(|mut on| on.args(words).run()).is_ok();
+    let name = node.name();
+    daemon.wait_for(&format!("containerd on {name}"), || {
+        succeeds(&["test", "-S", "/run/containerd/containerd.sock"])
+    })?;
+    let imported = node.root().join("var/lib/containerd/base-images-imported");
+    if !imported.exists() {
+        base_images.iter().try_for_each(|archive| import(node, archive))?;
+        files::write(imported, "")?;
+    }
+    daemon.wait_for(&format!("kubelet on {name}"), || {
+        succeeds(&["curl", "--fail", "--max-time", "5", "http://127.0.0.1:10248/healthz"])
+    })
+}
+
+fn power_on(node: &Node, daemon: &Daemon) -> Result {
+    daemon.cgroup.create()?;
+    daemon.cgroup.child(SYSTEM_CGROUP).create()?;
+    // The cgroup namespace comes first, to be rooted at the node's cgroup and not below it.
+    let mut command = Command::new("unshare");
+    command.arg("--cgroup");
+    command.args(Step::Enter(format!("{}/{SYSTEM_CGROUP}", node.name())).words(node.sandbox)?);
+    command.args(["unshare", "--mount", "--uts", "--ipc", "--net", "--pid", "--kill-child"]);
+    let network = relay::network_namespace(node.sandbox)?;
+    command.args(Step::Boot { node: node.name(), network }.words(node.sandbox)?);
+    daemon.start(&command, Stdio::null())
+}
+
+fn import(node: &Node, archive: &Path) -> Result {
+    let mut ctr = node.exec()?;
+    ctr.args(["ctr", "--namespace=k8s.io", "images", "import", "-"]);
+    ctr.stdin(File::open(archive).at(archive)?).run().map(drop)
+}
+
+fn power_off(cgroup: &Cgroup, root: &Path) -> Result {
+    let init = init_pid(cgroup);
+    if let Some(init) = init {
+        mounts::thaw_private_disks(init);
+    }
+    let attached = init.map(loop_devices::on_private_mounts).transpose()?;
+    // Init goes first and takes the rest at once, so that nothing gets to react to a death.
+    cgroup.child(SYSTEM_CGROUP).destroy()?;
+    cgroup.destroy()?;
+    loop_devices::detach_within(root, attached.unwrap_or_default())
+}
+
+fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result + Sync) -> Result {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}

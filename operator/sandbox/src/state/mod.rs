@@ -1,0 +1,8 @@
+//! What the user's process and root's processes share: the sandbox's directory, and the steps that
+//! one asks of the other.
+
+mod dir;
+mod step;
+
+pub use self::dir::{DIR_VARIABLE, SandboxDir, Shape};
+pub use self::step::{Step, root_in};

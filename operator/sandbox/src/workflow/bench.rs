@@ -1,0 +1,52 @@
+//! `bench`: its options, which the benchmark program parses too, and how it is run.
+
+use clap::{Parser, ValueEnum};
+
+use super::lease::Lease;
+use super::suite::{confined, on_cluster, verdict};
+use crate::build::cargo::Build;
+use crate::host::error::Result;
+use crate::host::process::watch;
+use crate::sandbox::Sandbox;
+use crate::tools::{self, Purpose};
+
+#[derive(Debug, Parser)]
+pub struct Bench {
+    #[arg(value_enum, default_values = ["speed", "io"])]
+    pub benchmarks: Vec<Benchmark>,
+    /// For speed: measure this class of the cluster that is up, in place of localpool's
+    #[arg(long)]
+    pub class: Option<String>,
+    /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
+    #[arg(long, value_delimiter = ',', default_value = "100,1000")]
+    pub nodes: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub enum Benchmark {
+    /// Provisioning and growth against the floor; memory and API writes
+    Speed,
+    /// fio in a pod against the disk itself
+    Io,
+    /// Claims and mounts beside a volume with a million files
+    Files,
+    /// Thousands of volumes, on a cluster of its own with raised rate limits
+    Scale,
+}
+
+pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
+    tools::install_packages(Purpose::Benchmarks)?;
+    let build = Build::benchmarks()?;
+    let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
+    bench.benchmarks.iter().try_for_each(|benchmark| {
+        Lease::hold(sandbox, |lease| {
+            on_cluster(lease, &build, *benchmark == Benchmark::Scale, || {
+                let mut command = confined(&lease.sandbox, build.binary("bench")?, &[])?;
+                command.arg(format!("{benchmark:?}").to_lowercase());
+                command.args(["--nodes", &nodes.join(",")]);
+                command.args(bench.class.iter().flat_map(|class| ["--class", class]));
+                verdict("bench", watch(&mut command)?)
+            })
+        })
+    })
+}
