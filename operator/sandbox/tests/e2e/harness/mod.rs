@@ -1,25 +1,14 @@
-//! What the end-to-end tests share.
+//! What the end-to-end tests and the benchmarks share.
+//!
+//! There are three layers, and each uses only those before it: `wait` polls for a condition,
+//! `cluster` reaches the API and the nodes, and `case` is the fixture of one test.
 
-mod api;
 mod case;
-mod data;
-mod leaks;
-mod node;
-mod objects;
-mod observe;
-mod operator;
-mod runbook;
-mod shell;
+mod cluster;
 mod wait;
 
-pub use api::*;
-pub use case::Case;
-pub use leaks::*;
+pub use case::*;
+pub use cluster::{api::*, leaks::*, node::*, objects::*, operator::*};
 pub use localpool_api::names;
-pub use node::*;
-pub use objects::*;
-pub use observe::*;
-pub use operator::*;
-pub use runbook::procedures;
 pub use serde_json::{Value, json};
 pub use wait::*;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::api::*;
-use super::case::Case;
+use super::fixture::Case;
+use crate::harness::cluster::api::*;
 
 impl Case {
     /// Makes the claim unless it exists, and has a pod write to it and leave. Returns the PV and the

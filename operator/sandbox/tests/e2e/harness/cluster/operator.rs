@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::*;
 use super::node::NODES;
-use super::wait::{eventually, until};
+use crate::harness::wait::{eventually, until};
 
 pub const SYSTEM: &str = "localpool-system";
 const CONTROLLER: &str = "localpool-controller";

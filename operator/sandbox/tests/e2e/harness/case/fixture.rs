@@ -5,11 +5,12 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use serde_json::{Value, json};
 
-use super::api::*;
-use super::node::{Disk, NODES, remove_trees, set_node_spec};
-use super::objects::*;
-use super::operator::await_operator;
-use super::wait::{eventually, until};
+use crate::harness::cluster::api::*;
+use crate::harness::cluster::node::{Disk, NODES, remove_trees, set_node_spec};
+use crate::harness::cluster::objects::*;
+use crate::harness::cluster::operator::await_operator;
+use crate::harness::cluster::shell::run_shell;
+use crate::harness::wait::{eventually, until};
 
 static CLUSTER: RwLock<()> = RwLock::new(());
 
@@ -69,44 +70,6 @@ impl Case {
         self.made.borrow_mut().push((kind, name.into()));
     }
 
-    pub fn pool(&self, spec: Value) {
-        self.apply(object(POOL, &self.name).spec(spec));
-    }
-
-    /// A config of this case's pool, named `<case>-<suffix>`.
-    pub fn config(&self, suffix: &str, spec: Value) -> String {
-        let name = format!("{}-{suffix}", self.name);
-        self.apply(object(CONFIG, &name).spec(json!({"pool": self.name})).spec(spec));
-        name
-    }
-
-    /// The pool, on [`Self::path`] of every node.
-    pub fn serve(&self, spec: Value) {
-        self.serve_path(spec, json!({}));
-    }
-
-    pub fn serve_path(&self, spec: Value, path: Value) {
-        self.pool(spec);
-        let path = json!({"path": self.path, "reserved": "0"}).with(path);
-        self.config("all", json!({"paths": [path]}));
-        self.served_by("3/3");
-    }
-
-    /// The pool, on a new disk of one node.
-    pub fn serve_disk(&self, spec: Value, node: &str, filesystem: &str, size: &str) -> Disk {
-        let disk = self.disk(node, "disk", filesystem, size);
-        self.pool(spec);
-        let path = json!({"path": disk.path, "reserved": "0"});
-        self.config(node, json!({"nodeName": node, "paths": [path]}));
-        self.served_by("1/1");
-        disk
-    }
-
-    #[track_caller]
-    pub fn served_by(&self, nodes: &str) {
-        self.wait(POOL, &self.name, |pool| is(pool, "Ready") && pool["status"]["nodes"] == nodes);
-    }
-
     pub fn disk(&self, node: &str, name: &str, filesystem: &str, size: &str) -> Disk {
         let path = format!("{}-{name}", self.path.replace("/opt/", "/mnt/"));
         let disk = Disk::new(node, &path, filesystem, size);
@@ -127,17 +90,11 @@ impl Case {
         name
     }
 
-    /// A class of a pool whose directories follow `pattern`. Returns its name.
-    pub fn patterned_class(&self, pool: &str, pattern: &str) -> String {
-        let name = format!("{pool}-patterned");
-        self.apply(class(&name, json!({"pool": pool, "pathPattern": pattern})));
-        name
-    }
-
     fn tell_why_it_failed(&self) {
         let ours = "pools,nodepathconfigs,poolvolumes";
         for arguments in ["events", "get pods,pvc -owide --show-labels", &format!("get {ours}")] {
-            eprintln!("{}", self.try_kubectl(arguments).unwrap_or_else(|error| error));
+            let output = run_shell(&self.name, &format!("kubectl {arguments}"));
+            eprintln!("{}", output.unwrap_or_else(|error| error));
         }
     }
 

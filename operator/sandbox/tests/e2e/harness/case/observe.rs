@@ -3,10 +3,10 @@
 use localpool_api::names;
 use serde_json::Value;
 
-use super::api::*;
-use super::case::Case;
-use super::objects::{placed, pod, requesting};
-use super::wait::until;
+use super::fixture::Case;
+use crate::harness::cluster::api::*;
+use crate::harness::cluster::objects::{placed, pod, requesting};
+use crate::harness::wait::until;
 
 impl Case {
     #[track_caller]

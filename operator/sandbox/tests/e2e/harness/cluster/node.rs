@@ -4,7 +4,7 @@ use localpool_sandbox::Run;
 use serde_json::{Value, json};
 
 use super::api::*;
-use super::wait::{eventually, until};
+use crate::harness::wait::{eventually, until};
 
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
 

@@ -2,8 +2,8 @@
 
 use localpool_sandbox::workspace;
 
-use super::case::Case;
-use super::node::on;
+use super::fixture::Case;
+use crate::harness::cluster::node::on;
 
 const ON_THE_NODE: &str = "# On the node";
 /// The node of the runbook's examples, on which such a block is run.

@@ -1,31 +1,16 @@
 //! What a user types: kubectl, and commands in pods.
 
-use std::process::Command;
-
-use localpool_sandbox::{Run, workspace};
+use localpool_sandbox::Run;
 use serde_json::Value;
 
-use super::api::{SANDBOX, items};
-use super::case::Case;
+use super::fixture::Case;
+use crate::harness::cluster::api::{SANDBOX, items};
+use crate::harness::cluster::shell::run_shell;
 
 impl Case {
-    /// A shell at the root of the source tree whose `kubectl` is in this case's namespace.
-    fn shell(&self, line: &str) -> Command {
-        let context = SANDBOX.dir().join(format!("tmp/{}.kubeconfig", self.name));
-        std::fs::create_dir_all(context.parent().unwrap()).unwrap();
-        let mut config = kube::config::Kubeconfig::read_from(SANDBOX.kubeconfig()).unwrap();
-        config.contexts[0].context.as_mut().unwrap().namespace = Some(self.name.clone());
-        std::fs::write(&context, serde_json::to_vec(&config).unwrap()).unwrap();
-        let mut command = SANDBOX.command("sh");
-        command.env("KUBECONFIG", context).current_dir(workspace()).args(["-ec", line]);
-        command
-    }
-
     /// What it printed on both streams, as an error if it failed.
     pub fn try_type(&self, line: &str) -> Result<String, String> {
-        let output = self.shell(&format!("exec 2>&1; {line}")).output().unwrap();
-        let printed = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
-        if output.status.success() { Ok(printed) } else { Err(printed) }
+        run_shell(&self.name, line)
     }
 
     pub fn try_kubectl(&self, arguments: &str) -> Result<String, String> {

@@ -1,0 +1,12 @@
+//! [`Case`], the fixture of one test. `fixture` defines it, and the other files add methods.
+
+mod commands;
+mod data;
+mod fixture;
+mod observe;
+mod pools;
+mod runbook;
+
+pub use fixture::Case;
+pub use observe::*;
+pub use runbook::procedures;
