@@ -15,7 +15,7 @@ use crate::host::workspace;
 use crate::sandbox::Sandbox;
 use crate::tools::{self, Purpose};
 pub use crate::workflow::bench::{Bench, Benchmark};
-use crate::workflow::{self, Wish, bench, privileged, suite, upgrade};
+use crate::workflow::{self, ClusterOptions, bench, privileged, suite, upgrade};
 
 /// A real Kubernetes cluster in Linux namespaces, with localpool installed.
 ///
@@ -117,9 +117,12 @@ fn run(cli: Cli) -> Result {
     match cli {
         Cli::Demo => suite::demo(&sandbox),
         Cli::Test { filter } => suite::test(&sandbox, &filter.unwrap_or_default()),
-        Cli::Up { nodes, kubernetes, release, bare } => {
-            workflow::up(&sandbox, &Wish { nodes, kubernetes, for_scale: false }, release, bare)
-        }
+        Cli::Up { nodes, kubernetes, release, bare } => workflow::up(
+            &sandbox,
+            &ClusterOptions { nodes, kubernetes, for_scale: false },
+            release,
+            bare,
+        ),
         Cli::Chaos { faults, seed } => suite::chaos(&sandbox, faults, seed),
         Cli::Upgrade => upgrade::upgrade(&sandbox),
         Cli::Bench(options) => bench::bench(&sandbox, &options),

@@ -50,7 +50,8 @@ impl Sandbox {
         self.dir.audit_log()
     }
 
-    /// A program on this machine, set up to talk to this cluster and to no other.
+    /// Returns a command that runs `program` on the host, with an environment that points
+    /// Kubernetes clients at this cluster and at no other.
     pub fn command(&self, program: &str) -> Command {
         let mut path = self.bin_dir().into_os_string();
         path.push(":");
@@ -75,37 +76,39 @@ impl Sandbox {
         Ok(Node::all(&self.dir)?.iter().map(Node::name).collect())
     }
 
-    /// A command whose arguments, once added, run as root on a node.
+    /// Returns a command that runs as root on a node. The caller appends the program and its
+    /// arguments.
     pub fn exec(&self, node: &str) -> Result<Command> {
         Node::named(&self.dir, node)?.exec()
     }
 
-    /// Cuts a node's power: its processes, mounts and loop devices go, its files stay.
+    /// Stops a node as a power failure would. Its processes, mounts and loop devices go, and its
+    /// files stay.
     pub fn stop_node(&self, node: &str) -> Result {
         Step::StopNode(Node::named(&self.dir, node)?.name()).run_as_root(&self.dir)
     }
 
-    /// Returns when the node's kubelet is healthy.
+    /// Boots a node, and waits until its kubelet is healthy.
     pub fn start_node(&self, node: &str) -> Result {
         Step::StartNode(Node::named(&self.dir, node)?.name()).run_as_root(&self.dir)
     }
 
     /// Kills the API server with SIGKILL.
     pub fn stop_apiserver(&self) -> Result {
-        self.dir.shape()?;
+        self.dir.spec()?;
         Step::StopApiserver.run_as_root(&self.dir)
     }
 
-    /// Returns when the API server is ready, at the same address as before.
+    /// Starts the API server at the same address as before, and waits until it is ready.
     pub fn start_apiserver(&self) -> Result {
-        self.dir.shape()?;
+        self.dir.spec()?;
         Step::StartApiserver.run_as_root(&self.dir)
     }
 
     /// Restarts kube-controller-manager and the scheduler. After repeated kills of the API server,
     /// their watches can back off for over a minute, and this ends that.
     pub fn restart_controllers(&self) -> Result {
-        self.dir.shape()?;
+        self.dir.spec()?;
         Step::RestartControllers.run_as_root(&self.dir)
     }
 

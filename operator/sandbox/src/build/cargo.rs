@@ -9,10 +9,12 @@ use crate::host::error::{Error, Result};
 use crate::host::process::{Run, progress};
 use crate::host::workspace;
 
-/// Asking for one small test makes cargo choose features as it does for `cargo test`, so the
-/// dependencies are compiled once for both.
+/// The cargo arguments that build localpool's debug executables. They include one small test, so
+/// that cargo chooses the same features as for `cargo test` and compiles the dependencies only
+/// once.
 const DEBUG_PRODUCT: [&str; 3] = ["--workspace", "--bins", "--test=cleanup"];
 
+/// An executable that cargo built, as its JSON messages describe it.
 #[derive(Debug, Deserialize)]
 pub struct Executable {
     #[serde(rename = "executable")]
@@ -42,9 +44,11 @@ impl Executable {
     }
 }
 
+/// The executables of one `cargo build`.
 pub struct Build(Vec<Executable>);
 
 impl Build {
+    /// Builds the operator and the kubectl plugin.
     pub fn product(release: bool) -> Result<Self> {
         if release {
             return Self::run(&["--release", "--package=localpool", "--package=kubectl-localpool"]);
@@ -58,8 +62,8 @@ impl Build {
         let mut cargo = command();
         cargo.current_dir(source).env("CARGO_TARGET_DIR", target).env("CARGO_INCREMENTAL", "0");
         cargo.env("CARGO_BUILD_BUILD_DIR", workspace().join("target"));
-        // A wrapper is part of the file names of a workspace's own crates. This one does nothing,
-        // and so keeps the two trees' crates apart even if they have the same version.
+        // Cargo hashes the wrapper into the file names of a workspace's own crates. `env` changes
+        // nothing else, so it keeps the two trees' crates apart even if they have the same version.
         cargo.env("RUSTC_WORKSPACE_WRAPPER", "env");
         Self::run_with(cargo, &DEBUG_PRODUCT)
     }
@@ -110,6 +114,7 @@ impl Build {
     }
 }
 
+/// Returns a `cargo` command that runs at the root of the source tree.
 pub fn command() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(workspace());

@@ -10,7 +10,7 @@ use super::image;
 use crate::host::error::{Error, Result};
 use crate::host::process::{Run, progress};
 use crate::host::{files, workspace};
-use crate::tools::cache::{cache_dir, fill};
+use crate::tools::cache::{cache_dir, ensure_cached};
 
 const SOURCE: &str = "source";
 const IMAGE: &str = "localpool.tar";
@@ -25,7 +25,7 @@ impl EarlierRelease {
     /// Builds the release at `commit`, unless it is cached.
     pub fn build(commit: &'static str) -> Result<Self> {
         let dir = cache_dir().join(format!("localpool-{commit}"));
-        fill(&dir, |dir| {
+        ensure_cached(&dir, |dir| {
             progress(format!("Unpacking the release {commit}"));
             let (source, target) = (dir.join(SOURCE), dir.join("target"));
             unpack(commit, &source)?;
@@ -61,7 +61,8 @@ fn unpack(commit: &'static str, source: &Path) -> Result {
     let archive = source.with_added_extension("tar");
     git().args(["archive", commit, "--output"]).arg(&archive).run()?;
     files::make_dir(source)?;
-    // With the commit's date on the files, cargo could take another release's build for theirs.
+    // `--touch` dates the files now. With the commit's older date, cargo could take the build of
+    // another release as up to date.
     let extract = ["--extract", "--touch", "--no-same-owner", "--file"];
     Command::new("tar").current_dir(source).args(extract).arg(&archive).run()?;
     files::remove(&archive)

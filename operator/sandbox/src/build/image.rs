@@ -32,7 +32,8 @@ pub fn of_tree(source: &Path, tag: &str, binary: &Path, archive: &Path) -> Resul
     image.save(&format!("docker.io/library/localpool:{tag}"), config)
 }
 
-/// The archives that every node starts with, made in `dir` unless they are there.
+/// Returns the archives of the pause and busybox images, which every node needs. Writes them to
+/// `dir` if they are missing.
 pub fn base_images(dir: &Path) -> Result<[PathBuf; 2]> {
     let (pause, busybox) = (dir.join("pause.tar"), dir.join("busybox.tar"));
     if !pause.exists() {

@@ -2,7 +2,8 @@
 
 pub const CONTROL_PLANE_ADDRESS: &str = "10.77.0.1";
 pub const SERVICE_RANGE: &str = "10.96.0.0/24";
-/// The control plane owns the `kubernetes` Service's address and port, so no kube-proxy is needed.
+/// The ClusterIP of the `kubernetes` Service. The API server listens on this address itself, so no
+/// kube-proxy is needed.
 pub const API_SERVICE_ADDRESS: &str = "10.96.0.1";
 pub const API_PORT: u16 = 443;
 pub const POD_RANGE: &str = "10.78.0.0/16";

@@ -17,18 +17,20 @@ pub const MOUNT: &str = "/sys/fs/cgroup";
 #[derive(Debug)]
 pub struct Cgroup {
     /// Each hierarchy's mount point, and this cgroup's directory in it.
-    pub places: Vec<(PathBuf, PathBuf)>,
+    pub locations: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Cgroup {
-    /// The cgroup around all of a sandbox, wherever it was made. It has no places if there is none.
+    /// Finds the cgroup that holds all of a sandbox's processes. `locations` is empty if there is
+    /// none.
     pub fn of(sandbox: &SandboxDir) -> Self {
         let name = sandbox.name();
         let locate =
             |mount: PathBuf| find(&mount, |dir| dir.ends_with(&name)).map(|dir| (mount, dir));
-        Self { places: hierarchies().into_iter().filter_map(locate).collect() }
+        Self { locations: hierarchies().into_iter().filter_map(locate).collect() }
     }
 
+    /// Creates the sandbox's cgroup, unless it exists.
     pub fn create_for(sandbox: &SandboxDir) -> Result<Self> {
         let name = sandbox.name();
         let locate = |mount: PathBuf| {
@@ -36,8 +38,8 @@ impl Cgroup {
             let dir = existing.unwrap_or_else(|| parent_for_sandbox(&mount).join(&name));
             (mount, dir)
         };
-        let cgroup = Self { places: hierarchies().into_iter().map(locate).collect() };
-        if cgroup.places.is_empty() {
+        let cgroup = Self { locations: hierarchies().into_iter().map(locate).collect() };
+        if cgroup.locations.is_empty() {
             return Err(Error::NoCgroups);
         }
         cgroup.create()?;
@@ -47,15 +49,16 @@ impl Cgroup {
     }
 
     pub fn child(&self, name: &str) -> Self {
-        let places = self.places.iter().map(|(mount, dir)| (mount.clone(), dir.join(name)));
-        Self { places: places.collect() }
+        let locations = self.locations.iter().map(|(mount, dir)| (mount.clone(), dir.join(name)));
+        Self { locations: locations.collect() }
     }
 
     pub fn dirs(&self) -> impl Iterator<Item = &Path> {
-        self.places.iter().map(|(_, dir)| dir.as_path())
+        self.locations.iter().map(|(_, dir)| dir.as_path())
     }
 
-    /// Fails if the parent is gone, so that nothing starts in a sandbox that was just removed.
+    /// Creates this cgroup. Fails if its parent is gone, so that nothing starts in a sandbox that
+    /// was just removed.
     pub fn create(&self) -> Result {
         for dir in self.dirs() {
             match fs::create_dir(dir) {
@@ -72,8 +75,9 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Moves the calling process into this cgroup.
     pub fn join(&self) -> Result {
-        if self.places.is_empty() {
+        if self.locations.is_empty() {
             return Err(Error::NoCgroups);
         }
         let pid = std::process::id().to_string();
@@ -89,7 +93,8 @@ impl Cgroup {
     pub fn destroy(&self) -> Result {
         let Some(first) = self.dirs().next() else { return Ok(()) };
         wait_until(&format!("the processes in {} to end", first.display()), 60, || {
-            // Either call can lose a race with an exit or a fork; the next round makes up for it.
+            // Either call can fail if a process exits or forks meanwhile. The next poll tries
+            // again.
             for pid in self.pids().into_iter().filter_map(Pid::from_raw) {
                 let _ = kill_process(pid, Signal::KILL);
             }
@@ -123,8 +128,9 @@ fn hierarchies() -> Vec<PathBuf> {
     mounts
 }
 
-/// The caller's own cgroup, so that its limits go on applying. In v2 a cgroup with processes in it
-/// cannot hand controllers down, which leaves only the root.
+/// Chooses the parent of the sandbox's cgroup. In v1 it is the caller's cgroup, so that the
+/// caller's limits still apply. In v2 it is the root, because any other cgroup that has processes
+/// cannot delegate controllers.
 fn parent_for_sandbox(mount: &Path) -> PathBuf {
     let own = rustix::process::getpid().as_raw_pid();
     let callers = (!is_v2()).then(|| find(mount, |dir| members(dir).contains(&own)));
@@ -140,7 +146,7 @@ fn find(top: &Path, wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
     breadth_first(top).find(|dir| wanted(dir))
 }
 
-/// Parents come before their children.
+/// Lists `top` and the directories below it, parents before their children.
 fn tree(top: &Path) -> Vec<PathBuf> {
     breadth_first(top).collect()
 }

@@ -21,12 +21,13 @@ const APISERVER: &str = "kube-apiserver";
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const SCHEDULER: &str = "kube-scheduler";
 
-/// Whether there is a cluster worth keeping: one whose network and data are still there.
+/// Whether the cluster can still be used: its kubeconfig and its network namespace both exist.
 pub fn exists(sandbox: &SandboxDir) -> bool {
     sandbox.kubeconfig().exists() && relay::is_running(sandbox)
 }
 
-/// Starts whatever is not running.
+/// Starts each component that is not running. Creates the network and the keys first, if the
+/// cluster is new.
 pub fn start(sandbox: &SandboxDir) -> Result {
     if !exists(sandbox) {
         create(sandbox)?;
@@ -44,10 +45,10 @@ pub fn start(sandbox: &SandboxDir) -> Result {
     controller_manager.args([
         flag("root-ca-file", &pki.path("ca.crt")),
         flag("service-account-private-key-file", &pki.path("service-accounts.key")),
-        // It would create the default one, which is under the host's /usr.
+        // Without this flag it creates the default directory, under the host's /usr.
         flag("flex-volume-plugin-dir", &sandbox.cluster_dir().join("flex-volumes")),
     ]);
-    if sandbox.shape()?.for_scale {
+    if sandbox.spec()?.for_scale {
         controller_manager.args(["--kube-api-qps=2000", "--kube-api-burst=2000"]);
         controller_manager.arg("--controllers=*,-node-lifecycle-controller");
     }
@@ -58,7 +59,7 @@ pub fn start(sandbox: &SandboxDir) -> Result {
 fn create(sandbox: &SandboxDir) -> Result {
     let dir = sandbox.cluster_dir();
     files::remove(&sandbox.logs_dir())?;
-    // The API server would create the audit log for root's eyes only.
+    // Create the audit log first. The API server would make it readable only by root.
     files::write(sandbox.audit_log(), "")?;
     sandbox.chown_to_user(&sandbox.logs_dir())?;
     files::write(dir.join("audit-policy.yaml"), include_str!("audit-policy.yaml"))?;
@@ -84,7 +85,7 @@ fn start_etcd(sandbox: &SandboxDir) -> Result {
     etcd.arg(tools::program(ETCD)?).arg(flag("data-dir", &sandbox.cluster_dir().join(ETCD)));
     etcd.arg("--listen-client-urls=http://127.0.0.1:2379");
     etcd.arg("--advertise-client-urls=http://127.0.0.1:2379");
-    if sandbox.shape()?.for_scale {
+    if sandbox.spec()?.for_scale {
         etcd.arg("--quota-backend-bytes=8000000000");
     }
     ensure_running(sandbox, ETCD, &etcd)
@@ -115,13 +116,14 @@ pub fn start_apiserver(sandbox: &SandboxDir) -> Result {
         flag("audit-policy-file", &sandbox.cluster_dir().join("audit-policy.yaml")),
         flag("audit-log-path", &sandbox.audit_log()),
     ]);
-    if sandbox.shape()?.for_scale {
+    if sandbox.spec()?.for_scale {
         apiserver.args(["--max-requests-inflight=2000", "--max-mutating-requests-inflight=1000"]);
-        // Only the controller that is turned off would remove this taint.
+        // Only the node lifecycle controller removes the not-ready taint, and it is turned off.
         apiserver.arg("--disable-admission-plugins=TaintNodesByCondition");
     }
     ensure_running(sandbox, APISERVER, &apiserver)?;
-    // Starting kubectl again and again would take the CPU that the API server needs.
+    // Poll with curl. Starting kubectl again and again would take the CPU that the API server
+    // needs.
     let mut probe = network::in_control_plane(sandbox)?;
     probe.args(["curl", "--disable", "--fail", "--noproxy", "*", "--max-time", "5", "--cacert"]);
     probe.arg(pki.path("ca.crt")).arg("https://127.0.0.1/readyz");
@@ -141,7 +143,7 @@ pub fn restart_controllers(sandbox: &SandboxDir) -> Result {
 
 fn component(sandbox: &SandboxDir, name: &str) -> Result<Command> {
     let mut command = network::in_control_plane(sandbox)?;
-    command.arg(tools::kubernetes_dir(&sandbox.shape()?.kubernetes).join(name));
+    command.arg(tools::kubernetes_dir(&sandbox.spec()?.kubernetes).join(name));
     Ok(command)
 }
 

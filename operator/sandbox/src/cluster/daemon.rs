@@ -24,16 +24,17 @@ impl<'a> Daemon<'a> {
         !self.cgroup.pids().is_empty()
     }
 
-    /// Starts the program and arguments of `command`, out of reach of the caller's terminal.
+    /// Starts the program and arguments of `command` in a new session, so that Ctrl-C in the
+    /// caller's terminal does not reach it.
     pub fn start(&self, command: &Command, stdin: Stdio) -> Result {
         self.cgroup.create()?;
         let log = files::append_to(&self.log())?;
         Command::new("setsid")
             .arg("--fork")
-            .args(Step::Enter(self.name.clone()).words(self.sandbox)?)
+            .args(Step::Enter(self.name.clone()).command_line(self.sandbox)?)
             .arg(command.get_program())
             .args(command.get_args())
-            // Nothing of the caller's, such as a proxy setting, may steer the cluster.
+            // The caller's environment, such as a proxy setting, must not affect the cluster.
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .env(DIR_VARIABLE, self.sandbox.path())
@@ -46,11 +47,12 @@ impl<'a> Daemon<'a> {
         wait_until(&self.name, 20, || Ok(self.is_running())).map_err(|_| self.exited())
     }
 
-    /// Waits for `ready`, but no longer than the daemon lives.
+    /// Polls `ready` until it returns true. Fails at once if the daemon exits.
     pub fn wait_for(&self, what: &str, mut ready: impl FnMut() -> bool) -> Result {
         wait_until(what, 120, || if self.is_running() { Ok(ready()) } else { Err(self.exited()) })
     }
 
+    /// Returns the error for a daemon that is not running, with the end of its log.
     pub fn exited(&self) -> Error {
         let log = files::read(self.log()).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();

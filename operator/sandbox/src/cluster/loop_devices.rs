@@ -16,15 +16,17 @@ use crate::host::error::{At, Result};
 use crate::host::files;
 use crate::host::process::{Run, wait_until};
 
+/// An attached loop device and its backing file. The same device with another file is not equal to
+/// it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Attachment {
+pub struct LoopDevice {
     path: String,
     device: u64,
     backing_device: u64,
     backing_inode: u64,
 }
 
-impl Attachment {
+impl LoopDevice {
     fn parse(line: &str) -> Option<Self> {
         let number = |field: &str| {
             let (major, minor) = field.split_once(':')?;
@@ -45,51 +47,57 @@ impl Attachment {
     }
 }
 
-fn attachments() -> Result<Vec<Attachment>> {
+fn attached_devices() -> Result<Vec<LoopDevice>> {
     let columns = "--output=NAME,MAJ:MIN,BACK-MAJ:MIN,BACK-INO";
     let table = Command::new("losetup").args(["--list", "--noheadings", columns]).run()?;
-    Ok(table.lines().filter_map(Attachment::parse).collect())
+    Ok(table.lines().filter_map(LoopDevice::parse).collect())
 }
 
-/// The attachments of files on filesystems that `pid` has mounted and the caller has not.
+/// Lists the loop devices whose backing files are on filesystems that `pid` has mounted and the
+/// caller has not.
 ///
-/// A tmpfs or btrfs has an anonymous device number, which only a live mount can explain.
-pub fn on_private_mounts(pid: i32) -> Result<Vec<Attachment>> {
+/// Call it while `pid` lives. A tmpfs or btrfs has an anonymous device number, which can be traced
+/// to a node only while it is mounted.
+pub fn on_private_mounts(pid: i32) -> Result<Vec<LoopDevice>> {
     let private: HashSet<_> = mounts::private_to(pid)
         .into_iter()
         .filter_map(|mount| fs::metadata(mount.path).ok())
         .map(|found| found.dev())
         .collect();
-    // A mount that went away since it was listed leaves a directory of the root filesystem.
+    // If a filesystem was unmounted since it was listed, its path now leads to the root filesystem.
+    // Leave that one out.
     let root = fs::metadata(format!("/proc/{pid}/root")).map(|found| found.dev()).ok();
-    let mut found = attachments()?;
+    let mut found = attached_devices()?;
     found.retain(|it| private.contains(&it.backing_device) && Some(it.backing_device) != root);
     Ok(found)
 }
 
-/// Detaches the `known` attachments, those of files under `dir`, and those stacked on either.
-/// Whatever used them must be dead.
-pub fn detach_within(dir: &Path, mut known: Vec<Attachment>) -> Result {
-    let all = attachments()?;
+/// Detaches the `known` devices, those backed by files under `dir`, and those stacked on either.
+/// The processes that used them must have exited.
+pub fn detach_within(dir: &Path, mut known: Vec<LoopDevice>) -> Result {
+    let all = attached_devices()?;
     known.extend(of_deleted_files(dir, &all)?);
     if !all.is_empty() {
         let inodes = inodes_under(dir);
-        let is_ours = |it: &&Attachment| inodes.contains(&(it.backing_device, it.backing_inode));
+        let is_ours = |it: &&LoopDevice| inodes.contains(&(it.backing_device, it.backing_inode));
         known.extend(all.iter().filter(is_ours).cloned());
     }
     let ours = with_stacked(&all, &known);
     wait_until(&format!("the loop devices under {} to detach", dir.display()), 30, || {
-        let mut left = attachments()?;
+        let mut left = attached_devices()?;
         left.retain(|it| ours.contains(it));
-        // One that clears itself may be somebody else's by the time that losetup opens it.
-        for attachment in left.iter().filter(|it| it.attribute("autoclear").trim() == "0") {
-            Command::new("losetup").args(["--detach", &attachment.path]).run()?;
+        // Leave autoclear devices to the kernel. It may free one, and another program may reuse it,
+        // before losetup opens it.
+        for device in left.iter().filter(|it| it.attribute("autoclear").trim() == "0") {
+            Command::new("losetup").args(["--detach", &device.path]).run()?;
         }
         Ok(left.is_empty())
     })
 }
 
-fn with_stacked(all: &[Attachment], known: &[Attachment]) -> Vec<Attachment> {
+/// Returns the `known` devices that are still attached, and every device whose backing file lies on
+/// one of them, at any depth.
+fn with_stacked(all: &[LoopDevice], known: &[LoopDevice]) -> Vec<LoopDevice> {
     let (mut ours, mut others): (Vec<_>, Vec<_>) =
         all.iter().cloned().partition(|it| known.contains(it));
     while let Some(stacked) =
@@ -113,9 +121,12 @@ fn inodes_under(dir: &Path) -> HashSet<(u64, u64)> {
     inodes
 }
 
-/// A deleted file is in no directory, but the path shown for it still follows its old parents. So
-/// the directories in `dir` get a unique suffix for a moment, and the paths that gain it are ours.
-fn of_deleted_files(dir: &Path, all: &[Attachment]) -> Result<Vec<Attachment>> {
+/// Finds the loop devices whose backing files were under `dir` and have been deleted.
+///
+/// A deleted file cannot be found by walking `dir`. But the path that the kernel shows for it still
+/// follows renames of its old parents. So this briefly adds a unique suffix to the directories in
+/// `dir`, and sees which paths gain the suffix.
+fn of_deleted_files(dir: &Path, all: &[LoopDevice]) -> Result<Vec<LoopDevice>> {
     let Ok(identity) = dir.metadata() else { return Ok(Vec::new()) };
     let suffix = format!(".probe-{}-{}", identity.dev(), identity.ino());
     let unmarked = |path: &Path| path.to_str()?.strip_suffix(&suffix).map(PathBuf::from);
@@ -127,7 +138,7 @@ fn of_deleted_files(dir: &Path, all: &[Attachment]) -> Result<Vec<Attachment>> {
         }
         found.retain(|it| it.attribute("backing_file").contains(&format!("{suffix}/")));
     }
-    // Unconditional, to repair a probe that was killed halfway.
+    // Always remove the suffix, in case an earlier call was killed before it could.
     for path in files::subdirectories(dir) {
         if let Some(original) = unmarked(&path) {
             fs::rename(&path, original).at(path)?;
@@ -149,7 +160,7 @@ mod tests {
             "/dev/loop3   7:3   254:0    51",
             "/dev/loop4   7:4     7:3   131",
         ]
-        .map(|line| Attachment::parse(line).unwrap());
+        .map(|line| LoopDevice::parse(line).unwrap());
 
         let ours: Vec<_> = with_stacked(&all, &all[1..2]).into_iter().map(|it| it.path).collect();
 
@@ -158,8 +169,8 @@ mod tests {
 
     #[test]
     fn a_device_that_was_attached_again_by_somebody_else_is_not_ours() {
-        let ours = Attachment::parse("/dev/loop1 7:1 254:0 50").unwrap();
-        let theirs = Attachment::parse("/dev/loop1 7:1 254:0 51").unwrap();
+        let ours = LoopDevice::parse("/dev/loop1 7:1 254:0 50").unwrap();
+        let theirs = LoopDevice::parse("/dev/loop1 7:1 254:0 51").unwrap();
         assert_eq!(with_stacked(&[theirs], &[ours]), []);
     }
 }

@@ -1,8 +1,8 @@
-//! The cluster's processes, namespaces and disks. All but the look-ups need root.
+//! The cluster's processes, namespaces and disks. Changing them needs root.
 //!
 //! Every process is in the sandbox's cgroup, every namespace is anonymous, and every mount is in
-//! such a namespace. So emptying the cgroup removes everything but loop devices and files, and no
-//! record has to survive a crash.
+//! such a namespace. So killing the cgroup's processes removes everything but loop devices and
+//! files. Cleaning up after a crash needs no list of what was started.
 
 mod addresses;
 pub mod cgroup;
@@ -23,16 +23,17 @@ use crate::state::SandboxDir;
 /// The cgroup of tests that run as root.
 pub const TESTS: &str = "tests";
 
+/// Creates the cgroup and the `TMPDIR` of tests that run as root.
 pub fn prepare_tests(sandbox: &SandboxDir) -> Result {
-    files::make_dir(sandbox.scratch_dir())?;
+    files::make_dir(sandbox.tmp_dir())?;
     Cgroup::create_for(sandbox)?.child(TESTS).create()
 }
 
-/// Ends root tests and removes what they left in their `TMPDIR`.
+/// Kills the tests that run as root, and removes what they left in their `TMPDIR`.
 pub fn remove_tests(sandbox: &SandboxDir) -> Result {
     Cgroup::of(sandbox).child(TESTS).destroy()?;
-    loop_devices::detach_within(&sandbox.scratch_dir(), Vec::new())?;
-    files::remove(&sandbox.scratch_dir())
+    loop_devices::detach_within(&sandbox.tmp_dir(), Vec::new())?;
+    files::remove(&sandbox.tmp_dir())
 }
 
 /// Removes the cluster, in whatever state it is. The logs stay.

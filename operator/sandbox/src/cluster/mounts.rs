@@ -10,7 +10,7 @@ use rustix::fs::{major, minor};
 use crate::host::files;
 use crate::host::process::Run;
 
-/// How mountinfo begins the number of a loop device.
+/// The major number of loop devices, as it starts a `major:minor` field of mountinfo.
 const LOOP_MAJOR: &str = "7:";
 
 pub struct Mount {
@@ -34,7 +34,8 @@ pub fn thaw_private_disks(pid: i32) {
     let mut seen = HashSet::new();
     for Mount { device, path } in private_to(pid) {
         if device.starts_with(LOOP_MAJOR) && seen.insert(device.clone()) {
-            // Had it just been unmounted, the path would lead to the filesystem below.
+            // Check the device first. If the disk was just unmounted, the path leads to the
+            // filesystem below it.
             let found =
                 path.metadata().map(|it| format!("{}:{}", major(it.dev()), minor(it.dev())));
             if found.is_ok_and(|found| found == device) {

@@ -1,4 +1,5 @@
-//! A bridge in the control plane's namespace, with a cable to each node and no default route.
+//! The cluster's network: a bridge in the control plane's network namespace, and a veth pair to
+//! each node. There is no default route.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,7 +15,8 @@ use crate::state::SandboxDir;
 
 const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
 
-/// A command whose arguments, once added, run in the control plane's network.
+/// Returns a command that runs in the control plane's network namespace. The caller appends the
+/// program and its arguments.
 pub fn in_control_plane(sandbox: &SandboxDir) -> Result<Command> {
     Ok(enter(&relay::network_namespace(sandbox)?))
 }
@@ -25,12 +27,13 @@ fn enter(namespace: &Path) -> Command {
     command
 }
 
-fn configure(mut place: Command, script: &str) -> Result {
-    place.args(["ip", "-batch", "-"]).run_with_input(script.as_bytes()).map(drop)
+fn configure(mut in_namespace: Command, script: &str) -> Result {
+    in_namespace.args(["ip", "-batch", "-"]).run_with_input(script.as_bytes()).map(drop)
 }
 
 pub fn create_bridge(sandbox: &SandboxDir) -> Result {
-    // Without an address of its own, a bridge borrows one from a port and changes it as nodes stop.
+    // Give the bridge a fixed MAC address. Otherwise it takes one of its ports', which changes as
+    // nodes stop.
     let script = format!(
         "link set lo up
          link add cluster address 02:00:00:00:00:00 type bridge
@@ -42,10 +45,11 @@ pub fn create_bridge(sandbox: &SandboxDir) -> Result {
     in_control_plane(sandbox)?.args(["tee", FORWARDING]).run_with_input(b"1").map(drop)
 }
 
-/// Plugs the caller's network namespace, which must be a new one, into the bridge.
+/// Connects the caller's network namespace, which must be new, to the bridge.
 pub fn connect_node(control_plane: &Path, number: u8) -> Result {
     let (address, port) = (node_address(number), format!("node{number}"));
-    // The kernel takes its time over the namespace of a stopped node, so the old cable may remain.
+    // The kernel frees a stopped node's namespace some time later, so its old veth pair may still
+    // exist.
     let _ = enter(control_plane).args(["ip", "link", "delete", &port]).run();
     let node_side = format!(
         "link set lo up

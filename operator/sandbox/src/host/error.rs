@@ -3,8 +3,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+/// A result whose error is, by default, the sandbox's.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
+/// Every way in which the sandbox fails. Each message is meant for the user.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {source}", path.display())]
@@ -53,7 +55,7 @@ pub enum Error {
     TestsFailed { what: String, status: ExitStatus },
 }
 
-/// Adds the path that an I/O error leaves out.
+/// Converts an I/O error into an [`Error`] that names the path, which `io::Error` does not.
 pub(crate) trait At<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T>;
 }

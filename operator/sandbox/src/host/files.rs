@@ -30,7 +30,8 @@ pub fn append_to(path: &Path) -> Result<File> {
     File::options().create(true).append(true).open(path).at(path)
 }
 
-/// Replaces `to` in one step, which works even while it is being executed.
+/// Copies a file and renames the copy to `to`. Unlike writing to `to`, this works while `to` is
+/// being executed.
 pub fn copy(from: impl AsRef<Path>, to: &Path) -> Result {
     make_parent(to)?;
     let partial = to.with_added_extension(std::process::id().to_string());
@@ -54,7 +55,7 @@ pub fn remove(path: &Path) -> Result {
     }
 }
 
-/// What a directory holds, sorted; nothing if it is gone.
+/// Lists a directory's entries, sorted. The list is empty if the directory cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
     let found = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut paths: Vec<_> = found.map(|entry| entry.path()).collect();
@@ -62,7 +63,7 @@ pub fn entries(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The directories in a directory, without symlinks to them.
+/// Lists a directory's subdirectories, sorted. Symlinks to directories are left out.
 pub fn subdirectories(dir: &Path) -> Vec<PathBuf> {
     let found = fs::read_dir(dir).into_iter().flatten().flatten();
     let is_dir = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -71,7 +72,8 @@ pub fn subdirectories(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Hashes with openssl, because this crate is compiled without optimisation and images are large.
+/// Returns a file's SHA-256 in hex. It calls openssl, because images are large and this crate is
+/// compiled without optimisation.
 pub fn sha256(path: &Path) -> Result<String> {
     let line = Command::new("openssl").args(["dgst", "-sha256", "-r"]).arg(path).run()?;
     Ok(line.chars().take_while(char::is_ascii_hexdigit).collect())

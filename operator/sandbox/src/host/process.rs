@@ -18,7 +18,7 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Runs a command to its end, and turns a failure into an error that carries its stderr.
 pub trait Run {
-    /// Returns stdout.
+    /// Runs the command and returns its stdout.
     fn run(&mut self) -> Result<String>;
     /// Feeds `input` to stdin and returns stdout.
     fn run_with_input(&mut self, input: &[u8]) -> Result<String>;
@@ -35,32 +35,34 @@ impl Run for Command {
 
     fn run_with_input(&mut self, input: &[u8]) -> Result<String> {
         // Unlike a pipe, a file cannot deadlock against the command's output.
-        let spool = || {
+        let input_file = || {
             let mut file = tempfile::tempfile()?;
             file.write_all(input)?;
             file.rewind().map(|()| file)
         };
-        self.stdin(spool().at(std::env::temp_dir())?).run()
+        self.stdin(input_file().at(std::env::temp_dir())?).run()
     }
 }
 
 fn failure(command: &Command, status: ExitStatus, stderr: &[u8]) -> Error {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let telling = words.map(OsStr::to_string_lossy).filter(|word| !word.starts_with("PATH="));
+    let shown = words.map(OsStr::to_string_lossy).filter(|word| !word.starts_with("PATH="));
     Error::Command {
-        command: telling.collect::<Vec<_>>().join(" "),
+        command: shown.collect::<Vec<_>>().join(" "),
         status,
         stderr: String::from_utf8_lossy(stderr).trim_end().into(),
     }
 }
 
-/// Runs a command whose output the user watches.
-pub fn watch(command: &mut Command) -> Result<ExitStatus> {
+/// Runs a command with its output on the user's terminal, and returns its exit status. Ctrl-C ends
+/// it.
+pub fn run_attached(command: &mut Command) -> Result<ExitStatus> {
     check_interrupt()?;
     let mut child = command.stdin(Stdio::null()).spawn().at(command.get_program())?;
     loop {
         if interrupted() {
-            // A command under sudo refuses the signal; the terminal has already sent it one.
+            // Only root may kill a command that runs under sudo. It has had the terminal's SIGINT
+            // anyway.
             if child.kill().is_ok() {
                 child.wait().at(command.get_program())?;
             }
@@ -73,13 +75,14 @@ pub fn watch(command: &mut Command) -> Result<ExitStatus> {
     }
 }
 
-/// As [`watch`], for a command that has to succeed.
-pub fn show(command: &mut Command) -> Result {
-    let status = watch(command)?;
+/// Like [`run_attached`], but returns an error if the command fails.
+pub fn run_attached_checked(command: &mut Command) -> Result {
+    let status = run_attached(command)?;
     if status.success() { Ok(()) } else { Err(failure(command, status, b"")) }
 }
 
-/// `env`, run as root, ready for assignments and then a command.
+/// Returns an `env` command that runs as root, through sudo if needed. The caller appends any
+/// `NAME=value` arguments, then the program to run.
 pub fn root_env() -> Command {
     let mut command = if rustix::process::geteuid().is_root() {
         Command::new("env")
@@ -95,6 +98,7 @@ pub fn root_env() -> Command {
     command
 }
 
+/// Polls `done` until it returns true. Fails after `seconds`, or on Ctrl-C.
 pub fn wait_until(what: &str, seconds: u64, mut done: impl FnMut() -> Result<bool>) -> Result {
     let (start, limit) = (Instant::now(), Duration::from_secs(seconds));
     while !done()? {
@@ -107,7 +111,8 @@ pub fn wait_until(what: &str, seconds: u64, mut done: impl FnMut() -> Result<boo
     Ok(())
 }
 
-/// From now on Ctrl-C becomes [`Error::Interrupted`], so that the caller gets to clean up.
+/// Installs a SIGINT handler. Ctrl-C then causes [`Error::Interrupted`] instead of ending the
+/// process, so the caller can clean up.
 pub fn catch_interrupt() -> Result {
     let flag = Arc::clone(&INTERRUPTED);
     signal_hook::flag::register(signal_hook::consts::SIGINT, flag).map(drop).at("SIGINT")
@@ -121,6 +126,7 @@ pub fn check_interrupt() -> Result {
     if interrupted() { Err(Error::Interrupted) } else { Ok(()) }
 }
 
+/// Prints a line to stderr, with the seconds since the first such line.
 pub fn progress(message: impl std::fmt::Display) {
     // A closed stderr must not stop a clean-up, as `eprintln!` would by panicking.
     let _ = writeln!(std::io::stderr(), "[{:>4}s] {message}", STARTED.elapsed().as_secs());

@@ -12,12 +12,13 @@ use crate::host::{files, workspace};
 
 pub const DIR_VARIABLE: &str = "LOCALPOOL_SANDBOX_DIR";
 
-/// What a cluster was made with.
+/// The settings that a cluster was created with. They cannot change while it is up.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Shape {
+pub struct ClusterSpec {
     pub nodes: u8,
     pub kubernetes: String,
-    /// With raised rate limits, and with nodes that have no kubelet left Ready.
+    /// Whether the cluster is tuned for the scale benchmark. Its rate limits are raised, and a Node
+    /// that has no kubelet stays Ready.
     #[serde(default)]
     pub for_scale: bool,
 }
@@ -53,7 +54,7 @@ impl SandboxDir {
         self.path.join("kubeconfig")
     }
 
-    /// Holds `kubectl`, `kubectl-localpool` and `helm`.
+    /// The directory with `kubectl`, `kubectl-localpool` and `helm`.
     pub fn bin_dir(&self) -> PathBuf {
         self.path.join("bin")
     }
@@ -62,30 +63,32 @@ impl SandboxDir {
         self.path.join("logs")
     }
 
-    /// One JSON line for each write by a service account of `localpool-system`.
+    /// The API server's audit log: a JSON line for each write by the operator's service accounts.
     pub fn audit_log(&self) -> PathBuf {
         self.logs_dir().join("audit.log")
     }
 
-    /// Unique to the directory, and stable, so that a cluster is found even if its files are gone.
+    /// The name of the sandbox's cgroup. It is a hash of the directory's path, so the cluster's
+    /// processes can be found even after its files are deleted.
     pub fn name(&self) -> String {
         let fnv1a = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
         let hash = self.path.as_os_str().as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, fnv1a);
         format!("localpool-{hash:016x}")
     }
 
-    /// Root's part: keys, etcd's data and the nodes' disks.
+    /// The directory that only root can read. It holds keys, etcd's data and the nodes' root
+    /// directories.
     pub fn cluster_dir(&self) -> PathBuf {
         self.path.join("cluster")
     }
 
-    /// What lives as long as one cluster and is written without root.
+    /// The directory for files that the user's process writes. It is removed with the cluster.
     pub fn state_dir(&self) -> PathBuf {
         self.path.join("state")
     }
 
     /// The `TMPDIR` of tests that run as root.
-    pub fn scratch_dir(&self) -> PathBuf {
+    pub fn tmp_dir(&self) -> PathBuf {
         self.path.join("tmp")
     }
 
@@ -93,7 +96,8 @@ impl SandboxDir {
         self.state_dir().join("kubectl-cache")
     }
 
-    pub fn shape(&self) -> Result<Shape> {
+    /// Reads the settings of the cluster. Fails with [`Error::NotUp`] if there is no cluster.
+    pub fn spec(&self) -> Result<ClusterSpec> {
         let path = self.state_dir().join("shape.json");
         if !path.exists() {
             return Err(Error::NotUp(self.path.clone()));
@@ -101,8 +105,8 @@ impl SandboxDir {
         Ok(serde_json::from_str(&files::read(path)?)?)
     }
 
-    pub fn set_shape(&self, shape: &Shape) -> Result {
-        files::write(self.state_dir().join("shape.json"), serde_json::to_vec(shape)?)
+    pub fn set_spec(&self, spec: &ClusterSpec) -> Result {
+        files::write(self.state_dir().join("shape.json"), serde_json::to_vec(spec)?)
     }
 
     /// Gives the files under `path`, which root made, to the owner of the sandbox's directory.

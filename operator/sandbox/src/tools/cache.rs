@@ -10,8 +10,11 @@ pub fn cache_dir() -> PathBuf {
     workspace().join("target/sandbox-tools")
 }
 
-/// Makes `dir` appear whole or not at all, so that its presence means that it is usable.
-pub fn fill(dir: &Path, download: impl FnOnce(&Path) -> Result) -> Result {
+/// Creates `dir` with `download`, unless it exists.
+///
+/// `download` fills a temporary directory, which is then renamed. So a `dir` that exists is
+/// complete.
+pub fn ensure_cached(dir: &Path, download: impl FnOnce(&Path) -> Result) -> Result {
     if dir.exists() {
         return Ok(());
     }

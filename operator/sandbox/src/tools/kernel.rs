@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cache::{cache_dir, fill};
+use super::cache::{cache_dir, ensure_cached};
 use super::packages::{self, program};
 use crate::host::error::{Error, Result};
 use crate::host::files;
@@ -16,8 +16,9 @@ pub fn dir() -> PathBuf {
     cache_dir().join("guest-kernel")
 }
 
+/// Downloads and unpacks the kernel and its modules, unless they are cached.
 pub fn fetch() -> Result {
-    fill(&dir(), |dir| {
+    ensure_cached(&dir(), |dir| {
         progress("Fetching a kernel for the QEMU guest");
         packages::update_index()?;
         let parts = META_PACKAGES.iter().map(|meta| parts_of(meta)).find(|it| !it.is_empty());

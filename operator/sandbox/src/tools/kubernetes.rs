@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cache::{cache_dir, fill};
+use super::cache::{cache_dir, ensure_cached};
 use super::packages::program;
 use super::release::{self, KUBERNETES_PROGRAMS};
 use crate::host::error::Result;
@@ -26,7 +26,7 @@ fn helm_dir() -> PathBuf {
 pub fn fetch(version: &str) -> Result {
     let micromamba = program("micromamba").ok();
     let source = if micromamba.is_some() { "conda-forge" } else { "its official release" };
-    fill(&kubernetes_dir(version), |dir| {
+    ensure_cached(&kubernetes_dir(version), |dir| {
         progress(format!("Fetching Kubernetes {version} from {source}"));
         let packages = ["server", "node", "client"].map(|it| format!("kubernetes-{it}=={version}"));
         match &micromamba {
@@ -34,7 +34,7 @@ pub fn fetch(version: &str) -> Result {
             None => release::kubernetes(release::KUBERNETES_SITE, version, dir),
         }
     })?;
-    fill(&helm_dir(), |dir| {
+    ensure_cached(&helm_dir(), |dir| {
         progress(format!("Fetching Helm {HELM} from {source}"));
         let packages = [format!("kubernetes-helm=={HELM}")];
         match &micromamba {
@@ -44,6 +44,7 @@ pub fn fetch(version: &str) -> Result {
     })
 }
 
+/// Links `kubectl` and `helm` into the sandbox's `bin` directory.
 pub fn link_clients(sandbox: &SandboxDir, version: &str) -> Result {
     files::symlink(kubernetes_dir(version).join("kubectl"), &sandbox.bin_dir().join("kubectl"))?;
     files::symlink(helm_dir().join("helm"), &sandbox.bin_dir().join("helm"))

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cache::{cache_dir, fill};
+use super::cache::{cache_dir, ensure_cached};
 use crate::host::error::{Error, Result};
 use crate::host::process::{Run, SYSTEM_PATH, progress, root_env};
 use crate::host::{files, workspace};
 
-/// Each includes the ones before it.
+/// What the packages are needed for. Each purpose also needs the packages of those before it.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Purpose {
     Image,
@@ -41,7 +41,8 @@ const FOR_TESTS: &str = "
     qemu-system-x86 qemu-system-x86_64";
 const FOR_BENCHMARKS: &str = "fio fio";
 
-/// Installing these would enable a service or displace a package, so they go into the cache.
+/// Packages that are unpacked into the cache. Installing them would enable a service or replace
+/// another package.
 const UNPACKED: [&str; 6] = [
     "busybox-static",
     "containerd",
@@ -50,9 +51,10 @@ const UNPACKED: [&str; 6] = [
     "prometheus",
     QEMU,
 ];
-/// It would displace a `qemu-utils` of another release.
+/// Installing QEMU would remove a `qemu-utils` of another version.
 const QEMU: &str = "qemu-system-x86";
-/// QEMU looks for its modules and firmware beside itself.
+/// The packages that are unpacked into QEMU's directory, since it looks for its modules and
+/// firmware beside itself.
 const QEMU_PARTS: [&str; 4] = [QEMU, "qemu-system-common", "qemu-system-data", "seabios"];
 const CNI_DIRS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
@@ -60,7 +62,8 @@ fn unpacked_dir() -> PathBuf {
     cache_dir().join("packages")
 }
 
-/// The unpacked packages, then the system's directories, then the caller's `PATH`.
+/// Lists the directories to search for programs: the unpacked packages, then the system's
+/// directories, then the caller's `PATH`.
 pub fn search_path() -> Vec<PathBuf> {
     let system = SYSTEM_PATH.split(':').chain(CNI_DIRS);
     let mut dirs = Vec::new();
@@ -73,8 +76,9 @@ pub fn search_path() -> Vec<PathBuf> {
     dirs
 }
 
+/// Finds a program in the unpacked packages, the system's directories or the caller's `PATH`.
 pub fn program(name: &str) -> Result<PathBuf> {
-    // busybox is copied into an image that has no libraries.
+    // busybox must be static, because it is copied into an image that has no libraries.
     let usable = |path: &PathBuf| path.is_file() && (name != "busybox" || is_static(path));
     let found = search_path().into_iter().map(|dir| dir.join(name)).find(usable);
     found.ok_or_else(|| Error::MissingPrograms(format!("  {name}")))
@@ -115,7 +119,8 @@ fn missing_from(list: &str, present: impl Fn(&str) -> bool) -> Vec<(&str, &str)>
     for line in list.lines().filter(|line| !line.starts_with('#')) {
         let mut words = line.split_whitespace();
         let Some(package) = words.next() else { continue };
-        // Configuration files come with their programs, where a distribution has them at all.
+        // Skip configuration files. They come with their programs, and some distributions have
+        // none.
         let programs = words.filter(|word| !word.starts_with('/'));
         missing.extend(programs.filter(|name| !present(name)).map(|name| (package, name)));
     }
@@ -144,7 +149,9 @@ fn install_with_apt(packages: BTreeSet<&str>) -> Result {
     }
     unpacked.into_iter().try_for_each(|name| {
         let parts: &[&str] = if name == QEMU { &QEMU_PARTS } else { &[name] };
-        fill(&unpacked_dir().join(name), |dir| parts.iter().try_for_each(|part| unpack(part, dir)))
+        ensure_cached(&unpacked_dir().join(name), |dir| {
+            parts.iter().try_for_each(|part| unpack(part, dir))
+        })
     })
 }
 

@@ -63,7 +63,7 @@ mod tests {
     use tempfile::{TempDir, tempdir};
 
     use super::*;
-    use crate::tools::cache::fill;
+    use crate::tools::cache::ensure_cached;
 
     /// Serves a directory on loopback, and returns the site's URL.
     fn serve(site: &TempDir) -> String {
@@ -99,7 +99,7 @@ mod tests {
     }
 
     fn fetch(site: &TempDir, cache: &TempDir) -> Result {
-        fill(&cache.path().join("k8s"), |dir| kubernetes(&serve(site), "1.2.3", dir))
+        ensure_cached(&cache.path().join("k8s"), |dir| kubernetes(&serve(site), "1.2.3", dir))
     }
 
     #[test]

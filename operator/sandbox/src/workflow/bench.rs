@@ -2,11 +2,11 @@
 
 use clap::{Parser, ValueEnum};
 
-use super::lease::Lease;
-use super::suite::{confined, on_cluster, verdict};
+use super::lock::SandboxLock;
+use super::suite::{isolated_command, on_cluster, require_success};
 use crate::build::cargo::Build;
 use crate::host::error::Result;
-use crate::host::process::watch;
+use crate::host::process::run_attached;
 use crate::sandbox::Sandbox;
 use crate::tools::{self, Purpose};
 
@@ -39,13 +39,13 @@ pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
     let build = Build::benchmarks()?;
     let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
     bench.benchmarks.iter().try_for_each(|benchmark| {
-        Lease::hold(sandbox, |lease| {
-            on_cluster(lease, &build, *benchmark == Benchmark::Scale, || {
-                let mut command = confined(&lease.sandbox, build.binary("bench")?, &[])?;
+        SandboxLock::hold(sandbox, |lock| {
+            on_cluster(lock, &build, *benchmark == Benchmark::Scale, || {
+                let mut command = isolated_command(&lock.sandbox, build.binary("bench")?, &[])?;
                 command.arg(format!("{benchmark:?}").to_lowercase());
                 command.args(["--nodes", &nodes.join(",")]);
                 command.args(bench.class.iter().flat_map(|class| ["--class", class]));
-                verdict("bench", watch(&mut command)?)
+                require_success("bench", run_attached(&mut command)?)
             })
         })
     })

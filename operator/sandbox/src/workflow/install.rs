@@ -6,13 +6,15 @@ use crate::build::cargo::Build;
 use crate::build::earlier::EarlierRelease;
 use crate::build::image;
 use crate::host::error::Result;
-use crate::host::process::{Run, interrupted, progress, show};
+use crate::host::process::{Run, interrupted, progress, run_attached_checked};
 use crate::host::{files, workspace};
 use crate::sandbox::Sandbox;
 
 const NAMESPACE: &str = "--namespace=localpool-system";
 const WORKLOADS: [&str; 2] = ["deployment/localpool-controller", "daemonset/localpool-agent"];
 
+/// Installs or updates localpool, and waits for its rollout. Restarts its pods if the image
+/// changed.
 pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
     install_plugin(sandbox, build)?;
 
@@ -26,7 +28,8 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
         sandbox.load(&archive)?;
     }
     if previous.is_none() {
-        // An apply that fails halfway may start pods, which the next image has to replace.
+        // Record the image before applying. An apply that fails halfway may start pods, and the
+        // next install must know to restart them.
         files::write(&record, &image)?;
     }
 
@@ -35,7 +38,7 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
     if let Some(previous) = previous.filter(|_| changed) {
         progress("Restarting the operator's pods");
         sandbox.kubectl().args(["delete", "pods", "--all", NAMESPACE]).run()?;
-        forget_image(sandbox, &previous)?;
+        remove_image(sandbox, &previous)?;
     }
     files::write(&record, &image)?;
     await_rollout(sandbox)
@@ -73,8 +76,8 @@ fn apply(sandbox: &Sandbox, kustomization: &Path) -> Result {
     sandbox.kubectl().args(arguments).arg(kustomization).run().map(drop)
 }
 
-/// Otherwise every edit would leave another copy of the operator on each node.
-fn forget_image(sandbox: &Sandbox, id: &str) -> Result {
+/// Removes an image from every node. Without this, each rebuild would leave another image there.
+fn remove_image(sandbox: &Sandbox, id: &str) -> Result {
     for node in sandbox.nodes()? {
         sandbox.exec(&node)?.args(["ctr", "--namespace=k8s.io", "images", "remove", id]).run()?;
     }
@@ -85,36 +88,42 @@ fn await_rollout(sandbox: &Sandbox) -> Result {
     let outcome = WORKLOADS.iter().try_for_each(|workload| {
         let mut kubectl = sandbox.kubectl();
         kubectl.args(["rollout", "status", NAMESPACE, workload, "--timeout=90s"]);
-        show(kubectl.stdout(std::process::Stdio::null()))
+        run_attached_checked(kubectl.stdout(std::process::Stdio::null()))
     });
     if outcome.is_err() && !interrupted() {
-        eprint!("{}", report(sandbox, &["get", "pods", NAMESPACE, "--output=wide"]));
-        eprint!("{}", report(sandbox, &["events", NAMESPACE, "--types=Warning"]));
+        eprint!("{}", kubectl_output(sandbox, &["get", "pods", NAMESPACE, "--output=wide"]));
+        eprint!("{}", kubectl_output(sandbox, &["events", NAMESPACE, "--types=Warning"]));
         eprint!("{}", operator_logs(sandbox, "--tail=20"));
     }
     outcome
 }
 
-/// Saves what only a running cluster can tell, beside the components' logs.
-pub fn save_evidence(sandbox: &Sandbox) -> Result {
+/// Saves the operator's logs, the events and the objects to the logs directory, since they are lost
+/// with the cluster.
+pub fn save_diagnostics(sandbox: &Sandbox) -> Result {
     let dir = sandbox.logs_dir();
     let kinds = "nodes,pods,pvc,pv,storageclasses,csistoragecapacities";
     let ours = "localstoragepools,nodepathconfigs,poolnodes,poolvolumes";
     files::write(dir.join("operator.log"), operator_logs(sandbox, "--tail=-1"))?;
-    files::write(dir.join("events.txt"), report(sandbox, &["events", "-A"]))?;
-    files::write(dir.join("objects.yaml"), report(sandbox, &["get", kinds, "-A", "-oyaml"]))?;
-    files::write(dir.join("localpool.yaml"), report(sandbox, &["get", ours, "-oyaml"]))?;
+    files::write(dir.join("events.txt"), kubectl_output(sandbox, &["events", "-A"]))?;
+    files::write(
+        dir.join("objects.yaml"),
+        kubectl_output(sandbox, &["get", kinds, "-A", "-oyaml"]),
+    )?;
+    files::write(dir.join("localpool.yaml"), kubectl_output(sandbox, &["get", ours, "-oyaml"]))?;
     progress(format!("Logs, events and objects are in {}", dir.display()));
     Ok(())
 }
 
 fn operator_logs(sandbox: &Sandbox, tail: &str) -> String {
-    let logs = |workload| report(sandbox, &["logs", NAMESPACE, workload, "--all-pods", tail]);
+    let logs =
+        |workload| kubectl_output(sandbox, &["logs", NAMESPACE, workload, "--all-pods", tail]);
     WORKLOADS.map(logs).concat()
 }
 
-/// What kubectl printed, or why it could not: the cluster may be in any state by now.
-fn report(sandbox: &Sandbox, arguments: &[&str]) -> String {
+/// Runs kubectl, and returns its output or its error as text. It never fails, because it is used on
+/// clusters that may be broken.
+fn kubectl_output(sandbox: &Sandbox, arguments: &[&str]) -> String {
     let output = sandbox.kubectl().arg("--request-timeout=20s").args(arguments).run();
     output.unwrap_or_else(|error| format!("{error}\n"))
 }

@@ -2,12 +2,12 @@
 
 pub mod bench;
 mod install;
-mod lease;
+mod lock;
 pub mod privileged;
 mod start;
 pub mod suite;
 mod up;
 pub mod upgrade;
 
-pub use self::start::Wish;
+pub use self::start::ClusterOptions;
 pub use self::up::{down, up};

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::lease;
+use super::lock;
 use crate::cluster::cgroup::Cgroup;
 use crate::cluster::node::{self, Node};
 use crate::cluster::{self, control_plane, relay};
@@ -13,8 +13,8 @@ use crate::state::{SandboxDir, Step};
 /// Performs `step`. Only [`Step::Enter`] uses `command`.
 pub fn perform(step: Step, sandbox: &SandboxDir, command: &[String]) -> Result {
     match step {
-        Step::StartControlPlane => lease::exclusively(sandbox, || control_plane::start(sandbox)),
-        Step::StartNodes => lease::exclusively(sandbox, || node::start(&Node::all(sandbox)?)),
+        Step::StartControlPlane => lock::with_dir_locked(sandbox, || control_plane::start(sandbox)),
+        Step::StartNodes => lock::with_dir_locked(sandbox, || node::start(&Node::all(sandbox)?)),
         Step::StartNode(name) => node::start(&[Node::named(sandbox, &name)?]),
         Step::StopNode(name) => node::stop(&Node::named(sandbox, &name)?),
         Step::StartApiserver => control_plane::start_apiserver(sandbox),
@@ -23,8 +23,8 @@ pub fn perform(step: Step, sandbox: &SandboxDir, command: &[String]) -> Result {
         Step::Load(archive) => node::load(&Node::all(sandbox)?, &archive),
         Step::PrepareTests => cluster::prepare_tests(sandbox),
         Step::RemoveTests => cluster::remove_tests(sandbox),
-        Step::Sweep => lease::sweep(sandbox),
-        Step::SweepAfterLease => lease::sweep_when_free(sandbox),
+        Step::CleanUp => lock::clean_up(sandbox),
+        Step::CleanUpWhenUnlocked => lock::clean_up_when_unlocked(sandbox),
         Step::Enter(cgroup) => {
             Cgroup::of(sandbox).child(&cgroup).join()?;
             Err(Command::new("env").args(command).exec()).at("env")

@@ -1,22 +1,25 @@
-//! `test`, `demo`, `chaos` and `bench`. A test that needs root or a cluster is `#[ignore]`d, and is run from here.
+//! `test`, `demo` and `chaos`. A test that needs root or a cluster is `#[ignore]`d, and is run from
+//! here.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, ExitStatus};
 
 use super::install;
-use super::lease::Lease;
-use super::start::{DEFAULT_NODES, Wish, start_cluster};
+use super::lock::SandboxLock;
+use super::start::{ClusterOptions, DEFAULT_NODES, start_cluster};
 use crate::build::cargo::{self, Build, Executable};
 use crate::cluster::TESTS;
 use crate::host::error::{At, Error, Result};
-use crate::host::process::{Run, interrupted, progress, watch};
+use crate::host::process::{Run, interrupted, progress, run_attached};
 use crate::sandbox::Sandbox;
-use crate::state::{Step, root_in};
+use crate::state::{Step, root_env_for};
 use crate::tools::{self, DEFAULT_KUBERNETES, Purpose};
 
 pub(super) const END_TO_END: &str = "e2e";
+/// The end-to-end tests that `demo` runs. It calls each a scene.
 const SCENES: &str = "reports::";
-/// These start from an earlier release, so only `cargo sandbox upgrade` runs them.
+/// The upgrade tests. They start from an earlier release, so only `cargo sandbox upgrade` runs
+/// them.
 pub(super) const UPGRADES: &str = "upgrade::";
 
 pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
@@ -37,19 +40,19 @@ pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
     if has_plain_tests {
         progress("Running the tests that need no privileges");
         let arguments = ["test", "--locked", "--workspace", "--no-fail-fast", "--", filter];
-        verdict("cargo test", watch(cargo::command().args(arguments))?)?;
+        require_success("cargo test", run_attached(cargo::command().args(arguments))?)?;
     }
     if !privileged.is_empty() {
-        // The sandbox's own tests would otherwise fill the cache as root.
+        // Fetch as the user. The sandbox's own tests would otherwise create the cache as root.
         tools::fetch(DEFAULT_KUBERNETES)?;
-        Lease::hold(sandbox, |lease| run_privileged(lease, &build, privileged, filter))?;
+        SandboxLock::hold(sandbox, |lock| run_privileged(lock, &build, privileged, filter))?;
     }
     progress("All tests passed");
     Ok(())
 }
 
 fn run_privileged(
-    lease: &Lease,
+    lock: &SandboxLock,
     build: &Build,
     binaries: Vec<&Executable>,
     filter: &str,
@@ -58,12 +61,12 @@ fn run_privileged(
         binaries.into_iter().partition(|binary| binary.name() == END_TO_END);
     for binary in standalone {
         progress(format!("Running the root tests of {}", binary.name()));
-        run_as_root(&lease.sandbox, binary, &[filter])?;
+        run_as_root(&lock.sandbox, binary, &[filter])?;
     }
     end_to_end.into_iter().try_for_each(|binary| {
-        on_cluster(lease, build, false, || {
+        on_cluster(lock, build, false, || {
             progress("Running the end-to-end tests");
-            run_as_root(&lease.sandbox, binary, &["--test-threads=6", "--skip", UPGRADES, filter])
+            run_as_root(&lock.sandbox, binary, &["--test-threads=6", "--skip", UPGRADES, filter])
         })
     })
 }
@@ -76,13 +79,13 @@ pub fn demo(sandbox: &Sandbox) -> Result {
     if scenes.is_empty() {
         return Err(Error::NoSuchTest(SCENES.into()));
     }
-    Lease::hold(sandbox, |lease| {
-        on_cluster(lease, &build, false, || {
+    SandboxLock::hold(sandbox, |lock| {
+        on_cluster(lock, &build, false, || {
             println!();
             (1..).zip(&scenes).try_for_each(|(number, scene)| {
                 let heading = format!("Scene {number} of {}: {}", scenes.len(), title(scene));
                 println!("{heading}\n{}", "=".repeat(heading.len()));
-                play(&lease.sandbox, binary, scene)
+                play(&lock.sandbox, binary, scene)
             })
         })
     })?;
@@ -94,10 +97,13 @@ pub fn chaos(sandbox: &Sandbox, faults: u64, seed: u64) -> Result {
     tools::install_packages(Purpose::Cluster)?;
     let build = Build::product_and_test(END_TO_END)?;
     let settings = [format!("LOCALPOOL_FAULTS={faults}"), format!("LOCALPOOL_SEED={seed}")];
-    Lease::hold(sandbox, |lease| {
-        on_cluster(lease, &build, false, || {
-            let mut command = confined(&lease.sandbox, build.test(END_TO_END)?, &settings)?;
-            verdict("chaos", watch(command.args(["--ignored", "--nocapture", "chaos::"]))?)
+    SandboxLock::hold(sandbox, |lock| {
+        on_cluster(lock, &build, false, || {
+            let mut command = isolated_command(&lock.sandbox, build.test(END_TO_END)?, &settings)?;
+            require_success(
+                "chaos",
+                run_attached(command.args(["--ignored", "--nocapture", "chaos::"]))?,
+            )
         })
     })
 }
@@ -117,77 +123,83 @@ fn play(sandbox: &Sandbox, binary: &Executable, scene: &str) -> Result {
             after_gap = line.is_empty();
         }
     });
-    let status = watch(&mut command)?;
+    let status = run_attached(&mut command)?;
     // The printer ends when the last copy of the pipe's writing end is closed.
     drop(command);
     Step::RemoveTests.run_as_root(&sandbox.dir)?;
     let _ = printer.join();
-    verdict(scene, status)
+    require_success(scene, status)
 }
 
 fn is_runner_line(line: &str) -> bool {
     line == "running 1 test" || line == "." || line.starts_with("test result: ok.")
 }
 
-/// A test's name as a sentence.
+/// Turns a test's name into a sentence.
 fn title(scene: &str) -> String {
     scene.rsplit("::").next().unwrap_or(scene).replace('_', " ")
 }
 
+/// Starts a cluster, installs localpool and runs `work`.
 pub(super) fn on_cluster(
-    lease: &Lease,
+    lock: &SandboxLock,
     build: &Build,
     for_scale: bool,
     work: impl FnOnce() -> Result,
 ) -> Result {
-    start_cluster(lease, &Wish { nodes: Some(DEFAULT_NODES), kubernetes: None, for_scale })?;
-    with_evidence(&lease.sandbox, || install::install(&lease.sandbox, build).and_then(|()| work()))
+    start_cluster(
+        lock,
+        &ClusterOptions { nodes: Some(DEFAULT_NODES), kubernetes: None, for_scale },
+    )?;
+    with_diagnostics(&lock.sandbox, || install::install(&lock.sandbox, build).and_then(|()| work()))
 }
 
 /// Saves the cluster's logs, events and objects if `work` fails.
-pub(super) fn with_evidence(sandbox: &Sandbox, work: impl FnOnce() -> Result) -> Result {
+pub(super) fn with_diagnostics(sandbox: &Sandbox, work: impl FnOnce() -> Result) -> Result {
     let outcome = work();
     if outcome.is_err() && !interrupted() {
-        install::save_evidence(sandbox)?;
+        install::save_diagnostics(sandbox)?;
     }
     outcome
 }
 
+/// Lists the tests of `binary` that the arguments in `selection` match.
 pub(super) fn list(binary: &Executable, selection: &[&str]) -> Result<Vec<String>> {
     let listing = Command::new(&binary.path).arg("--list").args(selection).run()?;
     Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect())
 }
 
 fn run_as_root(sandbox: &Sandbox, binary: &Executable, arguments: &[&str]) -> Result {
-    verdict(binary.name(), watch(root_test(sandbox, binary)?.args(arguments))?)
+    require_success(binary.name(), run_attached(root_test(sandbox, binary)?.args(arguments))?)
 }
 
 fn root_test(sandbox: &Sandbox, binary: &Executable) -> Result<Command> {
     let kernel = format!("LOCALPOOL_GUEST_KERNEL={}", tools::kernel::dir().display());
-    let mut command = confined(sandbox, binary, &[kernel])?;
+    let mut command = isolated_command(sandbox, binary, &[kernel])?;
     command.arg("--ignored");
     Ok(command)
 }
 
-/// Runs as root, so that a sweep finds whatever it leaves: processes in a cgroup, mounts in a
-/// namespace, and loop devices by their files in `TMPDIR`.
-pub(super) fn confined(
+/// Returns a command that runs `binary` as root, in a way that lets the clean-up find whatever it
+/// leaves. Its processes are in a cgroup, its mounts are in a namespace, and the backing files of
+/// its loop devices are in its own `TMPDIR`.
+pub(super) fn isolated_command(
     sandbox: &Sandbox,
     binary: &Executable,
     variables: &[String],
 ) -> Result<Command> {
     Step::PrepareTests.run_as_root(&sandbox.dir)?;
     let path: Vec<_> = tools::search_path().iter().map(|dir| dir.display().to_string()).collect();
-    let mut command = root_in(&sandbox.dir);
+    let mut command = root_env_for(&sandbox.dir);
     command.current_dir(binary.package_dir());
     command.arg(format!("PATH={}", path.join(":")));
-    command.arg(format!("TMPDIR={}", sandbox.dir.scratch_dir().display()));
+    command.arg(format!("TMPDIR={}", sandbox.dir.tmp_dir().display()));
     command.args(variables);
-    command.args(Step::Enter(TESTS.into()).words(&sandbox.dir)?);
+    command.args(Step::Enter(TESTS.into()).command_line(&sandbox.dir)?);
     command.args(["unshare", "--mount"]).arg(&binary.path);
     Ok(command)
 }
 
-pub(super) fn verdict(what: &str, status: ExitStatus) -> Result {
+pub(super) fn require_success(what: &str, status: ExitStatus) -> Result {
     if status.success() { Ok(()) } else { Err(Error::TestsFailed { what: what.into(), status }) }
 }

@@ -1,13 +1,15 @@
 //! `upgrade`: runs each upgrade test on a new cluster that has an earlier release installed.
 
 use super::install;
-use super::lease::Lease;
-use super::start::{Wish, start_cluster};
-use super::suite::{END_TO_END, UPGRADES, confined, list, verdict, with_evidence};
+use super::lock::SandboxLock;
+use super::start::{ClusterOptions, start_cluster};
+use super::suite::{
+    END_TO_END, UPGRADES, isolated_command, list, require_success, with_diagnostics,
+};
 use crate::build::cargo::Build;
 use crate::build::earlier::EarlierRelease;
 use crate::host::error::{Error, Result};
-use crate::host::process::{progress, watch};
+use crate::host::process::{progress, run_attached};
 use crate::sandbox::Sandbox;
 use crate::tools::{self, Purpose};
 
@@ -23,28 +25,32 @@ pub fn upgrade(sandbox: &Sandbox) -> Result {
         return Err(Error::NoSuchTest(UPGRADES.into()));
     }
     for test in &tests {
-        Lease::hold(sandbox, |lease| run_on_new_cluster(lease, &release, &build, test))?;
+        SandboxLock::hold(sandbox, |lock| run_on_new_cluster(lock, &release, &build, test))?;
     }
     progress(format!("Every upgrade from {RELEASE} passed"));
     Ok(())
 }
 
-/// A new cluster is the only one whose nodes and API hold nothing that a later version wrote.
+/// Runs one upgrade test. It needs a new cluster, since any other may hold objects and files that a
+/// later version wrote.
 fn run_on_new_cluster(
-    lease: &Lease,
+    lock: &SandboxLock,
     release: &EarlierRelease,
     build: &Build,
     test: &str,
 ) -> Result {
-    if lease.has_cluster() {
+    if lock.has_cluster() {
         return Err(Error::ClusterInTheWay);
     }
-    let sandbox = &lease.sandbox;
-    start_cluster(lease, &Wish::default())?;
-    with_evidence(sandbox, || {
+    let sandbox = &lock.sandbox;
+    start_cluster(lock, &ClusterOptions::default())?;
+    with_diagnostics(sandbox, || {
         install::install_earlier(sandbox, release)?;
         install::stage(sandbox, build)?;
-        let mut command = confined(sandbox, build.test(END_TO_END)?, &[])?;
-        verdict(test, watch(command.args(["--ignored", "--nocapture", "--exact", test]))?)
+        let mut command = isolated_command(sandbox, build.test(END_TO_END)?, &[])?;
+        require_success(
+            test,
+            run_attached(command.args(["--ignored", "--nocapture", "--exact", test]))?,
+        )
     })
 }

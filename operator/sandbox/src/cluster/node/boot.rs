@@ -11,7 +11,8 @@ use crate::host::files;
 use crate::host::process::{Run, SYSTEM_PATH};
 use crate::tools;
 
-/// kubelet writes these unless it reads these values, and the kernel has one set for the machine.
+/// The sysctls that kubelet sets if they have other values. They apply to the whole host, so a file
+/// with the expected value is mounted over each.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -21,16 +22,17 @@ const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("kernel/keys/root_maxbytes", "25000000"),
 ];
 
+/// Sets up the node's network, hostname and mounts, then executes init. Returns only on failure.
 pub fn boot(node: &Node, control_plane: &Path) -> Result {
     network::connect_node(control_plane, node.number)?;
     files::write("/proc/sys/kernel/hostname", node.name())?;
 
     let root = Root(node.root());
     root.bind(&root.0, "/", "rw")?;
-    root.borrow_system()?;
+    root.bind_host_system()?;
     root.mount_kernel_filesystems()?;
     root.mount_cgroups(node)?;
-    root.borrow_programs(node)?;
+    root.bind_programs(node)?;
     let logs = node.sandbox.logs_dir().join(node.name());
     files::make_dir(&logs)?;
     root.bind(&logs, "/var/log", "rw")?;
@@ -69,8 +71,9 @@ impl Root {
         mount.args(["-t", kind, "-o", options, kind]).arg(self.path(inside)).run().map(drop)
     }
 
-    /// The host's programs, read-only. They are all that a privileged pod can see of its files.
-    fn borrow_system(&self) -> Result {
+    /// Bind-mounts the host's programs and libraries, read-only. The host's other directories, such
+    /// as /home, stay hidden even from a privileged pod.
+    fn bind_host_system(&self) -> Result {
         for dir in ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"].map(Path::new) {
             match dir.read_link() {
                 Ok(target) => files::symlink(target, &self.path(dir))?,
@@ -90,16 +93,18 @@ impl Root {
         self.mount("devpts", "/dev/pts", "newinstance,ptmxmode=666")?;
         self.mount("tmpfs", "/dev/shm", "mode=1777")?;
         for (name, value) in KUBELET_SYSCTLS {
-            let (real, decoy) = (format!("/proc/sys/{name}"), self.path("/run/sandbox").join(name));
+            let (real, substitute) =
+                (format!("/proc/sys/{name}"), self.path("/run/sandbox").join(name));
             if self.path(&real).exists() {
-                files::write(&decoy, value)?;
-                self.bind(&decoy, real, "rw")?;
+                files::write(&substitute, value)?;
+                self.bind(&substitute, real, "rw")?;
             }
         }
         Ok(())
     }
 
-    /// Shows the node its own cgroup as the root, so that its containers land inside it.
+    /// Mounts the node's cgroup as the root of /sys/fs/cgroup, so that its containers' cgroups are
+    /// created inside it.
     fn mount_cgroups(&self, node: &Node) -> Result {
         if !cgroup::is_v2() {
             self.mount("tmpfs", cgroup::MOUNT, "mode=755")?;
@@ -109,16 +114,17 @@ impl Root {
                 }
             }
         }
-        for (mount, dir) in node.daemon().cgroup.places {
+        for (mount, dir) in node.daemon().cgroup.locations {
             cgroup::delegate_controllers(&dir);
             self.bind(&dir, mount, "rw")?;
         }
         Ok(())
     }
 
-    fn borrow_programs(&self, node: &Node) -> Result {
+    /// Bind-mounts kubelet, containerd, runc, init and the CNI plugins, read-only.
+    fn bind_programs(&self, node: &Node) -> Result {
         let bin = Path::new(BIN);
-        let kubernetes = tools::kubernetes_dir(&node.sandbox.shape()?.kubernetes);
+        let kubernetes = tools::kubernetes_dir(&node.sandbox.spec()?.kubernetes);
         self.bind(&kubernetes.join("kubelet"), bin.join("kubelet"), "ro")?;
         for name in ["containerd", "containerd-shim-runc-v2", "ctr", "runc", INIT] {
             self.bind(&tools::program(name)?, bin.join(name), "ro")?;
@@ -126,14 +132,16 @@ impl Root {
         self.bind(&tools::program("host-local")?.with_file_name(""), "/run/sandbox/cni", "ro")
     }
 
-    /// Lets go of every mount of the host, so that the node keeps none of them busy.
+    /// Makes this directory the root with `pivot_root`, and unmounts the host's filesystems so that
+    /// the node keeps none of them busy.
     fn enter(&self) -> Result {
         std::env::set_current_dir(&self.0).at(&self.0)?;
         files::make_dir("run/host")?;
         rustix::process::pivot_root(".", "run/host").map_err(Into::into).at(&self.0)?;
         Command::new("umount").args(["--lazy", "/run/host"]).run()?;
         std::fs::remove_dir("/run/host").at("/run/host")?;
-        // Bidirectional mounts need a shared root. It has no peer outside the node.
+        // Bidirectional mount propagation needs a shared root mount. It has no peer outside the
+        // node, so nothing propagates to the host.
         Command::new("mount").args(["--make-rshared", "/"]).run().map(drop)
     }
 }

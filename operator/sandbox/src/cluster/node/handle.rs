@@ -13,12 +13,15 @@ use crate::state::SandboxDir;
 
 /// Where a node finds kubelet, containerd and their helpers.
 pub(super) const BIN: &str = "/run/sandbox/bin";
-/// With this capability ext4 grows while mounted, and a test would depend on the machine.
+/// A command prefix that drops `CAP_SYS_RESOURCE`. ext4 needs it to grow while mounted. Only some
+/// hosts grant it, so test results would otherwise depend on the host.
 pub(super) const DROP_SYS_RESOURCE: [&str; 2] = ["setpriv", "--bounding-set=-sys_resource"];
 pub(super) const INIT: &str = "catatonit";
-/// In cgroup v2 a node's own processes cannot sit beside the cgroups of its containers.
+/// The child cgroup for a node's own processes. In cgroup v2, a cgroup cannot both have processes
+/// and delegate controllers to its containers' cgroups.
 pub(super) const SYSTEM_CGROUP: &str = "system";
 
+/// One node of a sandbox, running or stopped.
 pub struct Node<'a> {
     pub(super) sandbox: &'a SandboxDir,
     pub(super) number: u8,
@@ -26,7 +29,7 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn all(sandbox: &'a SandboxDir) -> Result<Vec<Self>> {
-        Ok((1..=sandbox.shape()?.nodes).map(|number| Self { sandbox, number }).collect())
+        Ok((1..=sandbox.spec()?.nodes).map(|number| Self { sandbox, number }).collect())
     }
 
     pub fn named(sandbox: &'a SandboxDir, name: &str) -> Result<Self> {
@@ -40,6 +43,8 @@ impl<'a> Node<'a> {
         format!("node{}", self.number)
     }
 
+    /// Returns a command that runs as root in the node's namespaces. The caller appends the program
+    /// and its arguments.
     pub fn exec(&self) -> Result<Command> {
         let init =
             init_pid(&self.daemon().cgroup).ok_or_else(|| Error::NodeStopped(self.name()))?;
@@ -50,7 +55,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn root(&self) -> PathBuf {
-        disks_dir(self.sandbox).join(self.name())
+        nodes_dir(self.sandbox).join(self.name())
     }
 
     pub(super) fn daemon(&self) -> Daemon<'a> {
@@ -62,11 +67,12 @@ impl<'a> Node<'a> {
     }
 }
 
-pub(super) fn disks_dir(sandbox: &SandboxDir) -> PathBuf {
+pub(super) fn nodes_dir(sandbox: &SandboxDir) -> PathBuf {
     sandbox.cluster_dir().join("nodes")
 }
 
-/// Present once the node has booted into its own root, and not before.
+/// Returns the host's PID for a node's init. There is none until the node has finished mounting its
+/// root.
 pub(super) fn init_pid(node: &Cgroup) -> Option<i32> {
     let is_init =
         |pid: &i32| files::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == INIT);

@@ -1,9 +1,9 @@
 //! A node: kubelet and containerd with their own root directory, cgroup and namespaces.
 
 mod boot;
-mod disk;
 mod handle;
 mod power;
+mod rootfs;
 
 pub use self::boot::boot;
 pub use self::handle::Node;

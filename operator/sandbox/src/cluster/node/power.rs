@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 
-use super::disk;
-use super::handle::{Node, SYSTEM_CGROUP, disks_dir, init_pid};
+use super::handle::{Node, SYSTEM_CGROUP, init_pid, nodes_dir};
+use super::rootfs;
 use crate::build::image;
 use crate::cluster::cgroup::Cgroup;
 use crate::cluster::daemon::Daemon;
@@ -23,18 +23,21 @@ pub fn start(nodes: &[Node]) -> Result {
     in_parallel(nodes, |node| start_one(node, &base_images))
 }
 
+/// Imports an image archive on each of `nodes`.
 pub fn load(nodes: &[Node], archive: &Path) -> Result {
     in_parallel(nodes, |node| import(node, archive))
 }
 
+/// Kills a node's processes and detaches its loop devices. Its files stay.
 pub fn stop(node: &Node) -> Result {
     power_off(&node.daemon().cgroup, &node.root())
 }
 
-/// Goes by the disks, since a crash may have left nodes without a record of the cluster's shape.
+/// Stops every node that has a root directory. It does not read the cluster's spec, which may be
+/// missing after a crash.
 pub fn stop_all(sandbox: &SandboxDir) -> Result {
     let cgroup = Cgroup::of(sandbox);
-    in_parallel(&files::subdirectories(&disks_dir(sandbox)), |root| {
+    in_parallel(&files::subdirectories(&nodes_dir(sandbox)), |root| {
         power_off(&cgroup.child(&root.file_name().unwrap_or_default().to_string_lossy()), root)
     })
 }
@@ -43,7 +46,7 @@ fn start_one(node: &Node, base_images: &[PathBuf]) -> Result {
     let daemon = node.daemon();
     if init_pid(&daemon.cgroup).is_none() {
         stop(node)?;
-        disk::prepare(node)?;
+        rootfs::prepare(node)?;
         power_on(node, &daemon)?;
     }
     let succeeds = |words: &[&str]| node.exec().and_then(|mut on| on.args(words).run()).is_ok();
@@ -64,13 +67,15 @@ fn start_one(node: &Node, base_images: &[PathBuf]) -> Result {
 fn power_on(node: &Node, daemon: &Daemon) -> Result {
     daemon.cgroup.create()?;
     daemon.cgroup.child(SYSTEM_CGROUP).create()?;
-    // The cgroup namespace comes first, to be rooted at the node's cgroup and not below it.
+    // Unshare the cgroup namespace before joining the child cgroup, so that its root is the node's
+    // cgroup.
     let mut command = Command::new("unshare");
     command.arg("--cgroup");
-    command.args(Step::Enter(format!("{}/{SYSTEM_CGROUP}", node.name())).words(node.sandbox)?);
+    command
+        .args(Step::Enter(format!("{}/{SYSTEM_CGROUP}", node.name())).command_line(node.sandbox)?);
     command.args(["unshare", "--mount", "--uts", "--ipc", "--net", "--pid", "--kill-child"]);
     let network = relay::network_namespace(node.sandbox)?;
-    command.args(Step::Boot { node: node.name(), network }.words(node.sandbox)?);
+    command.args(Step::Boot { node: node.name(), network }.command_line(node.sandbox)?);
     daemon.start(&command, Stdio::null())
 }
 
@@ -86,7 +91,8 @@ fn power_off(cgroup: &Cgroup, root: &Path) -> Result {
         mounts::thaw_private_disks(init);
     }
     let attached = init.map(loop_devices::on_private_mounts).transpose()?;
-    // Init goes first and takes the rest at once, so that nothing gets to react to a death.
+    // Kill init first. The kernel then kills its whole PID namespace, so no process can react to
+    // the exit of another.
     cgroup.child(SYSTEM_CGROUP).destroy()?;
     cgroup.destroy()?;
     loop_devices::detach_within(root, attached.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! The files that a node starts life with.
+//! The initial contents of a node's root directory.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -15,7 +15,7 @@ use crate::host::files;
 use crate::host::process::Run;
 use crate::tools;
 
-/// Does nothing to a disk that has been prepared before.
+/// Writes a node's directories, configuration and credentials, unless an earlier boot has.
 pub fn prepare(node: &Node) -> Result {
     let (root, name) = (node.root(), node.name());
     let config = root.join("etc/sandbox");
@@ -73,7 +73,7 @@ fn is_containerd_1(banner: &str) -> bool {
 
 fn pod_network(node: &Node) -> String {
     let subnet = addresses::pod_range(node.number);
-    // Leases are kept in /run so that they end with the node's pods.
+    // host-local keeps its IP allocations in /run, so that they are gone when the node stops.
     let ipam = json!({"type": "host-local", "subnet": subnet, "dataDir": "/run/sandbox/leases"});
     let bridge =
         json!({"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": ipam});
