@@ -47,7 +47,7 @@ pub struct Footprint {
 pub fn footprint(component: &str) -> Footprint {
     let of_pod = |pod: &Value| {
         let node = text(&pod["spec"]["nodeName"]);
-        let files = format!("/proc/{}", process_of(component, node)?);
+        let files = format!("/proc/{}", pid_of(component, node)?);
         let number =
             |script: &str| on(node, &format!("cd {files}; {script}")).parse::<f64>().unwrap();
         Some(Footprint {

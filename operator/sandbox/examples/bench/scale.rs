@@ -88,7 +88,7 @@ fn await_rest() {
         sleep(Duration::from_secs(12));
         writes.seen().len()
     };
-    within(PATIENCE * 5, "the operator to rest", writes_in_a_while, |count| *count == 0);
+    within(TIMEOUT * 5, "the operator to rest", writes_in_a_while, |count| *count == 0);
 }
 
 fn finish(requests: impl IntoIterator<Item = tokio::task::JoinHandle<kube::Result<String>>>) {
@@ -99,12 +99,7 @@ fn finish(requests: impl IntoIterator<Item = tokio::task::JoinHandle<kube::Resul
 
 fn populate(nodes: std::ops::Range<usize>, healthy: &AtomicUsize) {
     let await_healthy = |count: usize| {
-        within(
-            PATIENCE * 5,
-            "claims to bind",
-            || healthy.load(Ordering::Relaxed),
-            |it| *it >= count,
-        )
+        within(TIMEOUT * 5, "claims to bind", || healthy.load(Ordering::Relaxed), |it| *it >= count)
     };
     for index in nodes.clone() {
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});

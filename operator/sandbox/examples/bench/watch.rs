@@ -58,7 +58,7 @@ impl Stopwatch {
         let begun = Instant::now();
         act();
         loop {
-            let (time, object) = self.changes.recv_timeout(PATIENCE * 5).expect("nothing happens");
+            let (time, object) = self.changes.recv_timeout(TIMEOUT * 5).expect("nothing happens");
             if is_done(&object) {
                 return time - begun;
             }

@@ -201,7 +201,7 @@ fn data_without_a_record_holds_its_claims_name_and_a_copy_of_it_is_recorded_only
 #[test]
 #[ignore = "needs the sandbox"]
 fn an_accept_that_meets_the_old_disk_without_its_identity_gives_no_volume_up() {
-    let case = Case::alone("late-accept");
+    let case = Case::exclusive("late-accept");
     case.serve(json!({}));
     let pv = case.place("data", "1Mi", "node1");
     on("node1", &format!("rm {}/.localpool/identity.json", case.path));
@@ -223,7 +223,7 @@ fn an_accept_that_meets_the_old_disk_without_its_identity_gives_no_volume_up() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn the_agent_starts_with_a_damaged_list_of_paths_and_one_command_mends_it() {
-    let case = Case::alone("known-paths");
+    let case = Case::exclusive("known-paths");
     case.serve(json!({}));
     case.place("data", "1Mi", "node1");
     let (pv, checksum) = case.with_data("data", "1Mi");

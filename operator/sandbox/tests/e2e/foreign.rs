@@ -57,7 +57,7 @@ fn mount_pods(case: &Case) -> Vec<Value> {
 #[test]
 #[ignore = "needs the sandbox"]
 fn the_mount_pod_passes_restricted_pod_security_and_taints_and_changes_nothing() {
-    let case = Case::alone("mount-pod");
+    let case = Case::exclusive("mount-pod");
     stage_stuck_resize(&case, "data");
     let look = || on("node2", &format!("stat -c '%a %u %g' {0}/data {0}/data/file", case.path));
     let before = look();
@@ -79,7 +79,7 @@ fn the_mount_pod_passes_restricted_pod_security_and_taints_and_changes_nothing()
 #[test]
 #[ignore = "needs the sandbox"]
 fn the_mount_pod_makes_way_for_any_other_pod() {
-    let case = Case::alone("makes-way");
+    let case = Case::exclusive("makes-way");
     stage_stuck_resize(&case, "data");
     set_node_spec("node2", json!({"unschedulable": true}));
     SANDBOX.stop_node("node2").unwrap();

@@ -13,7 +13,7 @@ fn assert_resize_is_over(claim: &Value) {
 #[test]
 #[ignore = "needs the sandbox"]
 fn xfs_grows_under_its_pod_within_a_second() {
-    let case = Case::alone("online");
+    let case = Case::exclusive("online");
     case.serve(json!({"backend": "Image"}));
     case.apply(case.claim("data", "300Mi"));
     case.run("app", &["data"]);

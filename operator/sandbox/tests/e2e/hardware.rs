@@ -138,7 +138,7 @@ fn a_claim_is_deleted_from_a_disk_with_no_byte_free() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_claim_is_deleted_from_a_node_under_disk_pressure() {
-    let case = Case::alone("disk-pressure");
+    let case = Case::exclusive("disk-pressure");
     case.serve(json!({}));
     case.place("data", "1Mi", "node3");
     let (pv, _) = case.with_data("data", "1Mi");
@@ -180,7 +180,7 @@ fn a_deletion_that_hangs_holds_up_no_other_volume_of_the_node() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn every_node_cold_starts_with_the_controller_down_and_volumes_mount() {
-    let case = Case::alone("cold-start");
+    let case = Case::exclusive("cold-start");
     case.serve(json!({"backend": "Image", "fsType": "ext4"}));
     let checksums = NODES.map(|node| {
         case.place(node, "16Mi", node);
@@ -202,7 +202,7 @@ fn every_node_cold_starts_with_the_controller_down_and_volumes_mount() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_erasing() {
-    let case = Case::alone("dead-node");
+    let case = Case::exclusive("dead-node");
     case.serve(json!({}));
     case.place("data", "1Mi", "node3");
     let (pv, checksum) = case.with_data("data", "1Mi");
@@ -257,7 +257,7 @@ fn a_record_from_a_newer_version_is_reported_and_its_volume_is_not_deleted() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_node_that_comes_back_blank_under_its_old_name_is_not_taken_for_the_old_one() {
-    let case = Case::alone("blank-node");
+    let case = Case::exclusive("blank-node");
     case.serve(json!({}));
     case.place("data", "1Mi", "node2");
     let (_, checksum) = case.with_data("data", "1Mi");

@@ -7,7 +7,7 @@ use crate::harness::*;
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_silent_leaders_lease_is_taken_early_only_if_its_pod_is_gone() {
-    let _case = Case::alone("takeover");
+    let _case = Case::exclusive("takeover");
     let leases = LEASE.within(SYSTEM);
     let time = |value: &Value| text(value).parse::<Timestamp>().unwrap();
     // An agent stands for a controller that exists and is cut off.

@@ -28,7 +28,7 @@ impl Drop for Reinstall<'_> {
 #[test]
 #[ignore = "needs the sandbox"]
 fn uninstalling_deletes_no_data_and_helm_picks_every_volume_up_unaided() {
-    let case = Case::alone("reinstall");
+    let case = Case::exclusive("reinstall");
     case.serve(json!({}));
     let (pv, checksum) = case.with_data("data", "1Mi");
     let _reinstall = Reinstall(&case);
@@ -55,7 +55,7 @@ fn uninstalling_deletes_no_data_and_helm_picks_every_volume_up_unaided() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn with_only_the_disks_left_on_another_node_restore_brings_back_every_claim() {
-    let case = Case::alone("cluster-lost");
+    let case = Case::exclusive("cluster-lost");
     let image = json!({"backend": "Image", "fsType": "ext4"});
     let disk = case.serve_disk(image.clone(), "node1", "ext4", "128M");
     let volumes = ["one", "two"].map(|claim| (claim, case.with_data(claim, "16Mi")));
@@ -85,7 +85,7 @@ fn with_only_the_disks_left_on_another_node_restore_brings_back_every_claim() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn upgrading_under_a_writing_pod_disturbs_no_io() {
-    let case = Case::alone("upgrade");
+    let case = Case::exclusive("upgrade");
     case.serve(json!({"backend": "Image", "fsType": "ext4"}));
     case.apply(case.claim("data", "16Mi"));
     let script = "trap exit TERM; i=0; while :; do i=$((i+1)); echo $i >>/data/log; sync /data/log; usleep 50000; done";
@@ -166,7 +166,7 @@ fn the_chart_gives_what_the_kustomize_base_does_and_takes_its_values() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn every_sample_applies_and_its_workloads_run() {
-    let case = Case::alone("samples");
+    let case = Case::exclusive("samples");
     let samples = std::fs::read_dir(workspace().join("samples")).unwrap();
     let mut names: Vec<_> =
         samples.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();

@@ -47,8 +47,8 @@ fn switch_class(case: &Case) -> String {
     let file = file.display();
     let warnings =
         case.kubectl(&format!("localpool import -n {name} --provisioner {PROVISIONER} >{file}"));
-    case.own(POOL, name);
-    case.own(CONFIG, name);
+    case.delete_at_end(POOL, name);
+    case.delete_at_end(CONFIG, name);
     case.kubectl(&format!("delete storageclass {name}"));
     case.kubectl(&format!("apply -f {file}"));
     case.served_by("2/2");
@@ -58,7 +58,7 @@ fn switch_class(case: &Case) -> String {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
-    let case = Case::alone("local-path");
+    let case = Case::exclusive("local-path");
     install_local_path(&case);
     let volumes = [("one", "node1", "hostPath", "8Mi"), ("two", "node2", "local", "100Ti")]
         .map(|(name, node, source, size)| local_path_volume(&case, name, node, source, size));
@@ -95,7 +95,7 @@ fn a_class_moves_over_with_its_name_its_claims_and_their_directories() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn an_adoption_changes_no_file_unless_another_type_is_asked_for() {
-    let case = Case::alone("adopt-type");
+    let case = Case::exclusive("adopt-type");
     install_local_path(&case);
     local_path_volume(&case, "data", "node1", "hostPath", "8Mi");
     local_path_volume(&case, "other", "node1", "hostPath", "8Mi");
@@ -176,7 +176,7 @@ impl Drop for Refusing<'_> {
 #[test]
 #[ignore = "needs the sandbox"]
 fn an_adoption_removes_no_pv_that_it_could_not_replace_and_is_taken_up_again_wherever_it_stops() {
-    let case = Case::alone("adopt-again");
+    let case = Case::exclusive("adopt-again");
     install_local_path(&case);
     let (_, checksum) = local_path_volume(&case, "data", "node1", "hostPath", "8Mi");
     switch_class(&case);

@@ -50,7 +50,7 @@ fn a_deleted_claim_comes_back_from_the_trash_until_it_is_purged_or_expires() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_purge_that_has_expired_or_is_for_another_disk_or_a_live_volume_erases_nothing() {
-    let case = Case::alone("stale-purge");
+    let case = Case::exclusive("stale-purge");
     case.serve(json!({"trashRetention": "1d"}));
     let [trashed, live] = ["trashed", "live"].map(|claim| case.place(claim, "1Mi", "node1"));
     case.remove(CLAIM, "trashed");
@@ -176,7 +176,7 @@ fn a_host_path_volume_outlives_a_claim_that_was_forced_away_until_its_pod_stops(
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_pv_applied_from_saved_yaml_looks_deletable_and_its_data_stays() {
-    let case = Case::alone("saved-yaml");
+    let case = Case::exclusive("saved-yaml");
     case.serve(json!({}));
     let (pv, checksum) = case.with_data("data", "1Mi");
     scale_controller(0);
@@ -195,7 +195,7 @@ fn a_pv_applied_from_saved_yaml_looks_deletable_and_its_data_stays() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn after_an_etcd_restore_a_claim_made_again_gets_its_data_and_no_empty_volume() {
-    let case = Case::alone("etcd-restore");
+    let case = Case::exclusive("etcd-restore");
     case.serve(json!({}));
     let (pv, checksum) = case.with_data("data", "1Mi");
     scale_controller(0);
@@ -217,7 +217,7 @@ fn after_an_etcd_restore_a_claim_made_again_gets_its_data_and_no_empty_volume() 
 #[test]
 #[ignore = "needs the sandbox"]
 fn three_controllers_and_fifty_churning_claims_leave_nothing_released() {
-    let case = Case::alone("three-replicas");
+    let case = Case::exclusive("three-replicas");
     case.serve(json!({}));
     scale_controller(3);
     let writes = Writes::from_now();

@@ -166,7 +166,7 @@ fn a_pods_claims_are_spread_over_the_nodes_disks() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn concurrent_claims_never_get_the_same_bytes_across_a_leader_change() {
-    let case = Case::alone("leaders");
+    let case = Case::exclusive("leaders");
     serve_room(&case, &[("node1", "100Mi")]);
     scale_controller(3);
     let first = until("a leader", leader, |name| !name.is_empty());
@@ -186,7 +186,7 @@ fn concurrent_claims_never_get_the_same_bytes_across_a_leader_change() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn slots_follow_edits_survive_a_restart_and_hold_for_every_type() {
-    let case = Case::alone("slot-edits");
+    let case = Case::exclusive("slot-edits");
     case.pool(json!({}));
     let limit = |max: u32| {
         let (path, limit) =

@@ -109,7 +109,7 @@ fn a_pool_makes_its_class_again_but_never_somebody_elses() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_default_class_serves_claims_that_name_none() {
-    let case = Case::alone("default-class");
+    let case = Case::exclusive("default-class");
     case.serve(json!({"defaultClass": true}));
     case.apply(case.claim("data", "1Mi").spec(json!({"storageClassName": null})));
 
@@ -141,7 +141,7 @@ fn a_bad_path_degrades_the_pool_and_the_other_nodes_serve() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn nothing_but_the_lease_is_written_at_rest() {
-    let case = Case::alone("at-rest");
+    let case = Case::exclusive("at-rest");
     case.serve_disk(json!({}), "node1", "ext4", "64M");
     case.apply(case.claim("used", "1Mi"));
     case.run("app", &["used"]);

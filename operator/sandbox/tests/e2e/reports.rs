@@ -8,9 +8,9 @@ use crate::harness::*;
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_pool_from_git_keeps_what_a_pod_wrote() {
-    let case = Case::alone("quickstart");
-    case.own(POOL, "local");
-    case.own(CONFIG, "local");
+    let case = Case::exclusive("quickstart");
+    case.delete_at_end(POOL, "local");
+    case.delete_at_end(CONFIG, "local");
     case.show("apply -f samples/quickstart/pool.yaml");
     case.wait(POOL, "local", |pool| is(pool, "Ready") && pool["status"]["nodes"] == "3/3");
     case.show("apply -f samples/quickstart/app.yaml");
@@ -82,7 +82,7 @@ fn a_resize_deadlock_under_another_driver_is_broken() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_stranded_pod_moves_to_a_node_with_room() {
-    let case = Case::alone("stranded");
+    let case = Case::exclusive("stranded");
     case.serve(json!({"recovery": {"strandedAfter": "5s"}}));
     let cpus: u64 = text(&NODE.all().get("node1")["status"]["allocatable"]["cpu"]).parse().unwrap();
     let hungry = container(json!({"resources": {"requests": {"cpu": format!("{}m", cpus * 600)}}}));
@@ -109,7 +109,7 @@ fn a_stranded_pod_moves_to_a_node_with_room() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn eight_slots_with_one_reserved_take_seven_volumes() {
-    let case = Case::alone("slots");
+    let case = Case::exclusive("slots");
     case.serve(json!({}));
     let limit = json!({"max": 8, "reservedSlots": 1});
     case.config("limit", json!({"paths": [{"path": case.path}], "volumeLimit": limit}));

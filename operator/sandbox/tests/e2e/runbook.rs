@@ -35,7 +35,7 @@ fn a_full_disk_gets_room_from_its_trash() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_disk_is_swapped_while_its_node_is_off_and_every_kind_of_pod_starts_afresh() {
-    let case = Case::alone("book-swap");
+    let case = Case::exclusive("book-swap");
     let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
     let kinds = ["csi", "local", "hostpath"];
     for kind in kinds {

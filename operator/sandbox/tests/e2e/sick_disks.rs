@@ -22,7 +22,7 @@ fn path_of(pv: &Value) -> &str {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_frozen_disk_and_then_a_read_only_one_are_named_passed_over_and_hold_up_no_other() {
-    let case = Case::alone("frozen");
+    let case = Case::exclusive("frozen");
     let [sick, healthy] = two_disks(&case, json!({"backend": "Image", "fsType": "ext4"}));
     let on_healthy = json!({"pool": case.name, "nodePath": healthy.path});
     case.apply(class("frozen-healthy", on_healthy));
@@ -78,7 +78,7 @@ fn a_frozen_disk_and_then_a_read_only_one_are_named_passed_over_and_hold_up_no_o
 #[test]
 #[ignore = "needs the sandbox"]
 fn an_agent_that_started_while_a_disk_was_read_only_writes_to_it_once_the_node_does() {
-    let case = Case::alone("remounted");
+    let case = Case::exclusive("remounted");
     let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
     let (_, checksum) = case.with_data("old", "2Mi");
     disk.remount("ro");
@@ -102,10 +102,10 @@ fn an_agent_that_started_while_a_disk_was_read_only_writes_to_it_once_the_node_d
 #[test]
 #[ignore = "needs the sandbox"]
 fn an_agent_stops_on_sigterm_while_a_mount_hangs() {
-    let case = Case::alone("sigterm");
+    let case = Case::exclusive("sigterm");
     let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
     case.place("data", "1Mi", "node2");
-    let agent = process_of("agent", "node2").unwrap();
+    let agent = pid_of("agent", "node2").unwrap();
     disk.freeze();
     // The first mount writes to the record.
     case.apply(pod("app", &["data"]));

@@ -50,13 +50,13 @@ fn unused_volumes_are_replaced_for_a_deployment_and_a_stateful_set() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_claim_that_holds_data_is_reported_with_its_obstacle_and_never_deleted() {
-    let case = Case::alone("holds-data");
+    let case = Case::exclusive("holds-data");
     serve(&case);
     case.place("data", "10Mi", "node1");
     case.run("writer", &["data"]);
     let (claim, checksum) = (case.get(CLAIM, "data"), case.write("writer", "data"));
     case.remove(POD, "writer");
-    offer_resource("node2", "example.test/widget", 1);
+    add_extended_resource("node2", "example.test/widget", 1);
     let widget = container(json!({"resources": {"limits": {"example.test/widget": "1"}}}));
     let taint = json!({"taints": [{"key": "busy", "effect": "NoSchedule"}]});
     let rows = [

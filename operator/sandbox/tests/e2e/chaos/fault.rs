@@ -106,7 +106,7 @@ impl Fault {
 /// With SIGKILL, and its pod too, so that kubelet's back-off does not grow.
 fn kill(pod: &Value) {
     let component = text(&pod["metadata"]["labels"]["app.kubernetes.io/component"]);
-    if let Some(process) = process_of(component, text(&pod["spec"]["nodeName"])) {
+    if let Some(process) = pid_of(component, text(&pod["spec"]["nodeName"])) {
         drop(try_on(text(&pod["spec"]["nodeName"]), &format!("kill -KILL {process}")));
     }
     if !pod.is_null() {

@@ -44,7 +44,7 @@ struct Run<'a> {
 fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (faults, seed) = (setting("LOCALPOOL_FAULTS", 12), setting("LOCALPOOL_SEED", 1));
-    let case = Case::alone("chaos");
+    let case = Case::exclusive("chaos");
     let storage = Storage::serve(&case);
     let mut run = Run {
         case: &case,

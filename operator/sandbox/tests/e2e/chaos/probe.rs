@@ -43,7 +43,7 @@ impl<'a> Probes<'a> {
 
     pub fn await_working_cluster(&mut self) {
         let probes = NODES.map(|node| self.probe(node, CLASSES.map(Into::into), None));
-        self.run(&probes, PATIENCE);
+        self.run(&probes, TIMEOUT);
     }
 
     /// Probes the other disk of each node twice: at once, through classes that name it, and when

@@ -85,7 +85,7 @@ impl Storage {
 
     /// What the volumes of the claims with these UIDs have left on the nodes.
     pub fn leaks(&self, claims: &[String]) -> Vec<String> {
-        let on_disks = self.disks.iter().flat_map(|(_, disk)| disk.traces_of_volumes());
+        let on_disks = self.disks.iter().flat_map(|(_, disk)| disk.volume_files());
         let mounts = NODES.into_iter().flat_map(csi_mounts);
         let mut devices = loop_devices(NODES[0], "");
         devices.retain(|device| claims.iter().any(|uid| device.contains(uid)));

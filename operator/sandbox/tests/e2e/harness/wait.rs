@@ -3,40 +3,44 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-/// Far more than anything takes, so that a busy machine fails no test.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a test waits by default. It is far longer than anything takes, so that a busy machine
+/// fails no test.
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(100);
 
-/// Looks until what it sees is right, and returns that.
+/// Polls `observe` until `accept` is true of its value, and returns that value. Panics after
+/// [`TIMEOUT`].
 #[track_caller]
-pub fn until<T: Debug>(what: &str, look: impl FnMut() -> T, right: impl Fn(&T) -> bool) -> T {
-    within(PATIENCE, what, look, right)
+pub fn until<T: Debug>(what: &str, observe: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
+    within(TIMEOUT, what, observe, accept)
 }
 
+/// Like [`until`], with another timeout.
 #[track_caller]
 pub fn within<T: Debug>(
-    patience: Duration,
+    timeout: Duration,
     what: &str,
-    mut look: impl FnMut() -> T,
-    right: impl Fn(&T) -> bool,
+    mut observe: impl FnMut() -> T,
+    accept: impl Fn(&T) -> bool,
 ) -> T {
     let start = Instant::now();
     loop {
-        let seen = look();
-        if right(&seen) {
+        let seen = observe();
+        if accept(&seen) {
             return seen;
         }
-        assert!(start.elapsed() < patience, "waited {patience:?} for {what}; last saw {seen:?}");
+        assert!(start.elapsed() < timeout, "waited {timeout:?} for {what}; last saw {seen:?}");
         std::thread::sleep(POLL);
     }
 }
 
+/// Polls until `holds` returns true. Panics after [`TIMEOUT`].
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     until(what, holds, |held| *held);
 }
 
-/// For promises that something does not happen, which only time can show.
+/// Asserts that `holds` stays true for `seconds`. Use it to show that something does not happen.
 #[track_caller]
 pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -56,7 +56,7 @@ fn with_the_agents_first_no_pod_restarts_and_old_volumes_grow_restore_and_delete
 fn upgrade(first: Component) {
     let start = Instant::now();
     let tell = |step: &str| println!("{:>4}s {step}", start.elapsed().as_secs());
-    let case = Case::alone("upgraded");
+    let case = Case::exclusive("upgraded");
     let pools = Pools::serve(&case);
     let rollout = Rollout::from_installed(&case);
 

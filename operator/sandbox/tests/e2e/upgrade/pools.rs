@@ -48,7 +48,7 @@ impl Pools {
 
     /// What volumes have left on the nodes.
     pub fn leaks(&self) -> Vec<String> {
-        let on_disks = self.disks.iter().flat_map(Disk::traces_of_volumes);
+        let on_disks = self.disks.iter().flat_map(Disk::volume_files);
         let mounts = NODES.into_iter().flat_map(csi_mounts);
         let devices = self.disks.iter().flat_map(|Disk { node, path }| {
             // With the slash, this is an image on the disk and not the disk's own file.

@@ -8,7 +8,8 @@ use crate::harness::cluster::api::{SANDBOX, items};
 use crate::harness::cluster::shell::run_shell;
 
 impl Case {
-    /// What it printed on both streams, as an error if it failed.
+    /// Runs a shell command line as a user would type it, with kubectl in this test's namespace.
+    /// Returns its stdout and stderr together, as an error if it failed.
     pub fn try_type(&self, line: &str) -> Result<String, String> {
         run_shell(&self.name, line)
     }
@@ -33,7 +34,7 @@ impl Case {
         self.kubectl("config view -o 'jsonpath={.clusters[0].cluster.server}'")
     }
 
-    /// Runs kubectl in front of the demo's audience.
+    /// Runs kubectl, and prints the command and its output for `cargo sandbox demo`.
     #[track_caller]
     pub fn show(&self, arguments: &str) -> String {
         let output = self.kubectl(arguments);
@@ -41,6 +42,7 @@ impl Case {
         output
     }
 
+    /// Runs a shell script in a pod, and returns its stdout.
     pub fn try_sh(&self, pod: &str, script: &str) -> Result<String, String> {
         let mut kubectl = SANDBOX.kubectl();
         kubectl.args(["exec", "--namespace", &self.name, pod, "--", "sh", "-ec", script]);

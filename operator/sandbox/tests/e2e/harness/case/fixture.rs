@@ -1,4 +1,4 @@
-//! One test's share of the cluster: a namespace, a pool and a path, all named after the test.
+//! Creates a test's namespace, and removes what the test made when it ends.
 
 use std::cell::RefCell;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -12,38 +12,49 @@ use crate::harness::cluster::operator::await_operator;
 use crate::harness::cluster::shell::run_shell;
 use crate::harness::wait::{eventually, until};
 
+/// Most tests share the cluster and hold this for reading. One that disrupts it holds this for
+/// writing.
 static CLUSTER: RwLock<()> = RwLock::new(());
 
 #[expect(dead_code, reason = "held until the case is dropped")]
-enum Turn {
+enum ClusterLock {
     Shared(RwLockReadGuard<'static, ()>),
-    Alone(RwLockWriteGuard<'static, ()>),
+    Exclusive(RwLockWriteGuard<'static, ()>),
 }
 
+/// The fixture of one test: a namespace, a pool and a path, all named after the test. Dropping it
+/// cleans up.
 pub struct Case {
     pub name: String,
     /// A directory on the root filesystem of every node. No earlier run has used it.
     pub path: String,
-    made: RefCell<Vec<(Kind, String)>>,
+    cluster_scoped: RefCell<Vec<(Kind, String)>>,
     disks: RefCell<Vec<Disk>>,
-    turn: Turn,
+    lock: ClusterLock,
 }
 
 impl Case {
+    /// Starts a test that runs beside others.
     pub fn new(name: &str) -> Self {
-        Self::begin(name, Turn::Shared(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
+        Self::begin(
+            name,
+            ClusterLock::Shared(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)),
+        )
     }
 
-    /// For a test that changes nodes or the operator.
-    pub fn alone(name: &str) -> Self {
-        Self::begin(name, Turn::Alone(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
+    /// Starts a test that has the cluster to itself. Use it to disrupt nodes or the operator.
+    pub fn exclusive(name: &str) -> Self {
+        Self::begin(
+            name,
+            ClusterLock::Exclusive(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)),
+        )
     }
 
-    fn begin(name: &str, turn: Turn) -> Self {
+    fn begin(name: &str, lock: ClusterLock) -> Self {
         until("an earlier run's namespace to go", || NAMESPACE.all().get(name), Value::is_null);
         let path = format!("/opt/{name}-{:04x}", fastrand::u16(..));
-        let (made, disks) = Default::default();
-        let case = Self { name: name.into(), path, made, disks, turn };
+        let (cluster_scoped, disks) = Default::default();
+        let case = Self { name: name.into(), path, cluster_scoped, disks, lock };
         case.apply(object(NAMESPACE, name));
         case.apply(object(ACCOUNT, "default"));
         case
@@ -57,19 +68,22 @@ impl Case {
         self.all(kind).get(name)
     }
 
+    /// Applies an object, in this test's namespace if it is namespaced. It is deleted when the test
+    /// ends.
     pub fn apply(&self, object: Value) -> Value {
         let kind = Kind::of(&object);
         if !kind.namespaced {
-            self.own(kind, name_of(&object));
+            self.delete_at_end(kind, name_of(&object));
         }
         self.all(kind).apply(&object)
     }
 
-    /// Has a cluster-scoped object deleted when the test ends.
-    pub fn own(&self, kind: Kind, name: &str) {
-        self.made.borrow_mut().push((kind, name.into()));
+    /// Registers a cluster-scoped object to be deleted when the test ends.
+    pub fn delete_at_end(&self, kind: Kind, name: &str) {
+        self.cluster_scoped.borrow_mut().push((kind, name.into()));
     }
 
+    /// Creates and mounts a disk on a node. It is removed when the test ends.
     pub fn disk(&self, node: &str, name: &str, filesystem: &str, size: &str) -> Disk {
         let path = format!("{}-{name}", self.path.replace("/opt/", "/mnt/"));
         let disk = Disk::new(node, &path, filesystem, size);
@@ -82,7 +96,7 @@ impl Case {
         claim(name, &self.name, size)
     }
 
-    /// Another namespace, which is deleted when the test ends. Returns its name.
+    /// Creates another namespace, and returns its name. It is deleted when the test ends.
     pub fn second_namespace(&self) -> String {
         let name = format!("{}-2", self.name);
         until("an earlier run's namespace to go", || NAMESPACE.all().get(&name), Value::is_null);
@@ -90,7 +104,7 @@ impl Case {
         name
     }
 
-    fn tell_why_it_failed(&self) {
+    fn print_diagnostics(&self) {
         let ours = "pools,nodepathconfigs,poolvolumes";
         for arguments in ["events", "get pods,pvc -owide --show-labels", &format!("get {ours}")] {
             let output = run_shell(&self.name, &format!("kubectl {arguments}"));
@@ -100,7 +114,7 @@ impl Case {
 
     fn clean_up(&self) {
         self.disks.borrow().iter().for_each(Disk::thaw);
-        if matches!(self.turn, Turn::Alone(_)) {
+        if matches!(self.lock, ClusterLock::Exclusive(_)) {
             for node in NODES {
                 SANDBOX.start_node(node).unwrap();
                 set_node_spec(node, json!({"unschedulable": false, "taints": []}));
@@ -115,7 +129,7 @@ impl Case {
             self.all(POD).list().is_empty() && self.all(CLAIM).list().is_empty()
         });
         until("the PVs to go", || self.delete_released_pvs(), Vec::is_empty);
-        for (kind, name) in self.made.borrow().iter().rev() {
+        for (kind, name) in self.cluster_scoped.borrow().iter().rev() {
             drop(kind.all().try_delete(name));
         }
         self.disks.borrow().iter().for_each(Disk::remove);
@@ -127,7 +141,7 @@ impl Case {
         }
     }
 
-    /// Returns the names of those that were still there.
+    /// Deletes the PVs whose `claimRef` is in this test's namespace, and returns their names.
     pub fn delete_released_pvs(&self) -> Vec<String> {
         let mut pvs = PV.all().list();
         pvs.retain(|pv| pv["spec"]["claimRef"]["namespace"] == self.name);
@@ -143,8 +157,9 @@ impl Drop for Case {
         if !std::thread::panicking() {
             return self.clean_up();
         }
-        self.tell_why_it_failed();
-        // A second panic that left this function would abort the other tests.
+        self.print_diagnostics();
+        // Catch a panic of the clean-up. A second panic during unwinding would abort the other
+        // tests.
         drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.clean_up())));
     }
 }

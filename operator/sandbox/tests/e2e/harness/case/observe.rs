@@ -9,12 +9,14 @@ use crate::harness::cluster::objects::{placed, pod, requesting};
 use crate::harness::wait::until;
 
 impl Case {
+    /// Polls an object until `accept` is true of it, and returns it. A missing object is `null`.
     #[track_caller]
-    pub fn wait(&self, kind: Kind, name: &str, right: impl Fn(&Value) -> bool) -> Value {
-        let look = || Brief(self.get(kind, name));
-        until(&format!("{} {name}", kind.name), look, |seen| right(&seen.0)).0
+    pub fn wait(&self, kind: Kind, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
+        let observe = || WithoutManagedFields(self.get(kind, name));
+        until(&format!("{} {name}", kind.name), observe, |seen| accept(&seen.0)).0
     }
 
+    /// Waits until an object no longer exists.
     #[track_caller]
     pub fn gone(&self, kind: Kind, name: &str) {
         self.wait(kind, name, Value::is_null);
@@ -27,7 +29,7 @@ impl Case {
         self.gone(kind, name);
     }
 
-    /// Returns the pod's node.
+    /// Waits until a pod is Ready, and returns its node.
     #[track_caller]
     pub fn running(&self, pod: &str) -> String {
         text(&self.wait(POD, pod, is_running)["spec"]["nodeName"]).into()
@@ -43,32 +45,33 @@ impl Case {
     /// Waits until a workload has exactly so many pods, all running.
     #[track_caller]
     pub fn replicas(&self, app: &str, count: usize) -> Vec<Value> {
-        let look = || self.all(POD).select(&format!("app={app}"));
-        until(app, look, |pods| pods.len() == count && pods.iter().all(is_running))
+        let observe = || self.all(POD).select(&format!("app={app}"));
+        until(app, observe, |pods| pods.len() == count && pods.iter().all(is_running))
     }
 
-    /// Returns the claim's PV.
+    /// Waits until a claim is Bound, and returns its PV.
     #[track_caller]
     pub fn bound(&self, claim: &str) -> Value {
         let claim = self.wait(CLAIM, claim, |claim| claim["status"]["phase"] == "Bound");
         PV.all().get(text(&claim["spec"]["volumeName"]))
     }
 
-    /// Makes a claim with no pod on a node, and returns its PV.
+    /// Creates a claim that is already assigned to `node`, so that it needs no pod. Returns its PV
+    /// once it is Bound.
     #[track_caller]
     pub fn place(&self, claim: &str, size: &str, node: &str) -> Value {
         self.apply(placed(self.claim(claim, size), node));
         self.bound(claim)
     }
 
-    /// Returns the message that comes with the state.
+    /// Waits until localpool marks a claim with this state and reason, and returns its message.
     #[track_caller]
     pub fn state(&self, claim: &str, state: &str, reason: &str) -> String {
-        let right = |claim: &Value| {
+        let accept = |claim: &Value| {
             claim["metadata"]["labels"][names::STATE] == state
                 && annotation(claim, names::REASON) == reason
         };
-        annotation(&self.wait(CLAIM, claim, right), names::MESSAGE).into()
+        annotation(&self.wait(CLAIM, claim, accept), names::MESSAGE).into()
     }
 
     #[track_caller]
@@ -76,6 +79,7 @@ impl Case {
         self.wait(CLAIM, claim, |claim| claim["status"]["capacity"]["storage"] == size)
     }
 
+    /// Changes a claim's storage request.
     pub fn request(&self, claim: &str, size: &str) {
         self.all(CLAIM).patch(claim, requesting(size));
     }
@@ -103,21 +107,24 @@ impl Case {
     /// Waits until `doctor` fails with a line that has all of `parts`, and returns that line.
     #[track_caller]
     pub fn doctor_names(&self, parts: &[&str]) -> String {
-        let look = || self.try_kubectl("localpool doctor").err().unwrap_or_default();
+        let observe = || self.try_kubectl("localpool doctor").err().unwrap_or_default();
         let find = |report: &String| {
             report.lines().find(|line| parts.iter().all(|it| line.contains(it))).map(String::from)
         };
-        find(&until(&format!("doctor to name {parts:?}"), look, |it| find(it).is_some())).unwrap()
+        find(&until(&format!("doctor to name {parts:?}"), observe, |it| find(it).is_some()))
+            .unwrap()
     }
 
-    /// Waits until a node lists a volume as having no PV.
+    /// Waits until a PoolNode lists a volume in `status.strays`, the volumes that have no PV, with
+    /// this `kind`.
     #[track_caller]
     pub fn listed(&self, node: &str, volume: &str, kind: &str) {
         let is_it = |stray: &Value| stray["name"] == volume && stray["kind"] == kind;
         self.wait(POOL_NODE, node, |it| items(&it["status"]["strays"]).iter().any(is_it));
     }
 
-    /// Waits until a condition is true with a message that contains `part`, and returns that.
+    /// Waits until the condition `which` is `True` with a message that contains `part`, and returns
+    /// the message.
     #[track_caller]
     pub fn reports(&self, kind: Kind, name: &str, which: &str, part: &str) -> String {
         let message = |object: &Value| text(&condition(object, which)["message"]).to_owned();
@@ -138,6 +145,7 @@ pub fn directory_of(pv: &Value) -> String {
     format!("{}/{}", annotation(pv, names::PATH), annotation(pv, names::DIRECTORY))
 }
 
+/// Asserts that `message` contains each of `parts`.
 #[track_caller]
 pub fn assert_says(message: &str, parts: &[&str]) {
     for part in parts {
@@ -146,9 +154,9 @@ pub fn assert_says(message: &str, parts: &[&str]) {
 }
 
 /// An object, printed without its managed fields.
-struct Brief(Value);
+struct WithoutManagedFields(Value);
 
-impl std::fmt::Debug for Brief {
+impl std::fmt::Debug for WithoutManagedFields {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let mut object = self.0.clone();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {

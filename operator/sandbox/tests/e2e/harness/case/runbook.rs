@@ -6,10 +6,10 @@ use super::fixture::Case;
 use crate::harness::cluster::node::on;
 
 const ON_THE_NODE: &str = "# On the node";
-/// The node of the runbook's examples, on which such a block is run.
+/// The node in the runbook's examples. A block that starts with [`ON_THE_NODE`] runs there.
 const THE_NODE: &str = "node2";
 
-/// Each heading of the runbook that has commands, with its blocks.
+/// Lists each section of the runbook that has commands: its heading, and its `sh` code blocks.
 pub fn procedures() -> Vec<(String, Vec<String>)> {
     let page = std::fs::read_to_string(workspace().join("docs/runbook.md")).unwrap();
     let sections = page.split("\n## ").skip(1).map(|section| {
@@ -26,7 +26,8 @@ pub struct Procedure<'a> {
 }
 
 impl Case {
-    /// `names` puts this case's nodes, paths and volumes in place of the runbook's examples.
+    /// Returns the procedure under `heading`. Each pair in `names` replaces an example name in the
+    /// runbook with this test's node, path or volume.
     pub fn runbook<'a>(&'a self, heading: &str, names: &[(&str, &str)]) -> Procedure<'a> {
         let (_, blocks) = procedures().into_iter().find(|(found, _)| found == heading).unwrap();
         let filled = blocks.into_iter().rev().map(|block| {
@@ -37,7 +38,7 @@ impl Case {
 }
 
 impl Procedure<'_> {
-    /// Has the remaining blocks act on another object than the earlier ones.
+    /// Replaces `old` with `new` in the blocks that have not run yet.
     pub fn rename(&mut self, old: &str, new: &str) {
         self.blocks.iter_mut().for_each(|block| *block = block.replace(old, new));
     }

@@ -19,6 +19,7 @@ pub static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
     })
 });
 
+/// A kind of Kubernetes object, with what is needed to build its URL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Kind {
     pub api_version: &'static str,
@@ -66,7 +67,7 @@ impl Kind {
         *KINDS.iter().find(|kind| object["kind"] == kind.name).expect("a kind in the table")
     }
 
-    /// Its objects in one namespace, or in all if that is empty.
+    /// Returns the objects of this kind in one namespace, or in all if `namespace` is empty.
     pub fn within(self, namespace: &str) -> Collection {
         let root = if self.api_version == "v1" { "api" } else { "apis" };
         let scope = match namespace {
@@ -86,7 +87,8 @@ impl Kind {
 pub struct Collection(pub String);
 
 impl Collection {
-    /// `null` if there is none, or while the server is away.
+    /// Gets an object. Returns `null` if it does not exist or the request fails, as it does while
+    /// the API server is down.
     pub fn get(&self, name: &str) -> Value {
         call("GET", &format!("{}/{name}", self.0), JSON, &Value::Null).unwrap_or_default()
     }
@@ -100,7 +102,7 @@ impl Collection {
         items(&call("GET", &url, JSON, &Value::Null).unwrap()["items"]).to_vec()
     }
 
-    pub fn try_apply(&self, object: &Value) -> Outcome {
+    pub fn try_apply(&self, object: &Value) -> ApiResult {
         let query = "fieldManager=test&force=true&fieldValidation=Strict";
         let url = format!("{}/{}?{query}", self.0, name_of(object));
         call("PATCH", &url, "application/apply-patch+yaml", object)
@@ -110,8 +112,8 @@ impl Collection {
         self.try_apply(object).unwrap_or_else(|error| panic!("{error}\n{object:#}"))
     }
 
-    /// `name` may end in a subresource.
-    pub fn try_patch(&self, name: &str, patch: Value) -> Outcome {
+    /// Sends a merge patch. `name` may end in a subresource, as in `node1/status`.
+    pub fn try_patch(&self, name: &str, patch: Value) -> ApiResult {
         call("PATCH", &format!("{}/{name}", self.0), "application/merge-patch+json", &patch)
     }
 
@@ -119,7 +121,7 @@ impl Collection {
         self.try_patch(name, patch).unwrap()
     }
 
-    pub fn try_delete(&self, name: &str) -> Outcome {
+    pub fn try_delete(&self, name: &str) -> ApiResult {
         call("DELETE", &format!("{}/{name}", self.0), JSON, &json!({}))
     }
 
@@ -128,7 +130,7 @@ impl Collection {
     }
 
     /// Deletes without a grace period.
-    pub fn kill(&self, name: &str) -> Outcome {
+    pub fn kill(&self, name: &str) -> ApiResult {
         call("DELETE", &format!("{}/{name}", self.0), JSON, &json!({"gracePeriodSeconds": 0}))
     }
 
@@ -138,9 +140,10 @@ impl Collection {
 }
 
 pub const JSON: &str = "application/json";
-pub type Outcome = Result<Value, String>;
+/// The API server's response, or its error message.
+pub type ApiResult = Result<Value, String>;
 
-pub fn call(method: &str, url: &str, content_type: &str, body: &Value) -> Outcome {
+pub fn call(method: &str, url: &str, content_type: &str, body: &Value) -> ApiResult {
     let client = &*CLIENT;
     RUNTIME.block_on(client.request(request(method, url, content_type, body))).map_err(|error| {
         match error {
@@ -187,6 +190,7 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
+/// Whether the object's condition of type `kind` is `True`.
 pub fn is(object: &Value, kind: &str) -> bool {
     condition(object, kind)["status"] == "True"
 }

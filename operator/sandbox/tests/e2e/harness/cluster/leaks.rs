@@ -3,8 +3,8 @@
 use super::node::{Disk, on};
 
 impl Disk {
-    /// Every directory, image and record of a volume on it, in use or in the trash.
-    pub fn traces_of_volumes(&self) -> Vec<String> {
+    /// Lists every directory, image and record of a volume on this disk, in use or in the trash.
+    pub fn volume_files(&self) -> Vec<String> {
         let outside_records = "! -path '*/.localpool' ! -path '*/.localpool/*' ! -name lost+found";
         let search = format!("find {} -mindepth 1 -name '*pvc-*' -o {outside_records}", self.path);
         on(&self.node, &search).lines().map(|file| format!("{}:{file}", self.node)).collect()

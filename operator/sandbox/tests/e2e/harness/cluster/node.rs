@@ -8,11 +8,13 @@ use crate::harness::wait::{eventually, until};
 
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
 
+/// Runs a shell script as root on a node, and returns its stdout.
 pub fn try_on(node: &str, script: &str) -> Result<String, String> {
     let output = SANDBOX.exec(node).and_then(|mut it| it.args(["sh", "-ec", script]).run());
     output.map(|text| text.trim_end().to_owned()).map_err(|error| error.to_string())
 }
 
+/// Like [`try_on`], but panics if the script fails.
 #[track_caller]
 pub fn on(node: &str, script: &str) -> String {
     try_on(node, script).unwrap_or_else(|error| panic!("on {node}: {error}"))
@@ -22,14 +24,15 @@ pub fn exists(node: &str, path: &str) -> bool {
     on(node, &format!("if test -e '{path}'; then echo yes; fi")) == "yes"
 }
 
-/// Removes directories that an agent may be serving. Its probe can make a file there while `rm` runs.
+/// Removes directories on a node. It retries, because the agent's probe can create a file in one
+/// while `rm` runs.
 #[track_caller]
 pub fn remove_trees(node: &str, paths: &str) {
     let script = format!("rm -rf {paths}");
     drop(until("the directories to be removed", || try_on(node, &script), Result::is_ok));
 }
 
-/// What a path holds besides localpool's records.
+/// Lists a directory on a node. localpool's records are left out, since their directory is hidden.
 pub fn volumes_in(node: &str, path: &str) -> Vec<String> {
     on(node, &format!("ls '{path}'")).lines().map(Into::into).collect()
 }
@@ -40,7 +43,8 @@ pub fn loop_devices(node: &str, part: &str) -> Vec<String> {
     table.lines().filter(|line| line.contains(part)).map(Into::into).collect()
 }
 
-/// A filesystem of its own, which the node mounts again when it boots.
+/// A loop-mounted filesystem on a node. It is in /etc/fstab, so the node mounts it again when it
+/// boots.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Disk {
     pub node: String,
@@ -62,7 +66,8 @@ impl Disk {
         on(&self.node, &format!("rm -f {image}; {script}"));
     }
 
-    /// Its file as the tests see it, also while the node is off.
+    /// Returns the path of the disk's backing file on the host. It can be read while the node is
+    /// stopped.
     pub fn image_on_host(&self) -> String {
         let root = SANDBOX.dir().join("cluster/nodes").join(&self.node);
         format!("{}{}.img", root.display(), self.path)
@@ -73,33 +78,35 @@ impl Disk {
     }
 
     pub fn unmount(&self) {
-        // The agent's probe holds the disk for an instant.
+        // Retry, because the agent's probe can keep the disk busy for an instant.
         eventually("the disk to unmount", || try_on(&self.node, &self.umount_script()).is_ok());
     }
 
-    /// Every write to it waits until it is thawed.
+    /// Freezes the filesystem, so that every write blocks until [`Self::thaw`].
     pub fn freeze(&self) {
         on(&self.node, &format!("mountpoint -q {0}; fsfreeze --freeze {0}", self.path));
     }
 
-    /// Does nothing to a disk that is not frozen.
+    /// Unfreezes the filesystem, if it is frozen.
     pub fn thaw(&self) {
         drop(try_on(&self.node, &format!("mountpoint -q {0}; fsfreeze --unfreeze {0}", self.path)));
     }
 
-    /// As when its device fails: an XFS answers every call with an error until it is mounted again.
+    /// Shuts down an XFS filesystem, as a failed device would. Every call then fails until it is
+    /// mounted again.
     pub fn shut_down(&self) {
         on(&self.node, &format!("mountpoint -q {0}; xfs_io -x -c shutdown {0}", self.path));
     }
 
     pub fn remount(&self, options: &str) {
         let script = format!("mountpoint -q {0}; mount -o remount,{options} {0}", self.path);
-        // The agent's probe has a file open for writing for an instant.
+        // Retry, because the agent's probe can have a file open for writing for an instant.
         until("the disk to be remounted", || try_on(&self.node, &script), Result::is_ok).unwrap();
     }
 
     fn umount_script(&self) -> String {
-        // `mountpoint` would take the error of a disk that has shut down for a no.
+        // Read /proc/mounts, because `mountpoint` reports a filesystem that has shut down as not
+        // mounted.
         format!("if grep -q ' {0} ' /proc/mounts; then umount {0}; fi", self.path)
     }
 
@@ -110,7 +117,8 @@ impl Disk {
     }
 }
 
-/// For as long as this lives, kubelet finds its disk too full, evicts pods and removes images.
+/// Puts a node under `DiskPressure` until it is dropped. Meanwhile kubelet evicts pods and removes
+/// images.
 pub struct DiskPressure(&'static str);
 
 impl DiskPressure {
@@ -123,7 +131,7 @@ impl DiskPressure {
     fn set_threshold(&self, available: &str, is_crossed: bool) {
         let edit = format!(r#"s/nodefs.available: "[^"]*"/nodefs.available: "{available}"/"#);
         on(self.0, &format!("sed -i '{edit}' /etc/sandbox/kubelet.yaml"));
-        // The node starts it again.
+        // The node's init script restarts kubelet, which then reads the new threshold.
         on(self.0, "kill $(grep -lsx kubelet /proc/[0-9]*/comm | cut -d/ -f3)");
         eventually("the node's condition and taint", || {
             let node = NODE.all().get(self.0);
@@ -146,15 +154,15 @@ pub fn set_node_spec(node: &str, spec: Value) {
     NODE.all().patch(node, json!({"spec": spec}));
 }
 
-/// Gives a node units of a made-up resource, which no other test competes for.
-pub fn offer_resource(node: &str, resource: &str, units: u32) {
+/// Adds an extended resource to a node's capacity. Use a name that no other test requests.
+pub fn add_extended_resource(node: &str, resource: &str, units: u32) {
     let amount = json!({resource: units.to_string()});
     let status = json!({"status": {"capacity": amount, "allocatable": amount}});
     NODE.all().patch(&format!("{node}/status"), status);
 }
 
-/// The ID, on that node, of the `controller` or the `agent`.
-pub fn process_of(component: &str, node: &str) -> Option<u32> {
+/// Returns the PID of the `controller` or the `agent`, in the node's PID namespace.
+pub fn pid_of(component: &str, node: &str) -> Option<u32> {
     let search = format!("grep -lszx {component} /proc/[0-9]*/cmdline | cut -d/ -f3");
     let script = format!(
         "for id in $({search}); do grep -qsx localpool /proc/$id/comm && echo $id; done; true"

@@ -4,9 +4,12 @@ use serde_json::{Value, json};
 
 use super::api::*;
 
+/// Adds fields to an object.
 pub trait With {
-    /// Merges maps and, by position, lists.
+    /// Merges `more` into the object. Maps merge by key and lists by position. A `null` removes its
+    /// key.
     fn with(self, more: Value) -> Value;
+    /// Merges `more` into the object's `spec`.
     fn spec(self, more: Value) -> Value;
     fn annotated(self, name: &str, value: &str) -> Value;
 }
@@ -61,7 +64,7 @@ pub fn claim(name: &str, class: &str, size: &str) -> Value {
     }))
 }
 
-/// The claim as the scheduler leaves it once it has chosen a node.
+/// Adds the selected-node annotation to a claim, as the scheduler does once it has chosen a node.
 pub fn placed(claim: Value, node: &str) -> Value {
     claim.annotated(localpool_api::names::SELECTED_NODE, node)
 }
@@ -83,7 +86,7 @@ pub fn pod(name: &str, claims: &[&str]) -> Value {
     }))
 }
 
-/// More for a pod's container.
+/// Returns a pod spec that merges `more` into the first container.
 pub fn container(more: Value) -> Value {
     json!({"containers": [more]})
 }
@@ -102,6 +105,7 @@ pub fn preferring(node: &str) -> Value {
     ]}}})
 }
 
+/// Returns a node selector requirement that matches these nodes.
 pub fn named(nodes: &[&str]) -> Value {
     json!({"key": "kubernetes.io/hostname", "operator": "In", "values": nodes})
 }
@@ -126,7 +130,7 @@ pub fn stateful_set(replicas: u32, pod: &Value, claim: &Value) -> Value {
     }))
 }
 
-/// A patch for a claim.
+/// Returns a patch that sets a claim's storage request.
 pub fn requesting(size: &str) -> Value {
     json!({"spec": {"resources": {"requests": {"storage": size}}}})
 }

@@ -1,4 +1,4 @@
-//! The installed operator, as something to stop, start and watch.
+//! Restarts, scales and observes the installed operator.
 
 use serde_json::{Value, json};
 
@@ -38,6 +38,7 @@ pub fn leader() -> String {
     leases.first().map(|lease| text(&lease["spec"]["holderIdentity"])).unwrap_or_default().into()
 }
 
+/// Waits until every node and agent is Ready, and scales the controller to one Ready replica.
 pub fn await_operator() {
     for node in NODES {
         until("the node", || NODE.all().get(node), |node| is(node, "Ready"));
@@ -46,7 +47,8 @@ pub fn await_operator() {
     scale_controller(1);
 }
 
-/// The operator's writes to the API from the moment this is made, without those to its lease.
+/// Reads from the audit log what the operator has written to the API since this value was created.
+/// Writes to its Lease are left out.
 pub struct Writes(usize);
 
 impl Writes {
@@ -54,7 +56,7 @@ impl Writes {
         Self(std::fs::read(SANDBOX.audit_log()).unwrap().len())
     }
 
-    /// Each as `verb resource[/subresource] namespace/name`.
+    /// Lists the writes so far, each as `verb resource[/subresource] namespace/name`.
     pub fn seen(&self) -> Vec<String> {
         let log = std::fs::read_to_string(SANDBOX.audit_log()).unwrap();
         let entries = log[self.0..].lines().filter_map(|it| serde_json::from_str::<Value>(it).ok());
