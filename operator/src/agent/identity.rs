@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use localpool_api::{Cause, Reason, WantedPath};
 use localpool_disk::{DiskId, Error};
-use localpool_plan::agent::{
-    IdentityFile, IdentityMend, Manifest, Traces, expected_disk, mend_advice, mend_identity,
-    vouch_advice,
+use localpool_plan::{
+    agent::{
+        IdentityFile, IdentityMend, Manifest, Traces, expected_disk, mend_identity, vouch_advice,
+    },
+    model::mend_advice,
 };
 use serde::Deserialize;
 

@@ -3,8 +3,8 @@
 use localpool_api::{Backend, Cause, Intent, Reason};
 use localpool_disk::{Error, Store, unwatched};
 use localpool_plan::{
-    agent::{Inventory, Lookup, Progress, Stored, mend_advice},
-    model::VolumeCopy,
+    agent::{Inventory, Lookup, Progress, Stored},
+    model::{VolumeCopy, mend_advice},
 };
 
 use super::{Agent, records};

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use localpool_api::{Bytes, Cause, FsType, Reason, WantedPath};
 use localpool_disk::{DiskId, Error, Store, Unreadable};
-use localpool_plan::agent::{Entry, LISTED_UNRECORDED, Space, mend_advice};
+use localpool_plan::{
+    agent::{Entry, LISTED_UNRECORDED, Space},
+    model::mend_advice,
+};
 
 use super::{Agent, Job, records};
 use crate::queue::Again;

@@ -2,8 +2,7 @@
 
 use localpool_api::{NodeName, PathStatus, Reason, Repair};
 use localpool_plan::{
-    agent::mend_advice,
-    model::{VolumeCopy, World},
+    model::{VolumeCopy, World, mend_advice},
     rules::agent_version::check_agent_version,
 };
 

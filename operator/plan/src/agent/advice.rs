@@ -2,12 +2,7 @@
 
 use localpool_api::NodeName;
 
-use crate::model::VolumeCopy;
-
-/// The end of a message about a damaged file: the command that mends it.
-pub fn mend_advice(node: &NodeName, path: &str) -> String {
-    format!("`kubectl localpool mend {node}:{path}` writes it anew and changes no data")
-}
+use crate::model::{VolumeCopy, mend_advice};
 
 /// The command with which a person says that a directory holds the data of the PV that names it.
 pub fn vouch_advice(node: &NodeName, path: &str, directory: &str) -> String {

@@ -9,7 +9,7 @@ mod stray;
 mod volume;
 
 pub use self::{
-    advice::{mend_advice, vouch_advice},
+    advice::vouch_advice,
     found::{Found, Manifest, Stored},
     identity::{IdentityFile, IdentityMend, Traces, expected_disk, mend_identity},
     inventory::{Entry, Inventory, PathState, Space},

@@ -1,5 +1,7 @@
 //! Parts that many messages have.
 
+use localpool_api::NodeName;
+
 /// The first few items and a count of the rest, for a message.
 pub fn first_few(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
@@ -20,4 +22,9 @@ pub fn admission_advice(refusal: &str) -> String {
 /// The message without the refusal that it quotes, whose numbers may differ each time.
 pub(super) fn without_refusal(message: &str) -> &str {
     message.split_once(ADVICE).map_or(message, |(ours, _)| ours)
+}
+
+/// The end of a message about a damaged file: the command that mends it.
+pub fn mend_advice(node: &NodeName, path: &str) -> String {
+    format!("`kubectl localpool mend {node}:{path}` writes it anew and changes no data")
 }

@@ -2,10 +2,7 @@
 
 use localpool_api::{Cause, NodeName, Reason, StrayKind};
 
-use crate::{
-    agent::mend_advice,
-    model::{CopyName, Key, PoolNode, World},
-};
+use crate::model::{CopyName, Key, PoolNode, World, mend_advice};
 
 /// Why the claim has to wait, if there is such data that no PV refers to and nobody has released.
 pub(super) fn holds_name(world: &World, claim: &Key) -> Option<Cause> {

@@ -8,8 +8,7 @@ use localpool_api::{
 
 use super::{audit::Audit, breach::Breach};
 use crate::{
-    agent::mend_advice,
-    model::{ActiveCopy, CopyName, PoolNode, VolumeCopy},
+    model::{ActiveCopy, CopyName, PoolNode, VolumeCopy, mend_advice},
     rules::{ledger::weight, offer},
 };
 
