@@ -13,6 +13,7 @@ use localpool_plan::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 const PATH: &str = "/mnt/formats";
 
@@ -39,16 +40,53 @@ fn whole<T: DeserializeOwned + Serialize>(stored: &Value) -> T {
     decoded
 }
 
+/// A node that has the fixture's files.
+fn node_with(fixture: &Path) -> (TempDir, Host) {
+    let node = tempfile::tempdir().unwrap();
+    let lay_out = "mkdir -p mnt kubelet/plugins/localpool.dev; cp -r $0/path mnt/formats
+        cp $0/records/* mnt/formats/.localpool/volumes; cp $0/paths.json kubelet/plugins/*/";
+    let copied = Command::new("sh").args(["-ec", lay_out]).arg(fixture).current_dir(&node).status();
+    assert!(copied.unwrap().success());
+    let host = Host::new(node.path(), "/kubelet");
+    (node, host)
+}
+
+#[test]
+fn rewriting_a_file_with_the_same_contents_gives_the_same_bytes() {
+    each_format(|fixture| {
+        let (_node, host) = node_with(fixture);
+        let disk = host.identify(PATH).unwrap().unwrap();
+        let store = host.open(PATH, &disk).unwrap();
+        let assert_rewrites = |file: &str, rewrite: &dyn Fn()| {
+            let read = || fs::read_to_string(host.local_path(file).unwrap()).unwrap();
+            let before = read();
+            rewrite();
+            assert_eq!(read(), before);
+        };
+
+        let records = store.records().unwrap().0;
+        assert_eq!(records.len(), 8);
+        for record in records {
+            assert_rewrites(&format!("{PATH}/.localpool/volumes/{}.json", record.name), &|| {
+                // A record that has not changed is not written.
+                store.set_manifest(&record.name, Value::Null).unwrap();
+                store.set_manifest(&record.name, record.manifest.clone()).unwrap();
+            });
+        }
+        assert_rewrites(&format!("{PATH}/.localpool/identity.json"), &|| {
+            host.replace_identity(PATH, Some(disk.clone()), false).unwrap();
+        });
+        assert_rewrites("/kubelet/plugins/localpool.dev/paths.json", &|| {
+            host.forget(PATH).unwrap();
+            host.remember(PATH, &disk).unwrap();
+        });
+    });
+}
+
 #[test]
 fn every_disk_opens_with_its_records_data_and_trash() {
     each_format(|fixture| {
-        let node = tempfile::tempdir().unwrap();
-        let lay_out = "mkdir -p mnt kubelet/plugins/localpool.dev; cp -r $0/path mnt/formats
-            cp $0/records/* mnt/formats/.localpool/volumes; cp $0/paths.json kubelet/plugins/*/";
-        let copied =
-            Command::new("sh").args(["-ec", lay_out]).arg(fixture).current_dir(&node).status();
-        assert!(copied.unwrap().success());
-        let host = Host::new(node.path(), "/kubelet");
+        let (_node, host) = node_with(fixture);
         let store = host.open(PATH, &host.known_paths().unwrap()[Path::new(PATH)]).unwrap();
 
         let (records, unreadable) = store.records().unwrap();

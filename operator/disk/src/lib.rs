@@ -29,6 +29,6 @@ pub use error::{Error, Result};
 pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
-pub use record::{FORMAT_VERSION, Record, State, Unreadable};
+pub use record::{FORMAT_VERSION, Record, State, UnknownFields, Unreadable};
 pub use store::{Fence, Measured, NewVolume, Pace, Space, Store};
 pub use watchdog::{Watchdog, unwatched};

@@ -1,18 +1,27 @@
-//! What a disk knows of each volume.
+//! The record that a disk keeps of each copy, and how all of our files are decoded.
+//!
+//! A later release may add fields and values without raising the version. Fields are kept when a
+//! file is rewritten. A value that cannot be kept makes that one file [`Error::Unreadable`].
 
 use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use crate::{Backend, Error, Result};
 
 /// The version of every file that this crate writes.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// The fields of a JSON object that this release does not know.
+pub type UnknownFields = serde_json::Map<String, Value>;
+
+/// One copy of a volume. The copies of one volume have a name, a record and a directory each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub version: u32,
+    /// The copy's name, which is also that of the record's file.
     pub name: String,
     /// Relative to the path. For an Image volume this is the image file.
     pub directory: String,
@@ -35,11 +44,13 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_repair: bool,
     /// The caller's own, kept as given.
-    pub manifest: serde_json::Value,
+    pub manifest: Value,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum State {
     Creating,
     Ready,
@@ -70,6 +81,31 @@ pub struct Unreadable {
     pub why: String,
     /// Whether [`Store::rebuild`](crate::Store::rebuild) may replace it.
     pub is_damaged: bool,
+}
+
+impl Record {
+    /// Decodes a record. One whose state or backend comes from a later release is not damaged, so
+    /// that no repair replaces it.
+    pub(crate) fn decode(bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<Self> {
+        decode(bytes, &file).map_err(|error| match (&error, unknown_value(bytes)) {
+            (Error::Damaged { .. }, Some(why)) => Error::Unreadable { file: file(), why },
+            _ => error,
+        })
+    }
+}
+
+/// Describes a record's state or backend, if it has the shape of one and this release lacks it.
+fn unknown_value(bytes: &[u8]) -> Option<String> {
+    fn check<T: DeserializeOwned>(record: &Value, field: &str) -> Option<String> {
+        let value = record.get(field).filter(|value| value.is_string() || value.is_object())?;
+        T::deserialize(value).is_err().then(|| {
+            format!(
+                "it has the {field} {value}, which this version does not know; upgrade localpool"
+            )
+        })
+    }
+    let record: Value = serde_json::from_slice(bytes).ok()?;
+    check::<State>(&record, "state").or_else(|| check::<Backend>(&record, "backend"))
 }
 
 /// Decodes one of our files. The version is read first, since a newer one may have any shape.

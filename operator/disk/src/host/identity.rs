@@ -10,7 +10,7 @@ use rustix::{io::Errno, rand::GetRandomFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, FORMAT_VERSION, Host, Result, Store, durable,
+    Error, FORMAT_VERSION, Host, Result, Store, UnknownFields, durable,
     error::{Context, Tolerate},
     names::METADATA,
     record,
@@ -46,9 +46,11 @@ impl fmt::Display for DiskId {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Identity {
+pub(super) struct Identity {
     version: u32,
     id: DiskId,
+    #[serde(flatten)]
+    pub(super) unknown: UnknownFields,
 }
 
 struct Stamped {
@@ -69,8 +71,8 @@ impl Host {
         self.refuse_system_directory(path)?;
         self.check_outside_volumes(path)?;
         self.with_metadata(path, require_mount, |metadata| match read_identity(metadata, path)? {
-            Some(id) => Ok(id),
-            None => write_identity(metadata, path, None),
+            Some(identity) => Ok(identity.id),
+            None => write_identity(metadata, path, None, UnknownFields::new()),
         })
     }
 
@@ -100,7 +102,7 @@ impl Host {
     /// copy of the path, but the path itself after a move.
     pub(crate) fn misplaced_path(&self, directory: BorrowedFd<'_>) -> Option<PathBuf> {
         let metadata = durable::open_directory(directory, METADATA).ok()?;
-        let id = read_identity(&metadata, Path::new("")).ok()??;
+        let id = read_identity(&metadata, Path::new("")).ok()??.id;
         let mut paths = self.known_paths().ok()?.into_iter().filter(|(_, known)| *known == id);
         let (path, _) = paths.next()?;
         (self.identify(&path).ok().flatten() != Some(id)).then_some(path)
@@ -124,16 +126,19 @@ impl Host {
             .tolerate(Errno::NOENT)
             .context(|| format!("open {}", path.display()))?;
         let Some((metadata, root)) = opened else { return Ok(None) };
-        Ok(read_identity(&metadata, path)?.map(|id| Stamped { id, root, metadata }))
+        Ok(read_identity(&metadata, path)?.map(|Identity { id, .. }| Stamped {
+            id,
+            root,
+            metadata,
+        }))
     }
 }
 
-pub(super) fn read_identity(metadata: &OwnedFd, path: &Path) -> Result<Option<DiskId>> {
+pub(super) fn read_identity(metadata: &OwnedFd, path: &Path) -> Result<Option<Identity>> {
     let file = || path.join(METADATA).join("identity.json");
     let bytes = durable::read(metadata, "identity.json");
     let bytes = bytes.context(|| format!("read {}", file().display()))?;
-    let identity = bytes.map(|bytes| record::decode::<Identity>(&bytes, file)).transpose()?;
-    Ok(identity.map(|identity| identity.id))
+    bytes.map(|bytes| record::decode(&bytes, file)).transpose()
 }
 
 /// Writes `id`, or a new identity.
@@ -141,10 +146,11 @@ pub(super) fn write_identity(
     metadata: &OwnedFd,
     path: &Path,
     id: Option<DiskId>,
+    unknown: UnknownFields,
 ) -> Result<DiskId> {
     let action = || format!("write the identity of {}", path.display());
     let id = id.map_or_else(DiskId::random, Ok).context(action)?;
-    let identity = Identity { version: FORMAT_VERSION, id };
+    let identity = Identity { version: FORMAT_VERSION, id, unknown };
     durable::replace(metadata, "identity", &identity).context(action)?;
     Ok(identity.id)
 }

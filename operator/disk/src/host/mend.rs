@@ -6,7 +6,7 @@ use rustix::io::Errno;
 
 use super::identity::{read_identity, write_identity};
 use crate::{
-    DiskId, Error, Host, Record, Result, durable,
+    DiskId, Error, Host, Record, Result, UnknownFields, durable,
     error::{Context, Tolerate},
     names::{self, METADATA},
     record,
@@ -53,9 +53,13 @@ impl Host {
     ) -> Result<DiskId> {
         let path = path.as_ref();
         self.refuse_system_directory(path)?;
-        self.with_metadata(path, require_mount, |metadata| match read_identity(metadata, path) {
-            Ok(_) | Err(Error::Damaged { .. }) => write_identity(metadata, path, id),
-            Err(error) => Err(error),
+        self.with_metadata(path, require_mount, |metadata| {
+            let unknown = match read_identity(metadata, path) {
+                Ok(Some(identity)) => identity.unknown,
+                Ok(None) | Err(Error::Damaged { .. }) => UnknownFields::new(),
+                Err(error) => return Err(error),
+            };
+            write_identity(metadata, path, id, unknown)
         })
     }
 }

@@ -11,7 +11,7 @@ use super::{VOLUMES, placement::aside};
 use crate::{
     Error, Record, Result, State, Store, Unreadable, durable,
     error::{Context, Tolerate},
-    names, record,
+    names,
 };
 
 impl Store {
@@ -107,7 +107,7 @@ pub(crate) fn names_with_suffix(directory: &OwnedFd, suffix: &str) -> io::Result
 
 /// A record steers deletion, so it is checked like any other input.
 fn decode(name: &str, bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<Record> {
-    let record: Record = record::decode(bytes, &file)?;
+    let record = Record::decode(bytes, &file)?;
     let why = match names::check_directory(&record.directory) {
         Err(error) => error.to_string(),
         Ok(()) if record.name != name => format!("it is the record of volume {}", record.name),

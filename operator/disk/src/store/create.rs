@@ -2,8 +2,8 @@
 
 use super::placement::aside;
 use crate::{
-    Backend, Error, FORMAT_VERSION, MAX_SIZE, Record, Result, State, Store, backend::Ownership,
-    durable, error::Context, gate::Taking, names, step,
+    Backend, Error, FORMAT_VERSION, MAX_SIZE, Record, Result, State, Store, UnknownFields,
+    backend::Ownership, durable, error::Context, gate::Taking, names, step,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,6 +134,7 @@ impl NewVolume {
             project_id: None,
             needs_repair: false,
             manifest: self.manifest,
+            unknown: UnknownFields::new(),
         })
     }
 }

@@ -67,7 +67,8 @@ impl Store {
         let mut record = Record { state: State::Ready, used: true, ..new.into_record()? };
         match self.record(&record.name) {
             Ok(Some(sound)) if self.has_data(&sound)? => return Ok(sound),
-            Ok(_) | Err(Error::Damaged { .. }) => {}
+            Ok(Some(outdated)) => record.unknown = outdated.unknown,
+            Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
         if self.has_data_in(&record.name, &in_trash(&record.name), record.backend)?
