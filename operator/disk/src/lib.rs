@@ -2,7 +2,8 @@
 //!
 //! A [`Host`] is the node; a [`Store`] is one configured path on it. Every call blocks, can be
 //! repeated, and finishes what a crashed call began. Calls that change or inspect the mounts of one
-//! volume must not overlap; calls for different volumes may.
+//! volume must not overlap; calls for different volumes may. The two calls that can take minutes,
+//! [`Store::empty`] and [`Store::measure`], need no such care, and are stopped through a [`Progress`].
 //!
 //! The clones of a `Host` share one index of paths and volumes, which keeps them all apart. So a node
 //! must have only one `Host` at a time.
@@ -15,6 +16,7 @@ mod host;
 mod locks;
 mod mount;
 mod names;
+mod progress;
 mod record;
 #[doc(hidden)]
 pub mod step;
@@ -29,6 +31,7 @@ pub use error::{Error, Result};
 pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
+pub use progress::{Ending, Progress};
 pub use record::{FORMAT_VERSION, Record, State, UnknownFields, Unreadable};
-pub use store::{Fence, Measured, NewVolume, Pace, Space, Store};
+pub use store::{Fence, NewVolume, Space, Store};
 pub use watchdog::{Watchdog, unwatched};

@@ -2,15 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use localpool_api::{Backend, Bytes, VolumeRecord};
-use localpool_disk::{DiskId, Error, Pace};
+use localpool_disk::{DiskId, Ending, Error, Progress};
 use localpool_plan::agent::Stored;
 use parking_lot::Mutex;
 
@@ -29,19 +26,19 @@ pub(super) struct Measurer {
     /// By path and volume.
     walked: Mutex<BTreeMap<String, BTreeMap<String, LastWalk>>>,
     /// By path: the volume that is being walked, and the flag that ends that walk.
-    walking: Mutex<BTreeMap<String, (String, Arc<AtomicBool>)>>,
+    walking: Mutex<BTreeMap<String, (String, Arc<Progress>)>>,
 }
 
 impl Measurer {
     /// Ends the walk of a volume that is about to be erased.
     pub fn abandon(&self, name: &str) {
         for (_, cancel) in self.walking.lock().values().filter(|(walked, _)| walked == name) {
-            cancel.store(true, Ordering::Relaxed);
+            cancel.cancel();
         }
     }
 
     pub fn stop(&self) {
-        self.walking.lock().values().for_each(|(_, cancel)| cancel.store(true, Ordering::Relaxed));
+        self.walking.lock().values().for_each(|(_, cancel)| cancel.cancel());
     }
 
     pub fn forget(&self, path: &str) {
@@ -91,17 +88,16 @@ impl Agent {
 
     fn measure(&self, name: &str, record: &VolumeRecord) -> Result<(), Error> {
         let store = self.host.open(&record.path, &DiskId::from(record.disk.clone()))?;
-        let cancel = Arc::new(AtomicBool::new(false));
+        let cancel = Arc::new(Progress::default());
         self.measurer.walking.lock().insert(record.path.clone(), (name.into(), cancel.clone()));
-        let pace = Pace { entries_per_second: ENTRIES_PER_SECOND, cancel: &cancel };
-        let measured = store.measure(name, pace);
+        let measured = store.measure(name, ENTRIES_PER_SECOND, &cancel);
         self.measurer.walking.lock().remove(&record.path);
         let mut inventory = self.inventory.lock();
         let entry =
             inventory.paths.get_mut(&record.path).and_then(|state| state.entries.get_mut(name));
-        if let (Some(measured), Some(entry)) = (measured?, entry) {
-            entry.inodes = measured.inodes;
-            if std::mem::replace(&mut entry.occupied, Bytes(measured.bytes)).0 != measured.bytes {
+        if let (Ending::Finished, Some(entry)) = (measured?, entry) {
+            entry.inodes = cancel.entries();
+            if std::mem::replace(&mut entry.occupied, Bytes(cancel.bytes())).0 != cancel.bytes() {
                 self.queue.wake(Job::volume(&record.path, name));
             }
         }

@@ -7,22 +7,34 @@ use std::{
 };
 
 use rustix::{
-    fs::{AtFlags, FileType},
+    fs::{AtFlags, FileType, StatxFlags},
     io::Errno,
 };
 
 use super::{Change, index::Owner, inode::Inode};
-use crate::{durable, step, sys::btrfs, walk::Visitor};
+use crate::{Progress, durable, step, sys::btrfs, walk::Visitor};
 
 pub(super) struct Eraser<'a> {
     change: &'a Change<'a>,
+    progress: &'a Progress,
+    /// The count in `progress` at which it stops.
+    stop_at: u64,
     /// The path or volume at which it stopped.
     pub(super) met: Option<Owner>,
 }
 
 impl<'a> Eraser<'a> {
-    pub(super) fn new(change: &'a Change<'a>) -> Self {
-        Self { change, met: None }
+    /// Makes an eraser that removes at most `limit` entries.
+    pub(super) fn new(change: &'a Change<'a>, progress: &'a Progress, limit: u64) -> Self {
+        Self { change, progress, stop_at: progress.entries().saturating_add(limit), met: None }
+    }
+
+    /// Fails with `ECANCELED` if the walk is to stop here.
+    fn check_may_go_on(&self) -> io::Result<()> {
+        if self.progress.is_cancelled() || self.progress.entries() >= self.stop_at {
+            return Err(Errno::CANCELED.into());
+        }
+        Ok(())
     }
 
     fn owner_of(&self, directory: BorrowedFd<'_>) -> io::Result<Option<Owner>> {
@@ -44,11 +56,16 @@ impl Visitor for Eraser<'_> {
     }
 
     fn visit(&mut self, parent: BorrowedFd<'_>, name: &CStr, kind: FileType) -> io::Result<bool> {
+        self.check_may_go_on()?;
         if kind.is_dir() {
             return Ok(true);
         }
+        let bytes = freed_by_unlinking(parent, name);
         match rustix::fs::unlinkat(parent, name, AtFlags::empty()) {
-            Ok(()) | Err(Errno::NOENT) => step::done("unlink"),
+            Ok(()) | Err(Errno::NOENT) => {
+                self.progress.add(bytes);
+                step::done("unlink");
+            }
             Err(Errno::ISDIR) => return Ok(true),
             Err(error) => return Err(naming(name, error.into())),
         }
@@ -56,7 +73,10 @@ impl Visitor for Eraser<'_> {
     }
 
     fn leave(&mut self, parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
-        remove_empty_directory(parent, name)
+        self.check_may_go_on()?;
+        remove_empty_directory(parent, name)?;
+        self.progress.add(0);
+        Ok(())
     }
 
     fn blocked(&mut self, name: &CStr, error: io::Error) -> io::Result<()> {
@@ -65,6 +85,15 @@ impl Visitor for Eraser<'_> {
             Some(Errno::XDEV) => Err(io::Error::other(format!("{name:?} in it is a mount point"))),
             _ => Err(naming(name, error)),
         }
+    }
+}
+
+/// The space that a file takes, if this is its last name. It only feeds a figure, so errors count as 0.
+fn freed_by_unlinking(parent: BorrowedFd<'_>, name: &CStr) -> u64 {
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+    match rustix::fs::statx(parent, name, flags, StatxFlags::BLOCKS | StatxFlags::NLINK) {
+        Ok(stat) if stat.stx_nlink == 1 => stat.stx_blocks.saturating_mul(512),
+        _ => 0,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Taking a volume out of its directory: into the trash, or for good.
 
-use std::os::fd::AsFd;
+use std::{mem, os::fd::AsFd};
 
 use rustix::{
     fs::{AtFlags, RenameFlags},
@@ -9,13 +9,16 @@ use rustix::{
 
 use super::{Change, eraser::Eraser, inode::Inode, survey::parents};
 use crate::{
-    Error, Record, Result, Store, durable,
+    Ending, Error, Progress, Record, Result, Store, durable,
     error::{Context, Tolerate},
     locks::{FilesystemLocks, lock},
     step,
     store::{Volume, aside, split},
     walk,
 };
+
+/// How many entries are erased with the ballast dropped, before other calls get their turn at it.
+const ENTRIES_PER_BALLAST: u64 = 10_000;
 
 /// Proof that a volume's data overlaps no other volume and holds no path.
 pub(crate) struct Removal<'a> {
@@ -81,19 +84,30 @@ impl<'a> Removal<'a> {
     }
 
     /// Erases all that a directory holds, but stops before a path or a volume that was moved there.
-    pub(crate) fn empty(&self) -> Result<()> {
+    pub(crate) fn empty(&self, progress: &Progress) -> Result<Ending> {
         let store = self.change.store;
         let Some(volume) = self.volume.as_ref().filter(|_| !self.record.backend.is_image()) else {
-            return Ok(());
+            return Ok(Ending::Finished);
         };
-        store.even_if_full(|| {
-            let mut eraser = Eraser::new(&self.change);
+        let erase_up_to = |limit| {
+            let mut eraser = Eraser::new(&self.change, progress, limit);
             let outcome = walk::walk(volume.data.as_fd(), &mut eraser);
             match eraser.met {
                 Some(owner) => Err(protected(store, &self.record, format!("holds {owner}"))),
-                None => outcome.map_err(volume.failed("erase")),
+                None => outcome.tolerate(Errno::CANCELED).map_err(volume.failed("erase")),
             }
-        })
+        };
+        loop {
+            // Only a second try holds the ballast, which a mount on the full disk may be waiting for.
+            let mut limit = u64::MAX;
+            match store
+                .even_if_full(|| erase_up_to(mem::replace(&mut limit, ENTRIES_PER_BALLAST)))?
+            {
+                Some(()) => return Ok(Ending::Finished),
+                None if progress.is_cancelled() => return Ok(Ending::Cancelled),
+                None => {}
+            }
+        }
     }
 
     /// Removes the volume's limit and its entry: an image, or a directory that must be empty.

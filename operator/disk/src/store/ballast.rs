@@ -21,7 +21,7 @@ impl Store {
             Err(Error::NoSpace { .. }) => {}
             outcome => return outcome,
         }
-        // Its holder may be erasing a large tree.
+        // Its holder may be erasing many files.
         let _alone = unwatched(|| lock_of(&self.metadata).map(lock));
         // If there is no ballast to drop, the second try reports the lack of space.
         let _ = drop_ballast(&self.metadata);

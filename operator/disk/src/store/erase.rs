@@ -9,7 +9,7 @@ use rustix::{
 
 use super::placement::aside;
 use crate::{
-    Result, State, Store, durable,
+    Ending, Progress, Result, State, Store, durable,
     error::{Context, Tolerate},
     gate::{Removal, remove_empty_directory},
     walk,
@@ -19,9 +19,15 @@ impl Store {
     /// Deletes a volume in any state, unless it is in use, overlaps another, or holds a path.
     /// Without a record there is nothing to delete.
     pub fn erase(&self, name: &str) -> Result<()> {
+        self.erase_until_cancelled(name, &Progress::default()).map(drop)
+    }
+
+    /// Does what [`Self::erase`] does, as far as `progress` lets it. A cancelled call leaves the
+    /// record [`State::Erasing`], from which no call brings the copy back and any erase goes on.
+    pub fn erase_until_cancelled(&self, name: &str, progress: &Progress) -> Result<Ending> {
         let Some(mut record) = self.record(name)? else {
             self.clear_leftovers(name)?;
-            return self.remove_record(name);
+            return self.remove_record(name).map(|()| Ending::Finished);
         };
         let mut removal = Removal::permit(self, &record)?;
         if let Some(volume) = removal.volume() {
@@ -33,9 +39,27 @@ impl Store {
             // Once the data is gone, a repeated call must not turn on what is at the directory.
             record.holds_directory = removal.is_in_place();
         })?;
-        removal.empty()?;
+        if removal.empty(progress)? == Ending::Cancelled {
+            return Ok(Ending::Cancelled);
+        }
         removal.remove_entry()?;
-        removal.forget()
+        removal.forget().map(|()| Ending::Finished)
+    }
+
+    /// Erases the contents of a copy that is [`State::Erasing`], and leaves its emptied directory
+    /// and its record to [`Self::erase`].
+    ///
+    /// It writes no record, so it may overlap any call that does not remove or replace this one.
+    pub fn empty(&self, name: &str, progress: &Progress) -> Result<Ending> {
+        let Some(record) = self.record(name)? else { return Ok(Ending::Finished) };
+        if record.state != State::Erasing {
+            return Err(record.wrong_state("empty"));
+        }
+        let mut removal = Removal::permit(self, &record)?;
+        if let Some(volume) = removal.volume() {
+            volume.require_idle()?;
+        }
+        removal.empty(progress)
     }
 
     /// Removes the empty entry of a `create` that died before writing its record. An entry with

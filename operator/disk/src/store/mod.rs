@@ -26,7 +26,6 @@ pub use fence::Fence;
 pub(crate) use placement::{aside, holds_anything, in_trash, split};
 use rustix::io::Errno;
 pub use space::Space;
-pub use usage::{Measured, Pace};
 pub(crate) use volume::Volume;
 
 use crate::{

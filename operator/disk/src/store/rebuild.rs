@@ -4,14 +4,13 @@ use std::{
     fs::File,
     io,
     os::{fd::AsFd, unix::fs::FileExt},
-    sync::atomic::AtomicBool,
 };
 
 use rustix::{fs::OFlags, io::Errno};
 
-use super::{NewVolume, Pace, in_trash, usage};
+use super::{NewVolume, in_trash, usage};
 use crate::{
-    Backend, Error, ImageFormat, Record, Result, State, Store, durable,
+    Backend, Error, ImageFormat, Progress, Record, Result, State, Store, durable,
     error::{Context, Tolerate},
     gate::Taking,
     names,
@@ -44,8 +43,9 @@ impl Store {
                 false if has_project => Backend::Quota,
                 false => Backend::Directory,
             };
-            let pace = Pace { entries_per_second: u32::MAX, cancel: &AtomicBool::new(false) };
-            return Ok((backend, usage::measure(data.as_fd(), pace)?.unwrap_or_default().bytes));
+            let progress = Progress::default();
+            return usage::measure(data.as_fd(), u32::MAX, &progress)
+                .map(|_| (backend, progress.bytes()));
         }
         let has_magic = |offset: u64, magic: &[u8]| {
             let mut found = vec![0; magic.len()];

@@ -5,7 +5,6 @@ use std::{
     ffi::CStr,
     io,
     os::fd::{AsFd, BorrowedFd},
-    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -16,23 +15,11 @@ use rustix::{
 };
 
 use crate::{
-    Result, Store, Usage,
+    Ending, Progress, Result, Store, Usage,
     error::Tolerate,
     walk::{self, Visitor},
     watchdog,
 };
-
-#[derive(Clone, Copy, Debug)]
-pub struct Pace<'a> {
-    pub entries_per_second: u32,
-    pub cancel: &'a AtomicBool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Measured {
-    pub bytes: u64,
-    pub inodes: u64,
-}
 
 impl Store {
     /// The kernel's own figures. `None` for a Directory, a block volume and an unmounted Image.
@@ -47,42 +34,48 @@ impl Store {
         volume.record.backend.driver().occupied(&volume)
     }
 
-    /// Adds up what the volume takes, as `du -x` would. `None` if it was cancelled.
-    pub fn measure(&self, name: &str, pace: Pace<'_>) -> Result<Option<Measured>> {
+    /// Adds up in `progress` what the copy takes, as `du -x` would.
+    ///
+    /// After a cancelled call, the next one starts from the top with a new `progress`. The tree may
+    /// have changed meanwhile, so a partial sum is worth nothing.
+    pub fn measure(
+        &self,
+        name: &str,
+        entries_per_second: u32,
+        progress: &Progress,
+    ) -> Result<Ending> {
         let volume = self.volume(self.require(name)?)?;
-        measure(volume.data.as_fd(), pace).map_err(volume.failed("measure"))
+        measure(volume.data.as_fd(), entries_per_second, progress).map_err(volume.failed("measure"))
     }
 }
 
-/// `None` if it was cancelled.
-pub(super) fn measure(data: BorrowedFd<'_>, pace: Pace<'_>) -> io::Result<Option<Measured>> {
-    let mut meter = Meter {
-        pace,
-        batch: (Instant::now(), 0),
-        linked: HashSet::new(),
-        total: Measured::default(),
-    };
+pub(super) fn measure(
+    data: BorrowedFd<'_>,
+    entries_per_second: u32,
+    progress: &Progress,
+) -> io::Result<Ending> {
+    let mut meter =
+        Meter { entries_per_second, progress, batch: (Instant::now(), 0), linked: HashSet::new() };
     let mut count = || match meter.visit(data, c"", FileType::Unknown)? {
         true => walk::walk(data, &mut meter),
         false => Ok(()),
     };
-    let finished = count().tolerate(Errno::CANCELED)?;
-    Ok(finished.map(|()| meter.total))
+    Ok(count().tolerate(Errno::CANCELED)?.map_or(Ending::Cancelled, |()| Ending::Finished))
 }
 
 const BATCHES_PER_SECOND: u32 = 20;
 
 struct Meter<'a> {
-    pace: Pace<'a>,
+    entries_per_second: u32,
+    progress: &'a Progress,
     /// When the current batch began, and its entries so far.
     batch: (Instant, u32),
     linked: HashSet<(u32, u64)>,
-    total: Measured,
 }
 
 impl Meter<'_> {
     fn keep_pace(&mut self) -> io::Result<()> {
-        let rate = self.pace.entries_per_second.max(1);
+        let rate = self.entries_per_second.max(1);
         let (began, entries) = self.batch;
         if entries > rate / BATCHES_PER_SECOND {
             thread::sleep(
@@ -92,7 +85,7 @@ impl Meter<'_> {
         }
         watchdog::progress();
         self.batch.1 += 1;
-        if self.pace.cancel.load(Ordering::Relaxed) { Err(Errno::CANCELED.into()) } else { Ok(()) }
+        if self.progress.is_cancelled() { Err(Errno::CANCELED.into()) } else { Ok(()) }
     }
 }
 
@@ -108,8 +101,7 @@ impl Visitor for Meter<'_> {
         let is_directory = FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
         let inode = (stat.stx_dev_minor, stat.stx_ino);
         if is_directory || stat.stx_nlink < 2 || self.linked.insert(inode) {
-            self.total.bytes += stat.stx_blocks * 512;
-            self.total.inodes += 1;
+            self.progress.add(stat.stx_blocks.saturating_mul(512));
         }
         Ok(is_directory)
     }

@@ -5,10 +5,11 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::atomic::AtomicBool,
 };
 
-use localpool_disk::{Backend, Error, Fence, Growth, ImageFormat, NewVolume, Pace, State, step};
+use localpool_disk::{
+    Backend, Ending, Error, Fence, Growth, ImageFormat, NewVolume, Progress, State, step,
+};
 
 use crate::rig::*;
 
@@ -30,9 +31,12 @@ fn holds_to_its_size(rig: &Rig, backend: Backend) {
     let mounted = rig.publish("a");
     write_data(&mounted);
     if backend == Backend::Directory {
-        let pace = Pace { entries_per_second: 1000, cancel: &AtomicBool::new(false) };
-        let measured = store.measure("a", pace).unwrap().unwrap();
-        assert!((240_000..MIB).contains(&measured.bytes) && measured.inodes == 2, "{measured:?}");
+        let measured = Progress::default();
+        assert_eq!(store.measure("a", 1000, &measured).unwrap(), Ending::Finished);
+        assert!(
+            (240_000..MIB).contains(&measured.bytes()) && measured.entries() == 2,
+            "{measured:?}"
+        );
     } else {
         let first = fill(&mounted, "first");
         assert!((size / 2..size).contains(&first), "{first} of {size} bytes were taken");
