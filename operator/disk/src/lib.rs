@@ -33,5 +33,5 @@ pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
 pub use progress::{Ending, Progress};
 pub use record::{FORMAT_VERSION, Record, State, UnknownFields, Unreadable};
-pub use store::{Fence, NewVolume, Space, Store};
+pub use store::{Fence, MARKER_LIFETIME, NewVolume, Space, Store};
 pub use watchdog::{Watchdog, unwatched};

@@ -75,6 +75,10 @@ impl Store {
             // A call that crashed may have renamed the record and not synced it.
             return durable::sync(&self.volumes).context(action);
         }
+        if before.state == State::Fenced && record.state != State::Fenced {
+            // A discard that was cut short may have left one.
+            self.remove_marker(&record.name)?;
+        }
         self.even_if_full(|| durable::replace(&self.volumes, &record.name, record).context(action))
     }
 

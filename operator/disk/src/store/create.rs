@@ -55,6 +55,7 @@ impl Store {
         }
         self.clear_leftovers(&record.name)?;
         let record = self.volume(record)?.record;
+        self.remove_marker(&record.name)?;
         let mut taking = Taking::permit(self, record)?;
         self.even_if_full(|| taking.write_record(0, None))
     }
@@ -104,6 +105,8 @@ impl Store {
         volume.record.backend.driver().prepare(&mut volume, ownership)?;
         step::done("prepare");
         durable::sync(&volume.data).map_err(volume.failed("sync"))?;
+        // As late as possible, so that a creation which fails or is cut short can be tried again.
+        self.remove_marker(&volume.record.name)?;
         taking.move_into_place()?;
         Ok(Record { state: State::Ready, ..volume.record })
     }

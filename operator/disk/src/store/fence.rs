@@ -1,7 +1,7 @@
 //! Proving that a volume holds nothing, and giving it up on that proof.
 
 use super::Volume;
-use crate::{Error, Result, State, Store, gate::Removal};
+use crate::{Error, Record, Result, State, Store, gate::Removal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fence {
@@ -44,6 +44,18 @@ impl Store {
     /// Removes a volume that was never used, or fails with [`Error::Used`]. A directory goes by
     /// `rmdir` alone, so not even a write at the last moment is lost.
     pub fn discard(&self, name: &str) -> Result<()> {
+        self.remove_if_unused(name, |_| {})
+    }
+
+    /// Discards a copy that nobody seems to want, and first leaves a marker for [`Self::discarded`].
+    /// A copy whose data was missing gets none, since nothing shows that it was empty.
+    pub fn discard_abandoned(&self, name: &str) -> Result<()> {
+        // A disk that is too full for a marker needs the space all the more.
+        self.remove_if_unused(name, |record| drop(self.write_marker(record)))
+    }
+
+    /// Calls `found_empty` once the copy is fenced, just before its empty data is removed.
+    fn remove_if_unused(&self, name: &str, found_empty: impl FnOnce(&Record)) -> Result<()> {
         let Some(mut record) = self.record(name)? else { return self.erase(name) };
         let kept = |why| Error::Used { name: name.to_owned(), why };
         if record.used {
@@ -59,13 +71,18 @@ impl Store {
         if let Some(volume) = removal.volume()
             && let Some(why) = sign_of_use(volume)?
         {
+            self.remove_marker(name)?;
             return Err(kept(why));
         }
         self.update(&mut record, |record| record.state = State::Fenced)?;
+        if removal.volume().is_some() {
+            found_empty(&record);
+        }
         let removed = removal.remove_entry();
         if let (Err(_), Some(volume)) = (&removed, removal.volume())
             && let Some(why) = sign_of_use(volume)?
         {
+            self.remove_marker(name)?;
             record.backend.driver().allot(volume, record.size)?;
             return Err(kept(why));
         }

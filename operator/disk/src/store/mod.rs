@@ -7,6 +7,7 @@ mod erase;
 mod fence;
 mod grow;
 mod health;
+mod markers;
 mod placement;
 mod publish;
 mod rebuild;
@@ -23,6 +24,7 @@ use std::{
 pub(crate) use catalog::{names_with_suffix, record_names};
 pub use create::NewVolume;
 pub use fence::Fence;
+pub use markers::MARKER_LIFETIME;
 pub(crate) use placement::{aside, holds_anything, in_trash, split};
 use rustix::io::Errno;
 pub use space::Space;

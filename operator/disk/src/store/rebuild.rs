@@ -77,6 +77,7 @@ impl Store {
             (record.state, record.holds_directory) = (State::Trashed { expires: u64::MAX }, false);
         }
         let volume = self.volume(record.clone())?;
+        self.remove_marker(&record.name)?;
         if record.backend == Backend::Quota {
             record.project_id = Some(project::of(&volume.data).map_err(volume.failed("inspect"))?);
         }

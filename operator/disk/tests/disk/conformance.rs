@@ -91,7 +91,17 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     crash.then_repeat(|| store.discard("a").unwrap());
     rig.assert_nothing_is_left();
 
+    store.create(new()).unwrap();
+    crash.then_repeat(|| store.discard_abandoned("a").unwrap());
+    rig.assert_nothing_is_left();
+    assert_eq!(store.discarded("a").unwrap().unwrap().directory, "shop/a");
+
+    crash.during(|| store.create(new()));
+    assert!(store.discarded("a").unwrap().is_none() || !rig.at("shop/a").exists());
+    store.erase("a").unwrap();
+
     let record = crash.then_repeat(|| store.create(new()).unwrap());
+    assert_eq!(store.discarded("a").unwrap(), None);
     assert_eq!((record.state, record.size, record.used), (State::Ready, size, false));
     let mounted = crash.then_repeat(|| rig.publish("a"));
     if mounted.is_dir() {

@@ -8,6 +8,7 @@ mod formats;
 mod gate;
 mod guest;
 mod image;
+mod markers;
 mod progress;
 mod quota;
 mod rig;
