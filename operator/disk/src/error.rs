@@ -20,7 +20,7 @@ pub enum Error {
     DiskChanged { path: PathBuf, expected: DiskId, found: DiskId },
 
     #[error("{path} has no record of volume {name}")]
-    NoSuchVolume { name: String, path: PathBuf },
+    NoSuchCopy { name: String, path: PathBuf },
 
     #[error("the data of volume {name} is not at {path}; put it back, or delete the volume")]
     DataMissing { name: String, path: PathBuf },
@@ -49,14 +49,14 @@ pub enum Error {
     #[error("volume {name} is in use: {why}; stop what uses it")]
     InUse { name: String, why: String },
 
-    /// From `discard`: the volume may hold data.
+    /// From `discard`: the copy may hold data.
     #[error("volume {name} is kept: {why}")]
     Used { name: String, why: &'static str },
 
     #[error("cannot {action} volume {name}: it is {state}")]
     WrongState { name: String, action: &'static str, state: State },
 
-    /// Removing the volume would take something else with it.
+    /// Removing the copy would take something else with it.
     #[error("volume {name} is kept: {path} {why}; move one of the two")]
     Protected { name: String, path: PathBuf, why: String },
 

@@ -1,11 +1,15 @@
 //! Volume backends, mounts and on-disk records. Nothing here knows Kubernetes.
 //!
+//! This crate stores *copies*. A volume has one or more, each with a name, a record and a directory
+//! of its own, and nothing here links them. Every `name` is a copy's. Messages say "volume", which
+//! is the word that users know.
+//!
 //! A [`Host`] is the node; a [`Store`] is one configured path on it. Every call blocks, can be
 //! repeated, and finishes what a crashed call began. Calls that change or inspect the mounts of one
-//! volume must not overlap; calls for different volumes may. The two calls that can take minutes,
+//! copy must not overlap; calls for different copies may. The two calls that can take minutes,
 //! [`Store::empty`] and [`Store::measure`], need no such care, and are stopped through a [`Progress`].
 //!
-//! The clones of a `Host` share one index of paths and volumes, which keeps them all apart. So a node
+//! The clones of a `Host` share one index of paths and copies, which keeps them all apart. So a node
 //! must have only one `Host` at a time.
 
 mod backend;
@@ -33,5 +37,5 @@ pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
 pub use progress::{Ending, Progress};
 pub use record::{FORMAT_VERSION, Record, State, UnknownFields, Unreadable};
-pub use store::{Fence, MARKER_LIFETIME, NewVolume, Space, Store};
+pub use store::{Fence, MARKER_LIFETIME, NewCopy, Space, Store};
 pub use watchdog::{Watchdog, unwatched};

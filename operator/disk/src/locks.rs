@@ -11,7 +11,7 @@ use rustix::fs::Dev;
 pub(crate) struct FilesystemLocks {
     /// Keeps one call from refilling a ballast while another needs its space.
     pub(crate) ballast: Mutex<()>,
-    /// Keeps an empty parent from being removed while a volume is moved to or into it.
+    /// Keeps an empty parent from being removed while a copy is moved to or into it.
     pub(crate) parents: Mutex<()>,
     /// Held while a project ID is taken or given back.
     pub(crate) projects: Mutex<()>,

@@ -28,14 +28,14 @@ pub struct Record {
     pub backend: Backend,
     /// The bytes promised.
     pub size: u64,
-    /// The bytes that the volume's filesystem has reached; below `size` until growth is finished.
+    /// The bytes that the copy's filesystem has reached; below `size` until growth is finished.
     pub usable_size: u64,
     pub state: State,
     /// Whether it was ever published or was adopted.
     pub used: bool,
     /// False once `directory` is given up, after which anything there is somebody else's.
     pub holds_directory: bool,
-    /// How many of the directories above the volume, from the nearest up, were made for volumes.
+    /// How many of the directories above the copy, from the nearest up, were made for copies.
     pub made_parents: usize,
     /// The project of a Quota volume.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,7 @@
 //! A person's request to write damaged or missing files anew. No step changes a volume's data.
 
 use localpool_api::{Bytes, ClaimRecord, Intent, Reason, Repair, VolumeRecord, names};
-use localpool_disk::{DiskId, Error, NewVolume, Store};
+use localpool_disk::{DiskId, Error, NewCopy, Store};
 use localpool_plan::{
     agent::{Lookup, Manifest, Progress},
     model::{Origin, VolumeCopy, first_few, origin, overlap},
@@ -182,7 +182,7 @@ impl Mending<'_> {
         let reached = volume.status.as_ref().map(|status| status.size).filter(|it| it.0 > 0);
         let manifest =
             Manifest { volume: record.clone(), released: volume.spec.intent == Intent::Release };
-        let new = NewVolume {
+        let new = NewCopy {
             size: reached.unwrap_or(record.size).0,
             manifest: json!(manifest),
             ..records::new_volume(name, record)

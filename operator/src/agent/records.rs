@@ -1,7 +1,7 @@
 //! Between the disk crate's terms and the planner's.
 
 use localpool_api::{Backend, Bytes, Cause, FsType, Reason, VolumeRecord};
-use localpool_disk::{self as disk, Error, ImageFormat, NewVolume, Record, State, Store};
+use localpool_disk::{self as disk, Error, ImageFormat, NewCopy, Record, State, Store};
 use localpool_plan::{
     agent::{Entry, Found, Manifest, Stored},
     model::Timestamp,
@@ -33,8 +33,8 @@ pub(super) fn api_backend(backend: disk::Backend) -> (Backend, Option<FsType>) {
     }
 }
 
-pub(super) fn new_volume(name: &str, volume: &VolumeRecord) -> NewVolume {
-    NewVolume {
+pub(super) fn new_volume(name: &str, volume: &VolumeRecord) -> NewCopy {
+    NewCopy {
         name: name.into(),
         directory: volume.directory.clone(),
         backend: backend(volume.backend, volume.fs_type),
@@ -51,7 +51,7 @@ pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
     let reason = match error {
         Error::DiskMissing { .. } => Reason::DiskMissing,
         Error::DiskChanged { .. } => Reason::DiskChanged,
-        Error::NoSuchVolume { .. } | Error::DataMissing { .. } => Reason::DataMissing,
+        Error::NoSuchCopy { .. } | Error::DataMissing { .. } => Reason::DataMissing,
         Error::Unreadable { .. } | Error::Damaged { .. } => Reason::RecordUnreadable,
         Error::ReadOnly { .. } => Reason::DiskReadOnly,
         Error::Unsupported { .. } => Reason::BackendUnsupported,

@@ -5,7 +5,7 @@ use std::{io, os::fd::OwnedFd};
 use rustix::io::Errno;
 
 use super::{Driver, Usage, usage_within_limit};
-use crate::{Result, Store, error::Tolerate, store::Volume, sys::btrfs};
+use crate::{Result, Store, error::Tolerate, store::OpenCopy, sys::btrfs};
 
 pub(super) struct Btrfs;
 
@@ -30,24 +30,24 @@ impl Driver for Btrfs {
         Ok(None)
     }
 
-    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
+    fn allot(&self, copy: &OpenCopy<'_>, size: u64) -> Result<()> {
         let limit = || {
             // On a plain directory, the limit would fall on the subvolume around it.
-            if !btrfs::is_subvolume(&volume.data)? {
+            if !btrfs::is_subvolume(&copy.data)? {
                 return Err(io::Error::other("it is no longer a subvolume"));
             }
-            btrfs::set_limit(&volume.data, size)?;
-            btrfs::commit(&volume.data)
+            btrfs::set_limit(&copy.data, size)?;
+            btrfs::commit(&copy.data)
         };
-        limit().map_err(volume.failed("limit"))
+        limit().map_err(copy.failed("limit"))
     }
 
-    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
+    fn usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
         let read = || {
-            let bytes = btrfs::referenced(&volume.data).tolerate(Errno::NOENT)?;
-            bytes.map(|bytes| usage_within_limit(volume, bytes, None)).transpose()
+            let bytes = btrfs::referenced(&copy.data).tolerate(Errno::NOENT)?;
+            bytes.map(|bytes| usage_within_limit(copy, bytes, None)).transpose()
         };
-        read().map_err(volume.failed("read the qgroup of"))
+        read().map_err(copy.failed("read the qgroup of"))
     }
 
     fn retire(

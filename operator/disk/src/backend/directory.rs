@@ -5,7 +5,7 @@ use std::{io, os::fd::OwnedFd};
 use rustix::{fs::Mode, io::Errno};
 
 use super::{Driver, Usage};
-use crate::{Result, Store, error::Tolerate, store::Volume};
+use crate::{Result, Store, error::Tolerate, store::OpenCopy};
 
 pub(super) struct Directory;
 
@@ -19,11 +19,11 @@ impl Driver for Directory {
         Ok(None)
     }
 
-    fn allot(&self, _volume: &Volume<'_>, _size: u64) -> Result<()> {
+    fn allot(&self, _copy: &OpenCopy<'_>, _size: u64) -> Result<()> {
         Ok(())
     }
 
-    fn usage(&self, _volume: &Volume<'_>) -> Result<Option<Usage>> {
+    fn usage(&self, _copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
         Ok(None)
     }
 }

@@ -1,4 +1,4 @@
-//! The ways to hold a volume, behind one interface.
+//! The ways to hold a copy, behind one interface.
 
 mod btrfs;
 mod directory;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Store,
     mount::{Flags, MountTable, detached},
-    store::Volume,
+    store::OpenCopy,
     walk,
 };
 
@@ -46,7 +46,7 @@ pub enum ImageFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
     Done,
-    /// The storage has grown; call again once the volume is unmounted to grow its filesystem.
+    /// The storage has grown; call again once the copy is unmounted to grow its filesystem.
     NeedsUnmount,
 }
 
@@ -108,7 +108,7 @@ impl fmt::Display for Backend {
     }
 }
 
-/// The mode and owner of a new volume's root.
+/// The mode and owner of a new copy's root.
 pub(crate) struct Ownership {
     pub(crate) mode: u32,
     pub(crate) uid: Option<u32>,
@@ -122,8 +122,8 @@ impl Ownership {
     }
 }
 
-/// Attaches a detached mount of a volume where it is wanted.
-pub(crate) type Attach<'a> = &'a dyn Fn(&mut Volume<'_>, OwnedFd) -> Result<()>;
+/// Attaches a detached mount of a copy where it is wanted.
+pub(crate) type Attach<'a> = &'a dyn Fn(&mut OpenCopy<'_>, OwnedFd) -> Result<()>;
 
 /// What differs between backends. Each method can be repeated. The defaults suit a directory.
 pub(crate) trait Driver: Sync {
@@ -134,46 +134,45 @@ pub(crate) trait Driver: Sync {
     /// precedes the record, so removing the entry must undo all of it.
     fn reserve(&self, parent: &OwnedFd, name: &str) -> io::Result<Option<u32>>;
 
-    /// Turns the reserved entry into a volume.
-    fn prepare(&self, volume: &mut Volume<'_>, ownership: &Ownership) -> Result<()> {
-        ownership.apply(&volume.data).map_err(volume.failed("set the owner and mode of"))?;
-        self.allot(volume, volume.record.size)
+    /// Turns the reserved entry into a copy.
+    fn prepare(&self, copy: &mut OpenCopy<'_>, ownership: &Ownership) -> Result<()> {
+        ownership.apply(&copy.data).map_err(copy.failed("set the owner and mode of"))?;
+        self.allot(copy, copy.record.size)
     }
 
     /// Provides storage for `size` bytes. This precedes the record that promises them.
-    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()>;
+    fn allot(&self, copy: &OpenCopy<'_>, size: u64) -> Result<()>;
 
     /// Makes all of the recorded size usable.
-    fn expand(&self, _volume: &mut Volume<'_>) -> Result<Growth> {
+    fn expand(&self, _copy: &mut OpenCopy<'_>) -> Result<Growth> {
         Ok(Growth::Done)
     }
 
-    fn mount(&self, volume: &mut Volume<'_>, flags: &Flags, attach: Attach<'_>) -> Result<()> {
-        let mount =
-            detached::bind(&volume.data, "").and_then(|all| detached::shape(all, "", flags));
-        let mount = mount.map_err(volume.failed("mount"))?;
-        attach(volume, mount)
+    fn mount(&self, copy: &mut OpenCopy<'_>, flags: &Flags, attach: Attach<'_>) -> Result<()> {
+        let mount = detached::bind(&copy.data, "").and_then(|all| detached::shape(all, "", flags));
+        let mount = mount.map_err(copy.failed("mount"))?;
+        attach(copy, mount)
     }
 
-    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>>;
+    fn usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>>;
 
     /// The bytes taken on the path's filesystem, if that is cheap to learn.
-    fn occupied(&self, volume: &Volume<'_>) -> Result<Option<u64>> {
-        Ok(self.usage(volume)?.map(|usage| usage.used_bytes))
+    fn occupied(&self, copy: &OpenCopy<'_>) -> Result<Option<u64>> {
+        Ok(self.usage(copy)?.map(|usage| usage.used_bytes))
     }
 
-    fn is_empty(&self, volume: &mut Volume<'_>) -> Result<bool> {
-        walk::is_empty(&volume.data).map_err(volume.failed("list"))
+    fn is_empty(&self, copy: &mut OpenCopy<'_>) -> Result<bool> {
+        walk::is_empty(&copy.data).map_err(copy.failed("list"))
     }
 
-    /// What is using the volume, after letting go of whatever we hold needlessly.
-    fn user(&self, volume: &Volume<'_>) -> Result<Option<String>> {
+    /// What is using the copy, after letting go of whatever we hold needlessly.
+    fn user(&self, copy: &OpenCopy<'_>) -> Result<Option<String>> {
         let mounts = MountTable::read()?;
-        let mount = mounts.touching(&volume.data)?;
+        let mount = mounts.touching(&copy.data)?;
         Ok(mount.map(|mount| format!("there is a mount at {}", mount.point.display())))
     }
 
-    /// Gives back what the kernel keeps for a volume, just before its emptied entry is removed.
+    /// Gives back what the kernel keeps for a copy, just before its emptied entry is removed.
     /// `data` is `None` if that is gone already.
     fn retire(
         &self,
@@ -185,10 +184,10 @@ pub(crate) trait Driver: Sync {
     }
 }
 
-/// The usage of a volume that shares its filesystem's free space, up to a limit.
-fn usage_within_limit(volume: &Volume<'_>, bytes: u64, inodes: Option<u64>) -> io::Result<Usage> {
-    let disk = rustix::fs::fstatvfs(&volume.store.root)?;
-    let size = volume.record.size;
+/// The usage of a copy that shares its filesystem's free space, up to a limit.
+fn usage_within_limit(copy: &OpenCopy<'_>, bytes: u64, inodes: Option<u64>) -> io::Result<Usage> {
+    let disk = rustix::fs::fstatvfs(&copy.store.root)?;
+    let size = copy.record.size;
     Ok(Usage {
         used_bytes: bytes,
         available_bytes: size.saturating_sub(bytes).min(disk.f_bavail * disk.f_frsize),

@@ -8,7 +8,7 @@ use super::{Driver, Usage, directory::Directory, usage_within_limit};
 use crate::{
     Result, Store, durable,
     locks::{FilesystemLocks, lock},
-    store::Volume,
+    store::OpenCopy,
     sys::project::{self, Account, Quotas},
 };
 
@@ -53,21 +53,21 @@ impl Driver for Quota {
     }
 
     /// The limit is journalled, so the sync that follows on the same filesystem makes it durable.
-    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
-        let limit = || Quotas::of(&volume.data)?.set_limit(project_of(volume)?, size);
-        limit().map_err(volume.failed("limit"))
+    fn allot(&self, copy: &OpenCopy<'_>, size: u64) -> Result<()> {
+        let limit = || Quotas::of(&copy.data)?.set_limit(project_of(copy)?, size);
+        limit().map_err(copy.failed("limit"))
     }
 
-    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
+    fn usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
         let read = || {
-            let quotas = Quotas::of(&volume.data)?;
+            let quotas = Quotas::of(&copy.data)?;
             if !quotas.are_enforced()? {
                 return Ok(None);
             }
-            let account = quotas.account(project_of(volume)?)?;
-            usage_within_limit(volume, account.bytes, Some(account.inodes)).map(Some)
+            let account = quotas.account(project_of(copy)?)?;
+            usage_within_limit(copy, account.bytes, Some(account.inodes)).map(Some)
         };
-        read().map_err(volume.failed("read the quota of"))
+        read().map_err(copy.failed("read the quota of"))
     }
 
     fn retire(
@@ -77,13 +77,13 @@ impl Driver for Quota {
         data: Option<&OwnedFd>,
     ) -> io::Result<()> {
         let Some(id) = project else { return Ok(()) };
-        // A disk that lost its quotas must not keep a volume from being deleted.
+        // A disk that lost its quotas must not keep a copy from being deleted.
         if self.obstacle(store)?.is_some() {
             return Ok(());
         }
         let quotas = Quotas::of(&store.root)?;
         let _alone = lock_projects(&store.root)?;
-        // After a crash at this step, the ID may have gone to another volume.
+        // After a crash at this step, the ID may have gone to another copy.
         if data.map(project::of).transpose()? == Some(id) || quotas.account(id)?.inodes == 0 {
             quotas.set_limit(id, 0)?;
         }
@@ -91,8 +91,8 @@ impl Driver for Quota {
     }
 }
 
-fn project_of(volume: &Volume<'_>) -> io::Result<u32> {
-    volume.record.project_id.ok_or_else(|| io::Error::other("its record names no project"))
+fn project_of(copy: &OpenCopy<'_>) -> io::Result<u32> {
+    copy.record.project_id.ok_or_else(|| io::Error::other("its record names no project"))
 }
 
 /// Paths that share a filesystem share its IDs.

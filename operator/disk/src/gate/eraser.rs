@@ -19,7 +19,7 @@ pub(super) struct Eraser<'a> {
     progress: &'a Progress,
     /// The count in `progress` at which it stops.
     stop_at: u64,
-    /// The path or volume at which it stopped.
+    /// The path or copy at which it stopped.
     pub(super) met: Option<Owner>,
 }
 

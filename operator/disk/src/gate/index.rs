@@ -1,4 +1,4 @@
-//! Where every path and every volume of the node lies. Nothing here does I/O.
+//! Where every path and every copy of the node lies. Nothing here does I/O.
 //!
 //! A directory is known in two ways. Its location in its filesystem is the same through every
 //! symlink and bind mount, and serves before the directory exists. Its inode is the same after a
@@ -14,7 +14,7 @@ use std::{
 
 use rustix::fs::Dev;
 
-use super::{inode::Inode, volumes::Volumes};
+use super::{copies::Copies, inode::Inode};
 use crate::mount::Location;
 
 /// Where a path lies.
@@ -30,7 +30,7 @@ pub(super) struct Place {
     pub(super) looked_up: Instant,
 }
 
-/// A directory in a path, which a volume wants to take or to leave.
+/// A directory in a path, which a copy wants to take or to leave.
 pub(super) struct Candidate<'a> {
     pub(super) place: &'a Place,
     pub(super) name: &'a str,
@@ -45,13 +45,13 @@ pub(super) struct Candidate<'a> {
 #[derive(Debug)]
 pub(super) enum Owner {
     Path(PathBuf),
-    Volume { name: String, directory: PathBuf },
+    Copy { name: String, directory: PathBuf },
 }
 
 impl Owner {
-    fn volume(place: &Place, volumes: &Volumes, name: &str) -> Option<Self> {
-        let directory = place.resolved.join(volumes.directory(name)?);
-        Some(Self::Volume { name: name.to_owned(), directory })
+    fn copy(place: &Place, copies: &Copies, name: &str) -> Option<Self> {
+        let directory = place.resolved.join(copies.directory(name)?);
+        Some(Self::Copy { name: name.to_owned(), directory })
     }
 }
 
@@ -59,7 +59,7 @@ impl fmt::Display for Owner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) => write!(formatter, "the path {}", path.display()),
-            Self::Volume { name, directory } => {
+            Self::Copy { name, directory } => {
                 write!(formatter, "volume {name} at {}", directory.display())
             }
         }
@@ -83,7 +83,7 @@ pub(super) struct Index {
     places: BTreeMap<PathBuf, Arc<Place>>,
     surveys: BTreeMap<PathBuf, Survey>,
     /// By the inode of their path, so that two names for one path share them.
-    volumes: BTreeMap<Option<Inode>, Volumes>,
+    copies: BTreeMap<Option<Inode>, Copies>,
 }
 
 impl Index {
@@ -127,35 +127,35 @@ impl Index {
     pub(super) fn insert(&mut self, path: &Path, place: Arc<Place>) {
         if self.places.get(path).is_none_or(|known| known.looked_up <= place.looked_up) {
             self.places.insert(path.to_owned(), place);
-            self.drop_unreachable_volumes();
+            self.drop_unreachable_copies();
         }
     }
 
     pub(super) fn remove(&mut self, path: &Path) {
         self.places.remove(path);
         self.surveys.remove(path);
-        self.drop_unreachable_volumes();
+        self.drop_unreachable_copies();
     }
 
-    fn drop_unreachable_volumes(&mut self) {
-        self.volumes.retain(|root, _| self.places.values().any(|place| place.root == *root));
+    fn drop_unreachable_copies(&mut self) {
+        self.copies.retain(|root, _| self.places.values().any(|place| place.root == *root));
     }
 
-    pub(super) fn volumes_of(&mut self, place: &Place) -> &mut Volumes {
-        self.volumes.entry(place.root).or_default()
+    pub(super) fn copies_of(&mut self, place: &Place) -> &mut Copies {
+        self.copies.entry(place.root).or_default()
     }
 
-    /// The volume whose directory is the path or holds it.
-    pub(super) fn volume_around(&self, place: &Place) -> Option<Owner> {
-        let by_location = self.paths_holding(&place.location).find_map(|(outer, volumes, rest)| {
-            let name = rest.ancestors().find_map(|directory| volumes.at(directory).next())?;
-            Owner::volume(outer, volumes, name)
+    /// The copy whose directory is the path or holds it.
+    pub(super) fn copy_around(&self, place: &Place) -> Option<Owner> {
+        let by_location = self.paths_holding(&place.location).find_map(|(outer, copies, rest)| {
+            let name = rest.ancestors().find_map(|directory| copies.at(directory).next())?;
+            Owner::copy(outer, copies, name)
         });
-        by_location.or_else(|| place.ancestors.iter().find_map(|it| self.volume_with(*it, None)))
+        by_location.or_else(|| place.ancestors.iter().find_map(|it| self.copy_with(*it, None)))
     }
 
-    /// A path in the candidate, or another volume that is, holds or lies in it. A volume around the
-    /// candidate's whole path does not count: [`Self::volume_around`] finds that.
+    /// A path in the candidate, or another copy that is, holds or lies in it. A copy around the
+    /// candidate's whole path does not count: [`Self::copy_around`] finds that.
     pub(super) fn rival(&self, candidate: &Candidate<'_>) -> Option<Owner> {
         let Candidate { place, name, directory, inode, parents } = candidate;
         let location = place.location.join(directory);
@@ -169,76 +169,76 @@ impl Index {
             return Some(Owner::Path(path.clone()));
         }
         let depth = directory.components().count();
-        let by_location = self.paths_holding(&location).find_map(|(outer, volumes, rest)| {
-            let around = rest.ancestors().take(depth).flat_map(|above| volumes.at(above));
-            let mut overlapping = around.chain(volumes.inside(rest));
+        let by_location = self.paths_holding(&location).find_map(|(outer, copies, rest)| {
+            let around = rest.ancestors().take(depth).flat_map(|above| copies.at(above));
+            let mut overlapping = around.chain(copies.inside(rest));
             let other = overlapping.find(|other| (outer.root, *other) != (place.root, *name))?;
-            Owner::volume(outer, volumes, other)
+            Owner::copy(outer, copies, other)
         });
         let mut inodes = inode.iter().chain(parents);
-        by_location.or_else(|| inodes.find_map(|it| self.volume_with(*it, Some((place, name)))))
+        by_location.or_else(|| inodes.find_map(|it| self.copy_with(*it, Some((place, name)))))
     }
 
-    /// The path or the other volume that a directory is, met while erasing volume `name`.
+    /// The path or the other copy that a directory is, met while erasing copy `name`.
     pub(super) fn owner_of(&self, inode: Inode, place: &Place, name: &str) -> Option<Owner> {
         match self.places.iter().find(|(_, other)| other.root == Some(inode)) {
             Some((path, _)) => Some(Owner::Path(path.clone())),
-            None => self.volume_with(inode, Some((place, name))),
+            None => self.copy_with(inode, Some((place, name))),
         }
     }
 
-    /// Whether a directory is a path or a volume, or has to stay as the parent of a path.
+    /// Whether a directory is a path or a copy, or has to stay as the parent of a path.
     pub(super) fn is_taken(&self, place: &Place, directory: &Path, inode: Inode) -> bool {
         let location = place.location.join(directory);
         self.places.values().any(|other| location.holds(&other.location))
             || self.paths_holding(&location).any(|(_, all, rest)| all.at(rest).next().is_some())
-            || self.volume_with(inode, None).is_some()
+            || self.copy_with(inode, None).is_some()
     }
 
-    /// Whether a directory of a path is, or leads to, a volume or another path.
+    /// Whether a directory of a path is, or leads to, a copy or another path.
     pub(super) fn content(&self, place: &Place, directory: &Path) -> Content {
         let location = place.location.join(directory);
         let is_path = |other: &Arc<Place>| other.location == location;
         let mut holding = self.paths_holding(&location);
         if self.places.values().any(is_path)
-            || holding.any(|(_, volumes, rest)| volumes.at(rest).next().is_some())
+            || holding.any(|(_, copies, rest)| copies.at(rest).next().is_some())
         {
             return Content::Owned;
         }
         let mut holding = self.paths_holding(&location);
         if self.places.values().any(|other| location.holds(&other.location))
-            || holding.any(|(_, volumes, rest)| volumes.inside(rest).next().is_some())
+            || holding.any(|(_, copies, rest)| copies.inside(rest).next().is_some())
         {
             return Content::Parent;
         }
         Content::Unknown
     }
 
-    /// Each path that is or holds `location`, with its volumes and the rest of the way from it.
+    /// Each path that is or holds `location`, with its copies and the rest of the way from it.
     fn paths_holding<'a>(
         &'a self,
         location: &'a Location,
-    ) -> impl Iterator<Item = (&'a Place, &'a Volumes, &'a Path)> {
+    ) -> impl Iterator<Item = (&'a Place, &'a Copies, &'a Path)> {
         self.places.values().filter_map(|place| {
-            Some((&**place, self.volumes.get(&place.root)?, location.below(&place.location)?))
+            Some((&**place, self.copies.get(&place.root)?, location.below(&place.location)?))
         })
     }
 
-    fn volume_with(&self, inode: Inode, except: Option<(&Place, &str)>) -> Option<Owner> {
+    fn copy_with(&self, inode: Inode, except: Option<(&Place, &str)>) -> Option<Owner> {
         let except = except.map(|(place, name)| (place.root, name));
         self.places.values().find_map(|place| {
-            let volumes = self.volumes.get(&place.root)?;
-            let name = volumes.with(inode).find(|name| Some((place.root, *name)) != except)?;
-            Owner::volume(place, volumes, name)
+            let copies = self.copies.get(&place.root)?;
+            let name = copies.with(inode).find(|name| Some((place.root, *name)) != except)?;
+            Owner::copy(place, copies, name)
         })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Content {
-    /// A volume or a path.
+    /// A copy or a path.
     Owned,
-    /// It holds a volume or a path, and may hold more.
+    /// It holds a copy or a path, and may hold more.
     Parent,
     Unknown,
 }

@@ -1,9 +1,10 @@
 //! Answers the question "whose directory is this?", for all paths of the node together.
 //!
-//! The code that puts a volume in its directory, moves it away or erases it exists only as methods
+//! The code that puts a copy in its directory, moves it away or erases it exists only as methods
 //! of [`Taking`] and [`Removal`]. Only this module makes those, and only after the [`Index`] has
-//! shown that the directory neither is, holds nor lies in another volume, and holds no path.
+//! shown that the directory neither is, holds nor lies in another copy, and holds no path.
 
+mod copies;
 mod eraser;
 mod index;
 mod inode;
@@ -11,7 +12,6 @@ mod removal;
 mod survey;
 mod taking;
 mod unrecorded;
-mod volumes;
 
 use std::{
     path::{Path, PathBuf},
@@ -51,8 +51,8 @@ impl Gate {
 }
 
 impl Host {
-    /// Tells the gate of a path that is configured or holds volumes. From now on, no volume may hold
-    /// that path or overlap a volume in it. This does no I/O.
+    /// Tells the gate of a path that is configured or holds copies. From now on, no copy may hold
+    /// that path or overlap a copy in it. This does no I/O.
     pub fn protect(&self, path: impl AsRef<Path>) {
         self.gate().index().expect(path.as_ref());
     }
@@ -61,14 +61,14 @@ impl Host {
         self.gate().index().remove(path);
     }
 
-    /// Fails if `path` is a volume's directory or lies in one.
+    /// Fails if `path` is a copy's directory or lies in one.
     pub fn check_outside_volumes(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let place = self.survey_path(path)?;
-        match self.complete_index(&place)?.volume_around(&place) {
+        match self.complete_index(&place)?.copy_around(&place) {
             None => Ok(()),
-            Some(volume) => {
-                let why = format!("it lies in {volume}; choose a directory outside all volumes");
+            Some(copy) => {
+                let why = format!("it lies in {copy}; choose a directory outside all volumes");
                 Err(Error::invalid("path", path.display(), why))
             }
         }
@@ -105,8 +105,8 @@ impl Host {
     }
 }
 
-/// Marks a volume as being changed, so that no listing of the records overrides its entry in the
-/// index. However the change ends, the index then takes what the volume's record says.
+/// Marks a copy as being changed, so that no listing of the records overrides its entry in the
+/// index. However the change ends, the index then takes what the copy's record says.
 struct Change<'a> {
     store: &'a Store,
     place: Arc<Place>,
@@ -115,7 +115,7 @@ struct Change<'a> {
 
 impl<'a> Change<'a> {
     fn begin(store: &'a Store, place: Arc<Place>, name: &str, index: &mut Index) -> Self {
-        index.volumes_of(&place).begin_change(name);
+        index.copies_of(&place).begin_change(name);
         Self { store, place, name: name.to_owned() }
     }
 }
@@ -124,11 +124,11 @@ impl Drop for Change<'_> {
     fn drop(&mut self) {
         let hold = survey::read_hold(&self.store.root, &self.store.volumes, &self.name);
         let mut index = self.store.host.gate().index();
-        let volumes = index.volumes_of(&self.place);
-        // After an I/O error the record may be there, so the volume keeps what it held.
+        let copies = index.copies_of(&self.place);
+        // After an I/O error the record may be there, so the copy keeps what it held.
         if let Ok(hold) = hold {
-            volumes.set(&self.name, hold);
+            copies.set(&self.name, hold);
         }
-        volumes.end_change(&self.name);
+        copies.end_change(&self.name);
     }
 }

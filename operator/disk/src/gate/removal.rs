@@ -1,4 +1,4 @@
-//! Taking a volume out of its directory: into the trash, or for good.
+//! Taking a copy out of its directory: into the trash, or for good.
 
 use std::{mem, os::fd::AsFd};
 
@@ -13,26 +13,26 @@ use crate::{
     error::{Context, Tolerate},
     locks::{FilesystemLocks, lock},
     step,
-    store::{Volume, aside, split},
+    store::{OpenCopy, aside, split},
     walk,
 };
 
 /// How many entries are erased with the ballast dropped, before other calls get their turn at it.
 const ENTRIES_PER_BALLAST: u64 = 10_000;
 
-/// Proof that a volume's data overlaps no other volume and holds no path.
+/// Proof that a copy's data overlaps no other copy and holds no path.
 pub(crate) struct Removal<'a> {
     change: Change<'a>,
     record: Record,
     /// `None` if the data is gone.
-    volume: Option<Volume<'a>>,
+    copy: Option<OpenCopy<'a>>,
 }
 
 impl<'a> Removal<'a> {
     /// Fails with [`Error::Protected`] if removing the data would take something else with it.
     pub(crate) fn permit(store: &'a Store, record: &Record) -> Result<Self> {
-        let (place, volume) = (store.place()?, store.find_volume(record)?);
-        let in_place = volume.as_ref().filter(|volume| !volume.entry.is_aside);
+        let (place, copy) = (store.place()?, store.find_copy(record)?);
+        let in_place = copy.as_ref().filter(|copy| !copy.entry.is_aside);
         let candidate = in_place.map(|_| store.candidate(&place, &record.name, &record.directory));
         let mut index = store.host.complete_index(&place)?;
         if let Some(owner) = candidate.and_then(|candidate| index.rival(&candidate)) {
@@ -40,20 +40,20 @@ impl<'a> Removal<'a> {
         }
         let change = Change::begin(store, place.clone(), &record.name, &mut index);
         drop(index);
-        Ok(Self { change, record: record.clone(), volume })
+        Ok(Self { change, record: record.clone(), copy })
     }
 
-    pub(crate) fn volume(&mut self) -> Option<&mut Volume<'a>> {
-        self.volume.as_mut()
+    pub(crate) fn copy(&mut self) -> Option<&mut OpenCopy<'a>> {
+        self.copy.as_mut()
     }
 
-    /// Whether there is data, and it is at the volume's directory and not set aside.
+    /// Whether there is data, and it is at the copy's directory and not set aside.
     pub(crate) fn is_in_place(&self) -> bool {
-        self.volume.as_ref().is_some_and(|volume| !volume.entry.is_aside)
+        self.copy.as_ref().is_some_and(|copy| !copy.entry.is_aside)
     }
 
-    /// Renames a leftover that lies where a live volume's data is set aside. It is then listed as data
-    /// without a record, and no later step takes it for the volume.
+    /// Renames a leftover that lies where a live copy's data is set aside. It is then listed as data
+    /// without a record, and no later step takes it for the copy.
     pub(crate) fn make_way(&self) -> Result<()> {
         let (store, name) = (self.change.store, &self.record.name);
         let rename = || {
@@ -71,7 +71,7 @@ impl<'a> Removal<'a> {
     /// Moves the data next to its record, unless it is there.
     pub(crate) fn move_aside(&self) -> Result<()> {
         let (store, name) = (self.change.store, &self.record.name);
-        let Some(Volume { entry, .. }) = self.volume.as_ref().filter(|_| self.is_in_place()) else {
+        let Some(OpenCopy { entry, .. }) = self.copy.as_ref().filter(|_| self.is_in_place()) else {
             return Ok(());
         };
         let rename = || {
@@ -83,18 +83,18 @@ impl<'a> Removal<'a> {
         store.even_if_full(|| rename().context(|| store.describe("move away", name)))
     }
 
-    /// Erases all that a directory holds, but stops before a path or a volume that was moved there.
+    /// Erases all that a directory holds, but stops before a path or a copy that was moved there.
     pub(crate) fn empty(&self, progress: &Progress) -> Result<Ending> {
         let store = self.change.store;
-        let Some(volume) = self.volume.as_ref().filter(|_| !self.record.backend.is_image()) else {
+        let Some(copy) = self.copy.as_ref().filter(|_| !self.record.backend.is_image()) else {
             return Ok(Ending::Finished);
         };
         let erase_up_to = |limit| {
             let mut eraser = Eraser::new(&self.change, progress, limit);
-            let outcome = walk::walk(volume.data.as_fd(), &mut eraser);
+            let outcome = walk::walk(copy.data.as_fd(), &mut eraser);
             match eraser.met {
                 Some(owner) => Err(protected(store, &self.record, format!("holds {owner}"))),
-                None => outcome.tolerate(Errno::CANCELED).map_err(volume.failed("erase")),
+                None => outcome.tolerate(Errno::CANCELED).map_err(copy.failed("erase")),
             }
         };
         loop {
@@ -110,14 +110,14 @@ impl<'a> Removal<'a> {
         }
     }
 
-    /// Removes the volume's limit and its entry: an image, or a directory that must be empty.
+    /// Removes the copy's limit and its entry: an image, or a directory that must be empty.
     pub(crate) fn remove_entry(&self) -> Result<()> {
         let (store, record) = (self.change.store, &self.record);
         let remove = || {
-            let data = self.volume.as_ref().map(|volume| &volume.data);
+            let data = self.copy.as_ref().map(|copy| &copy.data);
             record.backend.driver().retire(store, record.project_id, data)?;
             step::done("retire");
-            let Some(Volume { entry, .. }) = &self.volume else { return Ok(()) };
+            let Some(OpenCopy { entry, .. }) = &self.copy else { return Ok(()) };
             let flags =
                 if record.backend.is_image() { AtFlags::empty() } else { AtFlags::REMOVEDIR };
             rustix::fs::unlinkat(&entry.parent, &entry.name, flags).tolerate(Errno::NOENT)?;
@@ -127,18 +127,18 @@ impl<'a> Removal<'a> {
         store.even_if_full(|| remove().context(|| store.describe("remove", &record.name)))
     }
 
-    /// Removes the last traces of a volume whose data is gone.
+    /// Removes the last traces of a copy whose data is gone.
     pub(crate) fn forget(mut self) -> Result<()> {
         // An image's space is freed when it is closed.
-        self.volume = None;
+        self.copy = None;
         self.prune_parents()?;
         self.change.store.remove_record(&self.record.name)?;
         self.change.store.refill_ballast();
         Ok(())
     }
 
-    /// Removes the parents that were made for volumes, as far as they are empty. One of them may
-    /// since have become an empty volume, or the way to a path, and then stays.
+    /// Removes the parents that were made for copies, as far as they are empty. One of them may
+    /// since have become an empty copy, or the way to a path, and then stays.
     pub(crate) fn prune_parents(&self) -> Result<()> {
         let Change { store, place, name } = &self.change;
         for directory in parents(&self.record.directory).take(self.record.made_parents) {

@@ -1,4 +1,4 @@
-//! Reads where a path lies and which directories its volumes hold, and brings the index in line.
+//! Reads where a path lies and which directories its copies hold, and brings the index in line.
 
 use std::{
     collections::BTreeMap,
@@ -13,9 +13,9 @@ use rustix::{fs::CWD, io::Errno};
 use serde::Deserialize;
 
 use super::{
+    copies::Hold,
     index::{Candidate, Place},
     inode::Inode,
-    volumes::Hold,
 };
 use crate::{
     Host, Result, Store, durable,
@@ -27,7 +27,7 @@ use crate::{
 
 impl Host {
     /// Lets the gate notice that a path has appeared, moved or got another disk. The records are
-    /// read only then. It needs no identity: volumes are protected on a damaged disk too.
+    /// read only then. It needs no identity: copies are protected on a damaged disk too.
     pub fn survey(&self, path: impl AsRef<Path>) -> Result<()> {
         self.survey_path(path.as_ref()).map(drop)
     }
@@ -71,15 +71,15 @@ impl Host {
         };
         let mut index = self.gate().index();
         index.insert(path, place.clone());
-        index.volumes_of(&place).set_all(holds, looked_up);
+        index.copies_of(&place).set_all(holds, looked_up);
         Ok(place)
     }
 }
 
 impl Store {
     /// Reads the records again, for what was changed by hand. `expected` has the name and directory
-    /// of each volume that the caller knows of; its data stays protected if its record is lost.
-    /// That holds even where another volume's record names the directory, since it may be an old copy.
+    /// of each copy that the caller knows of; its data stays protected if its record is lost.
+    /// That holds even where another copy's record names the directory, since that record may be outdated.
     pub fn reindex(&self, expected: &[(String, String)]) -> Result<()> {
         let (place, listed) = (self.place()?, Instant::now());
         let action = || format!("read the records in {}", self.path().display());
@@ -96,7 +96,7 @@ impl Store {
                 holds.insert(name.to_owned(), hold);
             }
         }
-        self.host.gate().index().volumes_of(&place).set_all(holds, listed);
+        self.host.gate().index().copies_of(&place).set_all(holds, listed);
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Store {
     }
 }
 
-/// The parents of a volume's directory, from the nearest up, without the path itself.
+/// The parents of a copy's directory, from the nearest up, without the path itself.
 pub(super) fn parents(directory: &str) -> impl Iterator<Item = &Path> {
     Path::new(directory).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty())
 }
@@ -146,7 +146,7 @@ pub(super) fn read_hold(root: &OwnedFd, records: &OwnedFd, name: &str) -> io::Re
     }
     let bytes = durable::read(records, &format!("{name}.json"))?;
     let fields = bytes.and_then(|bytes| serde_json::from_slice::<Fields>(&bytes).ok());
-    // Another volume's record under this name must not hold that volume's directory.
+    // Another copy's record under this name must not hold that copy's directory.
     let holding = fields.filter(|fields| {
         fields.holds_directory != Some(false)
             && fields.name.as_ref().is_none_or(|recorded| recorded == name)

@@ -1,10 +1,10 @@
-//! Giving a directory to a volume: one that is made, adopted, rebuilt or back from the trash.
+//! Giving a directory to a copy: one that is made, adopted, rebuilt or back from the trash.
 
 use std::path::Path;
 
 use rustix::{fs::RenameFlags, io::Errno};
 
-use super::{Change, inode::Inode, survey::parents, volumes::Hold};
+use super::{Change, copies::Hold, inode::Inode, survey::parents};
 use crate::{
     Record, Result, Store, durable,
     error::{Context, Tolerate},
@@ -15,7 +15,7 @@ use crate::{
 
 const PARENT_MODE: u32 = 0o755;
 
-/// Proof that a volume may have its directory. No other volume gets it while this lives, nor
+/// Proof that a copy may have its directory. No other copy gets it while this lives, nor
 /// afterwards if the record was written.
 pub(crate) struct Taking<'a> {
     change: Change<'a>,
@@ -23,35 +23,35 @@ pub(crate) struct Taking<'a> {
 }
 
 impl<'a> Taking<'a> {
-    /// Fails with [`Error::Conflict`](crate::Error::Conflict) if the directory is not the volume's
+    /// Fails with [`Error::Conflict`](crate::Error::Conflict) if the directory is not the copy's
     /// to take.
     pub(crate) fn permit(store: &'a Store, record: Record) -> Result<Self> {
         let place = store.place()?;
         let candidate = store.candidate(&place, &record.name, &record.directory);
         let mut index = store.host.complete_index(&place)?;
-        if let Some(owner) = index.volume_around(&place).or_else(|| index.rival(&candidate)) {
+        if let Some(owner) = index.copy_around(&place).or_else(|| index.rival(&candidate)) {
             return Err(store.conflict(&record, format!("it overlaps {owner}")));
         }
         let (directory, made_parents) = (record.directory.clone().into(), record.made_parents);
         let hold = Hold { directory, made_parents, inode: None };
-        index.volumes_of(&place).set(&record.name, Some(hold));
+        index.copies_of(&place).set(&record.name, Some(hold));
         let change = Change::begin(store, place.clone(), &record.name, &mut index);
         drop(index);
         Ok(Self { change, record })
     }
 
-    /// How many parents of the directory are missing, or were made for another volume. The last
-    /// volume to leave such a parent removes it.
+    /// How many parents of the directory are missing, or were made for another copy. The last
+    /// copy to leave such a parent removes it.
     pub(crate) fn count_made_parents(&self) -> usize {
         let Change { store, place, .. } = &self.change;
         let is_ours = |parent: &&Path| {
             Inode::below(&store.root, parent).is_none()
-                || store.host.gate().index().volumes_of(place).made(parent)
+                || store.host.gate().index().copies_of(place).made(parent)
         };
         parents(&self.record.directory).take_while(is_ours).count()
     }
 
-    /// As [`Self::count_made_parents`], for a volume whose lost record knew. A parent counts if it
+    /// As [`Self::count_made_parents`], for a copy whose lost record knew. A parent counts if it
     /// still has the owner and mode that we give one, since removing it when empty then loses nothing.
     pub(crate) fn guess_made_parents(&self) -> usize {
         let is_as_we_make_it = |parent: &&Path| {

@@ -17,8 +17,8 @@ use crate::{
 };
 
 impl Store {
-    /// Whether what a volume of `backend` consists of is at `directory`, or in the trash under
-    /// `name`, and belongs to no other volume.
+    /// Whether what a copy of `backend` consists of is at `directory`, or in the trash under
+    /// `name`, and belongs to no other copy.
     pub fn has_unclaimed_data(
         &self,
         name: &str,
@@ -33,18 +33,18 @@ impl Store {
     /// As [`Self::has_unclaimed_data`], leaving the trash out.
     pub fn is_unclaimed(&self, name: &str, directory: &str, backend: Backend) -> Result<bool> {
         names::check_directory(directory)?;
-        // In this order, since a new volume holds its directory before that appears.
+        // In this order, since a new copy holds its directory before that appears.
         if !self.has_data_in(name, directory, backend)? {
             return Ok(false);
         }
         Ok(self.rival(name, directory)?.is_none())
     }
 
-    /// The volume, other than `name`, whose record in this path has `directory` or overlaps it.
+    /// The copy, other than `name`, whose record in this path has `directory` or overlaps it.
     pub fn recorded_owner(&self, name: &str, directory: &str) -> Result<Option<String>> {
         names::check_directory(directory)?;
         Ok(match self.rival(name, directory)? {
-            Some(Owner::Volume { name, .. }) if matches!(self.record(&name), Ok(Some(_))) => {
+            Some(Owner::Copy { name, .. }) if matches!(self.record(&name), Ok(Some(_))) => {
                 Some(name)
             }
             _ => None,
@@ -57,7 +57,7 @@ impl Store {
         Ok(self.host.complete_index(&place)?.rival(&candidate))
     }
 
-    /// Up to `limit` directories and images, relative to the path, that belong to no volume. They
+    /// Up to `limit` directories and images, relative to the path, that belong to no copy. They
     /// may be somebody else's, so nothing is ever done to them unasked.
     pub fn unrecorded(&self, limit: usize) -> Result<Vec<String>> {
         let (place, began) = (self.place()?, Instant::now());
@@ -82,7 +82,7 @@ impl Store {
             let entry = in_trash(&name);
             if self.record(&name).is_ok_and(|record| record.is_none_or(|it| !it.may_be_aside()))
                 && self.holds_anything(&entry)
-                && !self.host.gate().index().volumes_of(place).has_changed_since(&name, began)
+                && !self.host.gate().index().copies_of(place).has_changed_since(&name, began)
             {
                 found.push(entry);
             }
@@ -90,7 +90,7 @@ impl Store {
         Ok(())
     }
 
-    /// Descends only through the parents of volumes, so it never reads a large tree.
+    /// Descends only through the parents of copies, so it never reads a large tree.
     fn find_unrecorded_in(
         &self,
         place: &Place,

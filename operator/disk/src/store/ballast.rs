@@ -1,4 +1,4 @@
-//! Space held back so that records can be written, and volumes deleted, on a full disk.
+//! Space held back so that records can be written, and copies deleted, on a full disk.
 
 use std::{io, os::fd::OwnedFd, sync::Mutex};
 

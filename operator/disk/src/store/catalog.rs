@@ -59,7 +59,7 @@ impl Store {
 
     pub(super) fn require(&self, name: &str) -> Result<Record> {
         self.record(name)?
-            .ok_or_else(|| Error::NoSuchVolume { name: name.to_owned(), path: self.path.clone() })
+            .ok_or_else(|| Error::NoSuchCopy { name: name.to_owned(), path: self.path.clone() })
     }
 
     /// Changes a record durably.
@@ -94,7 +94,7 @@ impl Store {
     }
 }
 
-/// The names of the volumes that have a record in `records`, in order.
+/// The names of the copies that have a record in `records`, in order.
 pub(crate) fn record_names(records: &OwnedFd) -> io::Result<Vec<String>> {
     names_with_suffix(records, ".json")
 }

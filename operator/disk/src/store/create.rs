@@ -1,4 +1,4 @@
-//! Making a volume, or taking over a directory as one.
+//! Making a copy, or taking over a directory as one.
 
 use super::placement::aside;
 use crate::{
@@ -7,13 +7,13 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct NewVolume {
+pub struct NewCopy {
     pub name: String,
     /// Relative to the path; it may have several components.
     pub directory: String,
     pub backend: Backend,
     pub size: u64,
-    /// Of the volume's root, as are `uid` and `gid`.
+    /// Of the copy's root, as are `uid` and `gid`.
     pub mode: u32,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
@@ -21,10 +21,10 @@ pub struct NewVolume {
 }
 
 impl Store {
-    /// Makes the volume out of sight and moves it to its directory when it is whole, so nothing
-    /// that is there can be mistaken for it. A volume that exists is returned as it is; one that
+    /// Makes the copy out of sight and moves it to its directory when it is whole, so nothing
+    /// that is there can be mistaken for it. A copy that exists is returned as it is; one that
     /// cannot be made leaves nothing behind.
-    pub fn create(&self, new: NewVolume) -> Result<Record> {
+    pub fn create(&self, new: NewCopy) -> Result<Record> {
         let ownership = Ownership { mode: new.mode, uid: new.uid, gid: new.gid };
         let wanted = new.into_record()?;
         let name = wanted.name.clone();
@@ -44,8 +44,8 @@ impl Store {
         outcome
     }
 
-    /// Records an existing directory as a used Directory volume, and changes nothing in it.
-    pub fn adopt(&self, new: NewVolume) -> Result<Record> {
+    /// Records an existing directory as a used Directory copy, and changes nothing in it.
+    pub fn adopt(&self, new: NewCopy) -> Result<Record> {
         if new.backend != Backend::Directory {
             return Err(Error::invalid("backend", new.backend, "only a Directory can be adopted"));
         }
@@ -54,13 +54,13 @@ impl Store {
             return self.confirm(existing);
         }
         self.clear_leftovers(&record.name)?;
-        let record = self.volume(record)?.record;
+        let record = self.open_copy(record)?.record;
         self.remove_marker(&record.name)?;
         let mut taking = Taking::permit(self, record)?;
         self.even_if_full(|| taking.write_record(0, None))
     }
 
-    /// Fails unless the volume has its directory to itself. A record that was copied from another
+    /// Fails unless the copy has its directory to itself. A record that was copied from another
     /// disk, or written by an earlier release, may name a directory that is not its own.
     pub fn check_directory_is_own(&self, name: &str) -> Result<()> {
         Taking::permit(self, self.require(name)?).map(drop)
@@ -79,13 +79,13 @@ impl Store {
         }
     }
 
-    /// Repeats the last syncs, in case the call that made the volume died before them.
+    /// Repeats the last syncs, in case the call that made the copy died before them.
     fn confirm(&self, record: Record) -> Result<Record> {
         record.require_live("create")?;
-        let volume = self.volume(record)?;
-        durable::sync(&volume.entry.parent).map_err(volume.failed("sync"))?;
-        durable::sync(&self.volumes).map_err(volume.failed("sync"))?;
-        Ok(volume.record)
+        let copy = self.open_copy(record)?;
+        durable::sync(&copy.entry.parent).map_err(copy.failed("sync"))?;
+        durable::sync(&self.volumes).map_err(copy.failed("sync"))?;
+        Ok(copy.record)
     }
 
     fn begin(&self, record: Record) -> Result<(Taking<'_>, Record)> {
@@ -101,18 +101,18 @@ impl Store {
     }
 
     fn finish(&self, taking: &Taking<'_>, record: Record, ownership: &Ownership) -> Result<Record> {
-        let mut volume = self.volume(record)?;
-        volume.record.backend.driver().prepare(&mut volume, ownership)?;
+        let mut copy = self.open_copy(record)?;
+        copy.record.backend.driver().prepare(&mut copy, ownership)?;
         step::done("prepare");
-        durable::sync(&volume.data).map_err(volume.failed("sync"))?;
+        durable::sync(&copy.data).map_err(copy.failed("sync"))?;
         // As late as possible, so that a creation which fails or is cut short can be tried again.
-        self.remove_marker(&volume.record.name)?;
+        self.remove_marker(&copy.record.name)?;
         taking.move_into_place()?;
-        Ok(Record { state: State::Ready, ..volume.record })
+        Ok(Record { state: State::Ready, ..copy.record })
     }
 }
 
-impl NewVolume {
+impl NewCopy {
     pub(super) fn into_record(self) -> Result<Record> {
         names::check_name(&self.name)?;
         names::check_directory(&self.directory)?;

@@ -1,4 +1,4 @@
-//! Deleting a volume's data, and nothing else.
+//! Deleting a copy's data, and nothing else.
 
 use std::ffi::CString;
 
@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Store {
-    /// Deletes a volume in any state, unless it is in use, overlaps another, or holds a path.
+    /// Deletes a copy in any state, unless it is in use, overlaps another, or holds a path.
     /// Without a record there is nothing to delete.
     pub fn erase(&self, name: &str) -> Result<()> {
         self.erase_until_cancelled(name, &Progress::default()).map(drop)
@@ -30,8 +30,8 @@ impl Store {
             return self.remove_record(name).map(|()| Ending::Finished);
         };
         let mut removal = Removal::permit(self, &record)?;
-        if let Some(volume) = removal.volume() {
-            volume.require_idle()?;
+        if let Some(copy) = removal.copy() {
+            copy.require_idle()?;
         }
         removal.make_way()?;
         self.update(&mut record, |record| {
@@ -56,8 +56,8 @@ impl Store {
             return Err(record.wrong_state("empty"));
         }
         let mut removal = Removal::permit(self, &record)?;
-        if let Some(volume) = removal.volume() {
-            volume.require_idle()?;
+        if let Some(copy) = removal.copy() {
+            copy.require_idle()?;
         }
         removal.empty(progress)
     }

@@ -1,6 +1,6 @@
-//! Proving that a volume holds nothing, and giving it up on that proof.
+//! Proving that a copy holds nothing, and giving it up on that proof.
 
-use super::Volume;
+use super::OpenCopy;
 use crate::{Error, Record, Result, State, Store, gate::Removal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,9 +17,9 @@ impl Store {
         if record.used {
             return Ok(Fence::Used);
         }
-        match self.find_volume(&record)? {
-            Some(mut volume) => {
-                if sign_of_use(&mut volume)?.is_some() {
+        match self.find_copy(&record)? {
+            Some(mut copy) => {
+                if sign_of_use(&mut copy)?.is_some() {
                     return Ok(Fence::Used);
                 }
             }
@@ -31,7 +31,7 @@ impl Store {
         Ok(Fence::Held)
     }
 
-    /// Does nothing to a volume that is not fenced.
+    /// Does nothing to a copy that is not fenced.
     pub fn unfence(&self, name: &str) -> Result<()> {
         let mut record = self.require(name)?;
         self.update(&mut record, |record| {
@@ -41,7 +41,7 @@ impl Store {
         })
     }
 
-    /// Removes a volume that was never used, or fails with [`Error::Used`]. A directory goes by
+    /// Removes a copy that was never used, or fails with [`Error::Used`]. A directory goes by
     /// `rmdir` alone, so not even a write at the last moment is lost.
     pub fn discard(&self, name: &str) -> Result<()> {
         self.remove_if_unused(name, |_| {})
@@ -68,33 +68,33 @@ impl Store {
             _ => record.require_live("discard")?,
         }
         let mut removal = Removal::permit(self, &record)?;
-        if let Some(volume) = removal.volume()
-            && let Some(why) = sign_of_use(volume)?
+        if let Some(copy) = removal.copy()
+            && let Some(why) = sign_of_use(copy)?
         {
             self.remove_marker(name)?;
             return Err(kept(why));
         }
         self.update(&mut record, |record| record.state = State::Fenced)?;
-        if removal.volume().is_some() {
+        if removal.copy().is_some() {
             found_empty(&record);
         }
         let removed = removal.remove_entry();
-        if let (Err(_), Some(volume)) = (&removed, removal.volume())
-            && let Some(why) = sign_of_use(volume)?
+        if let (Err(_), Some(copy)) = (&removed, removal.copy())
+            && let Some(why) = sign_of_use(copy)?
         {
             self.remove_marker(name)?;
-            record.backend.driver().allot(volume, record.size)?;
+            record.backend.driver().allot(copy, record.size)?;
             return Err(kept(why));
         }
         removed.and_then(|()| removal.forget())
     }
 }
 
-fn sign_of_use(volume: &mut Volume<'_>) -> Result<Option<&'static str>> {
-    let driver = volume.record.backend.driver();
-    Ok(if driver.user(volume)?.is_some() {
+fn sign_of_use(copy: &mut OpenCopy<'_>) -> Result<Option<&'static str>> {
+    let driver = copy.record.backend.driver();
+    Ok(if driver.user(copy)?.is_some() {
         Some("it is mounted")
-    } else if !driver.is_empty(volume)? {
+    } else if !driver.is_empty(copy)? {
         Some("it is not empty")
     } else {
         None

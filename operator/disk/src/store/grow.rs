@@ -3,30 +3,30 @@ use crate::{Growth, Result, Store, step};
 
 impl Store {
     /// Grows the storage to `size`, then the filesystem. Never shrinks: a smaller `size` only
-    /// finishes growth that had begun. After a failure the volume works at its `usable_size`.
+    /// finishes growth that had begun. After a failure the copy works at its `usable_size`.
     pub fn grow(&self, name: &str, size: u64) -> Result<Growth> {
         let record = self.require(name)?;
         record.require_live("grow")?;
         let backend = record.backend;
         let size = checked_size(backend, size)?.max(record.size);
-        let mut volume = self.volume(record)?;
-        if size > volume.record.size {
+        let mut copy = self.open_copy(record)?;
+        if size > copy.record.size {
             self.supports(backend)?;
-            backend.driver().allot(&volume, size)?;
+            backend.driver().allot(&copy, size)?;
             step::done("allot");
         }
-        volume.update(|record| {
+        copy.update(|record| {
             record.size = size;
             if !backend.is_image() {
                 record.usable_size = size;
             }
         })?;
-        if volume.record.usable_size < size {
-            if backend.driver().expand(&mut volume)? == Growth::NeedsUnmount {
+        if copy.record.usable_size < size {
+            if backend.driver().expand(&mut copy)? == Growth::NeedsUnmount {
                 return Ok(Growth::NeedsUnmount);
             }
             step::done("expand");
-            volume.update(|record| record.usable_size = size)?;
+            copy.update(|record| record.usable_size = size)?;
         }
         Ok(Growth::Done)
     }
@@ -39,7 +39,7 @@ impl Store {
         if !record.backend.is_image() {
             return Ok(());
         }
-        let volume = self.volume(record)?;
-        volume.record.backend.driver().allot(&volume, volume.record.size)
+        let copy = self.open_copy(record)?;
+        copy.record.backend.driver().allot(&copy, copy.record.size)
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a path can take a new volume.
+//! Whether a path can take a new copy.
 
 use std::{fs::File, io, os::unix::fs::FileExt};
 

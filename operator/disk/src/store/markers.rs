@@ -97,7 +97,7 @@ impl Store {
 }
 
 /// Names a marker's file by the FNV-1a hash of the copy's name, so that whoever searches a disk for
-/// a volume's name finds only data and records. A collision can only lose a marker.
+/// a copy's name finds only data and records. A collision can only lose a marker.
 fn stem(name: &str) -> String {
     let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     format!("{:016x}", name.bytes().fold(0xcbf2_9ce4_8422_2325, mix))

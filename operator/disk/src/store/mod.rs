@@ -1,4 +1,4 @@
-//! One configured path and the volumes in it.
+//! One configured path and the copies in it.
 
 pub(crate) mod ballast;
 mod catalog;
@@ -8,13 +8,13 @@ mod fence;
 mod grow;
 mod health;
 mod markers;
+mod open_copy;
 mod placement;
 mod publish;
 mod rebuild;
 mod space;
 mod trash;
 mod usage;
-mod volume;
 
 use std::{
     os::fd::OwnedFd,
@@ -22,13 +22,13 @@ use std::{
 };
 
 pub(crate) use catalog::{names_with_suffix, record_names};
-pub use create::NewVolume;
+pub use create::NewCopy;
 pub use fence::Fence;
 pub use markers::MARKER_LIFETIME;
+pub(crate) use open_copy::OpenCopy;
 pub(crate) use placement::{aside, holds_anything, in_trash, split};
 use rustix::io::Errno;
 pub use space::Space;
-pub(crate) use volume::Volume;
 
 use crate::{
     Backend, Error, Host, Result, durable,
@@ -36,7 +36,7 @@ use crate::{
     names::METADATA,
 };
 
-/// Holds the records, and the data of volumes that are being made or are in the trash.
+/// Holds the records, and the data of copies that are being made or are in the trash.
 pub(crate) const VOLUMES: &str = "volumes";
 
 /// A path whose identity was checked. It works through open directories, so that a disk unmounted
@@ -79,7 +79,7 @@ impl Store {
         Error::Unsupported { path: self.path.clone(), backend, why }
     }
 
-    /// Describes an action on a volume, for an error.
+    /// Describes an action on a copy, for an error.
     pub(crate) fn describe(&self, verb: &str, name: &str) -> String {
         format!("{verb} volume {name} in {}", self.path.display())
     }

@@ -1,4 +1,4 @@
-//! Where a volume's data is: at its directory, or set aside next to its record.
+//! Where a copy's data is: at its directory, or set aside next to its record.
 
 use std::{
     io,
@@ -22,7 +22,7 @@ pub(crate) struct Entry {
     pub(crate) is_aside: bool,
 }
 
-/// The name of a volume's data while it is being made or is in the trash.
+/// The name of a copy's data while it is being made or is in the trash.
 pub(crate) fn aside(name: &str) -> String {
     format!("{name}.data")
 }
@@ -38,7 +38,7 @@ pub(crate) fn split(directory: &str) -> (&str, &str) {
 }
 
 impl Store {
-    /// The volume's entry and its data, unless that is gone.
+    /// The copy's entry and its data, unless that is gone.
     pub(super) fn locate(&self, record: &Record) -> Result<Option<(Entry, OwnedFd)>> {
         let open = || {
             let entry =
@@ -78,7 +78,7 @@ impl Store {
             || (record.may_be_aside() && self.has_data_in(name, &in_trash(name), *backend)?))
     }
 
-    /// Whether `entry`, relative to the path, is what a volume of `backend` consists of.
+    /// Whether `entry`, relative to the path, is what a copy of `backend` consists of.
     pub(crate) fn has_data_in(&self, name: &str, entry: &str, backend: Backend) -> Result<bool> {
         let wanted = if backend.is_image() { FileType::RegularFile } else { FileType::Directory };
         match kind_of(&self.root, entry) {

@@ -1,4 +1,4 @@
-//! Mounting a volume for a pod.
+//! Mounting a copy for a pod.
 
 use std::{
     io,
@@ -6,12 +6,12 @@ use std::{
     path::Path,
 };
 
-use super::Volume;
+use super::OpenCopy;
 use crate::{Error, PublishOptions, Result, State, Store, host::Target, sys::LoopDevice};
 
 impl Store {
-    /// Mounts the volume at `target`, which must lie in kubelet's directory and whose parent must
-    /// exist. The volume is durably marked used before anything can write to it.
+    /// Mounts the copy at `target`, which must lie in kubelet's directory and whose parent must
+    /// exist. The copy is durably marked used before anything can write to it.
     pub fn publish(
         &self,
         name: &str,
@@ -24,8 +24,8 @@ impl Store {
             return Err(record.wrong_state("mount"));
         }
         let (driver, flags) = (record.backend.driver(), options.parse(record.backend)?);
-        let mut volume = self.volume(record)?;
-        driver.mount(&mut volume, &flags, &|volume, mount| attach(volume, &mount, &target))
+        let mut copy = self.open_copy(record)?;
+        driver.mount(&mut copy, &flags, &|copy, mount| attach(copy, &mount, &target))
     }
 
     pub fn is_published_at(&self, target: impl AsRef<Path>) -> Result<bool> {
@@ -33,13 +33,13 @@ impl Store {
     }
 
     /// Whether an attached Image bypasses the node's page cache, which the kernel may silently
-    /// decline to do. `None` if the volume is not attached.
+    /// decline to do. `None` if the copy is not attached.
     pub fn has_direct_io(&self, name: &str) -> Result<Option<bool>> {
         self.ask_device(name, LoopDevice::has_direct_io)
     }
 
     /// Whether an attached Image's device still accepts discards, which give its space away.
-    /// `None` if the volume is not attached.
+    /// `None` if the copy is not attached.
     pub fn allows_discard(&self, name: &str) -> Result<Option<bool>> {
         self.ask_device(name, LoopDevice::allows_discard)
     }
@@ -49,27 +49,27 @@ impl Store {
         name: &str,
         question: fn(&LoopDevice) -> io::Result<bool>,
     ) -> Result<Option<bool>> {
-        let volume = self.volume(self.require(name)?)?;
-        if !volume.record.backend.is_image() {
+        let copy = self.open_copy(self.require(name)?)?;
+        if !copy.record.backend.is_image() {
             return Ok(None);
         }
-        LoopDevice::find(volume.data.as_fd())
+        LoopDevice::find(copy.data.as_fd())
             .and_then(|device| device.as_ref().map(question).transpose())
-            .map_err(volume.failed("inspect the device of"))
+            .map_err(copy.failed("inspect the device of"))
     }
 }
 
-fn attach(volume: &mut Volume<'_>, mount: &OwnedFd, target: &Target) -> Result<()> {
-    let action = format!("mount volume {} at {}", volume.record.name, target.path.display());
+fn attach(copy: &mut OpenCopy<'_>, mount: &OwnedFd, target: &Target) -> Result<()> {
+    let action = format!("mount volume {} at {}", copy.record.name, target.path.display());
     let failed = |error| Error::io(action.clone(), error);
     if !target.is_mounted()? {
-        volume.update(|record| record.used = true)?;
+        copy.update(|record| record.used = true)?;
         target.attach(mount).map_err(failed)
     } else if target.shows(mount).map_err(failed)? {
-        volume.update(|record| record.used = true)
+        copy.update(|record| record.used = true)
     } else {
         Err(Error::Conflict {
-            name: volume.record.name.clone(),
+            name: copy.record.name.clone(),
             path: target.path.clone(),
             why: "something else is mounted there; unmount it".to_owned(),
         })

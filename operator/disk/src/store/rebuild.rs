@@ -8,7 +8,7 @@ use std::{
 
 use rustix::{fs::OFlags, io::Errno};
 
-use super::{NewVolume, in_trash, usage};
+use super::{NewCopy, in_trash, usage};
 use crate::{
     Backend, Error, ImageFormat, Progress, Record, Result, State, Store, durable,
     error::{Context, Tolerate},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Store {
-    /// The backend that the data of a volume looks like, in the trash or else at `directory`, and
+    /// The backend that the data of a copy looks like, in the trash or else at `directory`, and
     /// its size: an image's length, or what a directory holds. `None` if there is no data.
     pub fn recognize(&self, name: &str, directory: &str) -> Result<Option<(Backend, u64)>> {
         names::check_name(name)?;
@@ -59,11 +59,11 @@ impl Store {
         Ok((Backend::Image(format), metadata.len()))
     }
 
-    /// Records the data of a volume again, as used. `new.size` is the size that it is known to have
+    /// Records the data of a copy again, as used. `new.size` is the size that it is known to have
     /// reached. Data in the trash stays there, and no longer expires.
     ///
     /// A record that describes data which is there is kept, and so is one from a newer version.
-    pub fn rebuild(&self, new: NewVolume) -> Result<Record> {
+    pub fn rebuild(&self, new: NewCopy) -> Result<Record> {
         let mut record = Record { state: State::Ready, used: true, ..new.into_record()? };
         match self.record(&record.name) {
             Ok(Some(sound)) if self.has_data(&sound)? => return Ok(sound),
@@ -76,21 +76,21 @@ impl Store {
         {
             (record.state, record.holds_directory) = (State::Trashed { expires: u64::MAX }, false);
         }
-        let volume = self.volume(record.clone())?;
+        let copy = self.open_copy(record.clone())?;
         self.remove_marker(&record.name)?;
         if record.backend == Backend::Quota {
-            record.project_id = Some(project::of(&volume.data).map_err(volume.failed("inspect"))?);
+            record.project_id = Some(project::of(&copy.data).map_err(copy.failed("inspect"))?);
         }
         if record.backend.is_image() {
-            let image = rustix::fs::fstat(&volume.data).map_err(volume.failed("inspect"))?;
+            let image = rustix::fs::fstat(&copy.data).map_err(copy.failed("inspect"))?;
             record.size = image.st_size as u64;
             record.usable_size = record.usable_size.min(record.size);
             // The lost record may have said that an offline resize was under way.
             record.needs_repair = record.backend == Backend::Image(ImageFormat::Ext4)
                 && record.usable_size < record.size
-                && volume.require_idle().is_ok();
+                && copy.require_idle().is_ok();
         }
-        if volume.entry.is_aside {
+        if copy.entry.is_aside {
             let action = || self.describe("write the record of", &record.name);
             let write = || durable::replace(&self.volumes, &record.name, &record).context(action);
             return self.even_if_full(write).map(|()| record);

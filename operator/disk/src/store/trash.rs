@@ -1,4 +1,4 @@
-//! Deleted volumes that can still be brought back.
+//! Deleted copies that can still be brought back.
 
 use crate::{
     Record, Result, State, Store,
@@ -19,12 +19,12 @@ impl Store {
         };
         let mut removal = Removal::permit(self, &record)?;
         let is_in_place = removal.is_in_place();
-        let Some(volume) = removal.volume() else {
+        let Some(copy) = removal.copy() else {
             removal.remove_entry()?;
             return removal.forget();
         };
         if is_in_place {
-            volume.require_idle()?;
+            copy.require_idle()?;
             removal.make_way()?;
             self.update(&mut record, |record| record.state = state)?;
             removal.move_aside()?;
@@ -38,34 +38,34 @@ impl Store {
         })
     }
 
-    /// Takes a volume out of the trash to `directory`, which must be free and need not be the one
+    /// Takes a copy out of the trash to `directory`, which must be free and need not be the one
     /// that it had.
     pub fn untrash(&self, name: &str, directory: &str) -> Result<()> {
         names::check_directory(directory)?;
         let mut record = self.require(name)?;
         let State::Trashed { expires } = record.state else {
             record.require_live("restore")?;
-            return self.volume(record)?.update(|_| {});
+            return self.open_copy(record)?.update(|_| {});
         };
         if record.holds_directory && record.directory != directory && self.has_data(&record)? {
             // An earlier call died halfway, on its way into the trash or to another directory.
             self.trash(name, expires)?;
             record = self.require(name)?;
         }
-        let mut volume = self.volume(record)?;
-        if volume.entry.is_aside {
+        let mut copy = self.open_copy(record)?;
+        if copy.entry.is_aside {
             let placed =
-                Record { directory: directory.into(), holds_directory: true, ..volume.record };
+                Record { directory: directory.into(), holds_directory: true, ..copy.record };
             let mut taking = Taking::permit(self, placed.clone())?;
             self.require_vacant(&placed)?;
             let made_parents = match self.require(name)? {
                 begun if begun.holds_directory => begun.made_parents,
                 _ => taking.count_made_parents(),
             };
-            volume.record =
+            copy.record =
                 self.even_if_full(|| taking.write_record(made_parents, placed.project_id))?;
             self.even_if_full(|| taking.move_into_place())?;
         }
-        volume.update(|record| record.state = State::Ready)
+        copy.update(|record| record.state = State::Ready)
     }
 }

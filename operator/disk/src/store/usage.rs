@@ -1,4 +1,4 @@
-//! How much a volume holds. These calls change nothing, and may overlap any other.
+//! How much a copy holds. These calls change nothing, and may overlap any other.
 
 use std::{
     collections::HashSet,
@@ -24,14 +24,14 @@ use crate::{
 impl Store {
     /// The kernel's own figures. `None` for a Directory, a block volume and an unmounted Image.
     pub fn usage(&self, name: &str) -> Result<Option<Usage>> {
-        let volume = self.volume(self.require(name)?)?;
-        volume.record.backend.driver().usage(&volume)
+        let copy = self.open_copy(self.require(name)?)?;
+        copy.record.backend.driver().usage(&copy)
     }
 
-    /// The bytes that the volume takes on the path's filesystem. `None` if only `measure` can tell.
+    /// The bytes that the copy takes on the path's filesystem. `None` if only `measure` can tell.
     pub fn occupied(&self, name: &str) -> Result<Option<u64>> {
-        let volume = self.volume(self.require(name)?)?;
-        volume.record.backend.driver().occupied(&volume)
+        let copy = self.open_copy(self.require(name)?)?;
+        copy.record.backend.driver().occupied(&copy)
     }
 
     /// Adds up in `progress` what the copy takes, as `du -x` would.
@@ -44,8 +44,8 @@ impl Store {
         entries_per_second: u32,
         progress: &Progress,
     ) -> Result<Ending> {
-        let volume = self.volume(self.require(name)?)?;
-        measure(volume.data.as_fd(), entries_per_second, progress).map_err(volume.failed("measure"))
+        let copy = self.open_copy(self.require(name)?)?;
+        measure(copy.data.as_fd(), entries_per_second, progress).map_err(copy.failed("measure"))
     }
 }
 
@@ -108,7 +108,7 @@ impl Visitor for Meter<'_> {
 
     fn blocked(&mut self, _name: &CStr, error: io::Error) -> io::Result<()> {
         match Errno::from_io_error(&error) {
-            // The volume is live, so a directory may be removed, replaced or mounted on.
+            // The copy is live, so a directory may be removed, replaced or mounted on.
             Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::XDEV) => Ok(()),
             _ => Err(error),
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use localpool_disk::{
-    Backend, Ending, Error, Fence, Growth, ImageFormat, NewVolume, Progress, State, step,
+    Backend, Ending, Error, Fence, Growth, ImageFormat, NewCopy, Progress, State, step,
 };
 
 use crate::rig::*;
@@ -77,8 +77,7 @@ fn grow(rig: &Rig, backend: Backend, size: u64, crash: &Crash) {
 /// Returns whether any call had enough steps to be crashed.
 fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     let (store, size) = (rig.store(), small(backend));
-    let new =
-        || NewVolume { directory: "shop/a".into(), uid: Some(7), ..volume("a", backend, size) };
+    let new = || NewCopy { directory: "shop/a".into(), uid: Some(7), ..volume("a", backend, size) };
 
     crash.during(|| store.create(new()));
     store.erase("a").unwrap();

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use localpool_disk::{Backend, Error, NewVolume};
+use localpool_disk::{Backend, Error, NewCopy};
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -32,7 +32,7 @@ fn a_newer_or_damaged_record_keeps_its_data_and_its_directory() {
         assert_eq!(unreadable[0].is_damaged, damaged != newer);
         assert!(matches!(store.erase("a"), Err(Error::Unreadable { .. } | Error::Damaged { .. })));
         store.create(first.clone()).unwrap_err();
-        store.create(NewVolume { name: "b".into(), ..first }).unwrap_err();
+        store.create(NewCopy { name: "b".into(), ..first }).unwrap_err();
 
         assert_eq!(fs::read_to_string(&file).unwrap(), damaged);
         assert_data(&rig.at("a_shop_data"));

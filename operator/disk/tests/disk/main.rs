@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod conformance;
+mod copies;
 mod damage;
 mod formats;
 mod gate;

@@ -5,11 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use localpool_disk::{Backend, Error, NewVolume, Store, step};
+use localpool_disk::{Backend, Error, NewCopy, Store, step};
 
 use crate::rig::*;
 
-fn new() -> NewVolume {
+fn new() -> NewCopy {
     volume("pvc-1", Backend::Directory, MIB)
 }
 
@@ -41,7 +41,7 @@ fn a_marker_names_the_directory_and_is_no_trace_of_a_volume() {
 #[test]
 fn every_way_to_a_copy_that_can_hold_data_removes_the_marker() {
     let ways: [fn(&Rig, &Store); 3] = [
-        |_, store| drop(store.create(NewVolume { directory: "other".into(), ..new() }).unwrap()),
+        |_, store| drop(store.create(NewCopy { directory: "other".into(), ..new() }).unwrap()),
         |rig, store| {
             rig.sh("mkdir pvc-1_shop_data");
             store.adopt(new()).unwrap();

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use localpool_disk::{Backend, DiskId, Host, NewVolume, PublishOptions, Store};
+use localpool_disk::{Backend, DiskId, Host, NewCopy, PublishOptions, Store};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use tempfile::TempDir;
 
@@ -131,8 +131,8 @@ impl Drop for Rig {
     }
 }
 
-pub fn volume(name: &str, backend: Backend, size: u64) -> NewVolume {
-    NewVolume {
+pub fn volume(name: &str, backend: Backend, size: u64) -> NewCopy {
+    NewCopy {
         name: name.into(),
         directory: format!("{name}_shop_data"),
         backend,
@@ -144,8 +144,8 @@ pub fn volume(name: &str, backend: Backend, size: u64) -> NewVolume {
     }
 }
 
-pub fn directory_at(name: &str, directory: &str) -> NewVolume {
-    NewVolume { directory: directory.into(), ..volume(name, Backend::Directory, MIB) }
+pub fn directory_at(name: &str, directory: &str) -> NewCopy {
+    NewCopy { directory: directory.into(), ..volume(name, Backend::Directory, MIB) }
 }
 
 pub fn names_in(directory: &Path) -> Vec<String> {

@@ -41,7 +41,7 @@ async fn answer<T>(
 /// To kubelet, any code but Aborted, Unavailable and ResourceExhausted says that nothing is mounted.
 fn code(error: &MountError) -> Code {
     match error {
-        MountError::Unknown(_) | MountError::Disk(Error::NoSuchVolume { .. }) => Code::NotFound,
+        MountError::Unknown(_) | MountError::Disk(Error::NoSuchCopy { .. }) => Code::NotFound,
         MountError::Busy(_) => Code::Aborted,
         MountError::HeldOff(_)
         | MountError::Unfinished(_)

@@ -9,7 +9,7 @@ use crate::{
     Growth, Result, durable,
     mount::{MountTable, detached},
     step,
-    store::Volume,
+    store::OpenCopy,
     sys::{self, LoopDevice},
 };
 
@@ -59,46 +59,46 @@ impl Filesystem {
         durable::open_directory(self.mount(device, &[])?, ".")
     }
 
-    /// Growing online is journalled, so it is tried first even when no pod has the volume.
-    pub(super) fn grow(self, volume: &mut Volume<'_>, device: &LoopDevice) -> Result<Growth> {
-        repair_if_needed(volume, device)?;
+    /// Growing online is journalled, so it is tried first even when no pod has the copy.
+    pub(super) fn grow(self, copy: &mut OpenCopy<'_>, device: &LoopDevice) -> Result<Growth> {
+        repair_if_needed(copy, device)?;
         let online = self.open_top(device).and_then(|top| match self {
-            Self::Xfs => sys::grow::xfs(top, volume.record.size),
-            Self::Ext4 => sys::grow::ext4(top, volume.record.size),
+            Self::Xfs => sys::grow::xfs(top, copy.record.size),
+            Self::Ext4 => sys::grow::ext4(top, copy.record.size),
         });
         let refusal = online.as_ref().err().and_then(Errno::from_io_error);
         if self == Self::Ext4 && matches!(refusal, Some(Errno::PERM | Errno::OPNOTSUPP)) {
-            return grow_offline(volume, device);
+            return grow_offline(copy, device);
         }
-        online.map_err(volume.failed("grow the filesystem of"))?;
+        online.map_err(copy.failed("grow the filesystem of"))?;
         Ok(Growth::Done)
     }
 }
 
-fn grow_offline(volume: &mut Volume<'_>, device: &LoopDevice) -> Result<Growth> {
+fn grow_offline(copy: &mut OpenCopy<'_>, device: &LoopDevice) -> Result<Growth> {
     let mounts = MountTable::read()?;
     // Unmounted here is not unmounted everywhere; only an exclusive open proves that.
     let is_free = || match device.shown_in(&mounts)? {
         Some(_) => Ok(false),
         None => sys::wait_until(|| Ok(!device.is_claimed()?)),
     };
-    if !is_free().map_err(volume.failed("inspect the device of"))? {
+    if !is_free().map_err(copy.failed("inspect the device of"))? {
         return Ok(Growth::NeedsUnmount);
     }
     tool::run("e2fsck -f -p", &device.path(), CHECKED)?;
-    volume.update(|record| record.needs_repair = true)?;
+    copy.update(|record| record.needs_repair = true)?;
     tool::run("resize2fs", &device.path(), &[0])?;
     step::done("resize offline");
-    volume.update(|record| record.needs_repair = false)?;
+    copy.update(|record| record.needs_repair = false)?;
     Ok(Growth::Done)
 }
 
 /// resize2fs keeps no journal, so what it left unfinished must not be mounted unchecked.
-pub(super) fn repair_if_needed(volume: &mut Volume<'_>, device: &LoopDevice) -> Result<()> {
-    if volume.record.needs_repair {
+pub(super) fn repair_if_needed(copy: &mut OpenCopy<'_>, device: &LoopDevice) -> Result<()> {
+    if copy.record.needs_repair {
         tool::run("e2fsck -f -y", &device.path(), CHECKED)?;
         step::done("repair");
-        volume.update(|record| record.needs_repair = false)?;
+        copy.update(|record| record.needs_repair = false)?;
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ use crate::{
     error::Tolerate,
     mount::{Flags, MountTable, detached},
     step,
-    store::Volume,
+    store::OpenCopy,
     sys::{self, LoopDevice},
     walk,
 };
@@ -59,14 +59,14 @@ impl Driver for Image {
         Ok(None)
     }
 
-    fn prepare(&self, volume: &mut Volume<'_>, ownership: &Ownership) -> Result<()> {
-        volume.require_idle()?;
+    fn prepare(&self, copy: &mut OpenCopy<'_>, ownership: &Ownership) -> Result<()> {
+        copy.require_idle()?;
         // Formatting relies on zeroes, which an earlier attempt may have spoilt.
-        rustix::fs::ftruncate(&volume.data, 0).map_err(volume.failed("clear"))?;
-        self.allot(volume, volume.record.size)?;
-        allocation::extend(volume)?;
+        rustix::fs::ftruncate(&copy.data, 0).map_err(copy.failed("clear"))?;
+        self.allot(copy, copy.record.size)?;
+        allocation::extend(copy)?;
         let Some(filesystem) = self.0 else { return Ok(()) };
-        with_device(volume, |volume, device| {
+        with_device(copy, |copy, device| {
             filesystem.format(device)?;
             step::done("format");
             let make_root = || {
@@ -74,59 +74,57 @@ impl Driver for Image {
                 ownership.apply(&durable::ensure_directory(&top, DATA, 0o700)?)?;
                 Ok::<_, io::Error>(rustix::fs::syncfs(top)?)
             };
-            make_root().map_err(volume.failed("make the root of"))
+            make_root().map_err(copy.failed("make the root of"))
         })?;
         // Formatting may have punched holes.
-        self.allot(volume, volume.record.size)
+        self.allot(copy, copy.record.size)
     }
 
-    fn allot(&self, volume: &Volume<'_>, size: u64) -> Result<()> {
-        allocation::reserve(volume, size)
+    fn allot(&self, copy: &OpenCopy<'_>, size: u64) -> Result<()> {
+        allocation::reserve(copy, size)
     }
 
-    fn expand(&self, volume: &mut Volume<'_>) -> Result<Growth> {
-        allocation::extend(volume)?;
-        if let Some(device) = find(volume)? {
-            device.follow_image_size().map_err(volume.failed("enlarge the device of"))?;
+    fn expand(&self, copy: &mut OpenCopy<'_>) -> Result<Growth> {
+        allocation::extend(copy)?;
+        if let Some(device) = find(copy)? {
+            device.follow_image_size().map_err(copy.failed("enlarge the device of"))?;
             step::done("enlarge the device");
         }
         match self.0 {
-            Some(filesystem) => {
-                with_device(volume, |volume, device| filesystem.grow(volume, device))
-            }
+            Some(filesystem) => with_device(copy, |copy, device| filesystem.grow(copy, device)),
             None => Ok(Growth::Done),
         }
     }
 
-    fn mount(&self, volume: &mut Volume<'_>, flags: &Flags, attach: Attach<'_>) -> Result<()> {
+    fn mount(&self, copy: &mut OpenCopy<'_>, flags: &Flags, attach: Attach<'_>) -> Result<()> {
         // A full disk may prevent refilling holes, and is no reason to withhold the data.
-        let _ = allocation::reserve(volume, volume.record.size);
-        with_device(volume, |volume, device| {
+        let _ = allocation::reserve(copy, copy.record.size);
+        with_device(copy, |copy, device| {
             let mount = match self.0 {
                 Some(filesystem) => {
-                    filesystem::repair_if_needed(volume, device)?;
+                    filesystem::repair_if_needed(copy, device)?;
                     let whole = filesystem.mount(device, &flags.filesystem);
                     whole.and_then(|whole| detached::shape(whole, DATA, flags))
                 }
                 None => device.pin().and_then(|()| detached::bind(CWD, device.path())),
             };
-            match mount.tolerate(Errno::NOENT).map_err(volume.failed("mount"))? {
-                Some(mount) => attach(volume, mount),
-                None => Err(volume.store.data_missing(&volume.record)),
+            match mount.tolerate(Errno::NOENT).map_err(copy.failed("mount"))? {
+                Some(mount) => attach(copy, mount),
+                None => Err(copy.store.data_missing(&copy.record)),
             }
         })
     }
 
-    fn usage(&self, volume: &Volume<'_>) -> Result<Option<Usage>> {
-        let (Some(_), Some(device)) = (self.0, find(volume)?) else { return Ok(None) };
-        let number = device.number().map_err(volume.failed("inspect"))?;
+    fn usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
+        let (Some(_), Some(device)) = (self.0, find(copy)?) else { return Ok(None) };
+        let number = device.number().map_err(copy.failed("inspect"))?;
         let mounts = MountTable::read()?;
         let stat = mounts.iter().filter(|mount| mount.device == number).find_map(|mount| {
             let root = durable::open_absolute(&mount.point).ok()?;
             // It may have been unmounted or covered since the table was read.
             (rustix::fs::fstat(&root).ok()?.st_dev == number).then(|| rustix::fs::fstatvfs(root))
         });
-        Ok(stat.transpose().map_err(volume.failed("inspect"))?.map(|stat| Usage {
+        Ok(stat.transpose().map_err(copy.failed("inspect"))?.map(|stat| Usage {
             used_bytes: stat.f_blocks.saturating_sub(stat.f_bfree) * stat.f_frsize,
             available_bytes: stat.f_bavail * stat.f_frsize,
             total_bytes: stat.f_blocks * stat.f_frsize,
@@ -135,59 +133,59 @@ impl Driver for Image {
         }))
     }
 
-    fn occupied(&self, volume: &Volume<'_>) -> Result<Option<u64>> {
-        allocation::allocated(volume).map(Some)
+    fn occupied(&self, copy: &OpenCopy<'_>) -> Result<Option<u64>> {
+        allocation::allocated(copy).map(Some)
     }
 
-    fn is_empty(&self, volume: &mut Volume<'_>) -> Result<bool> {
+    fn is_empty(&self, copy: &mut OpenCopy<'_>) -> Result<bool> {
         let Some(filesystem) = self.0 else {
             // Space that was reserved and never written counts as a hole.
-            let written = rustix::fs::seek(&volume.data, SeekFrom::Data(0)).tolerate(Errno::NXIO);
-            return Ok(written.map_err(volume.failed("inspect"))?.is_none());
+            let written = rustix::fs::seek(&copy.data, SeekFrom::Data(0)).tolerate(Errno::NXIO);
+            return Ok(written.map_err(copy.failed("inspect"))?.is_none());
         };
-        let is_empty = with_device(volume, |volume, device| {
-            filesystem::repair_if_needed(volume, device)?;
+        let is_empty = with_device(copy, |copy, device| {
+            filesystem::repair_if_needed(copy, device)?;
             let data =
                 filesystem.open_top(device).and_then(|top| durable::open_directory(top, DATA));
-            data.and_then(walk::is_empty).map_err(volume.failed("list"))
+            data.and_then(walk::is_empty).map_err(copy.failed("list"))
         })?;
         // The device goes only at its last close, and until then would keep a removed image's space.
-        self.user(volume)?;
+        self.user(copy)?;
         Ok(is_empty)
     }
 
-    fn user(&self, volume: &Volume<'_>) -> Result<Option<String>> {
-        let Some(device) = find(volume)? else { return Ok(None) };
+    fn user(&self, copy: &OpenCopy<'_>) -> Result<Option<String>> {
+        let Some(device) = find(copy)? else { return Ok(None) };
         let mounts = MountTable::read()?;
-        if let Some(mount) = device.shown_in(&mounts).map_err(volume.failed("inspect"))? {
+        if let Some(mount) = device.shown_in(&mounts).map_err(copy.failed("inspect"))? {
             return Ok(Some(format!("there is a mount at {}", mount.point.display())));
         }
         device
-            .release_if_idle(&mounts, &volume.store.host.sys_block())
-            .map_err(volume.failed("detach"))?;
+            .release_if_idle(&mounts, &copy.store.host.sys_block())
+            .map_err(copy.failed("detach"))?;
         let path = device.path();
         drop(device);
-        let gone = sys::wait_until(|| Ok(LoopDevice::find(volume.data.as_fd())?.is_none()));
-        let gone = gone.map_err(volume.failed("detach"))?;
+        let gone = sys::wait_until(|| Ok(LoopDevice::find(copy.data.as_fd())?.is_none()));
+        let gone = gone.map_err(copy.failed("detach"))?;
         Ok((!gone).then(|| format!("{} is open, or mounted in another namespace", path.display())))
     }
 }
 
-fn find(volume: &Volume<'_>) -> Result<Option<LoopDevice>> {
-    LoopDevice::find(volume.data.as_fd()).map_err(volume.failed("find the loop device of"))
+fn find(copy: &OpenCopy<'_>) -> Result<Option<LoopDevice>> {
+    LoopDevice::find(copy.data.as_fd()).map_err(copy.failed("find the loop device of"))
 }
 
 /// Runs `work` with the image attached, and leaves it attached only if it is mounted.
 fn with_device<T>(
-    volume: &mut Volume<'_>,
-    work: impl FnOnce(&mut Volume<'_>, &LoopDevice) -> Result<T>,
+    copy: &mut OpenCopy<'_>,
+    work: impl FnOnce(&mut OpenCopy<'_>, &LoopDevice) -> Result<T>,
 ) -> Result<T, Error> {
-    let device = LoopDevice::attach(volume.data.as_fd()).map_err(volume.failed("attach"))?;
-    let sys_block = volume.store.host.sys_block();
-    // Holes are also refilled, so a failure is no reason to withhold the volume. The caller learns
+    let device = LoopDevice::attach(copy.data.as_fd()).map_err(copy.failed("attach"))?;
+    let sys_block = copy.store.host.sys_block();
+    // Holes are also refilled, so a failure is no reason to withhold the copy. The caller learns
     // of it from `allows_discard`.
     let _ = device.refuse_discards(&sys_block);
-    let outcome = work(volume, &device);
+    let outcome = work(copy, &device);
     // The outcome matters more: after a mount, an error would claim that nothing is mounted.
     if let Ok(mounts) = MountTable::read() {
         let _ = device.release_if_idle(&mounts, &sys_block);

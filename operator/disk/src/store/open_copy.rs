@@ -5,7 +5,7 @@ use std::{io, os::fd::OwnedFd};
 use super::placement::Entry;
 use crate::{Error, Record, Result, State, Store};
 
-pub(crate) struct Volume<'a> {
+pub(crate) struct OpenCopy<'a> {
     pub(crate) store: &'a Store,
     pub(crate) record: Record,
     /// Its directory, or its image.
@@ -14,13 +14,13 @@ pub(crate) struct Volume<'a> {
 }
 
 impl Store {
-    pub(super) fn volume(&self, record: Record) -> Result<Volume<'_>> {
-        self.find_volume(&record)?.ok_or_else(|| self.data_missing(&record))
+    pub(super) fn open_copy(&self, record: Record) -> Result<OpenCopy<'_>> {
+        self.find_copy(&record)?.ok_or_else(|| self.data_missing(&record))
     }
 
-    pub(crate) fn find_volume(&self, record: &Record) -> Result<Option<Volume<'_>>> {
+    pub(crate) fn find_copy(&self, record: &Record) -> Result<Option<OpenCopy<'_>>> {
         let found = self.locate(record)?;
-        Ok(found.map(|(entry, data)| Volume { store: self, record: record.clone(), data, entry }))
+        Ok(found.map(|(entry, data)| OpenCopy { store: self, record: record.clone(), data, entry }))
     }
 }
 
@@ -29,13 +29,13 @@ impl Record {
         Error::WrongState { name: self.name.clone(), action, state: self.state }
     }
 
-    /// A live volume is at its directory. Data next to its record is then a leftover, as from copying
+    /// A live copy is at its directory. Data next to its record is then a leftover, as from copying
     /// a disk twice, and must never stand in for it.
     pub(crate) fn may_be_aside(&self) -> bool {
         !matches!(self.state, State::Ready | State::Fenced)
     }
 
-    /// Fails unless the volume is complete and has not been deleted.
+    /// Fails unless the copy is complete and has not been deleted.
     pub(super) fn require_live(&self, action: &'static str) -> Result<()> {
         match self.state {
             State::Ready | State::Fenced => Ok(()),
@@ -44,7 +44,7 @@ impl Record {
     }
 }
 
-impl Volume<'_> {
+impl OpenCopy<'_> {
     pub(crate) fn update(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         self.store.update(&mut self.record, change)
     }
@@ -56,7 +56,7 @@ impl Volume<'_> {
         }
     }
 
-    /// Makes the error "cannot `verb` volume ...".
+    /// Makes the error "cannot `verb` copy ...".
     pub(crate) fn failed<E: Into<io::Error>>(&self, verb: &'static str) -> impl Fn(E) -> Error {
         move |error| Error::io(self.store.describe(verb, &self.record.name), error.into())
     }

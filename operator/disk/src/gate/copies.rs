@@ -1,4 +1,4 @@
-//! The directories that the volumes of one path hold, by name, by directory and by inode.
+//! The directories that the copies of one path hold, by name, by directory and by inode.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use super::inode::Inode;
 /// No listing of a path's records takes this long, so older changes cannot be missing from one.
 const LONGEST_LISTING: Duration = Duration::from_secs(600);
 
-/// A volume's hold on its directory.
+/// A copy's hold on its directory.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Hold {
     /// Relative to its path.
@@ -20,22 +20,22 @@ pub(super) struct Hold {
     pub(super) inode: Option<Inode>,
 }
 
-/// The volumes of one path that hold a directory. Those in the trash hold none.
+/// The copies of one path that hold a directory. Those in the trash hold none.
 #[derive(Debug, Default)]
-pub(super) struct Volumes {
+pub(super) struct Copies {
     by_name: BTreeMap<String, Hold>,
     /// In this order, a directory is followed at once by all that lie in it.
     by_directory: BTreeSet<(PathBuf, String)>,
     by_inode: BTreeSet<(Inode, String)>,
-    /// When each volume's last change ended. `None` while it lasts.
+    /// When each copy's last change ended. `None` while it lasts.
     changes: BTreeMap<String, Option<Instant>>,
 }
 
-impl Volumes {
+impl Copies {
     pub(super) fn set(&mut self, name: &str, mut hold: Option<Hold>) {
         if let Some(old) = self.by_name.remove(name) {
             if let Some(hold) = hold.as_mut().filter(|hold| hold.directory == old.directory) {
-                // Somebody may have moved the directory, perhaps into another volume.
+                // Somebody may have moved the directory, perhaps into another copy.
                 hold.inode = hold.inode.or(old.inode.filter(|inode| inode.is_never_reused()));
             }
             self.by_directory.remove(&(old.directory, name.to_owned()));
@@ -50,7 +50,7 @@ impl Volumes {
         }
     }
 
-    /// Takes in a listing that began at `listed`, except for volumes that have changed since.
+    /// Takes in a listing that began at `listed`, except for copies that have changed since.
     pub(super) fn set_all(&mut self, mut holds: BTreeMap<String, Hold>, listed: Instant) {
         let names: BTreeSet<String> = self.by_name.keys().chain(holds.keys()).cloned().collect();
         for name in names {
@@ -73,7 +73,7 @@ impl Volumes {
         self.changes.insert(name.to_owned(), Some(Instant::now()));
     }
 
-    /// Whether `parent` was made for one of the volumes in it.
+    /// Whether `parent` was made for one of the copies in it.
     pub(super) fn made(&self, parent: &Path) -> bool {
         self.inside(parent).filter_map(|name| self.by_name.get(name)).any(|hold| {
             hold.directory.ancestors().skip(1).take(hold.made_parents).any(|made| made == parent)
@@ -85,7 +85,7 @@ impl Volumes {
         from_here.take_while(move |(held, _)| held == directory).map(|(_, name)| name.as_str())
     }
 
-    /// The volumes at `directory` or below it.
+    /// The copies at `directory` or below it.
     pub(super) fn inside<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = &'a str> {
         let from_here = self.by_directory.range((directory.to_owned(), String::new())..);
         from_here.take_while(move |(held, _)| held.starts_with(directory)).map(|(_, it)| &**it)
