@@ -1,13 +1,16 @@
 //! What the agent erases, and what it finds worth a write.
 
-use localpool_api::{Bytes, Intent, ReclaimPolicy::*};
+use localpool_api::{Bytes, ClaimState, Intent, Reason, ReclaimPolicy::*};
 use localpool_plan::{
     agent::{Lookup, Next, Progress, Space, Step, next},
     model::PvPhase::*,
 };
 use serde_json::json;
 
-use crate::{model::Cluster, objects::PATH};
+use crate::{
+    model::{Cluster, node::Sickness},
+    objects::PATH,
+};
 
 pub fn with_data() -> Cluster {
     let mut cluster = Cluster::new(0, json!({}));
@@ -63,5 +66,37 @@ fn free_space_is_reported_when_it_has_moved_by_a_hundredth_or_after_a_refusal() 
         inventory
             .note_space(PATH, Space { id: "fs".into(), total, available, holds_kubelet: false });
         assert_eq!(inventory.news(after_refusal, api.now).is_some(), is_news, "{taken_mib}");
+    }
+}
+
+#[test]
+fn a_sick_disk_degrades_its_claim_and_takes_no_new_volume_until_it_recovers() {
+    let table =
+        [(Sickness::Hung, Reason::DiskNotAnswering), (Sickness::ReadOnly, Reason::DiskReadOnly)];
+    for (sickness, reason) in table {
+        let mut cluster = with_data();
+        cluster.nodes[0].sickness = Some(sickness);
+        cluster.api.place("b0", 1, "node1");
+        cluster.wait(5);
+        assert_eq!(cluster.api.state("a0"), (ClaimState::Degraded, reason));
+        assert_eq!(cluster.nodes[0].disk.len(), 1);
+
+        cluster.nodes[0].sickness = None;
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0").1, Reason::Idle);
+    }
+}
+
+#[test]
+fn the_agent_refuses_a_volume_whose_room_something_else_has_just_taken() {
+    for (taken_gib, is_made) in [(8, true), (9, false)] {
+        let mut cluster = Cluster::new(0, json!({}));
+        cluster.api.place("a0", 2, "node1");
+        assert!(cluster.reaches(|api| api.volume_of("a0").is_some()));
+
+        cluster.nodes[0].use_space(Bytes::gib(taken_gib));
+
+        cluster.wait(5);
+        assert_eq!(cluster.nodes[0].disk.len(), usize::from(is_made), "{taken_gib}");
     }
 }

@@ -4,7 +4,7 @@ mod api;
 mod controller;
 mod executor;
 mod kubernetes;
-mod node;
+pub mod node;
 mod oracle;
 mod people;
 mod script;

@@ -25,11 +25,23 @@ pub struct OnDisk {
     pub mounts: BTreeSet<String>,
 }
 
+/// What is wrong with a disk that is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sickness {
+    /// No call to it returns, and the agent has noticed that.
+    Hung,
+    ReadOnly,
+}
+
 #[derive(Default)]
 pub struct Node {
     pub name: NodeName,
     pub disk: BTreeMap<String, OnDisk>,
     pub disk_is_away: bool,
+    /// It has no effect while the disk is away.
+    pub sickness: Option<Sickness>,
+    /// What things other than volumes take on the disk.
+    used_by_others: Bytes,
     pub inventory: Inventory,
     watch: Watch,
 }
@@ -37,6 +49,15 @@ pub struct Node {
 impl Node {
     pub fn new(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Something else on the disk now takes `bytes`, in place of what it took before.
+    pub fn use_space(&mut self, bytes: Bytes) {
+        self.used_by_others = bytes.min(DISK_SIZE);
+    }
+
+    fn is(&self, sickness: Sickness) -> bool {
+        self.sickness == Some(sickness) && !self.disk_is_away
     }
 
     pub fn restart_agent(&mut self, api: &Api) {
@@ -70,7 +91,14 @@ impl Node {
     fn probe(&mut self) {
         let generation =
             self.inventory.pool_node.as_ref().map_or(0, |pool_node| pool_node.generation);
+        let (is_hung, is_read_only) = (self.is(Sickness::Hung), self.is(Sickness::ReadOnly));
         let state = self.inventory.paths.entry(PATH.into()).or_default();
+        state.hang = is_hung.then(|| Cause::new(Reason::DiskNotAnswering, "it hangs"));
+        if is_hung {
+            return;
+        }
+        state.write_failure =
+            is_read_only.then(|| Cause::new(Reason::DiskReadOnly, "it is read-only"));
         (state.generation, state.disk) = (generation, Some(format!("disk-of-{}", self.name)));
         state.fault = self.disk_is_away.then(|| Cause::new(Reason::DiskMissing, "it is away"));
         if self.disk_is_away {
@@ -78,7 +106,7 @@ impl Node {
         }
         let entry = |(name, it): (&String, &OnDisk)| (name.clone(), Entry::new(it.found.clone()));
         state.entries = self.disk.iter().map(entry).collect();
-        let (total, available) = (DISK_SIZE, DISK_SIZE);
+        let (total, available) = (DISK_SIZE, DISK_SIZE - self.used_by_others);
         self.inventory
             .note_space(PATH, Space { id: "fs".into(), total, available, holds_kubelet: false });
     }
@@ -103,9 +131,13 @@ impl Node {
         let Some(volume) = self.inventory.volumes.get(name).cloned() else {
             return self.sweep(name, api);
         };
-        let mut progress = Progress::default();
+        let write_failure = self.inventory.paths[PATH].write_failure.clone();
+        let mut progress = Progress { write_failure, ..Progress::default() };
         for count in 0..12 {
             let lookup = match (&self.inventory.paths[PATH].fault, self.disk.get(name)) {
+                _ if let Some(hang) = &self.inventory.paths[PATH].hang => {
+                    Lookup::NotAnswering(hang.clone())
+                }
                 (Some(fault), _) => Lookup::Fault(fault.clone()),
                 (None, Some(stored)) => Lookup::Found(Box::new(stored.found.clone())),
                 (None, None) => Lookup::Absent,
@@ -159,12 +191,24 @@ impl Node {
         if matches!(step, Step::Create | Step::Grow(_)) {
             self.inventory.admit(name, record, now)?;
         }
+        let is_used = self.disk.get(name).is_some_and(|it| it.found.mounted_once);
+        let only_reads =
+            step == Step::Hold || (is_used && matches!(step, Step::Fence | Step::Discard));
+        if self.is(Sickness::ReadOnly) && !only_reads {
+            let reason = match step {
+                Step::Create => Reason::ProvisioningFailed,
+                Step::Grow(_) => Reason::GrowthFailed,
+                Step::Discard | Step::Trash { .. } | Step::Erase => Reason::DeleteFailed,
+                Step::Adopt | Step::Untrash => Reason::DataMissing,
+                _ => Reason::PathUnusable,
+            };
+            return Err(Cause::new(reason, "Read-only file system"));
+        }
         let before = self.promised();
         if step == Step::Create {
             self.create(name, record, halfway);
         }
         let stored = self.disk.get_mut(name).unwrap();
-        let is_used = stored.found.mounted_once;
         match step {
             Step::ReadPv | Step::Create | Step::Adopt => {}
             Step::Hold => progress.holds_directory = true,
@@ -181,7 +225,7 @@ impl Node {
             Step::Erase | Step::Discard => drop(self.disk.remove(name)),
         }
         let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);
-        let limit = capacity.unwrap_or(DISK_SIZE).min(DISK_SIZE).max(before);
+        let limit = capacity.unwrap_or(DISK_SIZE).min(DISK_SIZE - self.used_by_others).max(before);
         assert!(self.promised() <= limit, "{} of {limit} are handed out", self.promised());
         Ok(())
     }
@@ -207,7 +251,11 @@ impl Node {
     }
 
     fn sweep(&mut self, name: &str, api: &Api) {
-        let Some(stored) = self.disk.get(name).filter(|_| !self.disk_is_away) else { return };
+        let Some(stored) =
+            self.disk.get(name).filter(|_| !self.disk_is_away && self.sickness.is_none())
+        else {
+            return;
+        };
         let in_api = (api.truth.copy(&name.into()), api.truth.pv(&name.into()));
         let is_meant = is_needed(&self.name, &stored.found, in_api, Remover::Agent);
         if !is_meant && sweep(&stored.found, api.now).is_some() {
@@ -220,7 +268,13 @@ impl Node {
 
     /// The volume, if the agent lets a new pod mount it.
     pub fn mount(&mut self, name: &str, now: Timestamp) -> Option<&mut OnDisk> {
-        self.inventory.locate(name).filter(|_| !self.disk_is_away)?;
+        self.inventory.locate(name).filter(|_| !self.disk_is_away && !self.is(Sickness::Hung))?;
+        if self.is(Sickness::ReadOnly) {
+            // The first mount has to write to the record.
+            let can_mount =
+                |it: &&mut OnDisk| it.found.state == Stored::Ready && it.found.mounted_once;
+            return self.disk.get_mut(name).filter(can_mount);
+        }
         let stored = self.disk.get_mut(name).filter(|it| it.found.state == Stored::Ready)?;
         let is_held = self.inventory.volumes.get(name).is_some_and(|it| holds_mounts(it, now));
         (stored.grow(Bytes::ZERO) || !is_held).then_some(stored)
