@@ -70,7 +70,8 @@ fn rewriting_a_file_with_the_same_contents_gives_the_same_bytes() {
             assert_rewrites(&format!("{PATH}/.localpool/volumes/{}.json", record.name), &|| {
                 // A record that has not changed is not written.
                 store.set_manifest(&record.name, Value::Null).unwrap();
-                store.set_manifest(&record.name, record.manifest.clone()).unwrap();
+                let manifest = Manifest::decode(&record.manifest).unwrap();
+                store.set_manifest(&record.name, manifest.encode()).unwrap();
             });
         }
         assert_rewrites(&format!("{PATH}/.localpool/identity.json"), &|| {
@@ -94,7 +95,7 @@ fn every_disk_opens_with_its_records_data_and_trash() {
         assert_eq!((records.len(), unreadable), (8, vec![]));
         let mut with_data = Vec::new();
         for record in records {
-            let volume = whole::<Manifest>(&record.manifest).volume;
+            let volume = Manifest::decode(&record.manifest).unwrap().volume;
             if matches!(record.state, State::Trashed { .. }) {
                 store.untrash(&record.name, &record.directory).unwrap();
             }

@@ -1,7 +1,10 @@
 //! Following and stopping a walk over a tree from another thread.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -12,7 +15,8 @@ pub struct Progress {
     entries: AtomicU64,
     bytes: AtomicU64,
     is_cancelled: AtomicBool,
-    deadline: Option<Instant>,
+    limit: Option<Duration>,
+    first_check: OnceLock<Instant>,
 }
 
 /// How a walk that did not fail has ended.
@@ -25,9 +29,10 @@ pub enum Ending {
 }
 
 impl Progress {
-    /// Makes a progress that counts as cancelled once `limit` has passed.
+    /// Makes a progress that counts as cancelled once the walk has run for `limit`. What a call
+    /// does before its walk, such as syncing a record, does not count.
     pub fn cancelled_after(limit: Duration) -> Self {
-        Self { deadline: Instant::now().checked_add(limit), ..Self::default() }
+        Self { limit: Some(limit), ..Self::default() }
     }
 
     /// The files and directories that have been erased or measured.
@@ -45,7 +50,8 @@ impl Progress {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Relaxed) || self.deadline.is_some_and(|at| at <= Instant::now())
+        let is_over = |limit| self.first_check.get_or_init(Instant::now).elapsed() >= limit;
+        self.is_cancelled.load(Relaxed) || self.limit.is_some_and(is_over)
     }
 
     /// Counts one more entry.

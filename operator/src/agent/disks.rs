@@ -10,7 +10,7 @@ use localpool_api::{Cause, Reason};
 use localpool_disk::Watchdog;
 use parking_lot::{Mutex, RwLock};
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     task::JoinError,
 };
 
@@ -20,8 +20,8 @@ use crate::queue::Again;
 /// A disk is hung once a call to it has got no further for this long.
 const PATIENCE: Duration = Duration::from_secs(20);
 const CHECK_EVERY: Duration = Duration::from_millis(500);
-/// Enough that a few long deletions hold up no other volume.
 const JOB_THREADS: usize = 16;
+const LONG_JOB_THREADS: usize = 16;
 const CALL_THREADS: usize = 8;
 
 pub(super) struct Disk {
@@ -29,6 +29,7 @@ pub(super) struct Disk {
     /// Held for writing while an Image takes its space, when free bytes and records disagree.
     pub allocation: RwLock<()>,
     job_threads: Arc<Semaphore>,
+    long_job_threads: Arc<Semaphore>,
     call_threads: Arc<Semaphore>,
     is_hung: watch::Sender<bool>,
 }
@@ -39,6 +40,7 @@ impl Default for Disk {
             watchdog: Watchdog::default(),
             allocation: RwLock::default(),
             job_threads: Arc::new(Semaphore::new(JOB_THREADS)),
+            long_job_threads: Arc::new(Semaphore::new(LONG_JOB_THREADS)),
             call_threads: Arc::new(Semaphore::new(CALL_THREADS)),
             is_hung: watch::Sender::default(),
         }
@@ -55,6 +57,30 @@ impl Disk {
         // The sender lives as long as `self`, so this cannot fail.
         self.is_hung.subscribe().wait_for(|is_hung| *is_hung).await.ok();
     }
+
+    /// Waits until one of the lane's threads is free.
+    pub async fn take_thread(self: &Arc<Self>, lane: Lane) -> DiskThread {
+        let threads = match lane {
+            Lane::Job => &self.job_threads,
+            Lane::LongJob => &self.long_job_threads,
+            Lane::Call => &self.call_threads,
+        };
+        // The semaphore is never closed.
+        DiskThread { disk: self.clone(), _permit: threads.clone().acquire_owned().await.ok() }
+    }
+}
+
+/// The right to block one thread on a disk.
+pub(super) struct DiskThread {
+    disk: Arc<Disk>,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl DiskThread {
+    /// Runs `work` on this thread, under the disk's watchdog.
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        self.disk.watchdog.watch(work)
+    }
 }
 
 /// Which of a disk's threads do a piece of work. A burst of new volumes must not delay a mount.
@@ -62,6 +88,8 @@ impl Disk {
 pub(super) enum Lane {
     /// The agent's own jobs.
     Job,
+    /// Work that can take minutes.
+    LongJob,
     /// Somebody waits for the answer: kubelet, a scrape or a person.
     Call,
 }
@@ -137,19 +165,9 @@ impl Agent {
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, Unfinished> {
         let disk = self.disks.of(path);
-        let threads = match lane {
-            Lane::Job => disk.job_threads.clone(),
-            Lane::Call => disk.call_threads.clone(),
-        };
-        let watched = disk.clone();
         let run = async {
-            // The semaphore is never closed.
-            let thread = threads.acquire_owned().await;
-            self.blocking(move |agent| {
-                let _thread = thread;
-                watched.watchdog.watch(|| work(agent))
-            })
-            .await
+            let thread = disk.take_thread(lane).await;
+            self.blocking(move |agent| thread.run(|| work(agent))).await
         };
         tokio::select! {
             biased;
@@ -171,7 +189,7 @@ impl Agent {
                     None => tracing::info!(path, "the disk answers again"),
                 }
                 inventory.paths.entry(path.clone()).or_default().hang = hang;
-                self.wake_volumes_at(&inventory, &path);
+                self.wake_copies_at(&inventory, &path);
                 self.queue.wake_in(Duration::ZERO, [Job::Report, Job::Path(path)]);
             }
             disk.is_hung.send_if_modified(|known| std::mem::replace(known, is_hung) != is_hung);

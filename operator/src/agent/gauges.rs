@@ -6,7 +6,7 @@ use axum::{Router, routing::get};
 use futures::future::join_all;
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::Usage;
-use localpool_plan::model::Timestamp;
+use localpool_plan::{agent::CopyOnPath, model::CopyName};
 
 use super::{Agent, disks::Lane};
 use crate::metrics::Page;
@@ -16,8 +16,8 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 /// So are the volumes of a path whose disk is slower than this.
 const DISK_PATIENCE: Duration = Duration::from_secs(3);
 
-/// A volume, and its use if that could be read.
-type Reading = (String, VolumeRecord, Option<Usage>);
+/// A copy, and its use if that could be read.
+type Reading = (CopyName, VolumeRecord, Option<Usage>);
 
 pub(super) fn routes(agent: &Arc<Agent>) -> Router {
     let (for_metrics, for_usage) = (agent.clone(), agent.clone());
@@ -34,10 +34,11 @@ fn used_bytes(readings: Vec<Reading>) -> String {
 }
 
 impl Agent {
-    fn page(&self, readings: Vec<Reading>) -> Page {
+    pub(super) fn page(&self, readings: Vec<Reading>) -> Page {
         let mut page = Page::new("agent");
         self.add_paths(&mut page);
         self.add_volumes(&mut page, readings);
+        self.add_long_jobs(&mut page);
         page
     }
 
@@ -59,15 +60,31 @@ impl Agent {
                 available.add(&labels, state.available.0);
             }
         }
-        let status = inventory.report(Timestamp::now());
+        let status = inventory.report();
         let ledger = inventory.ledger(&status);
         for wanted in &inventory.spec().paths {
             let room = ledger.free(&wanted.pool, Some(&wanted.path));
             free.add(&[node, ("path", &wanted.path), ("pool", &wanted.pool)], room.0);
         }
-        for stray in inventory.strays(Timestamp::now()) {
+        for stray in inventory.strays() {
             let kind = format!("{:?}", stray.kind);
             strays.add(&[node, ("pool", &stray.volume.pool), ("kind", &kind)], stray.volume.size.0);
+        }
+    }
+
+    fn add_long_jobs(&self, page: &mut Page) {
+        let entries =
+            page.gauge("long_job_entries", "Files and directories that a job has handled");
+        let bytes = page.gauge("long_job_bytes", "Bytes that a job has handled");
+        for job in self.long_jobs.running() {
+            let labels: [(_, &dyn Display); 4] = [
+                ("node", &self.node),
+                ("operation", &job.operation.name()),
+                ("path", &job.copy.path),
+                ("volume", &job.copy.name),
+            ];
+            entries.add(&labels, job.progress.entries());
+            bytes.add(&labels, job.progress.bytes());
         }
     }
 
@@ -122,11 +139,11 @@ impl Agent {
         join_all(readings).await.into_iter().flatten().collect()
     }
 
-    fn usage_unless_busy(&self, name: &str, record: &VolumeRecord) -> Option<Usage> {
-        let _guard = self.lock_volume_within(&record.path, name, LOCK_PATIENCE)?;
+    fn usage_unless_busy(&self, name: &CopyName, record: &VolumeRecord) -> Option<Usage> {
+        let _guard = self.lock_copy_within(&CopyOnPath::new(&record.path, name), LOCK_PATIENCE)?;
         match record.backend {
             // Unmounted or raw, an image does not tell what is in it.
-            Backend::Image => self.open(record).ok()?.usage(name).ok()?,
+            Backend::Image => self.open(record).ok()?.usage(name.as_str()).ok()?,
             _ => self.read_usage(name, record).ok(),
         }
     }

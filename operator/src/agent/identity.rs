@@ -2,48 +2,41 @@
 
 use std::path::{Path, PathBuf};
 
-use localpool_api::{Cause, Reason, WantedPath};
+use localpool_api::{Cause, Reason};
 use localpool_disk::{DiskId, Error};
 use localpool_plan::{
     agent::{
-        IdentityFile, IdentityMend, Manifest, Traces, expected_disk, mend_identity, vouch_advice,
+        Identification, IdentityFile, IdentityMend, Manifest, Probe, Traces, identify,
+        mend_identity, vouch_advice,
     },
     model::mend_advice,
 };
-use serde::Deserialize;
 
-use super::{Agent, Job, records};
+use super::{Agent, Job, convert};
 
 impl Agent {
-    /// The identity that the path must have. It is stamped only if none has ever been known.
-    pub(super) fn identify(
-        &self,
-        path: &str,
-        wanted: &[WantedPath],
-        of_pvs: &[String],
-    ) -> Result<Option<String>, Error> {
+    /// Finds the identity that the path must have. It is stamped only if none has ever been known.
+    pub(super) fn identify(&self, path: &str, probe: &Probe) -> Result<Option<String>, Error> {
         let known = self.host.known_paths();
         self.note_known_paths(known.as_ref().err());
         if let Some(disk) = known.as_ref().ok().and_then(|known| known.get(Path::new(path))) {
             return Ok(Some(disk.to_string()));
         }
-        let of_pvs: Vec<&str> = of_pvs.iter().map(String::as_str).collect();
+        let of_pvs: Vec<&str> = probe.disks_of_pvs.iter().map(String::as_str).collect();
         let found = match self.host.identify(path) {
             // Opening the path reports the damage.
             Err(Error::Damaged { .. }) if !of_pvs.is_empty() => None,
             found => found?,
         };
-        let disk = match (expected_disk(None, &of_pvs, found.as_ref().map(DiskId::as_str)), known) {
-            (Some(expected), _) if found.as_ref().is_none_or(|it| it.as_str() != expected) => {
-                return Ok(Some(expected.into()));
-            }
-            (Some(expected), Err(_)) => return Ok(Some(expected.into())),
-            (Some(expected), Ok(_)) => DiskId::from(expected.to_owned()),
-            (None, _) if wanted.is_empty() || !self.has_heard() => return Ok(None),
-            // The list might have said that this path's disk is missing, so nothing is stamped.
-            (None, Err(error)) => return found.map(|found| Some(found.to_string())).ok_or(error),
-            (None, Ok(_)) => {
-                let disk = self.host.stamp(path, wanted.iter().any(|it| it.require_mount_point))?;
+        let found = found.as_ref().map(DiskId::as_str);
+        let disk = match identify(&of_pvs, found, probe.may_stamp(), known.is_ok()) {
+            Identification::Expect(disk) => return Ok(Some(disk.into())),
+            Identification::Unknown => return Ok(None),
+            Identification::FailWithKnownPaths => return known.map(|_| None),
+            Identification::Remember(disk) => DiskId::from(disk.to_owned()),
+            Identification::Stamp => {
+                let requires_mount = probe.wanted.iter().any(|it| it.require_mount_point);
+                let disk = self.host.stamp(path, requires_mount)?;
                 // Or after a restart, volumes could be mounted from a copy of their disk.
                 self.check_alias(path, disk.as_str())?;
                 disk
@@ -71,15 +64,10 @@ impl Agent {
         }
     }
 
-    /// One directory under two names would show each volume twice, once as an orphan.
+    /// Fails if another path has the same identity and the better right to it.
     pub(super) fn check_alias(&self, path: &str, disk: &str) -> Result<(), Error> {
-        let inventory = self.inventory.lock();
-        let has_volumes = |path: &str| !inventory.disks_of_pvs(path).is_empty();
-        let mut others = inventory.paths.iter().filter(|(other, state)| {
-            *other != path && state.fault.is_none() && state.disk.as_deref() == Some(disk)
-        });
-        match others.find(|(other, _)| (has_volumes(other), path) > (has_volumes(path), other)) {
-            Some((other, _)) => Err(Error::Invalid {
+        match self.inventory.lock().preferred_alias(path, disk) {
+            Some(other) => Err(Error::Invalid {
                 what: "path",
                 value: path.into(),
                 why: format!("it has the identity of {other}; configure only one of the two"),
@@ -88,7 +76,7 @@ impl Agent {
         }
     }
 
-    /// Why a path cannot be opened. A damaged identity is told from a missing or swapped disk, since
+    /// Says why a path cannot be opened. A damaged identity is told from a missing or swapped disk, since
     /// accepting a disk gives its volumes up and mending does not.
     pub(super) fn path_fault(&self, path: &str, expected: Option<&str>, error: &Error) -> Cause {
         let mend = match error {
@@ -112,12 +100,12 @@ impl Agent {
             (_, Some(IdentityMend::Remember(_))) => format!(
                 "{path} holds the disk that its PVs name, but the agent's paths.json expects another"
             ),
-            (_, None) => return records::cause(error, Reason::PathUnusable),
+            (_, None) => return convert::cause(error, Reason::PathUnusable),
         };
         Cause::new(Reason::IdentityDamaged, format!("{damage}; {}", mend_advice(&self.node, path)))
     }
 
-    /// `named` has the directories that a person says hold their PVs' data.
+    /// Works out how a path's identity would be mended. `named` has the directories that a person says hold their PVs' data.
     fn identity_mend(
         &self,
         path: &str,
@@ -127,11 +115,11 @@ impl Agent {
         let (of_pvs, volumes): (Vec<String>, _) = {
             let inventory = self.inventory.lock();
             let of_pvs = inventory.disks_of_pvs(path).into_iter().map(Into::into).collect();
-            (of_pvs, inventory.expected_volumes(path, expected.unwrap_or_default()))
+            (of_pvs, inventory.expected_copies(path, expected.unwrap_or_default()))
         };
         let directories: Vec<String> = volumes.into_iter().map(|(_, it)| it).collect();
         let traces = self.host.traces(path, &directories)?;
-        let manifests = traces.records.iter().flat_map(|it| Manifest::deserialize(&it.manifest));
+        let manifests = traces.records.iter().flat_map(|it| Manifest::decode(&it.manifest));
         let traces = Traces {
             disks_of_records: manifests.map(|manifest| manifest.volume.disk).collect(),
             is_vouched_for: traces.with_data.iter().any(|directory| named.contains(directory)),

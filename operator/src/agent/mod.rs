@@ -1,21 +1,31 @@
 //! The node agent: owns the disks, answers PoolVolumes and its PoolNode, and serves kubelet.
 //!
 //! Each job concerns one path. It runs on a thread of that path's [disk](disks), under the lock of
-//! the volume that it concerns, so a disk that hangs holds up only its own work.
+//! the copy that it concerns, so a disk that hangs holds up only its own work. What takes minutes runs
+//! apart from both, as a [long job](long_jobs).
+//!
+//! These modules observe and act. The decisions are in [`localpool_plan::agent`].
 
 mod commands;
+mod convert;
 mod csi;
 mod disks;
+mod erase;
 mod gauges;
 mod identity;
+mod live;
 mod locks;
+mod long_jobs;
 mod lookup;
 mod measure;
 mod mend;
 mod mount;
 mod paths;
 mod records;
+mod steps;
 mod strays;
+#[cfg(test)]
+mod tests;
 mod volume;
 mod watches;
 
@@ -24,15 +34,18 @@ use std::{sync::Arc, time::Duration};
 use localpool_api::NodeName;
 use localpool_client::{ApiError, Client};
 use localpool_disk::{Host, unwatched};
-use localpool_plan::{agent::Inventory, effect::Effect, model::Timestamp};
+use localpool_plan::{
+    agent::{CopyOnPath, Inventory, Synced},
+    effect::Effect,
+};
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    disks::{Disks, Lane},
+    disks::Disks,
     locks::{Guard, Locks},
-    measure::Measurer,
+    long_jobs::LongJobs,
 };
 use crate::{
     cli::AgentOptions,
@@ -52,23 +65,15 @@ enum Job {
     /// Check a path's identity and space.
     Path(String),
     /// Bring what has this name on a path in line with its PoolVolume, or lack of one.
-    Volume {
-        path: String,
-        name: String,
-    },
+    Volume(CopyOnPath),
     /// Carry out the command or repair with this ID.
     Request(String),
+    /// Write the PoolNode's status.
     Report,
     /// Measure the Directory volume on this path that is most overdue.
     Measure(String),
     /// Look for calls that do not return.
     CheckDisks,
-}
-
-impl Job {
-    fn volume(path: &str, name: &str) -> Self {
-        Self::Volume { path: path.into(), name: name.into() }
-    }
 }
 
 struct Agent {
@@ -77,37 +82,20 @@ struct Agent {
     runtime: Handle,
     host: Host,
     inventory: Mutex<Inventory>,
-    queue: Queue<Job>,
-    volume_locks: Locks,
+    queue: Arc<Queue<Job>>,
+    copy_locks: Locks,
     path_locks: Locks,
     disks: Disks,
-    measurer: Measurer,
-    heard: Sender<Heard>,
-}
-
-/// What the API server has told so far.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Heard {
-    pool_node: bool,
-    volumes: bool,
-    slots: Option<u32>,
+    long_jobs: LongJobs,
+    /// Follows the inventory's, for those who wait for it to change.
+    synced: Sender<Synced>,
 }
 
 pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(), Error> {
     tracing::info!(version = localpool_api::VERSION, node = options.node_name, "agent starting");
-    let agent = Arc::new(Agent {
-        node: options.node_name.as_str().into(),
-        client: connect().await?,
-        runtime: Handle::current(),
-        host: Host::new(&options.host_root, &options.kubelet_dir),
-        inventory: Mutex::default(),
-        queue: Queue::new(),
-        volume_locks: Locks::default(),
-        path_locks: Locks::default(),
-        disks: Disks::default(),
-        measurer: Measurer::default(),
-        heard: Sender::default(),
-    });
+    let host = Host::new(&options.host_root, &options.kubelet_dir);
+    let agent =
+        Agent::new(options.node_name.as_str().into(), connect().await?, host, shutdown.clone());
     // From the node's own memory, so that volumes mount with the control plane down.
     let known = agent.blocking(|agent| agent.host.known_paths()).await?;
     agent.note_known_paths(known.as_ref().err());
@@ -129,12 +117,28 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
         error = jobs => Err(error.into()),
         () = watches::run(&agent) => Ok(()),
     };
-    agent.measurer.stop();
+    agent.long_jobs.stop();
     tracing::info!("agent stopped");
     outcome
 }
 
 impl Agent {
+    fn new(node: NodeName, client: Client, host: Host, shutdown: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            node,
+            client,
+            runtime: Handle::current(),
+            host,
+            inventory: Mutex::default(),
+            queue: Arc::new(Queue::new()),
+            copy_locks: Locks::default(),
+            path_locks: Locks::default(),
+            disks: Disks::default(),
+            long_jobs: LongJobs::new(Handle::current(), shutdown),
+            synced: Sender::default(),
+        })
+    }
+
     async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
@@ -151,15 +155,10 @@ impl Agent {
                 let probe = move |agent: &Self| disk.watchdog.watch(|| agent.probe(&path));
                 Ok(self.blocking(probe).await.unwrap_or(RETRY))
             }
-            Job::Volume { path, name } => self.tend_on_disk(path, name).await,
+            Job::Volume(at) => self.reconcile_volume(at).await,
             Job::Request(id) => self.answer_request(id).await,
             Job::Report => self.report(false).await.map(|()| Again::WhenWoken),
-            Job::Measure(path) => {
-                let measured = path.clone();
-                let measure = move |agent: &Self| agent.measure_next(&measured);
-                // The path's next probe wakes it again.
-                Ok(self.on_disk(&path, Lane::Job, measure).await.unwrap_or(Again::WhenWoken))
-            }
+            Job::Measure(path) => Ok(self.measure_next(&path).await),
             Job::CheckDisks => Ok(self.check_disks()),
         };
         outcome.unwrap_or_else(|error| {
@@ -173,39 +172,36 @@ impl Agent {
         })
     }
 
-    /// Waits for the API server from a disk's thread. That time is not the disk's.
-    fn ask<T>(&self, request: impl Future<Output = T>) -> T {
-        unwatched(|| self.runtime.block_on(request))
+    /// Waits on a disk's thread for the API server or a long job. That time is not the disk's.
+    fn wait_for<T>(&self, future: impl Future<Output = T>) -> T {
+        unwatched(|| self.runtime.block_on(future))
     }
 
-    /// One name can be on two paths, as after a creation that failed on the first.
-    fn lock_volume(&self, path: &str, name: &str) -> Guard<'_> {
-        self.volume_locks.lock(&format!("{path}/{name}"))
+    fn lock_copy(&self, at: &CopyOnPath) -> Guard<'_> {
+        self.copy_locks.lock(&format!("{}/{}", at.path, at.name))
     }
 
-    fn lock_volume_within(&self, path: &str, name: &str, patience: Duration) -> Option<Guard<'_>> {
-        self.volume_locks.lock_within(&format!("{path}/{name}"), patience)
+    fn lock_copy_within(&self, at: &CopyOnPath, patience: Duration) -> Option<Guard<'_>> {
+        self.copy_locks.lock_within(&format!("{}/{}", at.path, at.name), patience)
     }
 
-    fn wake_volumes_at(&self, inventory: &Inventory, path: &str) {
-        let names = inventory.volumes_at(path).into_iter();
-        self.queue.wake_in(Duration::ZERO, names.map(|name| Job::volume(path, name)));
+    fn wake_copies_at(&self, inventory: &Inventory, path: &str) {
+        let copies = inventory.copies_at(path).into_iter().map(|name| CopyOnPath::new(path, name));
+        self.queue.wake_in(Duration::ZERO, copies.map(Job::Volume));
     }
 
-    /// Until both lists have come, a volume without a PoolVolume only looks like a stray.
-    fn has_heard(&self) -> bool {
-        let heard = *self.heard.borrow();
-        heard.pool_node && heard.volumes
+    fn is_synced(&self) -> bool {
+        self.inventory.lock().is_synced()
     }
 
     /// Writes the PoolNode's status, if it has changed.
     async fn report(&self, exact: bool) -> Result<(), ApiError> {
         let news = {
             let inventory = self.inventory.lock();
-            let news = inventory.pool_node.as_ref().zip(inventory.news(exact, Timestamp::now()));
+            let news = inventory.pool_node.as_ref().zip(inventory.news(exact));
             news.map(|(node, status)| Effect::set_status(&node.meta, node.status.as_ref(), &status))
         };
-        match news.filter(|_| self.has_heard()) {
+        match news.filter(|_| self.is_synced()) {
             Some(write) => self.client.execute(&write).await.map(drop),
             None => Ok(()),
         }

@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::{DiskId, Growth, PublishOptions, Store, Usage};
-use localpool_plan::{agent::holds_mounts, model::Timestamp};
+use localpool_plan::{
+    agent::{CopyOnPath, GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
+    model::{CopyName, Timestamp, VolumeName},
+};
 
 use super::{
     Agent, Job,
@@ -21,15 +24,13 @@ pub(super) enum MountError {
     #[error(
         "this node has no record of volume {0}; is its disk mounted? See kubectl describe pool"
     )]
-    Unknown(String),
+    Unknown(VolumeName),
     #[error("volume {0} is busy with another operation")]
-    Busy(String),
-    #[error("volume {0} waits for its old pods to unmount it, so that its filesystem can grow")]
-    HeldOff(String),
-    #[error("volume {0} is asked for as {1}, which it is not")]
-    OtherMode(String, &'static str),
+    Busy(VolumeName),
+    #[error(transparent)]
+    Refused(#[from] MountRefusal),
     #[error("the filesystem of volume {name} has {size}, and grows further once it is unmounted")]
-    NotGrown { name: String, size: Bytes },
+    NotGrown { name: VolumeName, size: Bytes },
     #[error(transparent)]
     Unfinished(#[from] Unfinished),
     #[error(transparent)]
@@ -37,31 +38,32 @@ pub(super) enum MountError {
 }
 
 impl Agent {
-    /// Runs `work` on a thread of the volume's disk, with the volume's place as it is known.
+    /// Runs `work` for the copy that a volume's name means, on a thread of that copy's disk.
     pub(super) async fn on_volume<T: Send + 'static>(
         self: &Arc<Self>,
-        name: String,
-        work: impl FnOnce(&Self, &str, &VolumeRecord) -> Result<T, MountError> + Send + 'static,
+        volume: VolumeName,
+        work: impl FnOnce(&Self, &CopyName, &VolumeRecord) -> Result<T, MountError> + Send + 'static,
     ) -> Result<T, MountError> {
-        let record = self.inventory.lock().locate(&name).cloned();
-        let record = record.ok_or_else(|| MountError::Unknown(name.clone()))?;
+        let copy =
+            self.inventory.lock().locate(&volume).map(|(name, it)| (name.clone(), it.clone()));
+        let (name, record) = copy.ok_or(MountError::Unknown(volume))?;
         let path = record.path.clone();
         self.on_disk(&path, Lane::Call, move |agent| work(agent, &name, &record)).await?
     }
 
-    fn lock(&self, name: &str, path: &str) -> Result<Guard<'_>, MountError> {
-        self.lock_volume_within(path, name, LOCK_PATIENCE)
-            .ok_or_else(|| MountError::Busy(name.into()))
+    fn lock(&self, name: &CopyName, path: &str) -> Result<Guard<'_>, MountError> {
+        self.lock_copy_within(&CopyOnPath::new(path, name), LOCK_PATIENCE)
+            .ok_or_else(|| MountError::Busy(name.volume()))
     }
 
-    /// Checks the disk's identity, every time.
+    /// Opens a copy's path, and checks the disk's identity every time.
     pub(super) fn open(&self, record: &VolumeRecord) -> Result<Store, MountError> {
         Ok(self.host.open(&record.path, &DiskId::from(record.disk.clone()))?)
     }
 
     pub(super) fn publish(
         &self,
-        name: &str,
+        name: &CopyName,
         record: &VolumeRecord,
         target: &str,
         block: bool,
@@ -69,81 +71,75 @@ impl Agent {
     ) -> Result<(), MountError> {
         let _guard = self.lock(name, &record.path)?;
         let store = self.open(record)?;
-        if block != record.is_block() {
-            return Err(MountError::OtherMode(
-                name.into(),
-                if block { "a block device" } else { "a filesystem" },
-            ));
-        }
+        check_volume_mode(name, record, block)?;
         if !store.is_published_at(target)? {
-            self.grow_before_mounting(&store, &record.path, name)?;
+            self.prepare_new_mount(&store, CopyOnPath::new(&record.path, name))?;
         }
-        store.publish(name, target, options)?;
-        tracing::info!(volume = name, target, "mounted");
+        store.publish(name.as_str(), target, options)?;
+        tracing::info!(volume = %name, target, "mounted");
         if record.backend == Backend::Image
-            && let Ok(Some(false)) = store.has_direct_io(name)
+            && let Ok(Some(false)) = store.has_direct_io(name.as_str())
         {
-            tracing::warn!(volume = name, "its disk refuses direct I/O, so data is cached twice");
+            tracing::warn!(volume = %name, "its disk refuses direct I/O, so data is cached twice");
         }
         if record.is_block()
-            && let Ok(Some(true)) = store.allows_discard(name)
+            && let Ok(Some(true)) = store.allows_discard(name.as_str())
         {
             tracing::warn!(
-                volume = name,
+                volume = %name,
                 "cannot turn discard off in the node's /sys, so space that a pod discards is reserved again only within 30 s"
             );
         }
         Ok(())
     }
 
-    fn grow_before_mounting(
-        &self,
-        store: &Store,
-        path: &str,
-        name: &str,
-    ) -> Result<(), MountError> {
-        let Some(record) = store.record(name)?.filter(|record| record.usable_size < record.size)
-        else {
-            return Ok(());
-        };
-        self.queue.wake(Job::volume(path, name));
-        let held = self
-            .inventory
-            .lock()
-            .volumes
-            .get(name)
-            .is_some_and(|v| holds_mounts(v, Timestamp::now()));
-        match store.grow(name, record.size) {
-            Ok(Growth::NeedsUnmount) if held => return Err(MountError::HeldOff(name.into())),
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(volume = name, %error, "cannot grow; mounting at the old size")
+    /// Grows a filesystem that waits for that, and fails if this mount has to wait too.
+    fn prepare_new_mount(&self, store: &Store, at: CopyOnPath) -> Result<(), MountError> {
+        let name = &at.name;
+        // Mounting reports a missing record.
+        let Some(record) = store.record(name.as_str())? else { return Ok(()) };
+        let (sizes, mut attempt) = ((Bytes(record.usable_size), Bytes(record.size)), None);
+        loop {
+            let step =
+                self.inventory.lock().next_mount_step(name, sizes, attempt, Timestamp::now());
+            match step {
+                MountStep::Mount => return Ok(()),
+                MountStep::Refuse(refusal) => return Err(refusal.into()),
+                MountStep::Grow => self.queue.wake(Job::Volume(at.clone())),
             }
+            attempt = Some(match store.grow(name.as_str(), record.size) {
+                Ok(Growth::Done) => GrowthAttempt::Grown,
+                Ok(Growth::NeedsUnmount) => GrowthAttempt::NeedsUnmount,
+                Err(error) => {
+                    tracing::warn!(volume = %name, %error, "cannot grow; mounting at the old size");
+                    GrowthAttempt::Failed
+                }
+            });
         }
-        Ok(())
     }
 
-    /// Unmounting needs nothing from the disk, so it waits for none of the disk's threads.
+    /// Unmounts `target`. That needs nothing from the disk, so it waits for none of the disk's threads.
     ///
     /// The last unmount of an Image does write to its disk, but only after the mount has gone. If
     /// that hangs, this call gives up, and kubelet's next one finds nothing mounted and succeeds.
     pub(super) async fn unpublish(
         self: &Arc<Self>,
-        name: String,
+        volume: VolumeName,
         target: String,
     ) -> Result<(), MountError> {
-        let path = self.inventory.lock().locate(&name).map(|record| record.path.clone());
+        let copy = (self.inventory.lock().locate(&volume))
+            .map(|(name, record)| CopyOnPath::new(&record.path, name));
+        let path = copy.as_ref().map(|at| at.path.clone());
         let disk = path.as_ref().map(|path| self.disks.of(path));
         let is_hung = disk.as_ref().is_some_and(|disk| disk.is_hung());
-        let at = path.clone().unwrap_or_default();
         let unmount = self.blocking(move |agent| {
+            // Two calls for a volume that is not known must not overlap either.
+            let at = copy.clone().unwrap_or_else(|| CopyOnPath::new("", &volume.first_copy()));
             // On a hung disk, the call that holds the lock may never return.
-            let _guard = (!is_hung).then(|| agent.lock(&name, &at)).transpose()?;
+            let _guard = (!is_hung).then(|| agent.lock(&at.name, &at.path)).transpose()?;
             agent.host.unpublish(&target)?;
-            tracing::info!(volume = name, target, "unmounted");
-            if !at.is_empty() {
-                agent.queue.wake(Job::volume(&at, &name));
-            }
+            tracing::info!(%volume, target, "unmounted");
+            agent.queue.wake_in(Duration::ZERO, copy.map(Job::Volume));
             Ok(())
         });
         let hangs = async {
@@ -159,26 +155,30 @@ impl Agent {
         }
     }
 
-    pub(super) fn usage(&self, name: &str, record: &VolumeRecord) -> Result<Usage, MountError> {
+    pub(super) fn usage(
+        &self,
+        name: &CopyName,
+        record: &VolumeRecord,
+    ) -> Result<Usage, MountError> {
         let _guard = self.lock(name, &record.path)?;
         self.read_usage(name, record)
     }
 
-    /// The kernel's figures, or for a Directory the last measurement against the claim's size.
-    /// The caller holds the volume's lock, or the reading could make an unmount fail.
+    /// Reads the kernel's figures, or for a Directory the last measurement against the claim's size.
+    /// The caller holds the copy's lock, or the reading could make an unmount fail.
     pub(super) fn read_usage(
         &self,
-        name: &str,
+        name: &CopyName,
         record: &VolumeRecord,
     ) -> Result<Usage, MountError> {
         let store = self.open(record)?;
-        if let Some(usage) = store.usage(name)? {
+        if let Some(usage) = store.usage(name.as_str())? {
             return Ok(usage);
         }
         let inventory = self.inventory.lock();
         let state =
-            inventory.paths.get(&record.path).ok_or_else(|| MountError::Unknown(name.into()))?;
-        let entry = state.entries.get(name).ok_or_else(|| MountError::Unknown(name.into()))?;
+            inventory.paths.get(&record.path).ok_or_else(|| MountError::Unknown(name.volume()))?;
+        let entry = state.entries.get(name).ok_or_else(|| MountError::Unknown(name.volume()))?;
         let size = entry.found.usable;
         Ok(Usage {
             used_bytes: entry.occupied.0,
@@ -189,20 +189,25 @@ impl Agent {
         })
     }
 
-    /// The agent grows volumes by itself, so kubelet only learns whether that is done.
+    /// Returns the size that the filesystem has reached, and fails below `required`. The agent grows
+    /// volumes by itself, so kubelet only learns whether that is done.
     pub(super) fn grown_to(
         &self,
-        name: &str,
+        name: &CopyName,
         record: &VolumeRecord,
         required: Bytes,
     ) -> Result<Bytes, MountError> {
         let store = self.open(record)?;
-        let size =
-            Bytes(store.record(name)?.ok_or_else(|| MountError::Unknown(name.into()))?.usable_size);
+        let size = Bytes(
+            store
+                .record(name.as_str())?
+                .ok_or_else(|| MountError::Unknown(name.volume()))?
+                .usable_size,
+        );
         if size >= required {
             Ok(size)
         } else {
-            Err(MountError::NotGrown { name: name.into(), size })
+            Err(MountError::NotGrown { name: name.volume(), size })
         }
     }
 }

@@ -1,91 +1,96 @@
-//! Removes abandoned volumes and expired trash.
+//! Removes abandoned copies and expired trash.
 
-use localpool_api::PoolVolume;
+use std::{sync::Arc, time::Duration};
+
 use localpool_client::ApiError;
-use localpool_disk::{DiskId, Error};
+use localpool_disk::Error;
 use localpool_plan::{
-    agent::{Found, Remover, Stored, Sweep, is_needed, sweep},
-    model::{Key, Kind, Timestamp, VolumeCopy},
+    agent::{CopyOnPath, Stored, SweepStep, next_sweep_step},
+    model::Timestamp,
 };
 
-use super::{Agent, Job};
-use crate::queue::Again;
+use super::{Agent, Job, erase::Erasure, records::OpenPath};
+
+/// What is left to do after a sweep.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Swept {
+    Nothing,
+    /// The copy's time in the trash ends after this.
+    ExpiresIn(Duration),
+    /// A long job is erasing it.
+    Erasing,
+}
 
 impl Agent {
-    /// Looks at what has this name on a path, unless a PoolVolume is meant to be there. The caller
-    /// holds the volume's lock.
-    pub(super) fn sweep_stray(&self, path: &str, name: &str) -> Result<Again, ApiError> {
-        let Some((disk, is_undiscardable)) = self.stray_at(path, name) else {
-            return Ok(Again::WhenWoken);
-        };
+    /// Deals with what has this name on a path, unless a PoolVolume is meant to be there. The caller
+    /// holds the copy's lock.
+    pub(super) fn sweep_stray(&self, at: &CopyOnPath) -> Result<Swept, ApiError> {
+        let disk = self.inventory.lock().disk_to_sweep(at).map(String::from);
         // The path's own probe reports a disk that is away, or a record that cannot be read.
-        let Ok(store) = self.host.open(path, &DiskId::from(disk.clone())) else {
-            return Ok(Again::WhenWoken);
-        };
-        let Ok(Some(found)) = self.reread(&store, path, &disk, name) else {
-            return Ok(Again::WhenWoken);
-        };
-        let now = Timestamp::now();
-        let Some(how) = sweep(&found, now).filter(|how| *how == Sweep::Erase || !is_undiscardable)
-        else {
-            let left = match found.state {
-                Stored::Trashed { expires } => expires.duration_since(now).try_into().ok(),
-                _ => None,
+        let path = disk.and_then(|disk| self.open_path(&at.path, &disk).ok());
+        let path = path.filter(|path| self.reread(path, &at.name).is_ok());
+        let entry = path.as_ref().and_then(|_| self.inventory.lock().entry(at).cloned());
+        let (Some(path), Some(entry)) = (path, entry) else { return Ok(Swept::Nothing) };
+
+        let mut live = None;
+        loop {
+            let step =
+                next_sweep_step(&self.node, &at.name, &entry, live.as_ref(), Timestamp::now());
+            let removed = match step {
+                SweepStep::ReadObjects => {
+                    live = Some(self.live_objects(&at.name)?);
+                    continue;
+                }
+                SweepStep::Leave => return Ok(Swept::Nothing),
+                SweepStep::Wait(left) => return Ok(Swept::ExpiresIn(left)),
+                SweepStep::ListAsOrphan => {
+                    self.list_as_orphan(at);
+                    return Ok(Swept::Nothing);
+                }
+                SweepStep::Discard => {
+                    let discarded = path.store.discard_abandoned(at.name.as_str());
+                    discarded.map(|()| Erasure::Gone).map_err(Arc::new)
+                }
+                // The record may be outdated, so the gate must first know every PV's directory.
+                SweepStep::Erase
+                    if entry.found.state == Stored::Erasing && self.reindex(&path).is_err() =>
+                {
+                    return Ok(Swept::Nothing);
+                }
+                SweepStep::Erase => self.erase(&path, at),
             };
-            return Ok(left.map_or(Again::WhenWoken, Again::After));
-        };
-        if self.is_needed(name, &found, Remover::Agent)? {
-            if how == Sweep::Discard && !self.is_needed(name, &found, Remover::Person)? {
-                // Its PV names this disk at another place, so a person has to see it.
-                self.list_as_orphan(path, name);
-            }
-            return Ok(Again::WhenWoken);
+            return Ok(self.after_removal(&path, at, step, removed));
         }
-        // The record may be an old copy, so the gate must first know every PV's directory.
-        if found.state == Stored::Erasing && self.reindex(&store, path, &disk).is_err() {
-            return Ok(Again::WhenWoken);
-        }
-        match if how == Sweep::Erase { self.erase(&store, name) } else { store.discard(name) } {
-            Ok(()) => tracing::info!(volume = name, path, ?how, "removed a volume that has no PV"),
-            Err(Error::Used { .. }) => self.list_as_orphan(path, name),
-            Err(error) => {
-                tracing::warn!(volume = name, path, %error, "cannot remove a volume that has no PV")
-            }
-        }
-        self.reread(&store, path, &disk, name).ok();
-        self.queue.wake(Job::Report);
-        Ok(Again::WhenWoken)
     }
 
-    /// Shows a volume that looked abandoned, and cannot be discarded.
-    fn list_as_orphan(&self, path: &str, name: &str) {
-        let mut inventory = self.inventory.lock();
-        let entry = inventory.paths.get_mut(path).and_then(|state| state.entries.get_mut(name));
-        entry.into_iter().for_each(|entry| entry.undiscardable = true);
-        self.queue.wake(Job::Report);
-    }
-
-    /// The path's disk, and whether discarding has failed before, if the name could be a stray there.
-    fn stray_at(&self, path: &str, name: &str) -> Option<(String, bool)> {
-        let inventory = self.inventory.lock();
-        let state = inventory.paths.get(path).filter(|state| state.fault.is_none())?;
-        let disk = state.disk.clone()?;
-        let meant = inventory.volumes.get(name).map(|volume| &volume.spec.volume);
-        let is_undiscardable = state.entries.get(name).is_some_and(|entry| entry.undiscardable);
-        (meant.is_none_or(|meant| meant.path != path || meant.disk != disk))
-            .then_some((disk, is_undiscardable))
-    }
-
-    /// Whether the API server itself has a PV or a PoolVolume that keeps this copy.
-    pub(super) fn is_needed(
+    fn after_removal(
         &self,
-        name: &str,
-        found: &Found,
-        remover: Remover,
-    ) -> Result<bool, ApiError> {
-        let volume =
-            self.ask(self.client.get::<PoolVolume>(Kind::PoolVolume, &Key::global(name)))?;
-        let (volume, pv) = (volume.map(VolumeCopy::from), self.live_pv(name)?);
-        Ok(is_needed(&self.node, found, (volume.as_ref(), pv.as_ref()), remover))
+        open: &OpenPath,
+        at: &CopyOnPath,
+        how: SweepStep,
+        outcome: Result<Erasure, Arc<Error>>,
+    ) -> Swept {
+        let CopyOnPath { path, name } = at;
+        self.reread(open, name).ok();
+        self.queue.wake(Job::Report);
+        match outcome {
+            Ok(Erasure::Underway(_)) => return Swept::Erasing,
+            Ok(Erasure::Gone) => {
+                tracing::info!(volume = %name, path, ?how, "removed a volume that has no PV")
+            }
+            Err(error) if matches!(*error, Error::Used { .. }) => self.list_as_orphan(at),
+            Err(error) => {
+                tracing::warn!(volume = %name, path, %error, "cannot remove a volume that has no PV")
+            }
+        }
+        Swept::Nothing
+    }
+
+    /// Shows a copy that looked abandoned, and cannot be discarded.
+    fn list_as_orphan(&self, at: &CopyOnPath) {
+        if let Some(entry) = self.inventory.lock().entry_mut(at) {
+            entry.undiscardable = true;
+        }
+        self.queue.wake(Job::Report);
     }
 }

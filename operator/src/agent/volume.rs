@@ -1,269 +1,165 @@
-//! Does the planner's steps for one volume, and reports the outcome.
+//! Reconciles one copy: asks the planner for step after step, and reports the outcome.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_api::{Backend, Cause, Intent, Phase, PoolVolumeStatus, Reason, VolumeRecord};
+use localpool_api::{Cause, Intent, Phase, PoolVolumeStatus, Reason};
 use localpool_client::ApiError;
-use localpool_disk::{DiskId, Error, Fence, Growth, Store, unwatched};
+use localpool_disk::Error;
 use localpool_plan::{
-    agent::{Lookup, Next, Progress, Step, next},
+    agent::{CopyOnPath, Findings, Lookup, Next, Retry, Step, changed_status, needs_refill, next},
     effect::Effect,
-    model::{Key, Kind, Pv, Timestamp, VolumeCopy},
+    model::{Timestamp, VolumeCopy},
 };
-use serde_json::json;
 
 use super::{
-    Agent, Job, RETRY,
+    Agent, Job, RETRY, convert,
     disks::{Lane, Unfinished, not_answering},
-    records,
+    long_jobs::Operation,
+    records::OpenPath,
+    steps::Stepped,
+    strays::Swept,
 };
-use crate::{metrics, queue::Again};
+use crate::queue::Again;
 
 /// More steps than any intent needs, so that a disk which undoes them cannot hold a thread for ever.
 const STEP_LIMIT: usize = 12;
 const RETRY_FAULT: Again =
     Again::Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
-/// What a job's work on the disk has led to.
-struct Tended {
+/// What the work on the disk has led to.
+struct Reconciled {
     /// The status to write, and the PoolVolume that it answers.
     report: Option<(VolumeCopy, PoolVolumeStatus)>,
     failure: Option<Cause>,
     again: Again,
 }
 
+/// Where a PoolVolume's steps have ended.
+#[derive(PartialEq)]
+enum Converged {
+    Status(PoolVolumeStatus),
+    /// The path's first probe wakes the copy again.
+    AwaitsProbe,
+    /// The end of its erase job does.
+    Erasing,
+}
+
 impl Agent {
-    pub(super) async fn tend_on_disk(
+    /// Brings what has this name on a path in line with its PoolVolume, or with the lack of one.
+    pub(super) async fn reconcile_volume(
         self: &Arc<Self>,
-        path: String,
-        name: String,
+        at: CopyOnPath,
     ) -> Result<Again, ApiError> {
-        if !self.has_heard() {
+        if !self.is_synced() {
             return Ok(Again::After(Duration::from_millis(200)));
         }
-        let (at, of) = (path.clone(), name.clone());
-        let tended = match self.on_disk(&path, Lane::Job, move |it| it.tend(&at, &of)).await {
-            Ok(tended) => tended?,
-            Err(Unfinished::Hung(_)) => self.without_disk(&path, &name),
+        let copy = at.clone();
+        let work = move |agent: &Self| agent.reconcile_on_disk(&copy);
+        let reconciled = match self.on_disk(&at.path, Lane::Job, work).await {
+            Ok(reconciled) => reconciled?,
+            Err(Unfinished::Hung(_)) => self.reconcile_without_disk(&at),
             Err(Unfinished::Stopped(_)) => return Ok(RETRY),
         };
-        if let Some((volume, status)) = tended.report {
+        if let Some((volume, status)) = reconciled.report {
             if status.phase == Phase::Refused {
                 // So that the controller's sums agree with the refusal when it reads it.
                 self.report(true).await.ok();
             }
-            if let Some(fault) = status.fault.as_ref().or(tended.failure.as_ref()) {
-                tracing::warn!(volume = name, reason = %fault.reason, "{}", fault.message);
+            if let Some(fault) = status.fault.as_ref().or(reconciled.failure.as_ref()) {
+                tracing::warn!(volume = %at.name, reason = %fault.reason, "{}", fault.message);
             }
             let write = Effect::set_status(&volume.meta, volume.status.as_ref(), &status);
             self.client.execute(&write).await?;
         }
-        Ok(tended.again)
+        Ok(reconciled.again)
     }
 
-    /// The PoolVolume of this name, if it is meant to be on this path.
-    fn volume_at(&self, path: &str, name: &str) -> Option<VolumeCopy> {
-        self.inventory.lock().volumes.get(name).filter(|it| it.spec.volume.path == path).cloned()
-    }
-
-    /// Answers for a volume whose disk hangs. It is woken again when the disk answers.
-    fn without_disk(&self, path: &str, name: &str) -> Tended {
-        let lookup = Lookup::NotAnswering(not_answering(path));
-        let report = self.volume_at(path, name).and_then(|volume| {
-            match next(&volume, &lookup, &Progress::default(), Timestamp::now()) {
-                Next::Report(status) => Some((volume, status?)),
+    /// Answers for a copy whose disk hangs. It is woken again when the disk answers.
+    fn reconcile_without_disk(&self, at: &CopyOnPath) -> Reconciled {
+        let lookup = Lookup::NotAnswering(not_answering(&at.path));
+        let copy = self.inventory.lock().pool_volume_at(at).cloned();
+        let report = copy.and_then(|copy| {
+            match next(&copy, &lookup, &Findings::default(), Timestamp::now()) {
+                Next::Report(status) => changed_status(&copy, status).map(|status| (copy, status)),
                 Next::Do(_) => None,
             }
         });
-        Tended { report, failure: None, again: Again::WhenWoken }
+        Reconciled { report, failure: None, again: Again::WhenWoken }
     }
 
-    fn tend(&self, path: &str, name: &str) -> Result<Tended, ApiError> {
-        let _guard = self.lock_volume(path, name);
-        let again = self.sweep_stray(path, name)?;
-        let Some(volume) = self.volume_at(path, name) else {
-            return Ok(Tended { report: None, failure: None, again });
+    fn reconcile_on_disk(&self, at: &CopyOnPath) -> Result<Reconciled, ApiError> {
+        let _guard = self.lock_copy(at);
+        let swept = self.sweep_stray(at)?;
+        let copy = self.inventory.lock().pool_volume_at(at).cloned();
+        let mut findings = Findings::default();
+        let converged = copy.as_ref().map(|copy| self.converge(copy, &mut findings)).transpose()?;
+        if swept != Swept::Erasing && converged != Some(Converged::Erasing) {
+            // Whatever called for erasing no longer does, so the files that are left stay.
+            self.long_jobs.cancel(at, Operation::Erase);
+        }
+        let again = match (findings.retry(), swept) {
+            (Some(Retry::Soon), _) => Again::After(Duration::from_secs(3)),
+            (Some(Retry::WithBackoff), _) => RETRY_FAULT,
+            (None, Swept::ExpiresIn(left)) => Again::After(left),
+            (None, Swept::Nothing | Swept::Erasing) => Again::WhenWoken,
         };
-        let mut progress = Progress::default();
-        let status = self.converge(&volume, &mut progress)?;
-        let again = match &progress.failure {
-            // Room that appears is to be used within seconds.
-            Some(failure) if failure.reason == Reason::NoRoom => {
-                Again::After(Duration::from_secs(3))
+        let report = match (copy, converged) {
+            (Some(copy), Some(Converged::Status(status))) => {
+                changed_status(&copy, status).map(|status| (copy, status))
             }
-            Some(_) => RETRY_FAULT,
-            None if progress.needs_unmount => RETRY_FAULT,
-            None => again,
+            _ => None,
         };
-        let report = status.map(|status| (volume, status));
-        Ok(Tended { report, failure: progress.failure, again })
+        Ok(Reconciled { report, failure: findings.failure, again })
     }
 
-    fn converge(
-        &self,
-        volume: &VolumeCopy,
-        progress: &mut Progress,
-    ) -> Result<Option<PoolVolumeStatus>, ApiError> {
-        let (name, record) = (volume.meta.name(), &volume.spec.volume);
-        let probed = (self.inventory.lock().paths.get(&record.path))
-            .filter(|state| state.probes > 0)
-            .map(|state| (state.disk.clone(), state.fault.clone(), state.write_failure.clone()));
-        let Some((expected, path_fault, write_failure)) = probed else {
-            // The first probe wakes this volume again.
-            self.queue.wake(Job::Path(record.path.clone()));
-            return Ok(None);
+    /// Takes the planner's steps until it has a status, or something has to be waited for.
+    fn converge(&self, copy: &VolumeCopy, findings: &mut Findings) -> Result<Converged, ApiError> {
+        let path = &copy.spec.volume.path;
+        let Some(probed) = self.inventory.lock().probed_path(path) else {
+            self.queue.wake(Job::Path(path.clone()));
+            return Ok(Converged::AwaitsProbe);
         };
-        progress.write_failure = write_failure;
-        // Only the path's probe can tell a damaged identity from a missing disk.
-        let damage = path_fault.filter(|fault| fault.reason == Reason::IdentityDamaged);
-        let store = self
-            .host
-            .open(&record.path, &DiskId::from(expected.clone().unwrap_or(record.disk.clone())));
+        findings.write_failure.clone_from(&probed.write_failure);
+        let open = self.open_path(path, probed.disk_to_open(copy)).map_err(|error| match error {
+            Error::Damaged { .. } => self.damage(path, &error, Reason::IdentityDamaged),
+            _ => convert::cause(&error, Reason::DiskMissing),
+        });
+        let open = probed.check_opened(copy, open);
         for _ in 0..STEP_LIMIT {
-            let lookup = match &store {
-                Err(error) => Lookup::Fault(damage.clone().unwrap_or_else(|| match error {
-                    Error::Damaged { .. } => {
-                        self.damage(&record.path, error, Reason::IdentityDamaged)
-                    }
-                    _ => records::cause(error, Reason::DiskMissing),
-                })),
-                Ok(_) if expected.as_ref().is_some_and(|disk| *disk != record.disk) => {
-                    Lookup::Replaced
-                }
-                Ok(store) => self.look_up(store, volume, progress),
+            let lookup = match &open {
+                Ok(open) => self.inspect(open, copy, findings),
+                Err(obstacle) => obstacle.clone(),
             };
-            match (next(volume, &lookup, progress, Timestamp::now()), &store) {
-                (Next::Report(status), _) => return Ok(status),
-                (Next::Do(Step::ReadPv), store) => {
-                    if let (Intent::Erase, Ok(store)) = (volume.spec.intent, store) {
+            match (next(copy, &lookup, findings, Timestamp::now()), &open) {
+                (Next::Report(status), _) => return Ok(Converged::Status(status)),
+                (Next::Do(Step::ReadPv), Ok(open)) => {
+                    if copy.spec.intent == Intent::Erase {
                         // If the disk hangs, it must do so before the PV is read: somebody may take
                         // the deletion back meanwhile. The step itself reports any failure.
-                        store.check_writable().ok();
+                        open.store.check_writable().ok();
                     }
-                    progress.pv = Some(self.live_pv(name)?);
+                    findings.pv = Some(self.live_pv(&copy.name)?);
                 }
-                (Next::Do(step), Ok(store)) => {
-                    progress.failure = self.step(store, name, record, &step, progress).err();
-                }
+                (Next::Do(step), Ok(open)) => match self.take_step(open, copy, &step, findings) {
+                    Ok(Stepped::Erasing) => return Ok(Converged::Erasing),
+                    outcome => findings.failure = outcome.err(),
+                },
                 (Next::Do(_), Err(_)) => break,
             }
         }
-        Err(ApiError::Unavailable(format!("volume {name} does not settle")))
+        Err(ApiError::Unavailable(format!("volume {} does not settle", copy.name)))
     }
 
-    pub(super) fn live_pv(&self, name: &str) -> Result<Option<Pv>, ApiError> {
-        let key = Key::global(name);
-        Ok(self.ask(self.client.get::<PersistentVolume>(Kind::Pv, &key))?.map(Pv::from))
-    }
-
-    fn step(
-        &self,
-        store: &Store,
-        name: &str,
-        record: &VolumeRecord,
-        step: &Step,
-        progress: &mut Progress,
-    ) -> Result<(), Cause> {
-        let failed = |reason| move |error: Error| records::cause(&error, reason);
-        let not_held = |error: Error| match error {
-            Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
-            _ => records::cause(&error, Reason::DataMissing),
-        };
-        let begun = Instant::now();
-        let outcome = match step {
-            Step::ReadPv => Ok(()),
-            Step::Create => self.with_room(store, name, record, || {
-                store
-                    .create(records::new_volume(name, record))
-                    .map(drop)
-                    .map_err(failed(Reason::ProvisioningFailed))
-            }),
-            Step::Grow(size) => self.with_room(store, name, record, || {
-                let growth = store.grow(name, size.0).map_err(failed(Reason::GrowthFailed))?;
-                progress.needs_unmount = growth == Growth::NeedsUnmount;
-                Ok(())
-            }),
-            Step::Adopt => {
-                store.adopt(records::new_volume(name, record)).map(drop).map_err(not_held)
+    /// Looks a copy up, notes what it occupies, and reserves the space of an Image's holes again.
+    fn inspect(&self, path: &OpenPath, copy: &VolumeCopy, findings: &mut Findings) -> Lookup {
+        let lookup = self.look_up(path, copy);
+        if let Lookup::Found(found) = &lookup {
+            let occupied = self.inventory.lock().entry(&CopyOnPath::of(copy)).map(|it| it.occupied);
+            findings.occupied = occupied.unwrap_or_default();
+            if needs_refill(found, findings.occupied, findings.write_failure.as_ref()) {
+                self.refill_holes(path, &copy.name);
             }
-            Step::Hold => store
-                .check_directory_is_own(name)
-                .or_else(|_| {
-                    // A PV that stood in the way may have gone since the gate last heard of it.
-                    self.reindex(store, &record.path, &record.disk)?;
-                    store.check_directory_is_own(name)
-                })
-                .map(|()| progress.holds_directory = true)
-                .map_err(not_held),
-            Step::Record(manifest) => {
-                store.set_manifest(name, json!(manifest)).map_err(failed(Reason::PathUnusable))
-            }
-            Step::Fence => store
-                .fence(name)
-                .map(|fence| progress.used = fence == Fence::Used)
-                .map_err(failed(Reason::PathUnusable)),
-            Step::Unfence => store.unfence(name).map_err(failed(Reason::PathUnusable)),
-            Step::Untrash => store.untrash(name, &record.directory).map_err(not_held),
-            Step::Discard => match store.discard(name) {
-                Err(Error::Used { .. }) => {
-                    progress.used = true;
-                    Ok(())
-                }
-                other => other.map_err(failed(Reason::DeleteFailed)),
-            },
-            Step::Trash { expires } => store
-                .trash(name, expires.as_second().unsigned_abs())
-                .map_err(failed(Reason::DeleteFailed)),
-            Step::Erase => self.erase(store, name).map_err(failed(Reason::DeleteFailed)),
-        };
-        let is_refusal = |cause: &Cause| matches!(cause.reason, Reason::NoRoom | Reason::NoSlot);
-        metrics::count_operation(
-            step.name(),
-            begun,
-            outcome.as_ref().is_err_and(|it| !is_refusal(it)),
-        );
-        if outcome.as_ref().is_err_and(|it| !is_refusal(it)) && *step == Step::Create {
-            // So that the refusal reaches the controller with the news that the path takes no writes.
-            self.try_a_write(store, &record.path);
         }
-        if outcome.is_ok()
-            && !progress.needs_unmount
-            && !matches!(step, Step::Record(_) | Step::Hold)
-        {
-            tracing::info!(volume = name, location = record.location(), ?step, "done");
-        }
-        outcome
-    }
-
-    /// Runs `work` with the volume's room reserved, against free space as it is this moment.
-    fn with_room(
-        &self,
-        store: &Store,
-        name: &str,
-        record: &VolumeRecord,
-        work: impl FnOnce() -> Result<(), Cause>,
-    ) -> Result<(), Cause> {
-        let disk = self.disks.of(&record.path);
-        let allocating =
-            (record.backend == Backend::Image).then(|| unwatched(|| disk.allocation.write()));
-        if allocating.is_some() || !disk.allocation.is_locked_exclusive() {
-            self.read_space(store, &record.path)
-                .map_err(|error| records::cause(&error, Reason::PathUnusable))?;
-        }
-        self.inventory.lock().admit(name, record, Timestamp::now())?;
-        let outcome = work();
-        // The record takes over from the reservation. If it cannot be read, the next step says so.
-        self.reread(store, &record.path, &record.disk, name).ok();
-        self.inventory.lock().underway.remove(&(record.path.clone(), name.into()));
-        outcome
-    }
-
-    pub(super) fn erase(&self, store: &Store, name: &str) -> Result<(), Error> {
-        self.measurer.abandon(name);
-        store.erase(name)
+        lookup
     }
 }

@@ -2,31 +2,31 @@
 
 use localpool_api::NodeName;
 
-use crate::model::{VolumeCopy, mend_advice};
+use crate::model::{CopyName, VolumeCopy, mend_advice};
 
 /// The command with which a person says that a directory holds the data of the PV that names it.
 pub fn vouch_advice(node: &NodeName, path: &str, directory: &str) -> String {
     format!("run `kubectl localpool mend {node}:{path} --directory {directory}`")
 }
 
-pub(super) fn record_missing(volume: &VolumeCopy) -> String {
-    let (node, record) = (&volume.spec.node, &volume.spec.volume);
+pub(super) fn record_missing(copy: &VolumeCopy) -> String {
+    let (node, record) = (&copy.spec.node, &copy.spec.volume);
     format!("the record of {} is missing; {}", record.location(), mend_advice(node, &record.path))
 }
 
-pub(super) fn recorded_for(volume: &VolumeCopy, other: &str) -> String {
-    let (node, record) = (&volume.spec.node, &volume.spec.volume);
+pub(super) fn recorded_for(copy: &VolumeCopy, other: &CopyName) -> String {
+    let (node, record) = (&copy.spec.node, &copy.spec.volume);
     format!(
         "the disk's records give {location} to volume {other}, so look whose files these are; if they belong to claim {claim}, {advice}; if not, as after an etcd restore, delete that claim and PV {name}, which erases nothing, and restore {other}",
-        name = volume.meta.name(),
+        name = copy.name.volume(),
         location = record.location(),
-        claim = volume.claim_key(),
+        claim = copy.claim_key(),
         advice = vouch_advice(node, &record.path, &record.directory)
     )
 }
 
-pub(super) fn in_trash_and_in_place(volume: &VolumeCopy) -> String {
-    let (node, record) = (&volume.spec.node, &volume.spec.volume);
+pub(super) fn in_trash_and_in_place(copy: &VolumeCopy) -> String {
+    let (node, record) = (&copy.spec.node, &copy.spec.volume);
     format!(
         "the volume is in the trash, and {} exists too, so look at those files; if they are the claim's latest, {}; if not, move them away, and the volume comes back from the trash",
         record.location(),

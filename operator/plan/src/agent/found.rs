@@ -1,20 +1,30 @@
 //! What a disk's records say of the copies on it.
 
-use localpool_api::{Bytes, VolumeRecord};
-use serde::{Deserialize, Serialize};
+use localpool_api::Bytes;
 
-use crate::model::{Timestamp, VolumeCopy};
+use super::manifest::Manifest;
+use crate::model::{CopyName, Timestamp, VolumeCopy};
 
-/// The agent's part of a volume's record on the disk.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
-    pub volume: VolumeRecord,
-    /// Its PV was deleted on purpose, so it holds up no new claim of the same name.
-    #[serde(default)]
-    pub released: bool,
+/// A copy's name on one configured path. One name can be on two paths, as after a creation that
+/// failed on the first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CopyOnPath {
+    pub path: String,
+    pub name: CopyName,
 }
 
-/// A volume as its record describes it.
+impl CopyOnPath {
+    pub fn new(path: &str, name: &CopyName) -> Self {
+        Self { path: path.into(), name: name.clone() }
+    }
+
+    /// Where a PoolVolume says that its copy is.
+    pub fn of(copy: &VolumeCopy) -> Self {
+        Self::new(&copy.spec.volume.path, &copy.name)
+    }
+}
+
+/// A copy as its record describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found {
     /// With the path, disk and size that are true now.
@@ -24,8 +34,11 @@ pub struct Found {
     pub usable: Bytes,
     /// Whether the agent ever mounted it.
     pub mounted_once: bool,
+    /// False once it has given its directory up, as in the trash.
+    pub holds_directory: bool,
 }
 
+/// The state in a copy's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stored {
     Creating,
@@ -36,8 +49,21 @@ pub enum Stored {
 }
 
 impl Found {
-    /// Whether this is the copy that the PoolVolume means.
-    pub fn belongs_to(&self, volume: &VolumeCopy) -> bool {
-        volume.is_same_copy(&self.manifest.volume)
+    /// Whether this is the copy that the PoolVolume describes.
+    pub fn belongs_to(&self, copy: &VolumeCopy) -> bool {
+        copy.is_same_copy(&self.manifest.volume)
+    }
+
+    /// Whether it is neither half made nor half erased.
+    pub fn is_whole(&self) -> bool {
+        !matches!(self.state, Stored::Creating | Stored::Erasing)
+    }
+
+    /// Whether it was only ever reserved: no PV was recorded for it, and nothing mounted or deleted it.
+    pub fn is_only_reserved(&self) -> bool {
+        matches!(self.state, Stored::Creating | Stored::Ready | Stored::Fenced)
+            && self.manifest.volume.pv_uid.is_none()
+            && !self.manifest.released
+            && !self.mounted_once
     }
 }

@@ -1,15 +1,38 @@
 //! Which disk a path must hold, and how its identity is mended when the files disagree.
 
-/// The identity that a path must have. `None` only if nothing has ever been known of it.
+/// What to do about a path for which `paths.json` gives no identity. That file comes first, since it
+/// is where accepting a new disk is recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identification<'a> {
+    /// Go by this identity, and write nothing.
+    Expect(&'a str),
+    /// Go by this identity, and add it to `paths.json`.
+    Remember(&'a str),
+    /// Give the path an identity unless it has one, and add that to `paths.json`.
+    Stamp,
+    /// Nothing is known, and the path is not to be stamped now.
+    Unknown,
+    /// Report that `paths.json` cannot be read. It might have said that this path's disk is missing.
+    FailWithKnownPaths,
+}
+
+/// Decides which identity such a path must have, given the one that was `found` there.
 ///
-/// What the node remembers comes first, since that is where accepting a new disk is recorded.
-pub fn expected_disk<'a>(
-    remembered: Option<&'a str>,
+/// `may_stamp` comes from [`Probe::may_stamp`](super::Probe::may_stamp).
+pub fn identify<'a>(
     of_pvs: &[&'a str],
-    found: Option<&str>,
-) -> Option<&'a str> {
+    found: Option<&'a str>,
+    may_stamp: bool,
+    can_read_known_paths: bool,
+) -> Identification<'a> {
     let agreeing = of_pvs.iter().find(|disk| Some(**disk) == found);
-    remembered.or(agreeing.or(of_pvs.first()).copied())
+    match agreeing.or(of_pvs.first()).copied() {
+        Some(disk) if found == Some(disk) && can_read_known_paths => Identification::Remember(disk),
+        Some(disk) => Identification::Expect(disk),
+        None if !may_stamp => Identification::Unknown,
+        None if can_read_known_paths => Identification::Stamp,
+        None => found.map_or(Identification::FailWithKnownPaths, Identification::Expect),
+    }
 }
 
 /// What a path's `identity.json` says.

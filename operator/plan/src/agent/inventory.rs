@@ -1,32 +1,46 @@
-//! What the agent knows of its node, and the room that it hands out.
+//! What the agent knows of its node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{
-    Bytes, Cause, CommandAnswer, FilesystemStatus, Intent, Phase, PoolNodeSpec, PoolNodeStatus,
-    Reason, Stray, StrayKind, VolumeRecord, VolumeType,
+    Bytes, Cause, CommandAnswer, FilesystemStatus, Intent, Phase, PoolNodeSpec, Stray, StrayKind,
+    VolumeRecord,
 };
 
-use super::{
-    found::{Found, Stored},
-    stray::{Sweep, sweep},
-};
+use super::found::{CopyOnPath, Found, Stored};
 use crate::{
-    model::{PoolNode, Timestamp, VolumeCopy, overlap},
-    rules::ledger::{Ledger, Promise, weight},
+    model::{CopyName, PoolNode, VolumeCopy},
+    rules::ledger::weight,
 };
 
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub pool_node: Option<PoolNode>,
-    pub volumes: BTreeMap<String, VolumeCopy>,
+    /// This node's PoolVolumes.
+    pub pool_volumes: BTreeMap<CopyName, VolumeCopy>,
+    pub synced: Synced,
     pub paths: BTreeMap<String, PathState>,
-    /// Volumes as they will be once the creation or growth under way is done, by path and name.
-    pub underway: BTreeMap<(String, String), VolumeRecord>,
+    /// Copies as they will be once the creation or growth under way is done.
+    pub(super) reservations: BTreeMap<CopyOnPath, VolumeRecord>,
     /// Why `paths.json` cannot be read.
     pub fault: Option<Cause>,
+    /// By the ID of the command or repair.
     pub answers: BTreeMap<String, CommandAnswer>,
+}
+
+/// What the watches have delivered so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Synced {
+    /// Whether the PoolNode has been listed.
+    pub pool_node: bool,
+    /// Whether the PoolVolumes have been listed.
+    pub pool_volumes: bool,
+    /// The slots in the last PoolNode that was seen.
+    pub slots: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +49,7 @@ pub struct PathState {
     pub generation: i64,
     /// How often it has been probed.
     pub probes: u32,
+    /// The identity that it must have.
     pub disk: Option<String>,
     /// Why it does not hold the expected disk, or cannot be read.
     pub fault: Option<Cause>,
@@ -47,8 +62,11 @@ pub struct PathState {
     pub available: Bytes,
     /// By pool: why the path takes none of its volumes.
     pub refusals: BTreeMap<String, Cause>,
-    pub entries: BTreeMap<String, Entry>,
+    /// The copies that have a record there.
+    pub entries: BTreeMap<CopyName, Entry>,
+    /// A message for each record that cannot be read.
     pub unreadable: Vec<String>,
+    /// The directories and images there that no record accounts for.
     pub unrecorded: Vec<String>,
 }
 
@@ -58,13 +76,22 @@ pub struct Entry {
     /// What it takes on the filesystem, as last measured.
     pub occupied: Bytes,
     pub inodes: u64,
-    /// It looked abandoned, and turned out not to be empty.
+    /// It looked abandoned and cannot be discarded, so it is listed as an orphan.
     pub undiscardable: bool,
+    pub(super) last_walk: Option<LastWalk>,
+}
+
+/// What decides when a Directory volume is measured again.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LastWalk {
+    pub rests_until: Instant,
+    /// Its filesystem's free bytes when the walk began.
+    pub available: Bytes,
 }
 
 impl Entry {
     pub fn new(found: Found) -> Self {
-        Self { found, occupied: Bytes::ZERO, inodes: 0, undiscardable: false }
+        Self { found, occupied: Bytes::ZERO, inodes: 0, undiscardable: false, last_walk: None }
     }
 }
 
@@ -78,6 +105,7 @@ pub struct Space {
 }
 
 impl Inventory {
+    /// The PoolNode's spec, or an empty one.
     pub fn spec(&self) -> &PoolNodeSpec {
         static NONE: PoolNodeSpec = PoolNodeSpec {
             paths: Vec::new(),
@@ -89,50 +117,79 @@ impl Inventory {
         self.pool_node.as_ref().map_or(&NONE, |pool_node| &pool_node.spec)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
+    /// Whether both lists have come. Until then, a copy without a PoolVolume only looks like a stray.
+    pub fn is_synced(&self) -> bool {
+        self.synced.pool_node && self.synced.pool_volumes
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&CopyName, &Entry)> {
         self.paths.values().flat_map(|path| &path.entries)
     }
 
-    pub fn is_stray(&self, name: &str, found: &Found) -> bool {
-        self.volumes.get(name).is_none_or(|volume| !found.belongs_to(volume))
+    pub fn entry(&self, at: &CopyOnPath) -> Option<&Entry> {
+        self.paths.get(&at.path)?.entries.get(&at.name)
+    }
+
+    pub fn entry_mut(&mut self, at: &CopyOnPath) -> Option<&mut Entry> {
+        self.paths.get_mut(&at.path)?.entries.get_mut(&at.name)
+    }
+
+    /// The PoolVolume of this name, if it names this path.
+    pub fn pool_volume_at(&self, at: &CopyOnPath) -> Option<&VolumeCopy> {
+        self.pool_volumes.get(&at.name).filter(|copy| copy.spec.volume.path == at.path)
+    }
+
+    /// Whether no PoolVolume describes this copy.
+    pub fn is_stray(&self, name: &CopyName, found: &Found) -> bool {
+        self.pool_volumes.get(name).is_none_or(|copy| !found.belongs_to(copy))
+    }
+
+    /// The identity of a path's disk, if what has this name there is to be treated as a stray.
+    pub fn disk_to_sweep(&self, at: &CopyOnPath) -> Option<&str> {
+        let state = self.paths.get(&at.path).filter(|state| state.fault.is_none())?;
+        let disk = state.disk.as_deref()?;
+        self.pool_volume_at(at).is_none_or(|copy| copy.spec.volume.disk != disk).then_some(disk)
     }
 
     /// The identities that the cluster expects at a path.
     pub fn disks_of_pvs(&self, path: &str) -> Vec<&str> {
-        let of_pool_node = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
-        let of_volumes = self.volumes.values().map(|v| (&v.spec.volume.path, &v.spec.volume.disk));
-        of_pool_node
-            .chain(of_volumes)
-            .filter(|(at, _)| *at == path)
-            .map(|(_, disk)| disk.as_str())
-            .collect()
+        let known = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
+        let records = self.pool_volumes.values().map(|copy| &copy.spec.volume);
+        let all = known.chain(records.map(|record| (&record.path, &record.disk)));
+        all.filter(|(at, _)| *at == path).map(|(_, disk)| disk.as_str()).collect()
     }
 
-    /// The names and directories of the volumes that the cluster knows to have been made at a path.
-    pub fn expected_volumes(&self, path: &str, disk: &str) -> Vec<(String, String)> {
-        let expected = self.volumes.iter().filter(|(_, volume)| {
-            let record = &volume.spec.volume;
+    /// The names and directories of the copies that the cluster knows to have been made at a path.
+    pub fn expected_copies(&self, path: &str, disk: &str) -> Vec<(String, String)> {
+        let expected = self.pool_volumes.values().filter(|copy| {
+            let record = &copy.spec.volume;
             (record.path.as_str(), record.disk.as_str()) == (path, disk)
-                && !matches!(volume.spec.intent, Intent::Create | Intent::Adopt)
-                && !volume.in_phase(Phase::Done)
+                && !matches!(copy.spec.intent, Intent::Create | Intent::Adopt)
+                && !copy.in_phase(Phase::Done)
         });
-        expected.map(|(name, it)| (name.clone(), it.spec.volume.directory.clone())).collect()
+        expected.map(|copy| (copy.name.to_string(), copy.spec.volume.directory.clone())).collect()
     }
 
-    /// The names of the volumes that are on a path, or are meant to be.
-    pub fn volumes_at(&self, path: &str) -> BTreeSet<&String> {
-        let meant = self.volumes.iter().filter(|(_, volume)| volume.spec.volume.path == path);
+    /// The names of the copies that are on a path, or are meant to be.
+    pub fn copies_at(&self, path: &str) -> BTreeSet<&CopyName> {
+        let meant = self.pool_volumes.values().filter(|copy| copy.spec.volume.path == path);
         let recorded = self.paths.get(path).into_iter().flat_map(|state| state.entries.keys());
-        meant.map(|(name, _)| name).chain(recorded).collect()
+        meant.map(|copy| &copy.name).chain(recorded).collect()
     }
 
-    /// The path and disk to mount a volume from. Without a PoolVolume, a copy that never had a PV is
-    /// not trusted: it could be an empty twin left from an abandoned attempt.
-    pub fn locate(&self, name: &str) -> Option<&VolumeRecord> {
-        self.volumes.get(name).map(|volume| &volume.spec.volume).or_else(|| {
-            let copies = self.paths.values().filter_map(|path| path.entries.get(name));
-            copies.map(|entry| &entry.found.manifest.volume).find(|record| record.pv_uid.is_some())
-        })
+    /// Takes in a fresh reading of a copy's record, and of what it occupies if that could be told.
+    pub fn note_record(&mut self, at: &CopyOnPath, found: Option<Found>, occupied: Option<Bytes>) {
+        let Some(state) = self.paths.get_mut(&at.path) else { return };
+        let Some(found) = found else { return drop(state.entries.remove(&at.name)) };
+        match state.entries.get_mut(&at.name) {
+            Some(entry) => {
+                (entry.found, entry.occupied) = (found, occupied.unwrap_or(entry.occupied))
+            }
+            None => {
+                let entry = Entry { occupied: occupied.unwrap_or_default(), ..Entry::new(found) };
+                state.entries.insert(at.name.clone(), entry);
+            }
+        }
     }
 
     /// Takes in a fresh reading of a path's filesystem, for every path that shares it.
@@ -161,101 +218,19 @@ impl Inventory {
         }
     }
 
-    /// `status` is this inventory's own [`report`](Self::report).
-    pub fn ledger<'a>(&'a self, status: &'a PoolNodeStatus) -> Ledger<'a> {
-        let is_underway = |name: &str, path: &str| {
-            self.underway.keys().any(|key| (key.0.as_str(), key.1.as_str()) == (path, name))
-        };
-        let recorded = (self.entries())
-            .filter(|(name, entry)| !is_underway(name, &entry.found.manifest.volume.path))
-            .map(|(name, Entry { found, .. })| {
-                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
-            });
-        // A creation that hangs on one path must not keep its slot from the next try on another.
-        let underway = self.underway.iter().map(|((_, name), record)| {
-            Promise::of(
-                record,
-                self.volumes.get(name).is_some_and(|volume| volume.is_same_copy(record)),
-            )
-        });
-        let promises = recorded.chain(underway);
-        Ledger::new(self.spec(), status, promises)
-    }
-
-    /// Reserves room and a slot for `record`, a new volume or a grown one.
-    pub fn admit(
-        &mut self,
-        name: &str,
-        record: &VolumeRecord,
-        now: Timestamp,
-    ) -> Result<(), Cause> {
-        let status = self.report(now);
-        let existing = self.paths.get(&record.path).and_then(|path| path.entries.get(name));
-        let ledger = self.ledger(&status);
-        match existing.map(|entry| entry.found.manifest.volume.size) {
-            Some(size) if size >= record.size => return Ok(()),
-            Some(size) => ledger.admit_growth(record, record.size - size)?,
-            None => {
-                self.check_name_is_free(record, now)?;
-                self.check_no_pv_names(name, record)?;
-                ledger.admit(record)?;
-            }
-        }
-        self.underway.insert((record.path.clone(), name.into()), record.clone());
-        Ok(())
-    }
-
-    /// kubelet mounts a local or hostPath PV's directory unchecked. So that directory stays taken even
-    /// if the PV's data is gone, as after a swap of its disk, or its pods would see the new volume.
-    fn check_no_pv_names(&self, name: &str, record: &VolumeRecord) -> Result<(), Cause> {
-        let unchecked = self.volumes.iter().filter(|(other, volume)| {
-            *other != name
-                && volume.spec.volume.volume_type != VolumeType::Csi
-                && volume.spec.intent == Intent::Keep
-        });
-        let own = record.location();
-        for (other, volume) in unchecked {
-            if overlap(&own, &volume.spec.volume.location()) {
-                let message = format!(
-                    "{own} overlaps the directory of PV {other}, of claim {}; release that claim or delete its PV first",
-                    volume.claim_key()
-                );
-                return Err(Cause::new(Reason::ProvisioningFailed, message));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_name_is_free(&self, record: &VolumeRecord, now: Timestamp) -> Result<(), Cause> {
-        let namesake = self.strays(now).find(|stray| {
-            let (old, new) = (&stray.volume.claim, &record.claim);
-            stray.kind == StrayKind::Orphan
-                && (&old.namespace, &old.name) == (&new.namespace, &new.name)
-        });
-        namesake.map_or(Ok(()), |orphan| {
-            let message = format!(
-                "{} holds the data of an earlier claim of this name",
-                orphan.volume.location()
-            );
-            Err(Cause::new(Reason::OrphanHoldsName, message))
+    /// The copies that no PoolVolume describes, except those that the agent is about to discard.
+    pub fn strays(&self) -> impl Iterator<Item = Stray> {
+        let strays = self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found));
+        strays.filter_map(|(name, entry)| {
+            let (found, manifest) = (&entry.found, &entry.found.manifest);
+            let (kind, expires) = match found.state {
+                Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
+                Stored::Erasing => (StrayKind::Trash, None),
+                _ if found.is_only_reserved() && !entry.undiscardable => return None,
+                _ if manifest.released => (StrayKind::Released, None),
+                _ => (StrayKind::Orphan, None),
+            };
+            Some(Stray { name: name.to_string(), kind, expires, volume: manifest.volume.clone() })
         })
-    }
-
-    pub fn strays(&self, now: Timestamp) -> impl Iterator<Item = Stray> {
-        self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found)).filter_map(
-            move |(name, entry)| {
-                let (found, manifest) = (&entry.found, &entry.found.manifest);
-                let (kind, expires) = match found.state {
-                    Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
-                    Stored::Erasing => (StrayKind::Trash, None),
-                    _ if sweep(found, now) == Some(Sweep::Discard) && !entry.undiscardable => {
-                        return None;
-                    }
-                    _ if manifest.released => (StrayKind::Released, None),
-                    _ => (StrayKind::Orphan, None),
-                };
-                Some(Stray { name: name.clone(), kind, expires, volume: manifest.volume.clone() })
-            },
-        )
     }
 }

@@ -1,19 +1,51 @@
 //! The agent's decisions. It has the last word on room, slots, and what is erased.
+//!
+//! The agent keeps what it has observed in an [`Inventory`]. Where a decision needs more, the
+//! function names the next thing to read or do, and is called again with the result.
+//!
+//! | Question | Answered by |
+//! |---|---|
+//! | What does a watch event change? | [`Inventory::note_pool_node`], [`Inventory::note_pool_volume`] |
+//! | What does a probe of a path check, and what follows? | [`Inventory::plan_probe`], [`Inventory::finish_probe`] |
+//! | Which disk must a path hold? | [`identify`], [`mend_identity`] |
+//! | What does the disk have of a copy? | [`Inventory::look_up`] |
+//! | What is done for a PoolVolume, erasing included? | [`next`] |
+//! | Is there room and a slot? | [`Inventory::admit`] |
+//! | What becomes of a copy without a PoolVolume? | [`next_sweep_step`] |
+//! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
+//! | Which copy is measured next? | [`Inventory::next_to_measure`] |
+//! | Is a person's command carried out? | [`Request`] and the checks beside it |
+//! | What is the controller told? | [`Inventory::news`], [`changed_status`] |
 
+mod admission;
 mod advice;
+mod commands;
 mod found;
 mod identity;
 mod inventory;
+mod lookup;
+mod manifest;
+mod manifest_format;
+mod measure;
+mod mount;
+mod probe;
 mod report;
 mod stray;
 mod volume;
+mod watch;
 
 pub use self::{
     advice::vouch_advice,
-    found::{Found, Manifest, Stored},
-    identity::{IdentityFile, IdentityMend, Traces, expected_disk, mend_identity},
-    inventory::{Entry, Inventory, PathState, Space},
+    commands::{CommandRefusal, Request, check_new_disk, check_purge},
+    found::{CopyOnPath, Found, Stored},
+    identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
+    inventory::{Entry, Inventory, PathState, Space, Synced},
+    lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
+    manifest::{Manifest, ManifestError},
+    mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
+    probe::{AfterProbe, Probe},
     report::{LISTED_STRAYS, LISTED_UNRECORDED},
-    stray::{Remover, Sweep, is_needed, sweep},
-    volume::{Lookup, Next, Progress, Step, holds_mounts, next},
+    stray::{LiveObjects, Remover, SweepStep, is_needed, next_sweep_step},
+    volume::{Findings, Next, Retry, Step, changed_status, next},
+    watch::{Event, Wakes},
 };

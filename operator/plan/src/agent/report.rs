@@ -7,7 +7,7 @@ use localpool_api::{
 };
 
 use super::inventory::{Entry, Inventory, PathState};
-use crate::model::{Key, Timestamp};
+use crate::model::Key;
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
 pub const LISTED_STRAYS: usize = 256;
@@ -17,14 +17,14 @@ const LISTED_UNREADABLE: usize = 16;
 
 impl Inventory {
     /// The PoolNode's status, with exact figures.
-    pub fn report(&self, now: Timestamp) -> PoolNodeStatus {
+    pub fn report(&self) -> PoolNodeStatus {
         let filesystems: BTreeMap<&String, &FilesystemStatus> = self
             .paths
             .values()
             .filter_map(|path| path.filesystem.as_ref())
             .map(|fs| (&fs.id, fs))
             .collect();
-        let mut strays: Vec<Stray> = self.strays(now).collect();
+        let mut strays: Vec<Stray> = self.strays().collect();
         strays.sort_by_key(|stray| stray.kind);
         let unlisted = strays.split_off(strays.len().min(LISTED_STRAYS));
         let unlisted_orphans = (unlisted.iter().filter(|stray| stray.kind == StrayKind::Orphan))
@@ -44,12 +44,6 @@ impl Inventory {
             fault: self.fault.clone(),
             answers: self.request_ids().filter_map(|id| self.answers.get(id)).cloned().collect(),
         }
-    }
-
-    /// The IDs of the commands and repairs in the spec.
-    pub fn request_ids(&self) -> impl Iterator<Item = &String> {
-        let spec = self.spec();
-        spec.commands.iter().map(|it| &it.id).chain(spec.repairs.iter().map(|it| &it.id))
     }
 
     fn report_path(&self, path: &str, state: &PathState) -> PathStatus {
@@ -85,7 +79,7 @@ impl Inventory {
 
     /// The status to write, if every path that answers has been probed for the present spec and
     /// something has changed. Unless `exact`, figures that have hardly moved are no change.
-    pub fn news(&self, exact: bool, now: Timestamp) -> Option<PoolNodeStatus> {
+    pub fn news(&self, exact: bool) -> Option<PoolNodeStatus> {
         let pool_node = self.pool_node.as_ref()?;
         let probed = |path: &String| {
             let state = self.paths.get(path);
@@ -96,7 +90,7 @@ impl Inventory {
         if !pool_node.spec.paths.iter().all(|wanted| probed(&wanted.path)) {
             return None;
         }
-        let status = self.report(now);
+        let status = self.report();
         let mut comparable = status.clone();
         if let Some(before) = pool_node.status.as_ref().filter(|_| !exact) {
             let settle = |new: &mut Bytes, old: Bytes, share: u64| {

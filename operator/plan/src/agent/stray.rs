@@ -1,29 +1,65 @@
-//! Volumes on the disks that no PoolVolume means.
+//! What becomes of a copy that no PoolVolume describes.
+//!
+//! The agent removes three kinds by itself: one that was only reserved, expired trash, and one that
+//! is half erased. Any other stays until a person restores or purges it.
 
-use localpool_api::NodeName;
+use std::time::Duration;
 
-use super::found::{Found, Stored};
-use crate::model::{Pv, Timestamp, VolumeCopy};
+use localpool_api::{NodeName, VolumeRecord};
 
-/// How a stray goes. Either needs the API server's word that no PV or PoolVolume means it.
+use super::{
+    found::{Found, Stored},
+    inventory::Entry,
+};
+use crate::model::{CopyName, Pv, Timestamp, VolumeCopy};
+
+/// What the API server itself has for a copy's name. No stray is removed on the word of a cache.
+#[derive(Clone, Debug, Default)]
+pub struct LiveObjects {
+    pub pool_volume: Option<VolumeCopy>,
+    /// The PV of the copy's volume.
+    pub pv: Option<Pv>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sweep {
-    /// By `rmdir` alone, so nothing can be lost.
+pub enum SweepStep {
+    /// Read the [`LiveObjects`], and ask again.
+    ReadObjects,
+    Leave,
+    /// It is in the trash for this much longer.
+    Wait(Duration),
+    /// Its PV names this disk at another place, so a person has to see it.
+    ListAsOrphan,
+    /// Remove it by `rmdir` alone, so that nothing can be lost, and leave a marker.
     Discard,
     Erase,
 }
 
-/// Anything else stays until a person restores or purges it.
-pub fn sweep(found: &Found, now: Timestamp) -> Option<Sweep> {
-    let manifest = &found.manifest;
-    let never_had_a_pv =
-        manifest.volume.pv_uid.is_none() && !manifest.released && !found.mounted_once;
-    match found.state {
-        Stored::Trashed { expires } => (expires <= now).then_some(Sweep::Erase),
-        Stored::Erasing => Some(Sweep::Erase),
-        Stored::Creating | Stored::Ready | Stored::Fenced => {
-            never_had_a_pv.then_some(Sweep::Discard)
+/// Decides what to do with the stray `name` on `node`.
+pub fn next_sweep_step(
+    node: &NodeName,
+    name: &CopyName,
+    entry: &Entry,
+    live: Option<&LiveObjects>,
+    now: Timestamp,
+) -> SweepStep {
+    let found = &entry.found;
+    let removal = match found.state {
+        Stored::Trashed { expires } if now < expires => {
+            return SweepStep::Wait(expires.duration_since(now).unsigned_abs());
         }
+        Stored::Trashed { .. } | Stored::Erasing => SweepStep::Erase,
+        _ if found.is_only_reserved() && !entry.undiscardable => SweepStep::Discard,
+        _ => return SweepStep::Leave,
+    };
+    let Some(live) = live else { return SweepStep::ReadObjects };
+    if !is_needed(node, name, found, live, Remover::Agent) {
+        removal
+    } else if removal == SweepStep::Discard && !is_needed(node, name, found, live, Remover::Person)
+    {
+        SweepStep::ListAsOrphan
+    } else {
+        SweepStep::Leave
     }
 }
 
@@ -34,25 +70,32 @@ pub enum Remover {
     Person,
 }
 
-/// Whether the PoolVolume or the PV of a copy's name keeps that copy on `node` from being removed.
+/// Whether a PoolVolume or a PV keeps the copy `name` on `node` from being removed.
 ///
 /// A PV that names the same disk at another node or path may mean this copy, if the disk was moved,
-/// or another, if it was copied. Only a person can tell.
+/// or another, if it was cloned. Only a person can tell.
 pub fn is_needed(
     node: &NodeName,
+    name: &CopyName,
     found: &Found,
-    (volume, pv): (Option<&VolumeCopy>, Option<&Pv>),
+    live: &LiveObjects,
     remover: Remover,
 ) -> bool {
-    let copy = &found.manifest.volume;
-    // A person's purge that was cut short is finished by the agent.
-    let by_place = remover == Remover::Person || found.state == Stored::Erasing;
-    let means = |on: &NodeName, path: &String, disk: &String| {
-        *disk == copy.disk && (!by_place || (on, path) == (node, &copy.path))
+    let own = &found.manifest.volume;
+    // The agent finishes a person's purge that was cut short.
+    let place_counts = remover == Remover::Person || found.state == Stored::Erasing;
+    let may_be_here = |on: &NodeName, record: &VolumeRecord| {
+        record.disk == own.disk && (!place_counts || (on, &record.path) == (node, &own.path))
     };
-    let of_volume = volume.map(|volume| (&volume.spec.node, &volume.spec.volume));
-    of_volume.is_some_and(|(on, of)| means(on, &of.path, &of.disk) && of.path == copy.path)
-        || pv.is_some_and(|pv| {
-            pv.ours.as_deref().is_none_or(|it| means(&it.node, &it.record.path, &it.record.disk))
+    let by_pool_volume = live.pool_volume.as_ref().is_some_and(|copy| {
+        may_be_here(&copy.spec.node, &copy.spec.volume) && copy.spec.volume.path == own.path
+    });
+    let by_pv = live.pv.as_ref().is_some_and(|pv| {
+        // Another provisioner's PV does not say where its data is.
+        pv.ours.as_deref().is_none_or(|active| {
+            (pv.copy_name() == *name || active.record.directory == own.directory)
+                && may_be_here(&active.node, &active.record)
         })
+    });
+    by_pool_volume || by_pv
 }

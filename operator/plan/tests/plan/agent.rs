@@ -2,7 +2,7 @@
 
 use localpool_api::{Bytes, ClaimState, Intent, Reason, ReclaimPolicy::*};
 use localpool_plan::{
-    agent::{Lookup, Next, Progress, Space, Step, next},
+    agent::{Findings, Lookup, Next, Space, Step, next},
     model::PvPhase::*,
 };
 use serde_json::json;
@@ -38,7 +38,7 @@ fn an_old_delete_order_does_not_hit_a_restored_volume() {
         ("new", Some(("old", Released, Delete)), false),
     ];
     for (recorded, live, erases) in table {
-        let mut found = nodes[0].disk[order.meta.name()].found.clone();
+        let mut found = nodes[0].disk[&order.name].found.clone();
         found.manifest.volume.pv_uid = Some(recorded.into());
         let pv = live.map(|(uid, phase, policy)| {
             let mut pv = api.truth.pv(&order.meta.name().into()).unwrap().clone();
@@ -46,26 +46,26 @@ fn an_old_delete_order_does_not_hit_a_restored_volume() {
             pv
         });
         let lookup = Lookup::Found(Box::new(found));
-        let step = |pv| next(&order, &lookup, &Progress { pv, ..Progress::default() }, api.now);
+        let step = |pv| next(&order, &lookup, &Findings { pv, ..Findings::default() }, api.now);
 
         assert_eq!(step(None), Next::Do(Step::ReadPv));
         match step(Some(pv)) {
             Next::Do(step) => assert!(erases && step == Step::Erase, "{recorded} {live:?}"),
-            Next::Report(status) => assert!(!erases && status.unwrap().fault.is_some()),
+            Next::Report(status) => assert!(!erases && status.fault.is_some()),
         }
     }
 }
 
 #[test]
 fn free_space_is_reported_when_it_has_moved_by_a_hundredth_or_after_a_refusal() {
-    let Cluster { api, mut nodes, .. } = with_data();
+    let Cluster { mut nodes, .. } = with_data();
     let (inventory, total) = (&mut nodes[0].inventory, Bytes::gib(10));
     let table = [(0, true, false), (100, false, false), (100, true, true), (103, false, true)];
     for (taken_mib, after_refusal, is_news) in table {
         let available = total - Bytes::mib(taken_mib);
         inventory
             .note_space(PATH, Space { id: "fs".into(), total, available, holds_kubelet: false });
-        assert_eq!(inventory.news(after_refusal, api.now).is_some(), is_news, "{taken_mib}");
+        assert_eq!(inventory.news(after_refusal).is_some(), is_news, "{taken_mib}");
     }
 }
 

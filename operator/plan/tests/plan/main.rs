@@ -4,9 +4,12 @@
 
 mod admission;
 mod agent;
+mod agent_decisions;
 mod answers;
 mod classify;
+mod late_pv;
 mod ledger;
+mod manifest;
 mod mending;
 mod misplaced;
 mod model;

@@ -3,8 +3,8 @@
 use localpool_api::{Cause, ClaimState, GrowthStatus, Intent, Phase, Reason};
 use localpool_plan::{
     agent::{
-        IdentityFile::*, IdentityMend::*, Lookup, Next, Progress, Remover, Step, Stored, Traces,
-        is_needed, mend_identity, next,
+        Findings, IdentityFile::*, IdentityMend::*, LiveObjects, Lookup, Next, Remover, Step,
+        Stored, Traces, is_needed, mend_identity, next,
     },
     model::{Kind, Origin, VolumeCopy, origin},
     rules::claim::assess::explain,
@@ -71,7 +71,8 @@ fn only_a_directory_that_is_named_as_ours_tells_its_origin() {
 fn a_copy_of_a_disk_goes_on_a_persons_word_and_never_by_itself() {
     let Cluster { api, nodes, .. } = with_data();
     let volume = api.volume_of("a0").unwrap();
-    let in_api = (Some(volume), api.truth.pv(&volume.meta.name().into()));
+    let pv = api.truth.pv(&volume.name.volume()).cloned();
+    let live = LiveObjects { pool_volume: Some(volume.clone()), pv };
     let table = [
         ("node1", None, Remover::Person, true),
         ("node2", None, Remover::Person, false),
@@ -80,15 +81,19 @@ fn a_copy_of_a_disk_goes_on_a_persons_word_and_never_by_itself() {
         ("node1", Some("/mnt/copy"), Remover::Agent, true),
     ];
     for (node, path, remover, is_kept) in table {
-        let mut found = nodes[0].disk[volume.meta.name()].found.clone();
+        let mut found = nodes[0].disk[&volume.name].found.clone();
         found.manifest.volume.path = path.map_or(found.manifest.volume.path, Into::into);
-        assert_eq!(is_needed(&node.into(), &found, in_api, remover), is_kept, "{node} {path:?}");
+        assert_eq!(
+            is_needed(&node.into(), &volume.name, &found, &live, remover),
+            is_kept,
+            "{node} {path:?}"
+        );
     }
 }
 
-fn answer(volume: &VolumeCopy, lookup: &Lookup, progress: &Progress) -> (Phase, Option<Reason>) {
-    match next(volume, lookup, progress, Default::default()) {
-        Next::Report(Some(status)) => (status.phase, status.fault.map(|fault| fault.reason)),
+fn answer(volume: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> (Phase, Option<Reason>) {
+    match next(volume, lookup, findings, Default::default()) {
+        Next::Report(status) => (status.phase, status.fault.map(|fault| fault.reason)),
         other => panic!("{other:?}"),
     }
 }
@@ -111,14 +116,14 @@ fn on_a_disk_that_hangs_a_ready_volume_stays_ready_and_nothing_else_is_vouched_f
             status.phase = before;
             status
         });
-        assert_eq!(answer(&volume, &hang, &Progress::default()), (phase, Some(reason)), "{intent}");
+        assert_eq!(answer(&volume, &hang, &Findings::default()), (phase, Some(reason)), "{intent}");
     }
 
     let mut growing = api.volume_of("a0").unwrap().clone();
     let size = growing.spec.volume.size;
     growing.status.as_mut().unwrap().growth =
         Some(GrowthStatus { target: size, storage: size, fault: None });
-    let Next::Report(Some(status)) = next(&growing, &hang, &Progress::default(), api.now) else {
+    let Next::Report(status) = next(&growing, &hang, &Findings::default(), api.now) else {
         panic!()
     };
     assert!(status.growth.unwrap().fault.is_some(), "its pods would be evicted in vain");
@@ -149,7 +154,7 @@ fn data_without_a_record_is_neither_declared_deleted_nor_recorded_unasked() {
     for (intent, phase, reason) in table {
         let mut volume = api.volume_of("a0").unwrap().clone();
         volume.spec.intent = intent;
-        assert_eq!(answer(&volume, &Lookup::Unrecorded, &Progress::default()), (phase, reason));
+        assert_eq!(answer(&volume, &Lookup::Unrecorded, &Findings::default()), (phase, reason));
     }
 }
 
@@ -165,7 +170,7 @@ fn a_directory_that_is_recorded_for_another_volume_is_neither_served_nor_erased(
         let mut volume = api.volume_of("a0").unwrap().clone();
         volume.spec.intent = intent;
         let lookup = Lookup::RecordedFor("pvc-other".into());
-        assert_eq!(answer(&volume, &lookup, &Progress::default()), (phase, reason), "{intent}");
+        assert_eq!(answer(&volume, &lookup, &Findings::default()), (phase, reason), "{intent}");
     }
 }
 
@@ -174,16 +179,16 @@ fn a_volume_to_restore_is_ready_only_in_a_directory_that_is_its_alone() {
     let Cluster { api, nodes, .. } = with_data();
     let mut volume = api.volume_of("a0").unwrap().clone();
     (volume.spec.intent, volume.status) = (Intent::Adopt, None);
-    let found = nodes[0].disk[volume.meta.name()].found.clone();
+    let found = nodes[0].disk[&volume.name].found.clone();
     let lookup =
         |state| Lookup::Found(Box::new(localpool_plan::agent::Found { state, ..found.clone() }));
     let taken =
-        Progress { failure: Some(Cause::new(Reason::DirectoryTaken, "")), ..Progress::default() };
-    let held = Progress { holds_directory: true, ..Progress::default() };
+        Findings { failure: Some(Cause::new(Reason::DirectoryTaken, "")), ..Findings::default() };
+    let held = Findings { holds_directory: true, ..Findings::default() };
 
     let in_trash = Stored::Trashed { expires: api.now };
-    for (state, step) in [(Stored::Ready, Step::Hold), (in_trash, Step::Untrash)] {
-        assert_eq!(next(&volume, &lookup(state), &Progress::default(), api.now), Next::Do(step));
+    for (state, step) in [(Stored::Ready, Step::CheckDirectory), (in_trash, Step::Untrash)] {
+        assert_eq!(next(&volume, &lookup(state), &Findings::default(), api.now), Next::Do(step));
         assert_eq!(
             answer(&volume, &lookup(state), &taken),
             (Phase::Unavailable, Some(Reason::DirectoryTaken))
@@ -194,9 +199,7 @@ fn a_volume_to_restore_is_ready_only_in_a_directory_that_is_its_alone() {
     // Where no restore is under way, as after an etcd restore, the message asks for one.
     let mut bound = volume.clone();
     bound.spec.intent = Intent::Keep;
-    let Next::Report(Some(status)) = next(&bound, &lookup(in_trash), &taken, api.now) else {
-        panic!()
-    };
+    let Next::Report(status) = next(&bound, &lookup(in_trash), &taken, api.now) else { panic!() };
     assert!(status.fault.unwrap().message.contains("kubectl localpool restore pvc-"));
 
     volume.spec.volume.directory = "elsewhere".into();

@@ -56,10 +56,10 @@ fn every_orphan_holds_its_claims_name_though_the_node_lists_only_some() {
     for claim in &claims {
         let mut orphan = found.clone();
         orphan.manifest.volume.claim.name.clone_from(claim);
-        entries.insert(format!("pvc-of-{claim}"), Entry::new(orphan));
+        entries.insert(format!("pvc-of-{claim}").into(), Entry::new(orphan));
     }
 
-    api.edit(Kind::PoolNode, "node1", json!({"status": inventory.report(api.now)}));
+    api.edit(Kind::PoolNode, "node1", json!({"status": inventory.report()}));
 
     assert_eq!(api.truth.strays().count(), LISTED_STRAYS);
     for claim in claims.iter().map(String::as_str).chain(["new"]) {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use localpool_api::{Bytes, names};
 use localpool_disk::{Error, PublishOptions};
+use localpool_plan::agent::MountRefusal;
 use tonic::{Code, Request, Response, Status};
 
 use self::proto::{
@@ -30,7 +31,10 @@ async fn answer<T>(
 ) -> Result<T, Status> {
     let begun = Instant::now();
     let outcome = work.await;
-    let is_waiting = matches!(outcome, Err(MountError::HeldOff(_) | MountError::NotGrown { .. }));
+    let is_waiting = matches!(
+        outcome,
+        Err(MountError::Refused(MountRefusal::HeldOff(_)) | MountError::NotGrown { .. })
+    );
     metrics::count_operation(operation, begun, outcome.is_err() && !is_waiting);
     outcome.map_err(|error| {
         tracing::warn!(%error, "refused a call from kubelet");
@@ -43,12 +47,11 @@ fn code(error: &MountError) -> Code {
     match error {
         MountError::Unknown(_) | MountError::Disk(Error::NoSuchCopy { .. }) => Code::NotFound,
         MountError::Busy(_) => Code::Aborted,
-        MountError::HeldOff(_)
+        MountError::Refused(MountRefusal::HeldOff(_))
         | MountError::Unfinished(_)
         | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => Code::Unavailable,
-        MountError::OtherMode(..) | MountError::Disk(Error::Invalid { .. }) => {
-            Code::InvalidArgument
-        }
+        MountError::Refused(MountRefusal::OtherMode(..))
+        | MountError::Disk(Error::Invalid { .. }) => Code::InvalidArgument,
         MountError::Disk(Error::NoSpace { .. }) => Code::ResourceExhausted,
         MountError::Disk(Error::Conflict { .. }) => Code::AlreadyExists,
         MountError::NotGrown { .. }
@@ -112,7 +115,7 @@ impl Node for Service {
         Ok(Response::new(NodeGetInfoResponse {
             node_id: node.label(),
             // Zero means unlimited.
-            max_volumes_per_node: self.0.heard.borrow().slots.unwrap_or(0).into(),
+            max_volumes_per_node: self.0.synced.borrow().slots.unwrap_or(0).into(),
             accessible_topology: Some(Topology {
                 segments: [(names::NODE.into(), node.label())].into(),
             }),
@@ -137,7 +140,7 @@ impl Node for Service {
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
         let options = PublishOptions { read_only: request.readonly, mount_flags };
         let block = capability.block.is_some();
-        let publish = self.0.on_volume(request.volume_id, move |agent, name, record| {
+        let publish = self.0.on_volume(request.volume_id.into(), move |agent, name, record| {
             agent.publish(name, record, &request.target_path, block, &options)
         });
         answer("mount", publish).await.map_err(never_final)?;
@@ -149,7 +152,7 @@ impl Node for Service {
         request: Request<NodeUnpublishVolumeRequest>,
     ) -> Reply<Empty> {
         let request = request.into_inner();
-        answer("unmount", self.0.unpublish(request.volume_id, request.target_path)).await?;
+        answer("unmount", self.0.unpublish(request.volume_id.into(), request.target_path)).await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -157,7 +160,7 @@ impl Node for Service {
         &self,
         request: Request<NodeGetVolumeStatsRequest>,
     ) -> Reply<NodeGetVolumeStatsResponse> {
-        let usage = self.0.on_volume(request.into_inner().volume_id, Agent::usage);
+        let usage = self.0.on_volume(request.into_inner().volume_id.into(), Agent::usage);
         let usage = answer("statistics", usage).await?;
         let figures = |unit: Unit, used, available, total| VolumeUsage {
             used: signed(used),
@@ -186,7 +189,7 @@ impl Node for Service {
         let request = request.into_inner();
         let required =
             Bytes(request.capacity_range.map_or(0, |range| range.required_bytes.unsigned_abs()));
-        let size = self.0.on_volume(request.volume_id, move |agent, name, record| {
+        let size = self.0.on_volume(request.volume_id.into(), move |agent, name, record| {
             agent.grown_to(name, record, required)
         });
         let size = answer("confirm_growth", size).await?;

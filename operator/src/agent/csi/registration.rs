@@ -38,12 +38,12 @@ pub(super) async fn keep(
     endpoint: PathBuf,
     readiness: Readiness,
 ) -> Error {
-    let mut heard = agent.heard.subscribe();
-    timeout(SLOTS_PATIENCE, async { heard.wait_for(|heard| heard.pool_node).await.is_ok() })
+    let mut synced = agent.synced.subscribe();
+    timeout(SLOTS_PATIENCE, async { synced.wait_for(|synced| synced.pool_node).await.is_ok() })
         .await
         .ok();
     loop {
-        let slots = heard.borrow().slots;
+        let slots = synced.borrow().slots;
         let incoming = match super::listen(socket.into()).await {
             Ok(incoming) => incoming,
             Err(error) => return error,
@@ -68,7 +68,7 @@ pub(super) async fn keep(
         tokio::select! {
             Err(error) = Server::builder().add_service(service).serve_with_incoming(incoming) => return error.into(),
             () = until_it_fails => {}
-            true = async { heard.wait_for(|heard| heard.slots != slots).await.is_ok() } => {}
+            true = async { synced.wait_for(|synced| synced.slots != slots).await.is_ok() } => {}
         }
     }
 }

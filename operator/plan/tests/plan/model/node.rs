@@ -1,11 +1,15 @@
-//! A node: one disk, and the real agent planners driven as the agent drives them.
+//! A node: one disk, and the agent's real decisions, driven as the agent drives them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
 
 use localpool_api::{Backend, Bytes, Cause, NodeName, Phase, Reason, VolumeRecord};
 use localpool_plan::{
-    agent::{holds_mounts, is_needed, next, sweep, *},
-    model::{Kind, Object, Timestamp, VolumeCopy},
+    agent::*,
+    model::{CopyName, Kind, Object, Timestamp, VolumeCopy, after},
 };
 use serde_json::json;
 
@@ -16,6 +20,7 @@ use super::{
 use crate::objects::PATH;
 
 pub const DISK_SIZE: Bytes = Bytes(10 << 30);
+const MARKER_LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct OnDisk {
     pub found: Found,
@@ -24,6 +29,10 @@ pub struct OnDisk {
     /// The UIDs of the pods that have it mounted.
     pub mounts: BTreeSet<String>,
 }
+
+/// The copies on a node's disk. Those outside the node know a copy's name only as text.
+#[derive(Default)]
+pub struct Disk(BTreeMap<CopyName, OnDisk>);
 
 /// What is wrong with a disk that is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +45,9 @@ pub enum Sickness {
 #[derive(Default)]
 pub struct Node {
     pub name: NodeName,
-    pub disk: BTreeMap<String, OnDisk>,
+    pub disk: Disk,
+    /// The abandoned copies that were discarded, each with the time at which its marker expires.
+    markers: BTreeMap<CopyName, (VolumeRecord, Timestamp)>,
     pub disk_is_away: bool,
     /// It has no effect while the disk is away.
     pub sickness: Option<Sickness>,
@@ -66,137 +77,178 @@ impl Node {
     }
 
     pub fn catch_up(&mut self, api: &Api) {
-        [Kind::PoolNode, Kind::PoolVolume]
-            .into_iter()
-            .for_each(|it| self.hear(api, it, usize::MAX));
+        self.take_events(api, Kind::PoolNode, usize::MAX);
+        self.hear(api, Kind::PoolVolume, usize::MAX);
     }
 
+    /// Delivers up to `limit` events of one watch.
     pub fn hear(&mut self, api: &Api, kind: Kind, limit: usize) {
-        for (key, object) in self.watch.advance(api, kind, limit) {
-            match object.as_deref() {
-                Some(Object::Copy(volume)) if volume.spec.node == self.name => {
-                    self.inventory.volumes.insert(key.name, (**volume).clone());
-                }
-                _ if kind == Kind::PoolVolume => drop(self.inventory.volumes.remove(&key.name)),
-                _ if key.name != self.name.as_str() => {}
-                Some(Object::PoolNode(pool_node)) => {
-                    self.inventory.pool_node = Some((**pool_node).clone())
-                }
-                _ => self.inventory.pool_node = None,
-            }
-        }
+        self.take_events(api, kind, limit);
         self.probe();
     }
 
+    /// A watch begins with a list, which is never cut short.
+    fn take_events(&mut self, api: &Api, kind: Kind, limit: usize) {
+        let (inventory, node) = (&mut self.inventory, &self.name);
+        let synced = inventory.synced;
+        let is_list = !if kind == Kind::PoolNode { synced.pool_node } else { synced.pool_volumes };
+        for (key, object) in self.watch.advance(api, kind, if is_list { usize::MAX } else { limit })
+        {
+            match object.as_deref() {
+                Some(Object::Copy(copy)) => {
+                    inventory.note_pool_volume(node, Event::Put((**copy).clone()))
+                }
+                _ if kind == Kind::PoolVolume => {
+                    inventory.note_pool_volume(node, Event::Removed(key))
+                }
+                _ if key.name != node.as_str() => continue,
+                Some(Object::PoolNode(own)) => {
+                    inventory.note_pool_node(Event::Put((**own).clone()))
+                }
+                _ => inventory.note_pool_node(Event::Removed(key)),
+            };
+        }
+        if is_list {
+            let keys = api.truth.keys(kind).into_iter();
+            match kind {
+                Kind::PoolNode => inventory.note_pool_node(Event::Listed(keys.collect())),
+                _ => inventory.note_pool_volume(node, Event::Listed(keys.collect())),
+            };
+        }
+    }
+
+    /// Every probe here is thorough, since the model has no timers that would bring the next one.
     fn probe(&mut self) {
-        let generation =
-            self.inventory.pool_node.as_ref().map_or(0, |pool_node| pool_node.generation);
+        let probe = self.inventory.plan_probe(PATH, true);
         let (is_hung, is_read_only) = (self.is(Sickness::Hung), self.is(Sickness::ReadOnly));
         let state = self.inventory.paths.entry(PATH.into()).or_default();
         state.hang = is_hung.then(|| Cause::new(Reason::DiskNotAnswering, "it hangs"));
         if is_hung {
             return;
         }
-        state.write_failure =
-            is_read_only.then(|| Cause::new(Reason::DiskReadOnly, "it is read-only"));
-        (state.generation, state.disk) = (generation, Some(format!("disk-of-{}", self.name)));
-        state.fault = self.disk_is_away.then(|| Cause::new(Reason::DiskMissing, "it is away"));
-        if self.disk_is_away {
-            return state.filesystem = None;
+        if !self.disk_is_away {
+            state.write_failure =
+                is_read_only.then(|| Cause::new(Reason::DiskReadOnly, "it is read-only"));
+            state.entries.retain(|name, _| self.disk.0.contains_key(name));
+            for (name, stored) in &self.disk.0 {
+                let at = CopyOnPath::new(PATH, name);
+                self.inventory.note_record(&at, Some(stored.found.clone()), None);
+            }
+            let (total, available) = (DISK_SIZE, DISK_SIZE - self.used_by_others);
+            let space = Space { id: "fs".into(), total, available, holds_kubelet: false };
+            self.inventory.note_space(PATH, space);
         }
-        let entry = |(name, it): (&String, &OnDisk)| (name.clone(), Entry::new(it.found.clone()));
-        state.entries = self.disk.iter().map(entry).collect();
-        let (total, available) = (DISK_SIZE, DISK_SIZE - self.used_by_others);
-        self.inventory
-            .note_space(PATH, Space { id: "fs".into(), total, available, holds_kubelet: false });
+        let disk = Some(format!("disk-of-{}", self.name));
+        self.inventory.finish_probe(PATH, &probe, disk, self.open().err());
+    }
+
+    fn open(&self) -> Result<(), Cause> {
+        if self.disk_is_away { Err(Cause::new(Reason::DiskMissing, "it is away")) } else { Ok(()) }
     }
 
     pub fn report(&mut self, api: &mut Api) {
         self.probe();
         if let (Some(pool_node), Some(news)) =
-            (&self.inventory.pool_node, self.inventory.news(true, api.now))
+            (&self.inventory.pool_node, self.inventory.news(true))
         {
-            api.update(&pool_node.meta.unchanged(), |pool_node| pool_node["status"] = json!(news))
-                .ok();
+            api.update(&pool_node.meta.unchanged(), |it| it["status"] = json!(news)).ok();
         }
     }
 
+    /// The names of the copies that are on this node, or are meant to be.
     pub fn volume_names(&self) -> BTreeSet<String> {
-        self.inventory.volumes.keys().chain(self.disk.keys()).cloned().collect()
+        let names = self.inventory.pool_volumes.keys().chain(self.disk.keys());
+        names.map(CopyName::to_string).collect()
     }
 
-    /// The agent dies in the middle of step number `fatal_step`, if there are that many.
+    /// Reconciles one copy. The agent dies in the middle of step number `fatal_step`, if there are
+    /// that many.
     pub fn tend(&mut self, name: &str, fatal_step: usize, api: &mut Api, oracle: &Oracle) {
         self.probe();
-        let Some(volume) = self.inventory.volumes.get(name).cloned() else {
-            return self.sweep(name, api);
-        };
-        let write_failure = self.inventory.paths[PATH].write_failure.clone();
-        let mut progress = Progress { write_failure, ..Progress::default() };
+        let at = CopyOnPath::new(PATH, &name.into());
+        self.sweep(&at, api);
+        let Some(copy) = self.inventory.pool_volume_at(&at).cloned() else { return };
+        let write_failure = self.inventory.probed_path(PATH).and_then(|path| path.write_failure);
+        let mut findings = Findings { write_failure, ..Findings::default() };
         for count in 0..12 {
-            let lookup = match (&self.inventory.paths[PATH].fault, self.disk.get(name)) {
-                _ if let Some(hang) = &self.inventory.paths[PATH].hang => {
-                    Lookup::NotAnswering(hang.clone())
-                }
-                (Some(fault), _) => Lookup::Fault(fault.clone()),
-                (None, Some(stored)) => Lookup::Found(Box::new(stored.found.clone())),
-                (None, None) => Lookup::Absent,
-            };
-            let step = match next(&volume, &lookup, &progress, api.now) {
+            let dies = count == fatal_step;
+            let step = match next(&copy, &self.look_up(&copy, api.now), &findings, api.now) {
                 Next::Do(step) => step,
-                Next::Report(None) => return,
-                Next::Report(Some(_)) if count == fatal_step => return self.restart_agent(api),
-                Next::Report(Some(status)) => {
+                Next::Report(status) => {
+                    let Some(status) = changed_status(&copy, status) else { return };
+                    if dies {
+                        return self.restart_agent(api);
+                    }
                     if status.phase == Phase::Refused {
                         self.report(api);
                     }
-                    api.update(&volume.meta.unchanged(), |it| it["status"] = json!(status)).ok();
+                    api.update(&copy.meta.unchanged(), |it| it["status"] = json!(status)).ok();
                     return;
                 }
             };
             if api.verbose {
-                println!("{}: {name} {step:?}, dies: {}", self.name, count == fatal_step);
+                println!("{}: {name} {step:?}, dies: {dies}", self.name);
             }
             if matches!(step, Step::Erase | Step::Trash { .. })
                 && let Some(stored) =
-                    self.disk.get(name).filter(|it| it.found.state != Stored::Erasing)
+                    self.disk.get(&at.name).filter(|it| it.found.state != Stored::Erasing)
             {
                 oracle.agent_deletes(&api.truth, name, stored.data.as_ref());
             }
             match step {
-                Step::ReadPv => progress.pv = Some(api.truth.pv(&name.into()).cloned()),
-                _ => {
-                    progress.failure =
-                        self.apply(&volume, step, count == fatal_step, &mut progress, api.now).err()
-                }
+                Step::ReadPv => findings.pv = Some(api.truth.pv(&at.name.volume()).cloned()),
+                _ => findings.failure = self.take_step(&copy, step, dies, &mut findings).err(),
             }
-            self.inventory.underway.clear();
             self.probe();
-            if count == fatal_step {
+            self.inventory.end_reservation(&at);
+            if dies {
                 return self.restart_agent(api);
             }
         }
         panic!("volume {name} does not settle");
     }
 
-    fn apply(
+    /// Nobody damages this disk, so each record has its data, and there is no other data.
+    fn look_up(&self, copy: &VolumeCopy, now: Timestamp) -> Lookup {
+        if let Some(hang) = &self.inventory.paths[PATH].hang {
+            return Lookup::NotAnswering(hang.clone());
+        }
+        let probed = self.inventory.probed_path(PATH).unwrap();
+        if let Err(obstacle) = probed.check_opened(copy, self.open()) {
+            return obstacle;
+        }
+        let marker = self.markers.get(&copy.name).filter(|(_, expires)| now < *expires);
+        let answers = Answers {
+            has_data: Some(true),
+            has_unclaimed_data: Some(false),
+            is_directory_unclaimed: Some(false),
+            recorded_owner: Some(None),
+            marker: Some(marker.map(|(record, _)| record.clone())),
+        };
+        match self.inventory.look_up(copy, self.disk.get(&copy.name).map(|it| &it.found), &answers)
+        {
+            Looking::Known(lookup) => lookup,
+            Looking::Ask(question) => panic!("{question:?} is asked again"),
+        }
+    }
+
+    fn take_step(
         &mut self,
-        volume: &VolumeCopy,
+        copy: &VolumeCopy,
         step: Step,
         halfway: bool,
-        progress: &mut Progress,
-        now: Timestamp,
+        findings: &mut Findings,
     ) -> Result<(), Cause> {
-        let (name, record) = (volume.meta.name(), &volume.spec.volume);
-        if matches!(step, Step::Create | Step::Grow(_)) {
-            self.inventory.admit(name, record, now)?;
+        let (name, record) = (&copy.name, &copy.spec.volume);
+        if matches!(step, Step::Create(_) | Step::Grow(_)) {
+            self.inventory.admit(name, record)?;
         }
         let is_used = self.disk.get(name).is_some_and(|it| it.found.mounted_once);
-        let only_reads =
-            step == Step::Hold || (is_used && matches!(step, Step::Fence | Step::Discard));
+        let only_reads = step == Step::CheckDirectory
+            || (is_used && matches!(step, Step::Fence | Step::Discard));
         if self.is(Sickness::ReadOnly) && !only_reads {
             let reason = match step {
-                Step::Create => Reason::ProvisioningFailed,
+                Step::Create(_) => Reason::ProvisioningFailed,
                 Step::Grow(_) => Reason::GrowthFailed,
                 Step::Discard | Step::Trash { .. } | Step::Erase => Reason::DeleteFailed,
                 Step::Adopt | Step::Untrash => Reason::DataMissing,
@@ -205,23 +257,25 @@ impl Node {
             return Err(Cause::new(reason, "Read-only file system"));
         }
         let before = self.promised();
-        if step == Step::Create {
-            self.create(name, record, halfway);
+        if let Step::Create(access) = step {
+            self.create(name, VolumeRecord { access, ..record.clone() }, halfway);
         }
-        let stored = self.disk.get_mut(name).unwrap();
+        let Some(stored) = self.disk.0.get_mut(name) else {
+            return Err(Cause::new(Reason::DataMissing, "there is no directory to adopt"));
+        };
         match step {
-            Step::ReadPv | Step::Create | Step::Adopt => {}
-            Step::Hold => progress.holds_directory = true,
+            Step::ReadPv | Step::Create(_) | Step::Adopt => {}
+            Step::CheckDirectory => findings.holds_directory = true,
             Step::Record(manifest) => stored.found.manifest = *manifest,
-            Step::Fence | Step::Discard if is_used => progress.used = true,
-            Step::Fence => stored.found.state = Stored::Fenced,
-            Step::Unfence | Step::Untrash => stored.found.state = Stored::Ready,
-            Step::Grow(size) => progress.needs_unmount = !stored.grow(size),
+            Step::Fence | Step::Discard if is_used => findings.used = true,
+            Step::Fence => stored.set_state(Stored::Fenced),
+            Step::Unfence | Step::Untrash => stored.set_state(Stored::Ready),
+            Step::Grow(size) => findings.needs_unmount = !stored.grow(size),
             Step::Trash { .. } | Step::Erase if !stored.mounts.is_empty() => {
                 return Err(Cause::new(Reason::DeleteFailed, "it is mounted"));
             }
-            Step::Trash { expires } => stored.found.state = Stored::Trashed { expires },
-            Step::Erase if halfway => stored.found.state = Stored::Erasing,
+            Step::Trash { expires } => stored.set_state(Stored::Trashed { expires }),
+            Step::Erase if halfway => stored.set_state(Stored::Erasing),
             Step::Erase | Step::Discard => drop(self.disk.remove(name)),
         }
         let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);
@@ -230,19 +284,24 @@ impl Node {
         Ok(())
     }
 
-    fn create(&mut self, name: &str, record: &VolumeRecord, halfway: bool) {
-        let is_meant = |name: &&String| self.inventory.volumes.contains_key(*name);
+    fn create(&mut self, name: &CopyName, volume: VolumeRecord, halfway: bool) {
+        let is_meant = |name: &&CopyName| self.inventory.pool_volumes.contains_key(name);
         let (taken, slots) =
             (self.disk.keys().filter(is_meant).count(), self.inventory.spec().slots);
-        let has_slot = self.disk.contains_key(name) || slots.is_none_or(|it| taken < it as usize);
+        let has_slot = self.disk.0.contains_key(name) || slots.is_none_or(|it| taken < it as usize);
         assert!(has_slot, "a volume is made with {taken} of {slots:?} slots taken");
-        let manifest = Manifest { volume: record.clone(), released: false };
-        let found =
-            Found { manifest, state: Stored::Creating, usable: record.size, mounted_once: false };
+        let found = Found {
+            usable: volume.size,
+            manifest: Manifest { volume, released: false },
+            state: Stored::Creating,
+            mounted_once: false,
+            holds_directory: true,
+        };
         let fresh = OnDisk { found, data: None, mounts: BTreeSet::new() };
-        let stored = self.disk.entry(name.into()).or_insert(fresh);
+        let stored = self.disk.entry(name.clone()).or_insert(fresh);
         if !halfway && stored.found.state == Stored::Creating {
-            stored.found.state = Stored::Ready;
+            self.markers.remove(name);
+            stored.set_state(Stored::Ready);
         }
     }
 
@@ -250,39 +309,62 @@ impl Node {
         self.disk.values().map(|stored| stored.found.manifest.volume.size).sum()
     }
 
-    fn sweep(&mut self, name: &str, api: &Api) {
-        let Some(stored) =
-            self.disk.get(name).filter(|_| !self.disk_is_away && self.sickness.is_none())
-        else {
+    fn sweep(&mut self, at: &CopyOnPath, api: &Api) {
+        if self.inventory.disk_to_sweep(at).is_none() || self.is(Sickness::Hung) {
             return;
+        }
+        let (name, is_read_only) = (&at.name, self.is(Sickness::ReadOnly));
+        let Some(entry) = self.inventory.entry_mut(at) else { return };
+        let live = LiveObjects {
+            pool_volume: api.truth.copy(name).cloned(),
+            pv: api.truth.pv(&name.volume()).cloned(),
         };
-        let in_api = (api.truth.copy(&name.into()), api.truth.pv(&name.into()));
-        let is_meant = is_needed(&self.name, &stored.found, in_api, Remover::Agent);
-        if !is_meant && sweep(&stored.found, api.now).is_some() {
-            let was_deleted =
-                matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing);
-            assert!(was_deleted || stored.data.is_none(), "an orphan's data is swept");
-            self.disk.remove(name);
+        match next_sweep_step(&self.name, name, entry, Some(&live), api.now) {
+            SweepStep::ReadObjects => panic!("the objects are asked for again"),
+            SweepStep::Leave | SweepStep::Wait(_) => {}
+            SweepStep::ListAsOrphan => entry.undiscardable = true,
+            SweepStep::Discard | SweepStep::Erase if is_read_only => {}
+            step @ (SweepStep::Discard | SweepStep::Erase) => {
+                let OnDisk { found, data, .. } = self.disk.remove(name).unwrap();
+                let was_deleted = matches!(found.state, Stored::Trashed { .. } | Stored::Erasing);
+                assert!(was_deleted || data.is_none(), "an orphan's data is swept");
+                if step == SweepStep::Discard && found.is_whole() {
+                    let expires = after(api.now, MARKER_LIFETIME);
+                    self.markers.insert(name.clone(), (found.manifest.volume, expires));
+                }
+            }
         }
     }
 
-    /// The volume, if the agent lets a new pod mount it.
-    pub fn mount(&mut self, name: &str, now: Timestamp) -> Option<&mut OnDisk> {
-        self.inventory.locate(name).filter(|_| !self.disk_is_away && !self.is(Sickness::Hung))?;
-        if self.is(Sickness::ReadOnly) {
-            // The first mount has to write to the record.
-            let can_mount =
-                |it: &&mut OnDisk| it.found.state == Stored::Ready && it.found.mounted_once;
-            return self.disk.get_mut(name).filter(can_mount);
+    /// Returns the copy of a volume, if the agent lets a new pod mount it.
+    pub fn mount(&mut self, volume: &str, now: Timestamp) -> Option<&mut OnDisk> {
+        let (name, _) = self.inventory.locate(&volume.into())?;
+        let (is_hung, is_read_only) = (self.is(Sickness::Hung), self.is(Sickness::ReadOnly));
+        let stored = self.disk.0.get_mut(name).filter(|_| !self.disk_is_away && !is_hung)?;
+        // The first mount has to write to the record.
+        if stored.found.state != Stored::Ready || (is_read_only && !stored.found.mounted_once) {
+            return None;
         }
-        let stored = self.disk.get_mut(name).filter(|it| it.found.state == Stored::Ready)?;
-        let is_held = self.inventory.volumes.get(name).is_some_and(|it| holds_mounts(it, now));
-        (stored.grow(Bytes::ZERO) || !is_held).then_some(stored)
+        let (sizes, mut attempt) = ((stored.found.usable, stored.found.manifest.volume.size), None);
+        loop {
+            attempt = Some(match self.inventory.next_mount_step(name, sizes, attempt, now) {
+                MountStep::Mount => return Some(stored),
+                MountStep::Refuse(_) => return None,
+                MountStep::Grow if is_read_only => GrowthAttempt::Failed,
+                MountStep::Grow if stored.grow(Bytes::ZERO) => GrowthAttempt::Grown,
+                MountStep::Grow => GrowthAttempt::NeedsUnmount,
+            });
+        }
     }
 }
 
 impl OnDisk {
-    /// An Image here is one that cannot grow while mounted. Returns whether growth is finished.
+    fn set_state(&mut self, state: Stored) {
+        self.found.state = state;
+        self.found.holds_directory = !matches!(state, Stored::Trashed { .. });
+    }
+
+    /// Returns whether growth is finished. An Image here is one that cannot grow while mounted.
     fn grow(&mut self, size: Bytes) -> bool {
         let record = &mut self.found.manifest.volume;
         record.size = record.size.max(size);
@@ -290,5 +372,38 @@ impl OnDisk {
             self.found.usable = record.size;
         }
         self.found.usable == record.size
+    }
+}
+
+impl Disk {
+    pub fn contains_key(&self, name: &str) -> bool {
+        self.0.contains_key(&name.into())
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut OnDisk> {
+        self.0.get_mut(&name.into())
+    }
+}
+
+impl<'a> IntoIterator for &'a Disk {
+    type Item = (&'a str, &'a OnDisk);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(self.0.iter().map(|(name, stored)| (name.as_str(), stored))).into_iter()
+    }
+}
+
+impl Deref for Disk {
+    type Target = BTreeMap<CopyName, OnDisk>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Disk {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
     }
 }

@@ -1,0 +1,91 @@
+//! Hands out room and slots. The controller's own sums may be stale; these are not.
+
+use localpool_api::{Cause, Intent, PoolNodeStatus, Reason, StrayKind, VolumeRecord, VolumeType};
+
+use super::{
+    found::CopyOnPath,
+    inventory::{Entry, Inventory},
+};
+use crate::{
+    model::{CopyName, overlap},
+    rules::ledger::{Ledger, Promise},
+};
+
+impl Inventory {
+    /// Sums up what is promised on this node. `status` is this inventory's own [`report`](Self::report).
+    pub fn ledger<'a>(&'a self, status: &'a PoolNodeStatus) -> Ledger<'a> {
+        let is_reserved = |name: &CopyName, path: &str| {
+            self.reservations.keys().any(|at| at.name == *name && at.path == path)
+        };
+        let recorded = (self.entries())
+            .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
+            .map(|(name, Entry { found, .. })| {
+                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
+            });
+        // A creation that hangs on one path must not keep its slot from the next try on another.
+        let reserved = self.reservations.iter().map(|(at, record)| {
+            let copy = self.pool_volumes.get(&at.name);
+            Promise::of(record, copy.is_some_and(|copy| copy.is_same_copy(record)))
+        });
+        Ledger::new(self.spec(), status, recorded.chain(reserved))
+    }
+
+    /// Reserves room and a slot for `record`, a new copy or a grown one, until
+    /// [`end_reservation`](Self::end_reservation).
+    pub fn admit(&mut self, name: &CopyName, record: &VolumeRecord) -> Result<(), Cause> {
+        let (status, at) = (self.report(), CopyOnPath::new(&record.path, name));
+        let ledger = self.ledger(&status);
+        match self.entry(&at).map(|entry| entry.found.manifest.volume.size) {
+            Some(size) if size >= record.size => return Ok(()),
+            Some(size) => ledger.admit_growth(record, record.size - size)?,
+            None => {
+                self.check_name_is_free(record)?;
+                self.check_no_pv_names(name, record)?;
+                ledger.admit(record)?;
+            }
+        }
+        self.reservations.insert(at, record.clone());
+        Ok(())
+    }
+
+    /// Lets a copy's record, which the caller has just read again, take over from its reservation.
+    pub fn end_reservation(&mut self, at: &CopyOnPath) {
+        self.reservations.remove(at);
+    }
+
+    /// Fails if a local or hostPath PV names the directory, even one whose data is gone, as after a
+    /// swap of its disk. kubelet mounts such a directory unchecked, so its pods would see the new volume.
+    fn check_no_pv_names(&self, name: &CopyName, record: &VolumeRecord) -> Result<(), Cause> {
+        let own = record.location();
+        let rival = self.pool_volumes.values().find(|other| {
+            other.name != *name
+                && other.spec.volume.volume_type != VolumeType::Csi
+                && other.spec.intent == Intent::Keep
+                && overlap(&own, &other.spec.volume.location())
+        });
+        rival.map_or(Ok(()), |other| {
+            let message = format!(
+                "{own} overlaps the directory of PV {}, of claim {}; release that claim or delete its PV first",
+                other.name.volume(),
+                other.claim_key()
+            );
+            Err(Cause::new(Reason::ProvisioningFailed, message))
+        })
+    }
+
+    /// Fails if an orphan holds the data of an earlier claim of the same name.
+    fn check_name_is_free(&self, record: &VolumeRecord) -> Result<(), Cause> {
+        let namesake = self.strays().find(|stray| {
+            let (old, new) = (&stray.volume.claim, &record.claim);
+            stray.kind == StrayKind::Orphan
+                && (&old.namespace, &old.name) == (&new.namespace, &new.name)
+        });
+        namesake.map_or(Ok(()), |orphan| {
+            let message = format!(
+                "{} holds the data of an earlier claim of this name",
+                orphan.volume.location()
+            );
+            Err(Cause::new(Reason::OrphanHoldsName, message))
+        })
+    }
+}

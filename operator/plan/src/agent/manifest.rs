@@ -1,0 +1,137 @@
+//! The agent's part of a copy's record, and its conversion to and from the disk's format.
+
+use localpool_api::{
+    Backend, ClaimRecord, DirectoryAccess, FsType, Mode, TypeSource, VolumeRecord, VolumeType,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::manifest_format as format;
+
+/// What it takes to rebuild a copy's PV and claim without the cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    pub volume: VolumeRecord,
+    /// Its PV was deleted on purpose, so it holds up no new claim of the same name.
+    pub released: bool,
+}
+
+/// A manifest lacks a field, or has a value that this release does not know.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error(transparent)]
+    Shape(#[from] serde_json::Error),
+    #[error(transparent)]
+    Size(#[from] localpool_api::QuantityError),
+    #[error(transparent)]
+    Retention(#[from] localpool_api::SpanError),
+    #[error(transparent)]
+    Mode(#[from] std::num::ParseIntError),
+}
+
+impl Manifest {
+    pub fn decode(stored: &Value) -> Result<Self, ManifestError> {
+        let format::Manifest { volume, released, .. } = format::Manifest::deserialize(stored)?;
+        let (access, claim) = (volume.access, volume.claim);
+        let volume = VolumeRecord {
+            pool: volume.pool,
+            path: volume.path,
+            disk: volume.disk,
+            directory: volume.directory,
+            backend: volume.backend.into(),
+            fs_type: volume.fs_type.map(Into::into),
+            size: volume.size.parse()?,
+            access: DirectoryAccess {
+                mode: Mode(u32::from_str_radix(&access.mode, 8)?),
+                uid: access.uid,
+                gid: access.gid,
+            },
+            volume_type: volume.volume_type.into(),
+            volume_type_from: volume.volume_type_from.into(),
+            storage_class: volume.storage_class,
+            mount_options: volume.mount_options,
+            claim: ClaimRecord {
+                namespace: claim.namespace,
+                name: claim.name,
+                uid: claim.uid,
+                access_modes: claim.access_modes,
+                labels: claim.labels,
+            },
+            pv_uid: volume.pv_uid,
+            trash_retention: volume.trash_retention.map(|text| text.parse()).transpose()?,
+        };
+        Ok(Self { volume, released })
+    }
+
+    /// Encodes the manifest of a new record.
+    pub fn encode(&self) -> Value {
+        self.encode_keeping(format::Manifest::default())
+    }
+
+    /// Encodes the manifest that is to replace `stored`, with the fields that a later release put there.
+    pub fn encode_over(&self, stored: &Value) -> Result<Value, ManifestError> {
+        Ok(self.encode_keeping(format::Manifest::deserialize(stored)?))
+    }
+
+    /// Takes only the unknown fields from `old`.
+    fn encode_keeping(&self, old: format::Manifest) -> Value {
+        let volume = self.volume.clone();
+        let (access, claim) = (volume.access, volume.claim);
+        let volume = format::Volume {
+            pool: volume.pool,
+            path: volume.path,
+            disk: volume.disk,
+            directory: volume.directory,
+            backend: volume.backend.into(),
+            fs_type: volume.fs_type.map(Into::into),
+            size: volume.size.into(),
+            access: format::Access {
+                mode: format!("{:04o}", access.mode.0),
+                uid: access.uid,
+                gid: access.gid,
+                unknown: old.volume.access.unknown,
+            },
+            volume_type: volume.volume_type.into(),
+            volume_type_from: volume.volume_type_from.into(),
+            storage_class: volume.storage_class,
+            mount_options: volume.mount_options,
+            claim: format::Claim {
+                namespace: claim.namespace,
+                name: claim.name,
+                uid: claim.uid,
+                access_modes: claim.access_modes,
+                labels: claim.labels,
+                unknown: old.volume.claim.unknown,
+            },
+            pv_uid: volume.pv_uid,
+            trash_retention: volume.trash_retention.map(Into::into),
+            unknown: old.volume.unknown,
+        };
+        json!(format::Manifest { volume, released: self.released, unknown: old.unknown })
+    }
+}
+
+/// Converts both ways between an enum of the API and that of the format. A variant that is added to
+/// only one of them does not compile.
+macro_rules! convert_variants {
+    ($($name:ident { $($variant:ident),+ })+) => {$(
+        impl From<format::$name> for $name {
+            fn from(stored: format::$name) -> Self {
+                match stored { $(format::$name::$variant => Self::$variant),+ }
+            }
+        }
+
+        impl From<$name> for format::$name {
+            fn from(value: $name) -> Self {
+                match value { $($name::$variant => Self::$variant),+ }
+            }
+        }
+    )+};
+}
+
+convert_variants! {
+    Backend { Directory, Quota, Btrfs, Image }
+    FsType { Xfs, Ext4 }
+    VolumeType { Csi, Local, HostPath }
+    TypeSource { Claim, Class, Pool }
+}

@@ -1,0 +1,45 @@
+//! Chooses which Directory volume to measure. The kernel keeps the figures of the other backends.
+
+use std::time::{Duration, Instant};
+
+use localpool_api::{Backend, Bytes};
+
+use super::{
+    found::CopyOnPath,
+    inventory::{Inventory, LastWalk},
+};
+
+/// A copy rests this long between walks, or [`REST_PER_WALK`] times as long as its walk took.
+const SHORTEST_REST: Duration = Duration::from_secs(10);
+const REST_PER_WALK: u32 = 20;
+
+impl Inventory {
+    /// The copy on a path that is most overdue, with its filesystem's free bytes. While those stand
+    /// still, nothing is walked again.
+    pub fn next_to_measure(&self, path: &str, now: Instant) -> Option<(CopyOnPath, Bytes)> {
+        let state = self.paths.get(path).filter(|it| it.fault.is_none() && it.hang.is_none())?;
+        let is_due = |walk: LastWalk| walk.rests_until <= now && walk.available != state.available;
+        let (name, _) = (state.entries.iter())
+            .filter(|(_, entry)| entry.found.manifest.volume.backend == Backend::Directory)
+            .filter(|(_, entry)| entry.found.is_whole() && entry.last_walk.is_none_or(is_due))
+            .min_by_key(|(_, entry)| entry.last_walk.map(|walk| walk.rests_until))?;
+        Some((CopyOnPath::new(path, name), state.available))
+    }
+
+    /// Lets a copy rest after a walk, however that ended. `available` is what
+    /// [`next_to_measure`](Self::next_to_measure) gave.
+    pub fn note_walk(&mut self, at: &CopyOnPath, available: Bytes, took: Duration, now: Instant) {
+        let rests_until = now + SHORTEST_REST.max(took * REST_PER_WALK);
+        if let Some(entry) = self.entry_mut(at) {
+            entry.last_walk = Some(LastWalk { rests_until, available });
+        }
+    }
+
+    /// Takes in what a finished walk has counted. Returns whether the bytes have changed.
+    pub fn note_usage(&mut self, at: &CopyOnPath, bytes: Bytes, inodes: u64) -> bool {
+        self.entry_mut(at).is_some_and(|entry| {
+            entry.inodes = inodes;
+            std::mem::replace(&mut entry.occupied, bytes) != bytes
+        })
+    }
+}

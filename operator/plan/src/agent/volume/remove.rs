@@ -1,0 +1,113 @@
+//! Answers a PoolVolume that gives its copy up. This is where it is decided that a PV's data is erased.
+
+use localpool_api::{Cause, Intent, Phase, Reason};
+
+use super::{
+    record::update_manifest,
+    status::report,
+    step::{Findings, Next, Step},
+};
+use crate::{
+    agent::{
+        advice::{record_missing, recorded_for},
+        found::{Found, Stored},
+        lookup::Lookup,
+    },
+    model::{Timestamp, VolumeCopy, after},
+};
+
+/// Decides for the intents Discard, Erase and Release.
+pub(super) fn remove(
+    copy: &VolumeCopy,
+    lookup: &Lookup,
+    findings: &Findings,
+    now: Timestamp,
+) -> Next {
+    let done = report(copy, Phase::Done, None);
+    let found = match (lookup, &findings.failure) {
+        // By now, whatever is at its directory is somebody else's.
+        _ if copy.answered(Phase::Done) => return done,
+        (Lookup::Fault(cause) | Lookup::NotAnswering(cause), _) | (_, Some(cause)) => {
+            return failed(copy, &cause.message);
+        }
+        // The data stays either way, and is listed as having no record.
+        (Lookup::Unrecorded | Lookup::RecordedFor(_), None)
+            if copy.spec.intent == Intent::Release =>
+        {
+            return done;
+        }
+        (Lookup::Unrecorded, None) => return failed(copy, &record_missing(copy)),
+        // The PV is all that says whose files these may be, so only an administrator removes it.
+        (Lookup::RecordedFor(other), None) => {
+            let fault = Cause::new(Reason::NotDeleted, recorded_for(copy, other));
+            return report(copy, Phase::Unavailable, Some(fault));
+        }
+        (Lookup::Found(found) | Lookup::DataMissing(found), None) => found,
+        (
+            Lookup::Absent
+            | Lookup::Discarded(_)
+            | Lookup::HalfDiscarded
+            | Lookup::Replaced
+            | Lookup::InTrashAndInPlace,
+            None,
+        ) => return done,
+    };
+    match (copy.spec.intent, found.state) {
+        (Intent::Release, Stored::Trashed { .. }) if matches!(lookup, Lookup::Found(_)) => {
+            Next::Do(Step::Untrash)
+        }
+        (Intent::Release, _) => update_manifest(copy, found, findings).map_or(done, Next::Do),
+        (Intent::Discard, _) if findings.used => {
+            kept(copy, "the volume was to be re-placed, and is not empty")
+        }
+        (Intent::Discard, _) => Next::Do(Step::Discard),
+        (_, Stored::Trashed { .. }) => done,
+        _ => match update_manifest(copy, found, findings) {
+            Some(step) => Next::Do(step),
+            None => erase_if_pv_allows(copy, found, findings, now),
+        },
+    }
+}
+
+/// Erases or trashes a copy only if the live PV is the one in its record, and is Released with the
+/// policy Delete.
+fn erase_if_pv_allows(
+    copy: &VolumeCopy,
+    found: &Found,
+    findings: &Findings,
+    now: Timestamp,
+) -> Next {
+    let Some(live) = &findings.pv else { return Next::Do(Step::ReadPv) };
+    let record = &found.manifest.volume;
+    let retention = record.trash_retention.unwrap_or_default().duration();
+    match live {
+        // Its claim went while the PV was being written. Discarding can lose nothing.
+        Some(pv) if pv.is_deletable() && record.pv_uid.is_none() && !findings.used => {
+            Next::Do(Step::Discard)
+        }
+        Some(pv) if record.pv_uid.as_ref() != Some(&pv.meta.uid) || pv.copy_name() != copy.name => {
+            kept(
+                copy,
+                "the PV is not the one that the volume was bound through, as after a restore from YAML",
+            )
+        }
+        Some(pv)
+            if pv.is_deletable() && (retention.is_zero() || found.state == Stored::Erasing) =>
+        {
+            Next::Do(Step::Erase)
+        }
+        Some(pv) if pv.is_deletable() => Next::Do(Step::Trash { expires: after(now, retention) }),
+        _ => failed(copy, "the PV is no longer Released with the reclaim policy Delete"),
+    }
+}
+
+fn failed(copy: &VolumeCopy, message: &str) -> Next {
+    report(copy, Phase::Unavailable, Some(Cause::new(Reason::DeleteFailed, message)))
+}
+
+fn kept(copy: &VolumeCopy, why: &str) -> Next {
+    let message = format!(
+        "{why}; delete the PV to keep the data as an orphan, which can be restored or purged"
+    );
+    report(copy, Phase::Ready, Some(Cause::new(Reason::NotDeleted, message)))
+}

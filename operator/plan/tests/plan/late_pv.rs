@@ -1,0 +1,84 @@
+//! A PV that is written just after its PoolVolume was deleted, and its empty copy discarded.
+
+use localpool_api::{Bytes, ClaimState, Mode, Reason};
+use localpool_plan::model::{CopyName, Kind};
+use serde_json::json;
+
+use crate::model::{Api, Cluster};
+
+/// Runs the race, with the PV's write landing `delay` seconds after the discard.
+fn race(delay: u64, meanwhile: impl FnOnce(&mut Cluster)) -> (Cluster, CopyName) {
+    let start = || {
+        let mut cluster = Cluster::new(0, json!({"directory": {"mode": "0750"}}));
+        cluster.api.place("a0", 2, "node1");
+        cluster
+    };
+    // A twin of the cluster runs ahead, to show what the controller is about to write.
+    let mut twin = start();
+    assert!(twin.reaches(|api| api.truth.pvs().count() == 1));
+    let name = twin.api.volume_of("a0").unwrap().name.clone();
+    let pv = twin.api.get(&name.volume().target()).unwrap().clone();
+
+    let mut cluster = start();
+    assert!(cluster.reaches(|api| api.volume_of("a0").is_some_and(|it| it.is_mountable())));
+    assert_eq!((cluster.api.truth.pvs().count(), cluster.nodes[0].disk.len()), (0, 1));
+    cluster.api.delete(&name.target()).unwrap();
+    cluster.only_the_agent_acts(&name);
+    assert!(cluster.nodes[0].disk.is_empty());
+
+    cluster.api.now += std::time::Duration::from_secs(delay);
+    meanwhile(&mut cluster);
+    cluster.api.create(Kind::Pv, pv).unwrap();
+    cluster.wait(5);
+    (cluster, name)
+}
+
+impl Cluster {
+    fn only_the_agent_acts(&mut self, name: &CopyName) {
+        self.nodes[0].catch_up(&self.api);
+        self.nodes[0].tend(name.as_str(), usize::MAX, &mut self.api, &Default::default());
+    }
+}
+
+#[test]
+fn the_copy_is_made_again_as_it_was_and_its_pod_runs() {
+    let (mut cluster, name) = race(1, |cluster| cluster.restart_operator());
+
+    assert_eq!(cluster.nodes[0].disk[&name].found.manifest.volume.access.mode, Mode(0o750));
+    cluster.fill("a0");
+    assert_eq!(cluster.api.state("a0").1, Reason::Idle);
+    cluster.assert_at_rest(false);
+}
+
+#[test]
+fn once_it_has_been_made_again_its_loss_is_a_loss() {
+    let (mut cluster, name) = race(1, |_| {});
+    cluster.fill("a0");
+
+    cluster.nodes[0].disk.remove(&name);
+    cluster.api.delete(&Api::target(Kind::PoolVolume, name.as_str())).unwrap();
+    cluster.wait(5);
+
+    assert_eq!(cluster.api.state("a0"), (ClaimState::Lost, Reason::DataMissing));
+    assert!(cluster.nodes[0].disk.is_empty());
+}
+
+#[test]
+fn it_waits_for_room_like_any_new_volume() {
+    let (mut cluster, _) = race(1, |cluster| cluster.nodes[0].use_space(Bytes::gib(9)));
+    assert!(cluster.nodes[0].disk.is_empty());
+    assert_eq!(cluster.api.state("a0").1, Reason::NoRoom);
+
+    cluster.nodes[0].use_space(Bytes::ZERO);
+    cluster.wait(5);
+
+    assert_eq!(cluster.api.state("a0").1, Reason::Idle);
+}
+
+#[test]
+fn after_the_marker_has_expired_nothing_is_made() {
+    let (cluster, _) = race(600, |_| {});
+
+    assert_eq!(cluster.api.state("a0"), (ClaimState::Lost, Reason::DataMissing));
+    assert!(cluster.nodes[0].disk.is_empty());
+}

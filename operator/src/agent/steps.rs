@@ -1,0 +1,146 @@
+//! Carries out the planner's steps on a disk. The caller holds the copy's lock.
+
+use std::time::Instant;
+
+use localpool_api::{Backend, Cause, Reason, VolumeRecord};
+use localpool_disk::{Error, Fence, Growth, unwatched};
+use localpool_plan::{
+    agent::{CopyOnPath, Findings, Step},
+    model::{CopyName, VolumeCopy},
+};
+
+use super::{Agent, convert, erase::Erasure, records::OpenPath};
+use crate::metrics;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stepped {
+    Done,
+    /// A long job has taken the step over.
+    Erasing,
+}
+
+impl Agent {
+    /// Takes one step, and counts and logs it.
+    pub(super) fn take_step(
+        &self,
+        path: &OpenPath,
+        copy: &VolumeCopy,
+        step: &Step,
+        findings: &mut Findings,
+    ) -> Result<Stepped, Cause> {
+        let begun = Instant::now();
+        let outcome = self.act(path, copy, step, findings);
+        if outcome == Ok(Stepped::Erasing) {
+            return outcome;
+        }
+        let is_refusal = |cause: &Cause| matches!(cause.reason, Reason::NoRoom | Reason::NoSlot);
+        let has_failed = outcome.as_ref().is_err_and(|cause| !is_refusal(cause));
+        metrics::count_operation(step.name(), begun, has_failed);
+        if has_failed && matches!(step, Step::Create(_)) {
+            // So that the refusal reaches the controller with the news that the path takes no writes.
+            self.try_a_write(path);
+        }
+        let is_routine = matches!(step, Step::Record(_) | Step::CheckDirectory);
+        if outcome.is_ok() && !findings.needs_unmount && !is_routine {
+            tracing::info!(volume = %copy.name, location = copy.spec.volume.location(), ?step, "done");
+        }
+        outcome
+    }
+
+    fn act(
+        &self,
+        path: &OpenPath,
+        copy: &VolumeCopy,
+        step: &Step,
+        findings: &mut Findings,
+    ) -> Result<Stepped, Cause> {
+        let (store, name, record) = (&path.store, copy.name.as_str(), &copy.spec.volume);
+        let failed = |reason| move |error: Error| convert::cause(&error, reason);
+        let not_held = |error: Error| match error {
+            Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
+            _ => convert::cause(&error, Reason::DataMissing),
+        };
+        match step {
+            // It needs the API server, so the caller does it.
+            Step::ReadPv => {}
+            Step::Create(access) => self.with_room(path, copy, || {
+                let record = VolumeRecord { access: *access, ..record.clone() };
+                let created = store.create(convert::new_copy(&copy.name, &record));
+                created.map(drop).map_err(failed(Reason::ProvisioningFailed))
+            })?,
+            Step::Grow(size) => self.with_room(path, copy, || {
+                let growth = store.grow(name, size.0).map_err(failed(Reason::GrowthFailed))?;
+                findings.needs_unmount = growth == Growth::NeedsUnmount;
+                Ok(())
+            })?,
+            Step::Adopt => {
+                drop(store.adopt(convert::new_copy(&copy.name, record)).map_err(not_held)?)
+            }
+            Step::CheckDirectory => {
+                let checked = store.check_directory_is_own(name).or_else(|_| {
+                    // A PV that stood in the way may have gone since the gate last heard of it.
+                    self.reindex(path)?;
+                    store.check_directory_is_own(name)
+                });
+                checked.map_err(not_held)?;
+                findings.holds_directory = true;
+            }
+            Step::Record(manifest) => path
+                .encode_manifest(name, manifest)
+                .and_then(|encoded| store.set_manifest(name, encoded))
+                .map_err(failed(Reason::PathUnusable))?,
+            Step::Fence => {
+                findings.used =
+                    store.fence(name).map_err(failed(Reason::PathUnusable))? == Fence::Used
+            }
+            Step::Unfence => store.unfence(name).map_err(failed(Reason::PathUnusable))?,
+            Step::Untrash => store.untrash(name, &record.directory).map_err(not_held)?,
+            Step::Discard => {
+                self.stop_erasing(&CopyOnPath::of(copy));
+                match store.discard(name) {
+                    Err(Error::Used { .. }) => findings.used = true,
+                    other => other.map_err(failed(Reason::DeleteFailed))?,
+                }
+            }
+            Step::Trash { expires } => store
+                .trash(name, expires.as_second().unsigned_abs())
+                .map_err(failed(Reason::DeleteFailed))?,
+            Step::Erase => match self.erase(path, &CopyOnPath::of(copy)) {
+                Ok(Erasure::Gone) => {}
+                Ok(Erasure::Underway(_)) => return Ok(Stepped::Erasing),
+                Err(error) => return Err(convert::cause(&error, Reason::DeleteFailed)),
+            },
+        }
+        Ok(Stepped::Done)
+    }
+
+    /// Runs `work` with the copy's room reserved, against free space as it is this moment.
+    fn with_room(
+        &self,
+        path: &OpenPath,
+        copy: &VolumeCopy,
+        work: impl FnOnce() -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let (disk, record) = (self.disks.of(&path.path), &copy.spec.volume);
+        let allocating =
+            (record.backend == Backend::Image).then(|| unwatched(|| disk.allocation.write()));
+        if allocating.is_some() || !disk.allocation.is_locked_exclusive() {
+            self.read_space(path).map_err(|error| convert::cause(&error, Reason::PathUnusable))?;
+        }
+        self.inventory.lock().admit(&copy.name, record)?;
+        let outcome = work();
+        // If the record cannot be read, the next step says so.
+        self.reread(path, &copy.name).ok();
+        self.inventory.lock().end_reservation(&CopyOnPath::of(copy));
+        outcome
+    }
+
+    pub(super) fn refill_holes(&self, path: &OpenPath, name: &CopyName) {
+        let disk = self.disks.of(&path.path);
+        let _allocating = unwatched(|| disk.allocation.write());
+        match path.store.refill_holes(name.as_str()) {
+            Ok(()) => tracing::info!(volume = %name, "reserved the space of its holes again"),
+            Err(error) => tracing::warn!(volume = %name, %error, "cannot reserve its space again"),
+        }
+    }
+}
