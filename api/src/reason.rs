@@ -160,7 +160,7 @@ reasons! {
     DeleteFailed = true,
     /// The API server refused a write.
     WriteRefused = true,
-    /// An object cannot be decoded, and is ignored.
+    /// An object cannot be decoded, as when a later release wrote it, and is left alone.
     Undecodable = true,
 
     /// Some node can serve.
