@@ -66,3 +66,29 @@ fn a_released_claim_waits_while_it_has_its_old_data_source_and_so_does_its_popul
         assert_eq!(cluster.api.state(&prime), (Dangling, Idle));
     }
 }
+
+#[test]
+fn a_controller_that_restarts_during_a_release_finds_the_old_data_source_on_the_pv() {
+    let mut cluster = Cluster::new(0, json!({"reclaimPolicy": "Retain"}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    let volume = cluster.api.claim("a0").unwrap().volume_name();
+    let mut from_git = objects::claim("a0", 1);
+    from_git["spec"]["dataSourceRef"] =
+        json!({"apiGroup": "backup.example", "kind": "Archive", "name": "monday"});
+    let saved = saved::Replacement::ReleasedClaim.build(&from_git).to_string();
+    cluster.api.edit(
+        Kind::Pv,
+        volume.as_str(),
+        json!({"metadata": {"annotations": {names::REPLACEMENT: saved}}}),
+    );
+
+    cluster.api.force(&Api::target(Kind::Claim, "a0"));
+    cluster.api.create(Kind::Claim, from_git).unwrap();
+    cluster.restart_operator();
+    cluster.settle();
+
+    assert_eq!(cluster.api.state("a0"), (Pending, StaleDataSource));
+    let claim = cluster.api.claim("a0").unwrap();
+    assert_eq!(claim.annotation(names::RELEASED_SOURCE), Some("Archive/monday"));
+}

@@ -11,6 +11,7 @@ mod foreign;
 mod growth;
 mod hardware;
 mod harness;
+mod later_release;
 mod leadership;
 mod lifecycle;
 mod metrics;

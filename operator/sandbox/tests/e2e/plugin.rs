@@ -33,6 +33,26 @@ fn why_gives_the_numbers_node_by_node_and_the_controllers_reason() {
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn why_knows_of_a_refusal_that_only_the_agent_could_give() {
+    let case = Case::new("why-refused");
+    case.serve(json!({}));
+    let class = case.patterned_class(&case.name, "shared");
+    case.apply(placed(claim("first", &class, "4Mi"), "node1"));
+    case.bound("first");
+
+    case.apply(placed(claim("second", &class, "4Mi"), "node1"));
+    case.state("second", "pending", "ProvisioningFailed");
+
+    // For the moment of each new try, the volume really is being made.
+    let why = || case.kubectl("localpool why pvc/second");
+    until("the refusal", why, |answer| answer.contains("node1 refused the volume"));
+    case.remove(CLAIM, "first");
+    case.state("second", "dangling", "Idle");
+    assert_eq!(annotation(&case.get(CLAIM, "second"), "localpool.dev/facts"), "");
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn status_and_volumes_follow_kubectls_habits() {
     let case = Case::new("habits");
     case.serve(json!({}));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     effect::{Effect, Plan},
-    model::{Clock, Node, VolumeCopy, VolumeName, World},
+    model::{Clock, CopyName, Kind, Node, VolumeCopy, VolumeName, World},
     rules::offer::PoolRoom,
 };
 
@@ -158,9 +158,18 @@ fn count_claims(
     let with_volume = (copies.iter()).filter_map(|v| {
         world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.name.volume())
     });
+    let unreadable = world.undecodable().filter_map(|(object, _)| {
+        let name = (object.kind == Kind::PoolVolume).then(|| CopyName::from(object.key.name))?;
+        let pv = world.pv(&name.volume())?;
+        world
+            .claim_bound_to(pv)
+            .filter(|_| pv.ours.as_ref().is_some_and(|it| it.record.pool == pool))
+    });
     let (mut counts, mut counted) = (BTreeMap::new(), BTreeSet::new());
-    for claim in
-        with_volume.chain(unbound).filter(|c| !c.meta.terminating && counted.insert(&c.meta.key))
+    for claim in with_volume
+        .chain(unbound)
+        .chain(unreadable)
+        .filter(|c| !c.meta.terminating && counted.insert(&c.meta.key))
     {
         let Some((state, reason)) = claim.mark() else { continue };
         *counts.entry(state.to_string()).or_default() += 1;
