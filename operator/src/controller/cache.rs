@@ -27,8 +27,8 @@ use crate::{
 
 /// The delay of work that can wait, so that a burst of changes costs one write.
 const SOON: Duration = Duration::from_secs(1);
-/// A status sums over all volumes, so it waits one more [`SOON`] for each so many of them.
-const VOLUMES_PER_PACE: usize = 2000;
+/// A pool's status sums over all copies. So it waits [`SOON`] once for every this many of them.
+const COPIES_PER_DELAY: usize = 2000;
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Cache {
@@ -53,7 +53,7 @@ impl Cache {
         macro_rules! all {
             ($($kind:ident: $type_:ty),+) => {$(
                 let api = Api::all(leader.client.kube().clone());
-                tasks.spawn(self.feed::<$type_>(Kind::$kind, api, Config::default(), leader));
+                tasks.spawn(self.watch_kind::<$type_>(Kind::$kind, api, Config::default(), leader));
             )+};
         }
         all!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
@@ -62,11 +62,12 @@ impl Cache {
         let api =
             Api::namespaced(leader.client.kube().clone(), &self.world.lock().install.namespace);
         let ours = Config::default().labels(CAPACITY_SELECTOR);
-        tasks.spawn(self.feed::<CSIStorageCapacity>(Kind::Capacity, api, ours, leader));
+        tasks.spawn(self.watch_kind::<CSIStorageCapacity>(Kind::Capacity, api, ours, leader));
         tasks
     }
 
-    fn feed<K>(
+    /// Watches one kind, and keeps the world in step with it.
+    fn watch_kind<K>(
         self: &Arc<Self>,
         kind: Kind,
         api: Api<Decoded<K, Object>>,
@@ -85,11 +86,11 @@ impl Cache {
         self.versions.send_modify(|versions| versions.extend([(kind, None)]));
         let (cache, leader) = (self.clone(), leader.clone());
         watch(api, config, move |change, version| {
-            cache.take_in(kind, change, version, &leader);
+            cache.on_change(kind, change, version, &leader);
         })
     }
 
-    fn take_in(&self, kind: Kind, change: Change<Object>, version: u64, leader: &Arc<Leader>) {
+    fn on_change(&self, kind: Kind, change: Change<Object>, version: u64, leader: &Arc<Leader>) {
         let listed = matches!(change, Change::Listed(_));
         let mut world = self.world.lock();
         match change {
@@ -127,7 +128,7 @@ impl Cache {
     /// Changes the world, and queues the work that this calls for.
     pub fn apply(&self, world: &mut World, change: impl FnOnce(&mut World) -> Wakes) {
         let wakes = change(world);
-        let pace = u32::try_from(world.copy_count() / VOLUMES_PER_PACE).unwrap_or(1).max(1);
+        let pace = u32::try_from(world.copy_count() / COPIES_PER_DELAY).unwrap_or(1).max(1);
         self.queue.wake_in(Duration::ZERO, wakes.now);
         let (statuses, rest): (Vec<_>, Vec<_>) = wakes
             .soon

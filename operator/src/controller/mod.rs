@@ -41,7 +41,7 @@ pub async fn run(options: ControllerOptions, shutdown: CancellationToken) -> Res
     let (readiness, leading) = (Readiness::default(), Leading::default());
     let outcome = tokio::select! {
         outcome = endpoints::serve(options.listen, readiness.clone(), routes(leading.clone())) => outcome,
-        error = take_turns(&client, &lease, &options, &readiness, &leading) => Err(error),
+        error = run_while_elected(&client, &lease, &options, &readiness, &leading) => Err(error),
         () = shutdown.cancelled() => Ok(()),
     };
     lease.release().await;
@@ -59,7 +59,8 @@ fn routes(leading: Leading) -> Router {
     Router::new().route("/metrics", get(metrics))
 }
 
-async fn take_turns(
+/// Waits for the lease and leads while it is held, over and over. Returns only if a task fails.
+async fn run_while_elected(
     client: &Client,
     lease: &Arc<Lease>,
     options: &ControllerOptions,
@@ -97,7 +98,7 @@ async fn lead(client: &Client, lease: &Arc<Lease>, install: Install, leading: &L
     }
 }
 
-/// Whatever registry and tag this pod was installed from, the mount pod gets the same.
+/// Reads this pod's image. The mount pod gets the same, whatever registry and tag that is.
 async fn own_image(client: &Client, options: &ControllerOptions) -> String {
     let key = Key::new(&options.namespace, &options.pod_name);
     loop {

@@ -117,7 +117,7 @@ impl Run<'_> {
         Ok(Outcome::Denied)
     }
 
-    /// A quota or an admission policy in the way is for the object's owner to see.
+    /// Writes an event about a refused write, so that the object's owner sees the quota or policy.
     async fn tell_of_refusal(&mut self, work: &Work, message: &str) {
         let event = {
             let world = self.cache.world.lock();

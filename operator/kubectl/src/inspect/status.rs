@@ -133,15 +133,15 @@ fn pool_row(world: &World, pool: &Pool) -> PoolRow {
 fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
     let Some(pool_node) = world.pool_node(&node.name) else { return Vec::new() };
     let ledger = offer::live_ledger(world, node);
-    let volumes: Vec<_> =
+    let copies: Vec<_> =
         world.copies_on(&node.name).filter(|v| v.spec.volume.pool == pool).collect();
     let configured = || pool_node.spec.paths.iter().filter(|wanted| wanted.pool == pool);
     let paths: BTreeSet<&String> =
-        configured().map(|w| &w.path).chain(volumes.iter().map(|v| &v.spec.volume.path)).collect();
+        configured().map(|w| &w.path).chain(copies.iter().map(|v| &v.spec.volume.path)).collect();
     let row = |path: &String| {
         let wanted = configured().find(|wanted| wanted.path == *path);
         let found = pool_node.report_on(path);
-        let here = || volumes.iter().filter(|volume| volume.spec.volume.path == *path);
+        let here = || copies.iter().filter(|copy| copy.spec.volume.path == *path);
         let closed = match (&ledger, wanted) {
             (Err(cause), _) => Some(format!("the node {}", cause.message)),
             (_, None) => Some("in no config".into()),
@@ -153,7 +153,7 @@ fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
         PathRow {
             node: node.name.clone(),
             path: path.clone(),
-            allocated: here().map(|volume| volume.promised()).sum(),
+            allocated: here().map(|copy| copy.promised()).sum(),
             free: ledger.as_ref().map_or(Bytes::ZERO, |ledger| ledger.room(pool, path)),
             used: shares.filter(|share| share.pool == pool).map(|share| share.used).sum(),
             volumes: here().count(),

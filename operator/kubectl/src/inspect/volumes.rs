@@ -54,9 +54,8 @@ pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
 
 fn row(world: &World, claim: &Claim) -> Option<Row> {
     let verdict = explain(world, claim, Timestamp::now())?;
-    let volume =
-        world.active_copy(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
-    let record = volume.map(|volume| &volume.spec.volume);
+    let copy = world.active_copy(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
+    let record = copy.map(|copy| &copy.spec.volume);
     let of_class = world.class(&claim.class).and_then(|class| class.pool());
     Some(Row {
         namespace: claim.meta.key.namespace.clone(),
@@ -66,7 +65,7 @@ fn row(world: &World, claim: &Claim) -> Option<Row> {
         message: verdict.cause.message,
         size: if claim.capacity == Bytes::ZERO { claim.request } else { claim.capacity },
         used: None,
-        node: volume.map(|volume| volume.spec.node.clone()),
+        node: copy.map(|copy| copy.spec.node.clone()),
         pool: record.map(|record| record.pool.as_str()).or(of_class).map(Into::into),
         volume: claim.volume.as_ref().map(VolumeName::to_string),
         volume_type: record.map(|record| record.volume_type),

@@ -82,7 +82,7 @@ fn is_report_behind(world: &World, node: &NodeName, path: &str) -> bool {
     let of_disks = [Reason::DiskMissing, Reason::DiskChanged, Reason::IdentityDamaged];
     world
         .copies_on(node)
-        .filter(|volume| volume.spec.volume.path == path && volume.spec.volume.disk == *disk)
+        .filter(|copy| copy.spec.volume.path == path && copy.spec.volume.disk == *disk)
         .filter_map(VolumeCopy::why_unavailable)
         .any(|fault| of_disks.contains(&fault.reason))
 }
@@ -94,8 +94,8 @@ fn plan(
     path: &str,
     disk: &str,
 ) -> Result<Acceptance> {
-    let lost = world.copies_on(node).filter(|volume| volume.spec.volume.disk == disk);
-    let lost: Vec<_> = lost.map(|volume| volume.claim_key()).collect();
+    let lost = world.copies_on(node).filter(|copy| copy.spec.volume.disk == disk);
+    let lost: Vec<_> = lost.map(|copy| copy.claim_key()).collect();
     if let Some(other) = lost.iter().find(|claim| !cluster.includes(&claim.namespace)) {
         return Err(Error::Refused(format!(
             "the old disk also holds claim {other}, of another namespace; to accept a disk for all of them, leave out --namespace"

@@ -104,7 +104,7 @@ fn findings(
             [] => "write the disk's identity, if its records show which disk it is".to_owned(),
             _ => {
                 let here = world.copies_on(node).filter(|it| it.spec.volume.path == found.path);
-                let claims: Vec<_> = here.map(|volume| volume.claim_key().to_string()).collect();
+                let claims: Vec<_> = here.map(|copy| copy.claim_key().to_string()).collect();
                 format!(
                     "take your word that this is the disk of claims [{}]; the pods of each start on whatever its directory holds, even if that is nothing",
                     claims.join(", ")
@@ -112,9 +112,9 @@ fn findings(
             }
         });
     }
-    for volume in world.copies_on(node).filter(|it| it.spec.volume.path == found.path) {
-        let (name, claim) = (&volume.name, volume.claim_key());
-        let fault = volume.fault();
+    for copy in world.copies_on(node).filter(|it| it.spec.volume.path == found.path) {
+        let (name, claim) = (&copy.name, copy.claim_key());
+        let fault = copy.fault();
         // A deletion that the record holds up has another reason, and gives the same advice.
         let lacks_record =
             fault.is_some_and(|it| it.message.contains(&mend_advice(node, &found.path)));
@@ -139,15 +139,15 @@ fn findings(
         }
     }
     for directory in directories {
-        let is_there = |volume: &&VolumeCopy| {
-            let of = &volume.spec.volume;
+        let is_there = |copy: &&VolumeCopy| {
+            let of = &copy.spec.volume;
             (&of.path, Some(&of.disk), &of.directory)
                 == (&found.path, found.disk.as_ref(), directory)
         };
         findings.push(match world.copies_on(node).find(is_there) {
-            Some(volume) => format!(
+            Some(copy) => format!(
                 "take your word that {directory} holds the data of claim {}, whose pods then start on it",
-                volume.claim_key()
+                copy.claim_key()
             ),
             None => record(directory),
         });

@@ -96,8 +96,7 @@ fn plan<'a>(
     let copy_name = CopyName::from(name);
     let volume_name = copy_name.volume();
     let pv = world.pv(&volume_name).filter(|pv| pv.copy_name() == copy_name);
-    let in_use =
-        world.copy(&copy_name).map(|volume| (volume, &volume.spec.node, &volume.spec.volume));
+    let in_use = world.copy(&copy_name).map(|used| (used, &used.spec.node, &used.spec.volume));
     let Some(mut copy) = copies.pop() else {
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
             options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
@@ -140,8 +139,8 @@ fn plan<'a>(
             claim.meta.key
         )));
     }
-    if let Some((volume, node, record)) = in_use.filter(|_| pv.is_some()) {
-        if !world.is_intact(volume) {
+    if let Some((used, node, record)) = in_use.filter(|_| pv.is_some()) {
+        if !world.is_intact(used) {
             return Err(Error::Refused(format!(
                 "PV {name} cannot reach its data at {node}:{}, so the copy at {place} may be the only one; `kubectl localpool doctor` says what to do",
                 record.location(),

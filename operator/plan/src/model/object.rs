@@ -96,9 +96,9 @@ impl fmt::Display for Key {
 pub struct Target {
     pub kind: Kind,
     pub key: Key,
-    /// Guards against a namesake made since.
+    /// If set, another object that has taken the name does not count.
     pub uid: Option<String>,
-    /// Guards against any change since.
+    /// The resourceVersion. If set, the object does not count once it has changed.
     pub version: Option<String>,
 }
 
@@ -126,7 +126,8 @@ pub struct Meta {
     pub kind: Kind,
     pub key: Key,
     pub uid: String,
-    /// Not kept for kinds that change often in ways that no decision reads.
+    /// The resourceVersion. It is not kept for kinds that change often in ways that no decision
+    /// reads, so that such a change wakes no work.
     pub version: Option<String>,
     pub terminating: bool,
 }

@@ -1,4 +1,6 @@
-//! A node's room and slots. The controller and the agent do the same sums; the agent's are final.
+//! Counts a node's room and slots, and chooses paths for new copies.
+//!
+//! The controller and the agent do the same sums. Where they differ, the agent's count.
 
 use std::cmp::Reverse;
 
@@ -12,7 +14,7 @@ pub struct Promise<'a> {
     pub pool: &'a str,
     pub path: &'a str,
     pub size: Bytes,
-    /// False for trash and orphans.
+    /// Whether it counts against `volumeLimit`. Trash and orphans do not.
     pub takes_slot: bool,
 }
 
@@ -108,11 +110,11 @@ impl<'a> Ledger<'a> {
         self.status.filesystems.iter().position(|filesystem| filesystem.id == *id)
     }
 
-    /// The path as a place, if it works. A cordon is no fault, so it is not looked at.
+    /// Fails unless the agent has reported the path as working for its pool. A cordoned path passes.
     pub fn check(&self, wanted: &WantedPath) -> Result<Place<'a>, Cause> {
-        let unheard =
+        let unreported =
             || Cause::new(Reason::WaitingForAgents, format!("has not reported on {}", wanted.path));
-        let found = self.status.path(&wanted.path).ok_or_else(unheard)?;
+        let found = self.status.path(&wanted.path).ok_or_else(unreported)?;
         let for_pool = found.pools.iter().find(|used| used.pool == wanted.pool);
         if let Some(fault) = found.fault.as_ref().or(for_pool.and_then(|u| u.fault.as_ref())) {
             return Err(fault.clone());
@@ -121,7 +123,7 @@ impl<'a> Ledger<'a> {
             (Some(_), Some(disk), Some(filesystem)) => {
                 Ok(Place { path: &found.path, disk, filesystem })
             }
-            _ => Err(unheard()),
+            _ => Err(unreported()),
         }
     }
 
@@ -196,7 +198,8 @@ impl<'a> Ledger<'a> {
         Ok(placed.into_iter().map(|(_, place)| place).collect())
     }
 
-    /// Roomiest first, going back where that leaves a later need out. `steps` bounds the search.
+    /// Gives each need the roomiest path, and backtracks if a later need then fits nowhere. It gives
+    /// up after `steps` tries.
     fn search(&self, needs: &[(usize, Need)], steps: &mut u32) -> Option<Vec<(usize, Place<'a>)>> {
         let Some((&(index, Need { pool, size, path }), rest)) = needs.split_first() else {
             return Some(Vec::new());

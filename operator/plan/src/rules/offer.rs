@@ -10,7 +10,8 @@ use super::{
 };
 use crate::model::{Key, Node, Pod, Stage, Timestamp, VolumeCopy, World};
 
-/// The node's ledger, once its agent has reported. It includes promises still on their way.
+/// The node's ledger, once its agent has reported. It includes copies whose PoolVolumes are still
+/// being written.
 pub fn ledger<'a>(world: &'a World, node: &NodeName) -> Option<Ledger<'a>> {
     let pool_node = world.pool_node(node)?;
     let status = pool_node.status.as_ref()?;

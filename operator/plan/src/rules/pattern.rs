@@ -1,6 +1,6 @@
 //! The `pathPattern` class parameter: the part of Go's templates that local-path users write.
 
-use crate::model::{Claim, FILE_NAME_LIMIT, Pairs};
+use crate::model::{Claim, FILE_NAME_LIMIT, StringMap};
 
 const PATTERN_LIMIT: usize = 512;
 const DIRECTORY_LIMIT: usize = 1024;
@@ -65,7 +65,7 @@ impl Pattern {
     /// The claim's directory, relative to its path.
     pub fn render(&self, claim: &Claim) -> Result<String, PatternError> {
         // A slash would let a namespace's user pick a place among other namespaces' volumes.
-        let value = |kind, values: &Pairs, key: &String| {
+        let value = |kind, values: &StringMap, key: &String| {
             let value = values.get(key).filter(|value| !value.is_empty() && !value.contains('/'));
             value.map(String::from).ok_or_else(|| PatternError::Missing(kind, key.clone()))
         };

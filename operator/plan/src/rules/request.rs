@@ -16,7 +16,7 @@ pub struct Request<'a> {
     pub claim: &'a Claim,
     pub class: &'a Class,
     pub pool: &'a Pool,
-    /// What the volume gets: the request, [`rounded`]. Admission has accepted no more than that.
+    /// The volume's size: the claim's request, [`rounded`]. Quotas have admitted no more than that.
     pub size: Bytes,
     /// What its path must have room for: the StatefulSet's size, to which it is raised once bound.
     pub room: Bytes,
@@ -72,7 +72,8 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// The pool's own class may be a step behind the pool, so the pool speaks for it.
+    /// The reclaim policy of the claim's PV. For the pool's own class it is read from the pool, since
+    /// the class may not have caught up with a change yet.
     pub fn reclaim_policy(&self) -> ReclaimPolicy {
         match self.class.object.reclaim_policy.as_deref() {
             _ if self.class.is_pools_own() => self.pool.spec.reclaim_policy,

@@ -5,9 +5,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use crate::model::{Class, Node, Pairs};
+use crate::model::{Class, Node, StringMap};
 
-pub fn matches_labels(selector: &LabelSelector, labels: &Pairs) -> bool {
+pub fn matches_labels(selector: &LabelSelector, labels: &StringMap) -> bool {
     selector
         .match_labels
         .iter()
@@ -33,6 +33,7 @@ pub fn matches_node(selector: &NodeSelector, node: &Node) -> bool {
     })
 }
 
+/// Whether a label with this value, or a missing one, meets one requirement of a selector.
 fn holds(operator: &str, values: Option<&[String]>, value: Option<&str>) -> bool {
     let values = values.unwrap_or_default();
     let listed = value.is_some_and(|value| values.iter().any(|listed| listed == value));
@@ -48,6 +49,7 @@ fn holds(operator: &str, values: Option<&[String]>, value: Option<&str>) -> bool
     }
 }
 
+/// Whether the class's `allowedTopologies` include the node.
 pub fn within_topologies(class: &Class, node: &Node) -> bool {
     let terms = class.object.allowed_topologies.as_deref().unwrap_or_default();
     terms.is_empty()

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fields::{storage_bytes, variant},
-    pairs::Pairs,
+    string_map::StringMap,
 };
 use crate::model::{
     names::VolumeName,
@@ -22,10 +22,10 @@ use crate::model::{
 pub struct Claim {
     pub meta: Meta,
     pub created: Timestamp,
-    pub labels: Pairs,
-    /// Of a bound claim only localpool's, the scheduler's, and near misses of `volumeType`. An
-    /// unbound one keeps all that a pathPattern could use.
-    pub annotations: Pairs,
+    pub labels: StringMap,
+    /// A bound claim keeps only localpool's annotations, the scheduler's, and those that look like
+    /// `volumeType`. An unbound one keeps all that a pathPattern could use.
+    pub annotations: StringMap,
     /// A finalizer other than Kubernetes' own, which could hold up its deletion.
     pub foreign_finalizer: Option<String>,
     pub class: String,
@@ -87,7 +87,7 @@ impl Claim {
         variant(self.labels.get(names::STATE)).zip(variant(self.annotation(names::REASON)))
     }
 
-    /// An annotation that counts tries.
+    /// The value of an annotation that counts tries, or zero.
     pub fn count(&self, name: &str) -> u32 {
         self.annotation(name).and_then(|count| count.parse().ok()).unwrap_or(0)
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1 as core;
 use localpool_api::NodeName;
 
-use super::{pairs::Pairs, pod::Resources};
+use super::{pod::Resources, string_map::StringMap};
 use crate::model::{
     object::{Kind, Meta},
     time::Timestamp,
@@ -13,8 +13,8 @@ use crate::model::{
 pub struct Node {
     pub meta: Meta,
     pub name: NodeName,
-    pub labels: Pairs,
-    /// Only those that keep pods away.
+    pub labels: StringMap,
+    /// Only the taints that keep pods away, so none with PreferNoSchedule.
     pub taints: Vec<core::Taint>,
     pub cordoned: bool,
     pub not_ready_since: Option<Timestamp>,

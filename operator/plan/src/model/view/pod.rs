@@ -1,11 +1,11 @@
-//! Pods. One without claims keeps little more than what it takes of its node.
+//! Pods. Of a pod without claims, little more is kept than the resources that it requests.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
 use localpool_api::{NodeName, parse_scaled};
 
-use super::pairs::Pairs;
+use super::string_map::StringMap;
 use crate::model::{
     object::{Key, Kind, Meta, foreign_finalizer},
     time::Timestamp,
@@ -33,21 +33,23 @@ pub struct Pod {
     /// Those of `claims` that are deleted with the pod.
     pub ephemeral: Vec<String>,
     pub owner: Owner,
-    pub labels: Pairs,
+    pub labels: StringMap,
     pub tolerations: Vec<core::Toleration>,
-    pub node_selector: Pairs,
+    pub node_selector: StringMap,
     pub node_affinity: Option<core::NodeSelector>,
     /// The scheduler's message, while it finds no node.
     pub unschedulable: Option<String>,
     pub grace: Duration,
 }
 
+/// What would become of a pod that is deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
+    /// Nothing replaces it: it is a bare pod.
     None,
-    /// Runs it to completion: an eviction would throw its work away.
+    /// Its owner runs it to completion, so an eviction would throw its work away.
     Job,
-    /// Replaces it when it is gone. Holds the owner's UID.
+    /// Its owner, whose UID this is, replaces it.
     Controller(String),
 }
 
@@ -159,7 +161,8 @@ impl From<core::Pod> for Pod {
             (spec.tolerations, spec.node_selector, spec.affinity) = (None, None, None);
         }
         let mut tolerations = spec.tolerations.take().unwrap_or_default();
-        // Every pod is given two of these, and a node that is not Ready is ruled out before its taints.
+        // These two are dropped to save memory. Every pod has them, and a node that is not Ready is
+        // ruled out before its taints are looked at.
         tolerations.retain(|it| {
             !matches!(
                 it.key.as_deref(),

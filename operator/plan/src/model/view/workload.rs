@@ -14,11 +14,11 @@ use crate::model::object::{Kind, Meta};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub meta: Meta,
-    /// None selects no pod.
+    /// A budget without a selector covers no pod.
     pub selector: Option<LabelSelector>,
     /// How many Ready pods may be evicted now.
     pub allowed: usize,
-    /// Whether a pod that is not Ready may be.
+    /// Whether a pod that is not Ready may be evicted whatever `allowed` says.
     pub allows_unready: bool,
 }
 

@@ -13,7 +13,8 @@ pub(super) enum Health {
     Stalled(Cause),
 }
 
-/// A condition keeps its transition time while its status holds, so an unchanged list is equal.
+/// Builds the list of conditions. Each keeps its transition time while its status holds, so a list in
+/// which nothing has changed is equal to the one `before`.
 pub(super) fn conditions(
     health: &Health,
     problems: &[Cause],

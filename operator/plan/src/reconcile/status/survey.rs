@@ -13,12 +13,14 @@ use crate::{
 /// How long a new node's agent may take to start before that is a problem.
 const FIRST_REPORT: Duration = Duration::from_secs(60);
 
+/// A count over nodes, for the status of a pool or a config.
 #[derive(Default)]
 pub(super) struct Survey {
     pub nodes: u32,
     pub serving: u32,
     /// Nodes that are down, and whose paths worked when last heard of.
     pub away: u32,
+    /// The nodes whose agent has yet to report on the paths.
     awaited: Vec<String>,
     pub problems: Vec<Cause>,
 }
@@ -70,6 +72,7 @@ impl Survey {
         self.awaited.extend(awaited.then(|| name.to_string()));
     }
 
+    /// The NODES column: those that serve, of all.
     pub fn column(&self) -> String {
         format!("{}/{}", self.serving, self.nodes)
     }

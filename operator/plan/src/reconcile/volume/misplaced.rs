@@ -50,6 +50,7 @@ pub(super) fn pods<'a>(
     misplaced
 }
 
+/// Why a pod on the wrong node may not be deleted, if there is a reason.
 fn objection(world: &World, pv: &Pv, pod: &Pod, clock: &Clock, plan: &mut Plan) -> Option<String> {
     if pod.created > after(pv.created, SCHEDULER_LAG) {
         // The scheduler would not have put it there, and its owner would do the same again.

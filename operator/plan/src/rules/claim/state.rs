@@ -84,7 +84,8 @@ fn describe(facts: &ClaimFacts) -> String {
     format!("the {kind} volume of {}{rounded} at {node}:{}", claim.capacity, record.location())
 }
 
-/// The agent reports a sick disk as a fault of a volume that is otherwise ready.
+/// Why the volume is not fit for use. The agent reports a sick disk as a fault of a copy that is
+/// otherwise ready.
 fn degraded(facts: &ClaimFacts) -> Option<Cause> {
     let copy = facts.copy.filter(|copy| copy.stage().is_in_service())?;
     let fault = copy.fault()?;
@@ -92,6 +93,7 @@ fn degraded(facts: &ClaimFacts) -> Option<Cause> {
         .then(|| Cause::new(fault.reason, format!("on {}: {}", copy.spec.node, fault.message)))
 }
 
+/// Why the claim's data cannot be reached, if it cannot.
 fn lost(facts: &ClaimFacts) -> Option<Cause> {
     let ClaimFacts { world, claim, .. } = facts;
     if claim.binding == Binding::Lost {

@@ -16,6 +16,7 @@ const LONG_NOT_READY: Duration = Duration::from_secs(120);
 /// What is wrong with the node, and what a person can do about it.
 type Obstacle = (Cause, &'static str);
 
+/// Why the claim is stranded, if it is.
 pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
     let node = facts.world.node(&facts.copy?.spec.node)?;
     let long_gone = (node.not_ready_since)

@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Own<Spec, Status> {
+pub struct CustomResource<Spec, Status> {
     pub meta: Meta,
     pub generation: i64,
     pub created: Timestamp,
@@ -19,12 +19,13 @@ pub struct Own<Spec, Status> {
     pub status: Option<Status>,
 }
 
-pub type Pool = Own<LocalStoragePoolSpec, PoolStatus>;
-pub type Config = Own<NodePathConfigSpec, ConfigStatus>;
+pub type Pool = CustomResource<LocalStoragePoolSpec, PoolStatus>;
+pub type Config = CustomResource<NodePathConfigSpec, ConfigStatus>;
 
-pub type PoolNode = Own<PoolNodeSpec, PoolNodeStatus>;
+pub type PoolNode = CustomResource<PoolNodeSpec, PoolNodeStatus>;
 
-macro_rules! project {
+/// Converts each API type to its view.
+macro_rules! views {
     ($($source:ty => $view:ty, $kind:ident;)+) => {$(
         impl From<$source> for $view {
             fn from(object: $source) -> Self {
@@ -40,7 +41,7 @@ macro_rules! project {
     )+};
 }
 
-project! {
+views! {
     LocalStoragePool => Pool, Pool;
     NodePathConfig => Config, Config;
     localpool_api::PoolNode => PoolNode, PoolNode;

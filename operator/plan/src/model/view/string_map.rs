@@ -1,11 +1,12 @@
-//! Labels and annotations. A tree of even one entry takes half a kilobyte, and there are many.
+//! Labels or annotations, kept in a slice. A `BTreeMap` of even one entry takes half a kilobyte, and
+//! a cluster has tens of thousands.
 
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pairs(Box<[(Box<str>, Box<str>)]>);
+pub struct StringMap(Box<[(Box<str>, Box<str>)]>);
 
-impl Pairs {
+impl StringMap {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(found, _)| *found == key).map(|(_, value)| value)
     }
@@ -15,7 +16,7 @@ impl Pairs {
     }
 }
 
-impl From<BTreeMap<String, String>> for Pairs {
+impl From<BTreeMap<String, String>> for StringMap {
     fn from(map: BTreeMap<String, String>) -> Self {
         Self(map.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
