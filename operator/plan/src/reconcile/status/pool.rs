@@ -132,9 +132,13 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
             );
         }
     }
-    let orphans = world
-        .strays_at(pool_node)
-        .filter(|stray| stray.kind == StrayKind::Orphan && stray.volume.pool == pool);
+    // An agent takes a copy for an orphan if it cannot decode its PoolVolume. Its claim tells of that.
+    let orphans = world.strays_at(pool_node).filter(|stray| {
+        let object = CopyName::from(stray.name.as_str()).target();
+        stray.kind == StrayKind::Orphan
+            && stray.volume.pool == pool
+            && world.decoding_error(&object).is_none()
+    });
     for orphan in orphans {
         let message = format!(
             "{name}:{} has no PV; `kubectl localpool doctor` says how to restore or purge it",
