@@ -63,6 +63,7 @@ fn read(pv: &Value) -> PersistentVolume {
 fn carry_over(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolume {
     let describes_the_old_pv = |key: &str| {
         key.starts_with("pv.kubernetes.io/")
+            || key == names::REPLACEMENT
             || key == "kubectl.kubernetes.io/last-applied-configuration"
     };
     let (old, mut new) = (&old.metadata, new.clone());

@@ -1,6 +1,7 @@
 //! After a release: how long the PoolVolume waits to note it on the disk, and the claim's data source.
 
 use localpool_api::{ClaimState::*, Reason::*, names};
+use localpool_plan::reconcile::repair::release::lost_volumes;
 use localpool_plan::{effect::saved, model::Kind};
 use serde_json::json;
 
@@ -91,4 +92,28 @@ fn a_controller_that_restarts_during_a_release_finds_the_old_data_source_on_the_
     assert_eq!(cluster.api.state("a0"), (Pending, StaleDataSource));
     let claim = cluster.api.claim("a0").unwrap();
     assert_eq!(claim.annotation(names::RELEASED_SOURCE), Some("Archive/monday"));
+}
+
+#[test]
+fn a_release_that_has_deleted_the_claim_is_finished_though_the_node_has_come_back() {
+    for (is_saved, is_deleted) in [(true, true), (true, false), (false, true)] {
+        let mut cluster = Cluster::new(0, json!({"reclaimPolicy": "Retain"}));
+        cluster.api.place("a0", 1, "node1");
+        cluster.settle();
+        let volume = cluster.api.claim("a0").unwrap().volume_name();
+        let saved = is_saved.then(|| objects::claim("a0", 1).to_string());
+        cluster.api.edit(
+            Kind::Pv,
+            volume.as_str(),
+            json!({"metadata": {"annotations": {names::REPLACEMENT: saved}}}),
+        );
+        if is_deleted {
+            cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+        }
+        cluster.settle();
+
+        let lost = lost_volumes(&cluster.api.truth, &"node1".into(), |_| true);
+
+        assert_eq!(lost.is_ok_and(|lost| lost.len() == 1), is_saved && is_deleted);
+    }
 }

@@ -14,8 +14,8 @@ use crate::{
     rules::admission::quota::is_over_quota,
 };
 
-/// The PVs on a node that `is_chosen` picks, and whose data cannot be reached. Fails if there are
-/// only intact ones.
+/// The PVs on a node that `is_chosen` picks, and whose data cannot be reached or whose release was
+/// interrupted. Fails if there are only intact ones.
 pub fn lost_volumes<'a>(
     world: &'a World,
     node: &NodeName,
@@ -23,6 +23,7 @@ pub fn lost_volumes<'a>(
 ) -> Result<Vec<&'a Pv>, String> {
     let is_lost = |pv: &&Pv| {
         is_dead(world, node)
+            || is_half_released(world, pv)
             || world.active_copy(&pv.name).is_some_and(|copy| copy.in_phase(Phase::Unavailable))
     };
     let chosen = world.pvs_on(node).filter(|pv| is_chosen(pv) && !is_released(world, pv));
@@ -37,6 +38,12 @@ pub fn lost_volumes<'a>(
 
 fn is_dead(world: &World, node: &NodeName) -> bool {
     world.node(node).is_none_or(|node| node.not_ready_since.is_some())
+}
+
+/// Whether a run has saved the claim and begun to delete it. That has to be finished even if the
+/// node has come back, or the claim would stay away.
+fn is_half_released(world: &World, pv: &Pv) -> bool {
+    pv.saved_claim.is_some() && world.claim_bound_to(pv).is_none_or(|claim| claim.meta.terminating)
 }
 
 /// Whether only the controller's part is left, which is to let the PV go.
@@ -178,7 +185,8 @@ impl RepairPlanner for Release {
             return self.delete_claim(world, claim);
         }
 
-        // An earlier run may have saved the claim, and an earlier release with its data source.
+        // An interrupted run may have saved the claim. Version 0.1.0 saved it with its data source, so
+        // it is built again.
         let stored = pv.and_then(|pv| serde_json::from_str(pv.saved_claim.as_ref()?).ok());
         if let Some(stored) = stored {
             self.saved = Some(Replacement::ReleasedClaim.build(&stored).to_string());
