@@ -147,8 +147,8 @@ impl<'a> Rebind<'a> {
     pub fn preconditions(&self) -> Vec<Effect> {
         match (self.stage(), self.store) {
             (RebindStage::Gone, _) => vec![Effect::Confirm(Check::Absent(self.original.clone()))],
-            // The saved replacement must still be there.
-            (RebindStage::Saved, Some(store)) if self.original.kind != Kind::Pv => {
+            // A pod is not saved again, so its saved replacement must still be there.
+            (RebindStage::Saved, Some(store)) if self.original.kind == Kind::Pod => {
                 vec![self.dry_run(), Effect::Confirm(Check::Present(store.unchanged()))]
             }
             _ => vec![self.dry_run()],
@@ -171,14 +171,16 @@ impl<'a> Rebind<'a> {
             store: store.unchanged(),
         };
         let delete = (self.delete)(seen.unchanged());
-        // A PV is saved anew before each write, and is written only at the version that was saved.
-        // So a change that somebody makes meanwhile, to Retain above all, is never undone.
+        // A PV or a claim is saved anew before it is deleted, and is deleted only at the version that
+        // was saved. So a change that somebody makes meanwhile, to Retain above all, is never undone.
         match (self.stage(), self.original.kind) {
             (RebindStage::Terminating, Kind::Pv) => {
                 let patch = json!({ "metadata": { "finalizers": null } });
                 vec![save(seen.unchanged()), Effect::Merge(seen.unchanged(), Part::Object, patch)]
             }
-            (_, Kind::Pv) => vec![save(seen.unchanged()), delete],
+            (_, Kind::Pv) | (RebindStage::Saved, Kind::Claim) => {
+                vec![save(seen.unchanged()), delete]
+            }
             (RebindStage::Unsaved, _) => vec![save(seen.target())],
             (RebindStage::Saved, _) => vec![delete],
             (RebindStage::Terminating | RebindStage::Gone, _) => Vec::new(),

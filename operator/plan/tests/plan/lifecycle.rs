@@ -116,3 +116,21 @@ fn a_stranded_unused_volume_is_fenced_before_its_claim_is_replaced() {
     let expected = [InService, Fencing, Fenced, ReplacingClaim, Discarding, Discarded];
     assert_eq!(stages_until_rest(&mut cluster, &volume), expected);
 }
+
+#[test]
+fn an_edit_that_a_claim_gets_after_it_was_saved_is_on_its_replacement() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    cluster.api.cordon("node1");
+    cluster.deploy("a", &[1]);
+    assert!(
+        cluster.reaches(|api| api.volume_of("a0").is_some_and(|it| it.stage() == ReplacingClaim))
+    );
+
+    cluster.api.edit(Kind::Claim, "a0", json!({"metadata": {"labels": {"backup": "daily"}}}));
+    cluster.settle();
+
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+    assert_eq!(cluster.api.claim("a0").unwrap().labels.get("backup"), Some("daily"));
+}
