@@ -9,7 +9,7 @@ use localpool_api::{Intent, Phase, PoolVolumeSpec, PoolVolumeStatus};
 pub enum Stage {
     /// The agent is asked to make it, and has not answered.
     Creating,
-    /// The agent has not made it, and never will.
+    /// The agent could not make it, or lost sight of it before it had a PV. It is given up.
     Refused,
     /// It is made and empty. No PV has been recorded for it yet.
     Created,
@@ -33,6 +33,7 @@ pub enum Stage {
     Discarded,
     /// The agent is asked to erase it or put it in the trash, provided that its PV allows that.
     Erasing,
+    /// It is gone, or in the trash.
     Erased,
     /// Its PV is deleted and its data stays. The agent is asked to note that on the disk.
     Retaining,

@@ -1,7 +1,7 @@
 //! The states of recreating a claim's pods, when its filesystem cannot grow under them.
 //!
 //! They follow from the pods and from the claim's [`Restart`] annotation. `docs/architecture.md`
-//! draws them.
+//! lists them.
 
 use std::{collections::BTreeSet, time::Duration};
 
