@@ -46,6 +46,8 @@ pub enum Sickness {
 pub struct Node {
     pub name: NodeName,
     pub disk: Disk,
+    /// Another provisioner's directories that have no record, each with its data.
+    pub foreign_directories: BTreeMap<CopyName, Option<String>>,
     /// The abandoned copies that were discarded, each with the time at which its marker expires.
     markers: BTreeMap<CopyName, (VolumeRecord, Timestamp)>,
     pub disk_is_away: bool,
@@ -78,11 +80,11 @@ impl Node {
 
     pub fn catch_up(&mut self, api: &Api) {
         self.take_events(api, Kind::PoolNode, usize::MAX);
-        self.hear(api, Kind::PoolVolume, usize::MAX);
+        self.receive_changes(api, Kind::PoolVolume, usize::MAX);
     }
 
     /// Delivers up to `limit` events of one watch.
-    pub fn hear(&mut self, api: &Api, kind: Kind, limit: usize) {
+    pub fn receive_changes(&mut self, api: &Api, kind: Kind, limit: usize) {
         self.take_events(api, kind, limit);
         self.probe();
     }
@@ -163,7 +165,7 @@ impl Node {
 
     /// Reconciles one copy. The agent dies in the middle of step number `fatal_step`, if there are
     /// that many.
-    pub fn tend(&mut self, name: &str, fatal_step: usize, api: &mut Api, oracle: &Oracle) {
+    pub fn reconcile(&mut self, name: &str, fatal_step: usize, api: &mut Api, oracle: &Oracle) {
         self.probe();
         let at = CopyOnPath::new(PATH, &name.into());
         self.sweep(&at, api);
@@ -256,6 +258,9 @@ impl Node {
             };
             return Err(Cause::new(reason, "Read-only file system"));
         }
+        if step == Step::Adopt {
+            self.adopt(name, record.clone());
+        }
         let before = self.promised();
         if let Step::Create(access) = step {
             self.create(name, VolumeRecord { access, ..record.clone() }, halfway);
@@ -303,6 +308,19 @@ impl Node {
             self.markers.remove(name);
             stored.set_state(Stored::Ready);
         }
+    }
+
+    /// Records a directory that is there. It counts as used, and needs no room.
+    fn adopt(&mut self, name: &CopyName, volume: VolumeRecord) {
+        let Some(data) = self.foreign_directories.remove(name) else { return };
+        let found = Found {
+            usable: volume.size,
+            manifest: Manifest { volume, released: false },
+            state: Stored::Ready,
+            mounted_once: true,
+            holds_directory: true,
+        };
+        self.disk.insert(name.clone(), OnDisk { found, data, mounts: BTreeSet::new() });
     }
 
     fn promised(&self) -> Bytes {
