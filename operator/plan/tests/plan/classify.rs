@@ -24,7 +24,7 @@ fn verdict(edits: &[Edit]) -> Option<(localpool_api::ClaimState, localpool_api::
     let api = &mut cluster.api;
     for (kind, patch) in edits {
         let target = Target::named(*kind, api.truth.keys(*kind).remove(0));
-        if patch.is_null() { api.force(&target) } else { api.merge(&target, patch).unwrap() }
+        if patch.is_null() { api.force(&target) } else { api.overwrite(&target, patch) }
     }
     let claim = api.truth.claim(&Key::new(NAMESPACE, "a0")).unwrap();
     let verdict = explain(&api.truth, claim, after(api.now, Duration::from_secs(1)))?;

@@ -36,7 +36,7 @@ fn race(delay: u64, meanwhile: impl FnOnce(&mut Cluster)) -> (Cluster, CopyName)
 impl Cluster {
     fn only_the_agent_acts(&mut self, name: &CopyName) {
         self.nodes[0].catch_up(&self.api);
-        self.nodes[0].tend(name.as_str(), usize::MAX, &mut self.api, &Default::default());
+        self.nodes[0].reconcile(name.as_str(), usize::MAX, &mut self.api, &Default::default());
     }
 }
 

@@ -21,6 +21,7 @@ mod pattern;
 mod placing;
 mod published;
 mod releasing;
+mod repairs;
 mod replacing;
 mod restarts;
 mod restorable;

@@ -1,10 +1,15 @@
 //! What users apply.
 
+use localpool_api::NodeName;
+use localpool_plan::model::Claim;
 use serde_json::{Value, json};
 
 pub const POOL: &str = "fast";
 pub const PATH: &str = "/mnt/disk";
 pub const NAMESPACE: &str = "shop";
+const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The class of another provisioner, which has been uninstalled together with it.
+const FOREIGN_CLASS: &str = "local-path";
 
 pub fn pool(spec: Value) -> Value {
     json!({"metadata": {"name": POOL}, "spec": spec})
@@ -17,7 +22,10 @@ pub fn config() -> Value {
 
 pub fn node(name: &str) -> Value {
     let ready = json!([{"type": "Ready", "status": "True"}]);
-    json!({"metadata": {"name": name}, "status": {"conditions": ready, "allocatable": {"pods": "99"}}})
+    json!({
+        "metadata": {"name": name, "labels": {HOSTNAME: name}},
+        "status": {"conditions": ready, "allocatable": {"pods": "99"}},
+    })
 }
 
 pub fn requesting(gib: u64) -> Value {
@@ -39,14 +47,66 @@ pub fn claim(name: &str, gib: u64) -> Value {
     })
 }
 
-/// A pod of a StatefulSet of the same name.
+/// A pod whose controller has the same name.
 pub fn pod(name: &str, claims: &[String]) -> Value {
+    pod_of(name, name, claims)
+}
+
+pub fn pod_of(workload: &str, name: &str, claims: &[String]) -> Value {
+    let mut pod = bare_pod(name, claims);
+    pod["metadata"]["labels"]["app"] = json!(workload);
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "name": workload, "uid": workload, "controller": true,
+    }]);
+    pod
+}
+
+/// A pod that no controller would replace.
+pub fn bare_pod(name: &str, claims: &[String]) -> Value {
     let volume = |claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
-    let owner = json!({
-        "apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": name, "controller": true,
-    });
     json!({
-        "metadata": {"namespace": NAMESPACE, "name": name, "ownerReferences": [owner]},
+        "metadata": {"namespace": NAMESPACE, "name": name, "labels": {"app": name}},
         "spec": {"containers": [], "volumes": claims.iter().map(volume).collect::<Vec<_>>()},
+    })
+}
+
+/// A StatefulSet with one claim template, which is named `data`.
+pub fn stateful_set(name: &str, gib: u64) -> Value {
+    json!({
+        "metadata": {"namespace": NAMESPACE, "name": name},
+        "spec": {"selector": {}, "template": {}, "volumeClaimTemplates": [claim("data", gib)]},
+    })
+}
+
+/// A PodDisruptionBudget for the pods of the workload of the same name.
+pub fn budget(workload: &str, min_available: usize) -> Value {
+    json!({
+        "metadata": {"namespace": NAMESPACE, "name": workload},
+        "spec": {"selector": {"matchLabels": {"app": workload}}, "minAvailable": min_available},
+    })
+}
+
+/// A claim that another provisioner has served.
+pub fn foreign_claim(name: &str, gib: u64) -> Value {
+    let mut claim = claim(name, gib);
+    claim["spec"]["storageClassName"] = json!(FOREIGN_CLASS);
+    claim
+}
+
+/// That provisioner's PV for `claim`. Its directory has the PV's name.
+pub fn foreign_pv(claim: &Claim, node: &NodeName) -> Value {
+    let name = claim.volume_name();
+    let on_node =
+        json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]});
+    json!({
+        "metadata": {"name": name},
+        "spec": {
+            "storageClassName": FOREIGN_CLASS,
+            "capacity": {"storage": claim.request},
+            "claimRef": {"namespace": NAMESPACE, "name": claim.meta.name(), "uid": claim.meta.uid},
+            "persistentVolumeReclaimPolicy": "Delete",
+            "local": {"path": format!("{PATH}/{name}")},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
+        },
     })
 }

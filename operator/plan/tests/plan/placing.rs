@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, ClaimState::*, Intent, Phase, Reason::*, names};
+use localpool_api::{Bytes, Cause, ClaimState::*, Intent, Phase, Reason::*, names};
 use localpool_plan::{
     effect::Effect,
-    model::{Key, Kind, Object, Work, after},
+    model::{AgentRefusal, Key, Kind, Memo, Object, Work, after},
     reconcile::dispatch::plan,
 };
 use serde_json::json;

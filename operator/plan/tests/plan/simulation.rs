@@ -1,42 +1,141 @@
-//! Seeded histories of use, mistakes and faults.
+//! Seeded histories of use, mistakes, faults and repairs.
 //!
 //! `LOCALPOOL_HISTORIES=1000000` runs more of them, and `LOCALPOOL_SEED=N` replays one, printing
 //! every write. With both, the histories begin at that seed.
 
-use std::{collections::BTreeSet, panic::catch_unwind, sync::Mutex, thread};
+use std::{collections::BTreeSet, panic::catch_unwind, sync::Mutex, thread, time::Duration};
 
 use localpool_api::Reason;
-use localpool_plan::rules::invariants::breach::Holds;
+use localpool_plan::{model::Stage, rules::invariants::breach::Holds};
 use serde_json::json;
 
-use crate::model::Cluster;
+use crate::model::{
+    Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES, Milestone, ORDINARY_USE, Sender, Verb,
+};
 
 const HISTORIES: u64 = 3000;
+const ACTIONS_PER_HISTORY: usize = 10;
 
-fn history(seed: u64, verbose: bool) -> BTreeSet<Reason> {
+fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     let pool = if seed.is_multiple_of(3) {
-        json!({"backend": "Image", "fsType": "ext4"})
+        json!({"backend": "Image", "fsType": "ext4", "resize": {"restartPods": "Any"}})
     } else {
         json!({})
     };
-    let (mut cluster, has_mistakes) = (Cluster::new(seed, pool), seed.is_multiple_of(2));
+    let mut cluster = Cluster::new(seed, pool);
     cluster.api.verbose = verbose;
-    for _ in 0..16 {
-        if has_mistakes && cluster.rng.u8(..4) == 0 {
-            cluster.mistake();
-        } else {
-            cluster.ordinary_use();
-        }
+
+    // Each history draws from only some of the actions, so that it repeats those and goes deeper.
+    let (has_mistakes, has_hardware_faults) = (cluster.rng.bool(), cluster.rng.bool());
+    let mut actions: Vec<Action> = [DEPLOYMENTS.as_slice(), &ORDINARY_USE].concat();
+    actions.extend(MISTAKES.iter().filter(|_| has_mistakes));
+    actions.extend(HARDWARE_FAULTS.iter().filter(|_| has_hardware_faults));
+    actions.retain(|_| cluster.rng.bool());
+    actions.extend(cluster.rng.choice(DEPLOYMENTS));
+
+    for _ in 0..ACTIONS_PER_HISTORY {
+        // An action may find nothing to act on.
+        (0..4).find_map(|_| cluster.rng.choice(&actions)?(&mut cluster));
         // Calm rounds take volumes far into their lives, so that faults meet them there too.
-        for _ in 0..cluster.rng.u8(..3) {
+        for _ in 0..cluster.rng.u8(..4) {
             cluster.round(&|_| false);
             (0..cluster.rng.u8(..60)).for_each(|_| cluster.step());
-            cluster.assert_holds(|kind| kind.holds() == Holds::Always);
         }
+        cluster.assert_holds(|violation| violation.kind.holds() == Holds::Always);
+    }
+
+    // First with whatever is broken, and then with everything mended.
+    let mut reached = BTreeSet::new();
+    cluster.stop_faults();
+    if has_mistakes || has_hardware_faults {
+        if cluster.rests_within(Duration::from_secs(200)) {
+            reached.extend(cluster.assert_reasons_are_true());
+        }
+        reached.extend(cluster.assert_labels_match_the_plugin());
     }
     cluster.settle();
-    cluster.assert_at_rest(has_mistakes);
-    cluster.api.events.iter().map(|event| event.cause.reason).collect()
+    cluster.rerun_unfinished_commands();
+    reached.extend(cluster.assert_at_rest(has_mistakes || has_hardware_faults));
+    cluster.read_repaired_claims();
+    reached.extend(cluster.milestones());
+    reached
+}
+
+/// What some history must reach, or the checks would pass for want of anything to check.
+fn required_milestones() -> Vec<Milestone> {
+    use {Milestone::*, Reason::*};
+    let events = [
+        HandedBack,
+        Replacing,
+        Resized,
+        PodEvicted,
+        NotDeleted,
+        NotReplaced,
+        WriteRefused,
+        OrphanHoldsName,
+    ];
+    let reasons_at_rest = [
+        NoRoom,
+        NoSlot,
+        NoPath,
+        NodeDeleted,
+        VolumeGone,
+        DiskMissing,
+        DataMissing,
+        DiskNotAnswering,
+        DiskReadOnly,
+        NodeNotReady,
+        NodeCordoned,
+        NodeAffinity,
+        Infeasible,
+        DisruptionBudget,
+        RestartNotAllowed,
+        Idle,
+        InUse,
+    ];
+    let stages = {
+        use self::Stage::*;
+        [
+            Creating,
+            Refused,
+            Created,
+            Adopting,
+            Adopted,
+            InService,
+            RecreatingPods,
+            Fencing,
+            Fenced,
+            ReplacingClaim,
+            Discarding,
+            Discarded,
+            Erasing,
+            Erased,
+            Retaining,
+            Retained,
+        ]
+    };
+    let mut all = vec![
+        FactsRecalled,
+        EvictionRefused,
+        ClaimRaisedForStatefulSet,
+        StatefulSetRecreatedClaim,
+        PvBoundByName,
+        LostClaimBoundAgain,
+        ClaimCameBack,
+        BarePodCameBack,
+        PodReadRestoredData,
+        PodReadAdoptedData,
+    ];
+    all.extend(events.map(Event));
+    all.extend(reasons_at_rest.map(ReasonAtRest));
+    all.extend(stages.map(Milestone::Stage));
+    for sender in [Sender::Controller, Sender::Plugin] {
+        all.extend([LateWriteApplied(sender), LateWriteRefused(sender)]);
+    }
+    for verb in [Verb::Release, Verb::Restore, Verb::Adopt] {
+        all.extend([Finished(verb), Resumed(verb)]);
+    }
+    all
 }
 
 #[test]
@@ -47,11 +146,11 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         (seed, count) => (seed.unwrap_or(0), count.unwrap_or(HISTORIES)),
     };
     let threads = thread::available_parallelism().unwrap().get();
-    let told = Mutex::new(BTreeSet::new());
+    let reached = Mutex::new(BTreeSet::new());
     let fails = |seed: &u64| {
         let outcome = catch_unwind(|| history(*seed, false));
         let outcome = outcome.inspect_err(|_| println!("that was LOCALPOOL_SEED={seed}"));
-        outcome.map(|reasons| told.lock().unwrap().extend(reasons)).is_err()
+        outcome.map(|milestones| reached.lock().unwrap().extend(milestones)).is_err()
     };
     let failures = |first: usize| {
         let seeds = (start + first as u64..start + count).step_by(threads);
@@ -61,12 +160,8 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
+    let mut missed = required_milestones();
+    missed.retain(|milestone| !reached.lock().unwrap().contains(milestone));
     assert!(failed.concat().is_empty(), "replay with LOCALPOOL_SEED= one of {:?}", failed.concat());
-    let told = told.into_inner().unwrap();
-    use Reason::*;
-    for reason in
-        [HandedBack, Replacing, NoRoom, NoSlot, Resized, PodEvicted, OrphanHoldsName, NotDeleted]
-    {
-        assert!(told.contains(&reason), "no history got as far as {reason}");
-    }
+    assert!(missed.is_empty(), "no history got as far as {missed:?}");
 }

@@ -5,7 +5,7 @@ use localpool_plan::model::Kind;
 use serde_json::json;
 
 use crate::{
-    model::Cluster,
+    model::{Api, Cluster, node::Sickness},
     objects::{self, NAMESPACE},
 };
 

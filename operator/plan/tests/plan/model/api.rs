@@ -5,17 +5,28 @@ use std::{
     rc::Rc,
 };
 
-use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{
+    apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
+};
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
 use localpool_plan::model::{Event, Key, Kind, Object, Target, Timestamp, World};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+pub const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
+pub const PV_PROTECTION: &str = "kubernetes.io/pv-protection";
 
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
     NotFound,
     Conflict,
     Forbidden,
+    /// The write would change an immutable field.
+    Invalid,
+    /// A disruption budget does not allow the eviction.
+    TooManyRequests,
+    /// No answer came. The write may yet be applied.
+    Timeout,
 }
 
 pub type Outcome = Result<(), Refusal>;
@@ -36,6 +47,8 @@ pub struct Api {
     pub refusals: u64,
     /// The UIDs of the objects that a dry run has passed.
     pub recreatable: BTreeSet<String>,
+    /// The UIDs of the pods that were removed without waiting for their kubelet.
+    pub force_deleted: BTreeSet<String>,
     pub now: Timestamp,
     /// Prints each write.
     pub verbose: bool,
@@ -46,7 +59,6 @@ fn project(kind: Kind, object: &Value) -> Object {
         ($($kind:ident: $type_:ty),+) => {
             match kind {
                 $(Kind::$kind => <$type_>::deserialize(object).unwrap().into(),)+
-                Kind::Budget => unreachable!("{kind:?} is not modelled"),
             }
         };
     }
@@ -54,8 +66,16 @@ fn project(kind: Kind, object: &Value) -> Object {
         Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume,
         Class: storage::StorageClass, Capacity: storage::CSIStorageCapacity, Node: core::Node,
         Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod,
-        StatefulSet: apps::StatefulSet
+        StatefulSet: apps::StatefulSet, Budget: policy::PodDisruptionBudget
     )
+}
+
+fn add_finalizer(object: &mut Value, name: &str) {
+    let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    if !finalizers.contains(&json!(name)) {
+        finalizers.push(json!(name));
+        object["metadata"]["finalizers"] = finalizers.into();
+    }
 }
 
 impl Api {
@@ -67,6 +87,17 @@ impl Api {
         };
         let holds = meets("uid", &target.uid) && meets("resourceVersion", &target.version);
         holds.then_some(object).ok_or(Refusal::Conflict)
+    }
+
+    /// Every version of every object of a kind so far, the oldest first.
+    pub fn history(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.log.get(&kind).into_iter().flatten().filter_map(|(_, object)| object.as_deref())
+    }
+
+    /// The object as the controller or the plugin would decode it.
+    pub fn view(&self, kind: Kind, key: &Key) -> Option<Object> {
+        let (_, latest) = self.log.get(&kind)?.iter().rfind(|(changed, _)| changed == key)?;
+        latest.as_deref().cloned()
     }
 
     pub fn admit(&mut self, name: &str) -> Outcome {
@@ -84,6 +115,11 @@ impl Api {
         let uid = format!("u{}", self.writes);
         let fresh = json!({"uid": uid, "generation": 1, "creationTimestamp": self.now.to_string()});
         json_patch::merge(&mut object["metadata"], &fresh);
+        match kind {
+            Kind::Claim => add_finalizer(&mut object, PVC_PROTECTION),
+            Kind::Pv => add_finalizer(&mut object, PV_PROTECTION),
+            _ => {}
+        }
         self.store(kind, key, Some(object));
         Ok(())
     }
@@ -94,6 +130,13 @@ impl Api {
         change(&mut object);
         if object == *before {
             return Ok(());
+        }
+        let volume = &before["spec"]["volumeName"];
+        if target.kind == Kind::Claim
+            && !volume.is_null()
+            && *volume != object["spec"]["volumeName"]
+        {
+            return Err(Refusal::Invalid);
         }
         let is_edited = object["spec"] != before["spec"];
         let metadata = &mut object["metadata"];
@@ -118,6 +161,13 @@ impl Api {
             }
             object["metadata"].as_object_mut().unwrap().entry("deletionTimestamp").or_insert(now);
         })
+    }
+
+    /// Patches an object without validation, to set up a case that would take many steps.
+    pub fn overwrite(&mut self, target: &Target, patch: &Value) {
+        let mut object = self.get(target).unwrap().clone();
+        json_patch::merge(&mut object, patch);
+        self.store(target.kind, target.key.clone(), Some(object));
     }
 
     /// Removes an object whatever holds it.
@@ -153,6 +203,9 @@ impl Watch {
         let (log, position) = (api.log.get(&kind), self.0.entry(kind).or_default());
         let unseen = log.map_or(&[][..], |log| &log[*position..]);
         let taken = &unseen[..limit.min(unseen.len())];
+        if taken.is_empty() {
+            return Vec::new();
+        }
         *position += taken.len();
         taken.iter().cloned().collect::<BTreeMap<_, _>>().into_iter().collect()
     }

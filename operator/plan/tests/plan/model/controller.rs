@@ -13,20 +13,26 @@ use localpool_plan::{
 
 use super::{
     api::{Api, Refusal, Watch},
-    executor::execute,
-    oracle::Oracle,
+    executor::{Executor, Sender},
 };
 
-pub const KINDS: [Kind; 11] = {
+pub const KINDS: [Kind; 12] = {
     use Kind::*;
-    [Pool, Config, PoolNode, PoolVolume, Class, Capacity, Claim, Pv, Node, Pod, StatefulSet]
+    [Pool, Config, PoolNode, PoolVolume, Class, Capacity, Claim, Pv, Node, Pod, StatefulSet, Budget]
 };
 
 pub struct Controller {
     pub world: World,
     watch: Watch,
+    /// How many writes the API server had made when the cache was last complete.
+    caught_up_at: u64,
     queue: BTreeSet<Work>,
+    /// The statuses of pools and configs that are due. Like the real controller, this one lets them
+    /// wait, so that a burst of changes costs one write.
+    statuses: BTreeSet<Work>,
     timers: BTreeMap<Work, Timestamp>,
+    /// How often in a row each piece of work has failed. The pause doubles each time.
+    failures: BTreeMap<Work, u32>,
     running: Vec<Run>,
 }
 
@@ -40,17 +46,22 @@ struct Run {
 impl Controller {
     pub fn start(api: &Api) -> Self {
         let world = World::new(Install { namespace: "system".into(), image: "localpool".into() });
-        let (watch, queue, timers, running) = Default::default();
-        let mut controller = Self { world, watch, queue, timers, running };
+        let (watch, queue, statuses, timers, failures, running) = Default::default();
+        let mut controller =
+            Self { world, watch, caught_up_at: 0, queue, statuses, timers, failures, running };
         controller.catch_up(api);
         controller
     }
 
     pub fn catch_up(&mut self, api: &Api) {
-        KINDS.into_iter().for_each(|kind| self.hear(api, kind, usize::MAX));
+        if self.caught_up_at != api.writes {
+            KINDS.into_iter().for_each(|kind| self.receive_changes(api, kind, usize::MAX));
+            self.caught_up_at = api.writes;
+        }
     }
 
-    pub fn hear(&mut self, api: &Api, kind: Kind, limit: usize) {
+    /// Takes up to `limit` more changes of one kind into the cache.
+    pub fn receive_changes(&mut self, api: &Api, kind: Kind, limit: usize) {
         for (key, object) in self.watch.advance(api, kind, limit) {
             let wakes = match object {
                 Some(object) => self.world.put((*object).clone()),
@@ -61,7 +72,22 @@ impl Controller {
     }
 
     fn wake(&mut self, wakes: Wakes) {
-        self.queue.extend(wakes.now.into_iter().chain(wakes.soon));
+        self.queue.extend(wakes.now);
+        for work in wakes.soon {
+            let is_status = matches!(work, Work::Pool(_) | Work::Config(_));
+            if is_status {
+                self.statuses.insert(work)
+            } else {
+                self.queue.insert(work)
+            };
+        }
+    }
+
+    /// Returns whether any were due.
+    pub fn queue_statuses(&mut self) -> bool {
+        let were_due = !self.statuses.is_empty();
+        self.queue.append(&mut self.statuses);
+        were_due
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -69,7 +95,12 @@ impl Controller {
     }
 
     /// Plans one piece of work, or carries out one effect. Returns whether there was anything to do.
-    pub fn step(&mut self, api: &mut Api, oracle: &Oracle, rng: &mut fastrand::Rng) -> bool {
+    pub fn step(
+        &mut self,
+        api: &mut Api,
+        executor: &mut Executor,
+        rng: &mut fastrand::Rng,
+    ) -> bool {
         let due = self.timers.extract_if(.., |_, time| *time <= api.now);
         self.queue.extend(due.map(|(work, _)| work));
         let idle = self.queue.iter().filter(|work| self.running.iter().all(|it| it.work != **work));
@@ -82,11 +113,11 @@ impl Controller {
                 self.wake(wakes);
                 self.running.push(Run { work, plan, next: 0, failed: false });
                 if self.running.last().is_some_and(|run| run.plan.is_quiet()) {
-                    self.advance(self.running.len() - 1, api, oracle);
+                    self.advance(self.running.len() - 1, api, executor);
                 }
             }
             None if self.running.is_empty() => return false,
-            None => self.advance(rng.usize(..self.running.len()), api, oracle),
+            None => self.advance(rng.usize(..self.running.len()), api, executor),
         }
         true
     }
@@ -98,14 +129,19 @@ impl Controller {
         }
     }
 
-    fn advance(&mut self, index: usize, api: &mut Api, oracle: &Oracle) {
+    fn advance(&mut self, index: usize, api: &mut Api, executor: &mut Executor) {
         let run = &mut self.running[index];
         let Some(effect) = run.plan.effects.iter().chain(&run.plan.reports).nth(run.next) else {
             let Run { work, plan, failed, .. } = self.running.remove(index);
             let wakes = self.world.end(&plan.memos);
             self.wake(wakes);
-            let again =
-                if failed { Some(after(api.now, Duration::from_secs(1))) } else { plan.wake_at };
+            let failures = self.failures.remove(&work).unwrap_or(0);
+            let again = if failed {
+                self.failures.insert(work.clone(), failures + 1);
+                Some(after(api.now, Duration::from_secs(1 << failures.min(5))))
+            } else {
+                plan.wake_at
+            };
             self.timers.remove(&work);
             return self.timers.extend(again.map(|time| (work, time)));
         };
@@ -113,7 +149,7 @@ impl Controller {
         if api.verbose {
             println!("{:?}: {effect:?}", run.work);
         }
-        let wakes = match execute(effect, api, oracle) {
+        let wakes = match executor.execute(effect, Sender::Controller, api) {
             Ok(_) => {
                 if let Effect::Event(event) = effect {
                     self.world.note_event(event);

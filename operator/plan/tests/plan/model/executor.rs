@@ -1,62 +1,168 @@
 //! Carries out an effect on the model's API server, as `localpool-client` does on a real one.
+//!
+//! A write can be held up on its way. Its sender then sees a timeout and goes on, or dies, and the
+//! write is applied later if its preconditions still hold.
+
+use std::time::Duration;
 
 use localpool_plan::{
-    effect::{Check, Effect, saved::Replacement, transition},
-    model::{Key, Target},
+    effect::{Check, Effect, Part, saved::Replacement, transition},
+    model::{Key, Kind, Target, Timestamp, after},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, Refusal},
+    api::{Api, Outcome, Refusal},
+    milestone::Milestone,
     oracle::Oracle,
 };
 
-/// Returns what an [`Effect::Save`] has stored.
-pub fn execute(effect: &Effect, api: &mut Api, oracle: &Oracle) -> Result<Option<Value>, Refusal> {
-    let name_of = |object: &Value| Key::of_json(object).name;
-    match effect {
-        Effect::Confirm(check) => holds(check, api).then_some(()).ok_or(Refusal::Conflict)?,
-        Effect::Event(event) => api.events.push(event.clone()),
-        Effect::Create(kind, object) => api.create(*kind, object.clone())?,
-        Effect::CreateNamespace(_) => {}
-        Effect::Recreate(kind, object) => {
-            api.admit(&name_of(object))?;
-            // A namesake counts as done.
-            api.create(*kind, object.clone()).ok();
+/// The API server drops a request that it has not finished in this time.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sender {
+    Controller,
+    Plugin,
+}
+
+#[derive(Default)]
+pub struct Executor {
+    /// It sees every write of the controller and the plugin.
+    pub oracle: Oracle,
+    /// Holds up this sender's next write to a claim, a pod or a volume for so long.
+    pub next_delay: Option<(Sender, Duration)>,
+    late_writes: Vec<LateWrite>,
+}
+
+struct LateWrite {
+    write: Effect,
+    sender: Sender,
+    arrival: Timestamp,
+}
+
+impl Executor {
+    /// Returns what an [`Effect::Save`] has stored.
+    pub fn execute(
+        &mut self,
+        effect: &Effect,
+        sender: Sender,
+        api: &mut Api,
+    ) -> Result<Option<Value>, Refusal> {
+        match effect {
+            Effect::Confirm(check) => holds(check, api).then_some(()).ok_or(Refusal::Conflict)?,
+            Effect::Event(event) => api.events.push(event.clone()),
+            Effect::CreateNamespace(_) => {}
+            Effect::DryRun(target, replacement) => {
+                original(target, replacement, api)?;
+                api.admit(&target.key.name)?;
+                api.recreatable.extend(target.uid.clone());
+            }
+            Effect::DryRunNew(_, object) => api.admit(&Key::of_json(object).name)?,
+            // This is two requests, and only the second can be late.
+            Effect::Save { source, replacement, store } => {
+                let new = replacement.build(original(source, replacement, api)?);
+                let patch =
+                    transition::save_patch(replacement, source.uid.as_deref().unwrap(), &new);
+                self.send(&Effect::Merge(store.clone(), Part::Object, patch), sender, api)?;
+                return Ok(Some(new));
+            }
+            write => self.send(write, sender, api)?,
         }
-        Effect::DryRun(target, replacement) => {
-            original(target, replacement, api)?;
-            api.admit(&target.key.name)?;
-            api.recreatable.extend(target.uid.clone());
+        Ok(None)
+    }
+
+    fn send(&mut self, write: &Effect, sender: Sender, api: &mut Api) -> Outcome {
+        let is_held_up = |(delayed, _): &mut (Sender, Duration)| {
+            let kind = write.written().unwrap().kind;
+            *delayed == sender
+                && matches!(kind, Kind::Claim | Kind::Pod | Kind::Pv | Kind::PoolVolume)
+        };
+        let Some((_, delay)) = self.next_delay.take_if(is_held_up) else {
+            return self.apply(write, sender, api);
+        };
+        if api.verbose {
+            println!("  is held up for {delay:?}");
         }
-        Effect::DryRunNew(_, object) => api.admit(&name_of(object))?,
-        Effect::Raise(target, size) => {
-            api.admit(&target.key.name)?;
-            api.merge(target, &json!({"spec": {"resources": {"requests": {"storage": size}}}}))?;
-        }
-        Effect::Merge(target, _, patch) => api.merge(target, patch)?,
-        Effect::Patch(target, _, operations) => {
-            let patch = json_patch::Patch::deserialize(json!(operations)).unwrap();
-            api.update(target, |object| json_patch::patch(object, &patch).unwrap())?;
-        }
-        Effect::Save { source, replacement, store } => {
-            let new = replacement.build(original(source, replacement, api)?);
-            let uid = source.uid.as_deref().unwrap();
-            api.merge(store, &transition::save_patch(replacement, uid, &new))?;
-            return Ok(Some(new));
-        }
-        Effect::Delete(target) | Effect::Evict(target) => {
-            api.get(target)?;
-            oracle.controller_deletes(target, api);
-            api.delete(target)?;
-        }
-        Effect::ForceDelete(target) => {
-            api.get(target)?;
-            api.force(target);
+        let arrival = after(api.now, delay);
+        self.late_writes.push(LateWrite { write: write.clone(), sender, arrival });
+        Err(Refusal::Timeout)
+    }
+
+    pub fn next_arrival(&self) -> Option<Timestamp> {
+        self.late_writes.iter().map(|late| late.arrival).min()
+    }
+
+    /// Applies the late writes that arrive by `time`.
+    pub fn deliver_until(&mut self, time: Timestamp, api: &mut Api) {
+        let due: Vec<_> = self.late_writes.extract_if(.., |late| late.arrival <= time).collect();
+        for LateWrite { write, sender, .. } in due {
+            if api.verbose {
+                println!("{sender:?}, late: {write:?}");
+            }
+            let outcome = self.apply(&write, sender, api);
+            if let (Effect::Create(Kind::Pv, pv) | Effect::Recreate(Kind::Pv, pv), Ok(())) =
+                (&write, &outcome)
+            {
+                self.oracle.late_pvs.insert(Key::of_json(pv).name.into());
+            }
+            self.oracle.reached.insert(match outcome {
+                Ok(()) => Milestone::LateWriteApplied(sender),
+                Err(_) => Milestone::LateWriteRefused(sender),
+            });
         }
     }
-    Ok(None)
+
+    fn apply(&mut self, write: &Effect, sender: Sender, api: &mut Api) -> Outcome {
+        match write {
+            Effect::Create(kind, object) => api.create(*kind, object.clone()),
+            Effect::Recreate(kind, object) => {
+                // A namesake counts as done.
+                if api.get(&Target::named(*kind, Key::of_json(object))).is_ok() {
+                    return Ok(());
+                }
+                api.admit(&Key::of_json(object).name)?;
+                api.create(*kind, object.clone())?;
+                if *kind == Kind::Pv {
+                    self.oracle
+                        .localpool_replaces_pv(&Key::of_json(object).name.into(), &api.truth);
+                }
+                Ok(())
+            }
+            Effect::Raise(target, size) => {
+                api.admit(&target.key.name)?;
+                api.merge(
+                    target,
+                    &json!({"spec": {"resources": {"requests": {"storage": size}}}}),
+                )?;
+                self.oracle.reached.insert(Milestone::ClaimRaisedForStatefulSet);
+                Ok(())
+            }
+            Effect::Merge(target, _, patch) => api.merge(target, patch),
+            Effect::Patch(target, _, operations) => {
+                let patch = json_patch::Patch::deserialize(json!(operations)).unwrap();
+                api.update(target, |object| json_patch::patch(object, &patch).unwrap())
+            }
+            Effect::Delete(target) | Effect::Evict(target) => {
+                api.get(target)?;
+                if matches!(write, Effect::Evict(_)) {
+                    api.charge_budget(&target.key).inspect_err(|_| {
+                        self.oracle.reached.insert(Milestone::EvictionRefused);
+                    })?;
+                }
+                self.oracle.localpool_deletes(target, sender, api);
+                api.delete(target)
+            }
+            Effect::ForceDelete(target) => {
+                api.get(target)?;
+                api.force_deleted.extend(target.uid.clone());
+                api.force(target);
+                Ok(())
+            }
+            other => unreachable!("{other:?} is no write"),
+        }
+    }
 }
 
 fn original<'a>(

@@ -1,34 +1,58 @@
 //! The real planners in a model of Kubernetes and of disks.
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | localpool | `controller`, `node`, `plugin`, `commands`, `executor` |
+//! | Kubernetes | `api`, `kubernetes`, `binder`, `scheduler`, `kubelet`, `workloads`, `budget` |
+//! | What happens to them | `people`, `hardware`, `script`, and the faults in [`Cluster::step`] |
+//! | The judges | `oracle`, `at_rest`, `obstacles`, `milestone` |
 
 mod api;
+mod at_rest;
+mod binder;
+mod budget;
+mod commands;
 mod controller;
 mod executor;
+mod hardware;
+mod kubelet;
 mod kubernetes;
+mod milestone;
 pub mod node;
+mod obstacles;
 mod oracle;
 mod people;
+mod plugin;
+mod scheduler;
 mod script;
+mod workloads;
 
-use std::{collections::BTreeMap, time::Duration};
-
-use localpool_api::Reason;
-use localpool_plan::{
-    model::{Kind, Timestamp, Work, after},
-    reconcile::dispatch,
-    rules::{
-        claim::assess::explain,
-        invariants::{
-            breach::{Breach, Holds},
-            check::check,
-        },
-    },
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
+
+use localpool_api::{Bytes, NodeName};
+use localpool_plan::model::{Kind, Timestamp, after};
 use serde_json::Value;
 
-use self::{controller::Controller, node::Node, oracle::Oracle};
+use self::{
+    controller::Controller,
+    executor::{Executor, REQUEST_TIMEOUT},
+    node::Node,
+    plugin::Plugin,
+    workloads::StatefulSet,
+};
 use crate::objects;
 
-pub use self::api::Api;
+pub use self::{
+    api::Api,
+    executor::Sender,
+    hardware::HARDWARE_FAULTS,
+    milestone::Milestone,
+    people::{Action, DEPLOYMENTS, MISTAKES, ORDINARY_USE},
+    plugin::{Command, Exit, Verb},
+};
 
 const NODES: [&str; 2] = ["node1", "node2"];
 
@@ -36,9 +60,20 @@ pub struct Cluster {
     pub api: Api,
     controllers: Vec<Controller>,
     pub nodes: Vec<Node>,
-    oracle: Oracle,
+    plugin: Option<Plugin>,
+    /// The plugin's commands that have begun their work and not finished it.
+    unfinished: BTreeSet<Command>,
+    executor: Executor,
     /// The pods that their owners keep alive, each with its claims.
     workloads: BTreeMap<String, Vec<String>>,
+    stateful_sets: BTreeMap<String, StatefulSet>,
+    powered_off: BTreeSet<NodeName>,
+    /// The nodes whose Ready condition has yet to follow their power.
+    stale_conditions: BTreeSet<NodeName>,
+    /// The nodes whose disk has been away at some time.
+    had_disk_away: BTreeSet<NodeName>,
+    /// What things other than volumes take on each node's disk.
+    used_by_others: BTreeMap<NodeName, Bytes>,
     pub rng: fastrand::Rng,
 }
 
@@ -52,8 +87,15 @@ impl Cluster {
             controllers: vec![Controller::start(&api)],
             api,
             nodes: NODES.map(Node::new).into(),
-            oracle: Oracle::default(),
+            plugin: None,
+            unfinished: BTreeSet::new(),
+            executor: Executor::default(),
             workloads: BTreeMap::new(),
+            stateful_sets: BTreeMap::new(),
+            powered_off: BTreeSet::new(),
+            stale_conditions: BTreeSet::new(),
+            had_disk_away: BTreeSet::new(),
+            used_by_others: BTreeMap::new(),
             rng: fastrand::Rng::with_seed(seed),
         };
         cluster.settle();
@@ -62,55 +104,111 @@ impl Cluster {
 
     /// One actor makes one move, or something fails.
     pub fn step(&mut self) {
-        let Self { api, controllers, nodes, oracle, rng, .. } = self;
-        let (index, leaders) = (rng.usize(..controllers.len()), controllers.len());
-        let (controller, node) = (&mut controllers[index], rng.choice(nodes).unwrap());
-        let limit = rng.choice([1, 2, usize::MAX]).unwrap();
-        match rng.u8(..100) {
-            0..35 => drop(controller.step(api, oracle, rng)),
-            35..55 => controller.hear(api, rng.choice(controller::KINDS).unwrap(), limit),
-            55..63 => {
-                node.hear(api, rng.choice([Kind::PoolNode, Kind::PoolVolume]).unwrap(), limit)
-            }
-            63..73 => {
-                if let Some(name) = rng.choice(node.volume_names()) {
-                    node.tend(&name, rng.usize(..16), api, oracle);
-                }
-            }
-            73..75 => node.report(api),
-            75..95 => {
+        if self.plugin.is_some() && self.rng.bool() {
+            return self.step_or_disturb_plugin();
+        }
+        match self.rng.u8(..100) {
+            0..2 if self.close_budget_of_leaving_pod().is_some() => {}
+            2 if self.rng.u8(..3) == 0 && self.restore_any_volume().is_some() => {}
+            0..57 => self.step_controller(),
+            57..77 => self.step_agent(),
+            77..97 => {
                 let work = self.kubernetes_work();
                 if let Some((kind, key)) = self.rng.choice(work) {
-                    self.kubernetes_tends(kind, &key);
+                    self.kubernetes_syncs(kind, &key);
                 }
             }
-            95..98 => api.now = after(api.now, Duration::from_secs(rng.u64(..12))),
-            98 => controller.lose_an_answer(),
-            _ if rng.bool() => *controller = Controller::start(api),
+            _ => {
+                let passed = Duration::from_secs(self.rng.u64(..12));
+                self.advance_time(after(self.api.now, passed));
+            }
+        }
+    }
+
+    fn step_controller(&mut self) {
+        let Self { api, controllers, executor, rng, .. } = self;
+        let (index, leaders) = (rng.usize(..controllers.len()), controllers.len());
+        let controller = &mut controllers[index];
+        match rng.u8(..100) {
+            0..60 => drop(controller.step(api, executor, rng)),
+            60..95 => {
+                let limit = rng.choice([1, 2, usize::MAX]).unwrap();
+                controller.receive_changes(api, rng.choice(controller::KINDS).unwrap(), limit);
+            }
+            95..97 => self.delay_next_write(Sender::Controller),
+            97 => controller.lose_an_answer(),
+            98 => *controller = Controller::start(api),
             _ if leaders == 1 => controllers.push(Controller::start(api)),
             _ => drop(controllers.remove(index)),
         }
     }
 
-    /// Everybody sees everything and makes one move, until `stop` holds. Returns whether anything was
-    /// written.
+    fn step_agent(&mut self) {
+        let Self { api, nodes, executor, powered_off, rng, .. } = self;
+        let Some(node) = rng.choice(nodes).filter(|node| !powered_off.contains(&node.name)) else {
+            return;
+        };
+        match rng.u8(..10) {
+            0..4 => {
+                let limit = rng.choice([1, 2, usize::MAX]).unwrap();
+                node.receive_changes(
+                    api,
+                    rng.choice([Kind::PoolNode, Kind::PoolVolume]).unwrap(),
+                    limit,
+                );
+            }
+            4..9 => {
+                if let Some(name) = rng.choice(node.volume_names()) {
+                    node.reconcile(&name, rng.usize(..16), api, &executor.oracle);
+                }
+            }
+            _ => node.report(api),
+        }
+    }
+
+    fn step_or_disturb_plugin(&mut self) {
+        let terminating =
+            self.api.truth.pvs().find(|pv| pv.meta.terminating).map(|pv| pv.name.clone());
+        match self.rng.u8(..100) {
+            0 => self.kill_plugin(),
+            1 => self.delay_next_write(Sender::Plugin),
+            // A repair must never undo a change to Retain, even one at the last moment.
+            2 => _ = self.retain_any_pv(),
+            3..13 if let Some(volume) = terminating => _ = self.retain(&volume),
+            _ => drop(self.step_plugin()),
+        }
+    }
+
+    fn delay_next_write(&mut self, sender: Sender) {
+        let delay = Duration::from_secs(self.rng.u64(1..REQUEST_TIMEOUT.as_secs()));
+        self.executor.next_delay = Some((sender, delay));
+    }
+
+    /// Sets the clock. The late writes that are due by then arrive.
+    fn advance_time(&mut self, time: Timestamp) {
+        self.api.now = time.max(self.api.now);
+        self.executor.deliver_until(time, &mut self.api);
+    }
+
+    /// Everybody but the plugin sees everything and makes one move, until `stop` holds. Returns
+    /// whether anything was written.
     pub fn round(&mut self, stop: &dyn Fn(&Api) -> bool) -> bool {
         let before = self.api.writes;
-        let Self { api, controllers, nodes, oracle, rng, .. } = self;
+        let Self { api, controllers, nodes, executor, powered_off, rng, .. } = self;
         for controller in controllers {
             controller.catch_up(api);
             let mut moves = 0;
-            while !stop(api) && controller.step(api, oracle, rng) {
+            while !stop(api) && controller.step(api, executor, rng) {
                 controller.catch_up(api);
                 moves += 1;
                 assert!(moves < 5000, "the controller is in a hot loop");
             }
         }
-        for node in nodes {
+        for node in nodes.iter_mut().filter(|node| !powered_off.contains(&node.name)) {
             node.catch_up(api);
             for name in node.volume_names() {
                 if !stop(api) {
-                    node.tend(&name, usize::MAX, api, oracle);
+                    node.reconcile(&name, usize::MAX, api, &executor.oracle);
                 }
             }
             if !stop(api) {
@@ -119,79 +217,65 @@ impl Cluster {
         }
         for (kind, key) in self.kubernetes_work() {
             if !stop(&self.api) {
-                self.kubernetes_tends(kind, &key);
+                self.kubernetes_syncs(kind, &key);
             }
         }
         self.api.writes > before
     }
 
+    /// Crashes and delays stop, and so does a running command. What is broken stays broken.
+    pub fn stop_faults(&mut self) {
+        self.controllers.truncate(1);
+        self.executor.next_delay = None;
+        self.kill_plugin();
+    }
+
     /// Faults and refusals stop, disks and nodes come back, and time passes until nothing is left to do.
     pub fn settle(&mut self) {
-        self.controllers.truncate(1);
+        self.stop_faults();
         self.api.forbidden.clear();
-        for node in &mut self.nodes {
-            node.disk_is_away = false;
-            self.api.create(Kind::Node, objects::node(node.name.as_str())).ok();
-        }
+        self.mend_hardware();
         self.reaches(|_| false);
+        while self.follow_advice().is_some() {
+            self.reaches(|_| false);
+        }
     }
 
     /// Runs without faults up to the write that makes `goal` true, or else until nothing is left to do.
     pub fn reaches(&mut self, goal: impl Fn(&Api) -> bool) -> bool {
         for _ in 0..200 {
-            assert!((0..200).any(|_| !self.round(&goal)), "writes go on while no time passes");
-            match self.controllers[0].next_timer() {
+            self.finish_rounds(&goal);
+            match self.next_timer() {
                 _ if goal(&self.api) => return true,
-                Some(time) => self.api.now = time.max(self.api.now),
+                Some(time) => self.advance_time(time),
                 None => return false,
             }
         }
         panic!("the cluster never comes to rest");
     }
 
-    pub fn assert_holds(&self, is_due: impl Fn(Breach) -> bool) {
-        let mut violations = check(&self.api.truth, self.api.now);
-        violations.retain(|violation| is_due(violation.kind));
-        let each: Vec<_> = violations.iter().map(|it| format!("{:?}: {it}", it.kind)).collect();
-        assert!(each.is_empty(), "{}", each.join("\n"));
-    }
-
-    pub fn assert_at_rest(&self, has_mistakes: bool) {
-        use Breach::*;
-        let (world, now) = (&self.controllers[0].world, self.api.now);
-        // Users lower limits and ask for too much in every history.
-        let by_users = |kind| matches!(kind, Unplaceable | SlotsExceeded | RoomExceeded);
-        self.assert_holds(|it| {
-            it.holds() < Holds::UnlessDisturbed || !(has_mistakes || by_users(it))
-        });
-
-        let volumes = [Kind::Pv, Kind::PoolVolume].map(|kind| world.keys(kind)).concat();
-        let all_work = (world.keys(Kind::Claim).into_iter().map(Work::Claim))
-            .chain(volumes.into_iter().map(|key| Work::Volume(key.name.into())))
-            .chain(NODES.map(|name| Work::Node(name.into())))
-            .chain([Work::Pool(objects::POOL.into()), Work::Config(objects::POOL.into())]);
-        for work in all_work {
-            let plan = dispatch::plan(world, &work, now);
-            assert!(plan.is_quiet(), "planning {work:?} again yields {plan:#?}");
-        }
-        for node in &self.nodes {
-            for (name, stored) in &node.disk {
-                let is_known = world.copies_on(&node.name).any(|it| it.meta.name() == name)
-                    || world.strays().any(|(_, stray)| stray.name == *name);
-                assert!(is_known, "{name} is leaked on {}: {:?}", node.name, stored.found);
+    /// Runs without faults for about this long, and on to a moment when nothing is about to happen.
+    /// Returns whether nothing is left to do: a refused request is retried for ever.
+    pub fn rests_within(&mut self, time: Duration) -> bool {
+        let end = after(self.api.now, time);
+        for _ in 0..200 {
+            self.finish_rounds(&|_| false);
+            let soon = end.max(after(self.api.now, Duration::from_secs(3)));
+            match self.next_timer() {
+                Some(time) if time <= soon => self.advance_time(time),
+                later => return later.is_none(),
             }
         }
-        for pod in world.pods().filter(|pod| !pod.started) {
-            let is_explained = |key| match world.claim(&key).and_then(|it| explain(world, it, now))
-            {
-                Some(verdict) => {
-                    verdict.cause.reason.is_fault()
-                        || verdict.cause.reason == Reason::WaitingForScheduler
-                            && world.nodes().all(|node| node.cordoned)
-                }
-                None => true,
-            };
-            assert!(pod.claim_keys().any(is_explained), "pod {} is stuck in silence", pod.meta.key);
-        }
+        panic!("the cluster never pauses");
+    }
+
+    /// Makes rounds until nothing more happens without time passing.
+    fn finish_rounds(&mut self, stop: &dyn Fn(&Api) -> bool) {
+        let is_quiet = |_| !self.round(stop) && !self.controllers[0].queue_statuses();
+        assert!((0..200).any(is_quiet), "writes go on while no time passes");
+    }
+
+    fn next_timer(&self) -> Option<Timestamp> {
+        self.controllers[0].next_timer().into_iter().chain(self.executor.next_arrival()).min()
     }
 }

@@ -1,44 +1,162 @@
-//! The promises, judged from what pods really wrote, which no planner gets to see.
+//! The promises about data and deletions, judged as things happen.
+//!
+//! The oracle knows what pods really wrote and what people really did. No planner gets to see that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_plan::model::{Kind, Owner, Target, World};
+use localpool_api::ReclaimPolicy;
+use localpool_plan::model::{Claim, Key, Kind, Owner, Pv, Target, VolumeName, World};
 
-use super::Api;
+use super::{Api, executor::Sender, milestone::Milestone};
 
+/// A volume's data is a text that no other write has.
 #[derive(Default)]
 pub struct Oracle {
-    /// The UIDs of claims that hold data.
-    written: BTreeSet<String>,
+    /// What the next pod of a claim must find, by the claim's UID.
+    data_of_claims: BTreeMap<String, String>,
+    data_of_volumes: BTreeMap<VolumeName, String>,
+    /// Each volume that a person has asked to have restored, with the claim that is to get it.
+    pub restores: BTreeSet<(VolumeName, Key)>,
     /// The UIDs of PVs that Kubernetes has bound.
     pub bound: BTreeSet<String>,
+    /// The volumes whose PV a person has set to Retain.
+    pub retained: BTreeSet<VolumeName>,
+    /// The volumes whose claim `release` has deleted.
+    released: BTreeSet<VolumeName>,
+    /// The volumes whose PV a person has deleted.
+    pub deleted_pvs: BTreeSet<VolumeName>,
+    /// The volumes whose PoolVolume a person has deleted.
+    pub deleted_pool_volumes: BTreeSet<VolumeName>,
+    /// The volumes whose files a person or a disk has destroyed.
+    pub destroyed: BTreeSet<VolumeName>,
+    /// The volumes that have got a PV from a write that arrived late.
+    pub late_pvs: BTreeSet<VolumeName>,
+    /// The volumes that another provisioner has made.
+    pub foreign: BTreeSet<VolumeName>,
+    to_come_back: Vec<Deleted>,
+    pub reached: BTreeSet<Milestone>,
+}
+
+/// A claim or a bare pod that localpool has deleted in order to create it again.
+struct Deleted {
+    object: Target,
+    /// Its replacement is saved in a PV or a PoolVolume of one of these.
+    volumes: Vec<VolumeName>,
+    by: Sender,
 }
 
 impl Oracle {
-    /// `data` is the UID of the claim whose data the volume holds.
-    pub fn pod_starts(&mut self, claim: &str, data: &mut Option<String>) {
-        let expected = self.written.get(claim);
-        assert_eq!(data.as_ref(), expected, "a pod of claim {claim} starts on other data");
-        *data = Some(claim.into());
-        self.written.insert(claim.into());
+    /// The pod reads the volume's `data`, and writes its own.
+    pub fn pod_starts(&mut self, pod: &str, claim: &Claim, pv: &Pv, data: &mut Option<String>) {
+        let Claim { meta, .. } = claim;
+        let is_restored = self.restores.contains(&(pv.name.clone(), meta.key.clone()));
+        let expected = match is_restored {
+            true => self.data_of_volumes.get(&pv.name),
+            false => self.data_of_claims.get(&meta.uid),
+        };
+        assert_eq!(data.as_ref(), expected, "a pod of claim {} starts on other data", meta.key);
+        if data.is_some() {
+            self.reached.extend(is_restored.then_some(Milestone::PodReadRestoredData));
+            self.reached.extend(pv.adopted.then_some(Milestone::PodReadAdoptedData));
+        }
+        self.note_write(data.insert(format!("{pod} in {}", pv.name)), claim);
     }
 
-    pub fn controller_deletes(&self, target: &Target, api: &Api) {
-        let holds_data = target.uid.as_ref().is_none_or(|uid| self.written.contains(uid));
-        assert!(target.kind != Kind::Claim || !holds_data, "a claim that holds data is deleted");
-        let must_come_back = match target.kind {
-            Kind::Pod => api.truth.pod(&target.key).is_some_and(|pod| pod.owner == Owner::None),
-            kind => kind == Kind::Claim,
+    pub fn note_write(&mut self, data: &str, claim: &Claim) {
+        self.data_of_claims.insert(claim.meta.uid.clone(), data.into());
+        self.data_of_volumes.insert(claim.volume_name(), data.into());
+    }
+
+    pub fn has_data(&self, volume: &VolumeName) -> bool {
+        self.data_of_volumes.contains_key(volume)
+    }
+
+    /// `restore` has told the user that the claim has the volume.
+    pub fn restore_finishes(&mut self, volume: &VolumeName, claim: &Claim) {
+        assert_eq!(claim.volume.as_ref(), Some(volume), "restore leaves another volume bound");
+        if let Some(data) = self.data_of_volumes.get(volume) {
+            self.data_of_claims.insert(claim.meta.uid.clone(), data.clone());
+        }
+    }
+
+    pub fn localpool_deletes(&mut self, target: &Target, by: Sender, api: &Api) {
+        let truth = &api.truth;
+        let (meta, volumes) = match target.kind {
+            Kind::Claim => {
+                let claim = truth.claim(&target.key).unwrap();
+                let holds_data = self.data_of_claims.contains_key(&claim.meta.uid);
+                match by {
+                    Sender::Controller => {
+                        assert!(!holds_data, "a claim that holds data is deleted")
+                    }
+                    Sender::Plugin => drop(self.released.insert(claim.volume_name())),
+                }
+                (&claim.meta, vec![claim.volume_name()])
+            }
+            // `release` deletes the pods of a lost volume, and says that a bare one will not return.
+            Kind::Pod if by == Sender::Controller => {
+                let pod = truth.pod(&target.key).unwrap();
+                assert!(!api.budget_needs(pod), "deleting pod {} breaks its budget", target.key);
+                if pod.owner != Owner::None {
+                    return;
+                }
+                let claims = pod.claim_keys().filter_map(|key| truth.claim(&key));
+                (&pod.meta, claims.map(Claim::volume_name).collect())
+            }
+            _ => return,
         };
-        let has_passed = target.uid.as_ref().is_some_and(|uid| api.recreatable.contains(uid));
-        assert!(!must_come_back || has_passed, "{} is deleted without a dry run", target.key);
+        if !meta.terminating {
+            assert!(
+                api.recreatable.contains(&meta.uid),
+                "{} is deleted without a dry run",
+                meta.key
+            );
+            self.to_come_back.push(Deleted { object: meta.target(), volumes, by });
+        }
+    }
+
+    pub fn localpool_replaces_pv(&self, name: &VolumeName, truth: &World) {
+        let policy = truth.pv(name).unwrap().reclaim_policy;
+        let is_undone = self.retained.contains(name) && policy != ReclaimPolicy::Retain;
+
+        assert!(!is_undone || self.deleted_pvs.contains(name), "the Retain of PV {name} is undone");
     }
 
     pub fn agent_deletes(&self, truth: &World, name: &str, data: Option<&String>) {
-        let Some(owner) = data else { return };
-        assert!(truth.claims().all(|it| it.meta.uid != *owner), "a living claim's data is deleted");
-        let pv = truth.pv(&name.into()).expect("data is deleted without a PV");
+        if data.is_none() {
+            return;
+        }
+        let name = &VolumeName::from(name);
+        let has_it = |claim: &Claim| self.data_of_claims.get(&claim.meta.uid) == data;
+        assert!(!truth.claims().any(has_it), "a living claim's data is deleted");
+        assert!(!self.released.contains(name), "the data of a released claim is deleted");
+        let pv = truth.pv(name).expect("data is deleted without a PV");
         assert!(pv.is_deletable(), "data is deleted whose PV is not Released with policy Delete");
         assert!(self.bound.contains(&pv.meta.uid), "data is deleted for a PV that was never bound");
+    }
+
+    /// Returns the kinds of object that have come back.
+    pub fn assert_deleted_objects_came_back(&self, api: &Api) -> Vec<Milestone> {
+        let mut reached = Vec::new();
+        for Deleted { object, volumes, by } in &self.to_come_back {
+            let namesakes = api.history(object.kind).filter(|it| it.meta().key == object.key);
+            if namesakes.last().unwrap().meta().target() != *object {
+                let is_pod = object.kind == Kind::Pod;
+                reached.push(if is_pod {
+                    Milestone::BarePodCameBack
+                } else {
+                    Milestone::ClaimCameBack
+                });
+                continue;
+            }
+            // A person who deletes the object in which a replacement is saved deletes that too.
+            let stores = match by {
+                Sender::Controller => &self.deleted_pool_volumes,
+                Sender::Plugin => &self.deleted_pvs,
+            };
+            let is_excused = volumes.iter().any(|volume| stores.contains(volume));
+            assert!(is_excused, "{:?} {} was deleted and never came back", object.kind, object.key);
+        }
+        reached
     }
 }

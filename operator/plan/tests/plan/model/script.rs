@@ -14,7 +14,9 @@ use crate::objects::{self, NAMESPACE};
 
 impl Api {
     pub fn target(kind: Kind, name: &str) -> Target {
-        let namespace = if matches!(kind, Kind::Claim | Kind::Pod) { NAMESPACE } else { "" };
+        let is_namespaced =
+            matches!(kind, Kind::Claim | Kind::Pod | Kind::StatefulSet | Kind::Budget);
+        let namespace = if is_namespaced { NAMESPACE } else { "" };
         Target::named(kind, Key::new(namespace, name))
     }
 
@@ -77,10 +79,10 @@ impl Cluster {
     /// Lets so many seconds pass, one at a time.
     pub fn wait(&mut self, seconds: u64) {
         for _ in 0..seconds {
-            while self.round(&|_| false) {}
-            self.api.now = after(self.api.now, Duration::from_secs(1));
+            self.finish_rounds(&|_| false);
+            self.advance_time(after(self.api.now, Duration::from_secs(1)));
         }
-        while self.round(&|_| false) {}
+        self.finish_rounds(&|_| false);
     }
 
     pub fn restart_operator(&mut self) {
@@ -94,9 +96,9 @@ impl Cluster {
 
     /// The controller acts on the cluster as it was before `change`.
     pub fn behind_the_controllers_back(&mut self, change: impl FnOnce(&mut Api)) {
-        let Self { api, controllers, oracle, rng, .. } = self;
+        let Self { api, controllers, executor, rng, .. } = self;
         controllers[0].catch_up(api);
         change(api);
-        while controllers[0].step(api, oracle, rng) {}
+        while controllers[0].step(api, executor, rng) {}
     }
 }

@@ -1,0 +1,30 @@
+//! What a history has reached. A check proves nothing about a case that no history gets to.
+
+use localpool_api::Reason;
+use localpool_plan::model::Stage;
+
+use super::{executor::Sender, plugin::Verb};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Milestone {
+    Event(Reason),
+    Stage(Stage),
+    /// A claim had this reason at rest, and the oracle found it true.
+    ReasonAtRest(Reason),
+    /// The label at rest depended on facts that the controller had published.
+    FactsRecalled,
+    EvictionRefused,
+    LateWriteApplied(Sender),
+    LateWriteRefused(Sender),
+    ClaimRaisedForStatefulSet,
+    StatefulSetRecreatedClaim,
+    PvBoundByName,
+    LostClaimBoundAgain,
+    ClaimCameBack,
+    BarePodCameBack,
+    Finished(Verb),
+    /// The command was interrupted after a write, and a later run finished its work.
+    Resumed(Verb),
+    PodReadRestoredData,
+    PodReadAdoptedData,
+}

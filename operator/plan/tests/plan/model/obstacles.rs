@@ -1,0 +1,290 @@
+//! What really stands in the way of a pod or a claim.
+//!
+//! This goes by the model's disks and machines, and by what the docs promise. It calls none of the
+//! planners' rules, or a mistake in those would be made here too.
+
+use std::collections::BTreeSet;
+
+use localpool_api::{Bytes, NodeName, Reason, RestartPods, names};
+use localpool_plan::{
+    agent::Stored,
+    model::{Binding, Claim, Kind, Owner, Pod, Pv, VolumeCopy},
+};
+
+use super::{
+    Api, Cluster,
+    node::{DISK_SIZE, OnDisk, Sickness},
+    plugin::Command,
+    scheduler::node_of,
+};
+use crate::objects::POOL;
+
+pub type Reasons = BTreeSet<Reason>;
+
+fn those_that_hold<const N: usize>(table: [(Reason, bool); N]) -> Reasons {
+    table.into_iter().filter(|(_, holds)| *holds).map(|(reason, _)| reason).collect()
+}
+
+impl Cluster {
+    /// Whether the pod could run on some node, if need be after re-placing claims that hold nothing.
+    pub(super) fn could_run(&self, pod: &Pod) -> bool {
+        let Some(claims) = self.claims_of(pod) else { return false };
+        let is_sound = |claim: &&Claim| !claim.meta.terminating && self.faults_of(claim).is_empty();
+        let will_do = |name: &NodeName| {
+            let (here, new): (Vec<&Claim>, Vec<&Claim>) =
+                claims.iter().partition(|claim| self.home_of(claim).as_ref() == Some(name));
+            let can_come = |claim: &&Claim| match self.home_of(claim) {
+                Some(_) => pod.node.is_none() && self.can_be_replaced(claim),
+                None => true,
+            };
+            let is_open = match &pod.node {
+                Some(own) => own == name && !self.powered_off.contains(name),
+                None => self.why_closed(name).is_empty(),
+            };
+            is_open
+                && (here.is_empty() || self.disk_works(name))
+                && new.iter().all(can_come)
+                && self.why_no_place(name, &new).is_empty()
+        };
+        claims.iter().all(is_sound) && self.nodes.iter().any(|node| will_do(&node.name))
+    }
+
+    /// Every reason that would be a true answer to why the claim keeps a pod from starting.
+    pub(super) fn obstacles_to_starting(&self, claim: &Claim) -> Reasons {
+        let pod = self.api.truth.pods_naming(&claim.meta.key).next();
+        let siblings = pod.iter().flat_map(|pod| pod.claim_keys());
+        let mut claims: Vec<&Claim> =
+            siblings.filter_map(|key| self.api.truth.claim(&key)).collect();
+        claims.extend(pod.is_none().then_some(claim));
+        let homes: BTreeSet<NodeName> = claims
+            .iter()
+            .filter_map(|it| self.home_of(it).or_else(|| self.node_with_data_of(it)))
+            .collect();
+        let mut chosen: BTreeSet<NodeName> =
+            claims.iter().filter_map(|it| it.selected_node()).collect();
+        chosen.extend(pod.and_then(|pod| pod.node.clone()));
+        claims.retain(|claim| claim.volume.is_none());
+
+        let mut reasons = self.faults_of(claim);
+        if let Some(home) = self.home_of(claim) {
+            let is_unscheduled = pod.is_some_and(|pod| pod.node.is_none());
+            let closed = self.why_closed(&home).into_iter();
+            reasons.extend(closed.filter(|it| is_unscheduled || *it != Reason::NodeCordoned));
+            reasons.extend(self.sickness_of(&home));
+            // The last report of an agent that is down stands, though its disk may be back.
+            if self.powered_off.contains(&home) && self.had_disk_away.contains(&home) {
+                reasons.insert(Reason::DiskMissing);
+            }
+            if is_unscheduled {
+                reasons.extend(self.why_no_place(&home, &claims));
+                reasons.extend((homes.len() > 1).then_some(Reason::NodeAffinity));
+            }
+        } else if claim.volume.is_none() {
+            // The node that was chosen counts even if it has closed since.
+            for name in self.nodes.iter().map(|node| &node.name) {
+                let closed = self.why_closed(name);
+                if chosen.contains(name) {
+                    let is_silent = self.powered_off.contains(name);
+                    reasons.extend(is_silent.then_some(Reason::AgentUnavailable));
+                    reasons.extend(closed);
+                } else if !closed.is_empty() || homes.iter().any(|home| home != name) {
+                    continue;
+                }
+                reasons.extend(self.why_no_place(name, &claims));
+            }
+        }
+        reasons
+    }
+
+    /// Every reason that would be a true answer to why the claim is smaller than its request.
+    pub(super) fn obstacles_to_growing(&self, claim: &Claim) -> Reasons {
+        let Some(home) = self.home_of(claim) else { return Reasons::new() };
+        let stored = self.stored(claim);
+        let lacking =
+            claim.request - stored.map_or(claim.capacity, |it| it.found.manifest.volume.size);
+        let pods: Vec<&Pod> = self.api.truth.pods_naming(&claim.meta.key).collect();
+        let policy = self.api.truth.pool(POOL).unwrap().spec.resize.restart_pods;
+        let must_stay = |pod: &&Pod| match (policy, &pod.owner) {
+            (RestartPods::Never, _) | (RestartPods::Owned, Owner::None) => true,
+            (_, Owner::None) => self.api.forbidden.contains(pod.meta.name()),
+            _ => false,
+        };
+        let has_another_the_turn = self.api.truth.claims().any(|other| {
+            other.meta.key != claim.meta.key
+                && other.restart().is_some_and(|it| !it.workloads.is_empty())
+        });
+        // While a disk is sick, growth that it was asked for holds room, and its last reading stands.
+        let is_unanswered = |copy: &VolumeCopy| {
+            copy.status.as_ref().is_some_and(|it| it.size < copy.spec.volume.size)
+        };
+        let had_less_room = !self.disk_works(&home)
+            && (self.used_by_others.contains_key(&home)
+                || self.api.truth.copies_on(&home).any(is_unanswered));
+        let mut reasons = those_that_hold([
+            (Reason::Infeasible, lacking > self.free_room(&home, &[]) || had_less_room),
+            (Reason::GrowthFailed, !self.disk_works(&home)),
+        ]);
+        let is_half_grown = |it: &OnDisk| it.found.usable < it.found.manifest.volume.size;
+        if stored.is_some_and(|it| is_half_grown(it) && !it.mounts.is_empty()) {
+            reasons.extend(self.why_closed(&home));
+            reasons.extend(those_that_hold([
+                (Reason::RestartNotAllowed, pods.iter().any(must_stay)),
+                (Reason::DisruptionBudget, pods.iter().any(|pod| self.api.budget_needs(pod))),
+                // The pod of the claim that had the volume before a restore still has it mounted.
+                (Reason::ResizeNeedsPod, pods.is_empty()),
+                (Reason::WaitingForTurn, has_another_the_turn),
+                (Reason::TriesExhausted, claim.restart().is_some_and(|it| it.tries >= 3)),
+            ]));
+        }
+        reasons
+    }
+
+    /// Whether another claim of the same pod has a fault of its own, or is being deleted.
+    pub(super) fn has_broken_sibling(&self, claim: &Claim) -> bool {
+        let truth = &self.api.truth;
+        let keys = truth.pods_naming(&claim.meta.key).flat_map(Pod::claim_keys);
+        let mut siblings =
+            keys.filter(|key| *key != claim.meta.key).filter_map(|key| truth.claim(&key));
+        siblings.any(|it| it.meta.terminating || !self.faults_of(it).is_empty())
+    }
+
+    /// What keeps a pod from the claim's data on any node. Only people and disks may cause these.
+    fn faults_of(&self, claim: &Claim) -> Reasons {
+        let (volume, oracle) = (claim.volume_name(), &self.executor.oracle);
+        if let Some(home) = self.home_of(claim) {
+            // A copy that was destroyed before any write can be made again.
+            let is_whole =
+                self.stored(claim).is_some_and(|it| it.data.is_some() == oracle.has_data(&volume));
+            let mut faults = those_that_hold([
+                (Reason::DiskMissing, self.node(&home).disk_is_away),
+                (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
+            ]);
+            // A PV can arrive after its empty copy was discarded. The agent then makes that again,
+            // and needs room and a slot as for any other.
+            if self.stored(claim).is_none() && !oracle.has_data(&volume) {
+                faults.extend(self.why_no_place(&home, &[claim]));
+            }
+            return faults;
+        }
+        let has_orphan = self.nodes.iter().flat_map(|node| &node.disk).any(|(name, stored)| {
+            let manifest = &stored.found.manifest;
+            manifest.volume.claim.name == claim.meta.name()
+                && !manifest.released
+                && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
+                && self.api.truth.pv(&name.into()).is_none()
+        });
+        let is_being_repaired = self.unfinished.iter().any(|command| match command {
+            Command::Restore(restored, _) => *restored == volume,
+            Command::Adopt(adopted) => adopted == claim.meta.name(),
+            Command::Release(_) => false,
+        });
+        // A person may have restored the volume for two claims, and only one can have it.
+        let is_given_away =
+            (oracle.restores.iter()).any(|it| it.0 == volume && it.1 != claim.meta.key);
+        let has_lost_pv =
+            oracle.deleted_pvs.contains(&volume) || is_being_repaired || is_given_away;
+        let is_pending = claim.binding == Binding::Pending;
+        let is_in_no_class = self.api.truth.class(&claim.class).is_none();
+        those_that_hold([
+            (Reason::VolumeGone, !is_pending && has_lost_pv),
+            (Reason::WaitingForVolume, is_pending && claim.volume.is_some() && has_lost_pv),
+            (Reason::OrphanHoldsName, claim.volume.is_none() && has_orphan),
+            (Reason::InvalidClass, claim.volume.is_none() && is_in_no_class),
+        ])
+    }
+
+    pub(super) fn pv_of(&self, claim: &Claim) -> Option<&Pv> {
+        self.api.truth.pv(claim.volume.as_ref()?).filter(|pv| pv.claim.uid == claim.meta.uid)
+    }
+
+    /// The node that the claim's PV ties it to.
+    pub(super) fn home_of(&self, claim: &Claim) -> Option<NodeName> {
+        self.pv_of(claim).map(node_of)
+    }
+
+    /// A claim that has lost its PV still ties its pod to the node that has its data.
+    fn node_with_data_of(&self, claim: &Claim) -> Option<NodeName> {
+        Some(self.api.truth.active_copy(claim.volume.as_ref()?)?.spec.node.clone())
+    }
+
+    pub(super) fn stored(&self, claim: &Claim) -> Option<&OnDisk> {
+        self.node(&self.home_of(claim)?).disk.get(&claim.volume_name().first_copy())
+    }
+
+    fn can_be_replaced(&self, claim: &Claim) -> bool {
+        let home = self.home_of(claim).unwrap();
+        self.stored(claim).is_some_and(|stored| !stored.found.mounted_once)
+            && self.why_closed(&home).iter().all(|reason| *reason == Reason::NodeCordoned)
+            && self.disk_works(&home)
+            && claim.count(names::REPLACED) < 3
+            && !self.api.forbidden.contains(claim.meta.name())
+    }
+
+    /// Why the scheduler puts no pod on the node.
+    pub(super) fn why_closed(&self, name: &NodeName) -> Reasons {
+        let node = self.api.truth.node(name);
+        those_that_hold([
+            (Reason::NodeDeleted, node.is_none()),
+            (Reason::NodeNotReady, self.powered_off.contains(name)),
+            (Reason::NodeCordoned, node.is_some_and(|node| node.cordoned)),
+        ])
+    }
+
+    pub(super) fn disk_works(&self, name: &NodeName) -> bool {
+        !self.node(name).disk_is_away && self.node(name).sickness.is_none()
+    }
+
+    fn sickness_of(&self, name: &NodeName) -> Option<Reason> {
+        self.node(name).sickness.map(|sickness| match sickness {
+            Sickness::Hung => Reason::DiskNotAnswering,
+            Sickness::ReadOnly => Reason::DiskReadOnly,
+        })
+    }
+
+    /// Why the node cannot have new volumes for all of these claims.
+    fn why_no_place(&self, name: &NodeName, claims: &[&Claim]) -> Reasons {
+        if claims.is_empty() {
+            return Reasons::new();
+        }
+        let needed: Bytes = claims.iter().map(|claim| self.room_for(claim)).sum();
+        let limit = self.api.truth.config(POOL).unwrap().spec.volume_limit;
+        let taken = self.others_on(name, claims).count();
+        let has_slots =
+            limit.is_none_or(|it| taken + claims.len() <= (it.max - it.reserved_slots) as usize);
+        those_that_hold([
+            (Reason::NoPath, !self.disk_works(name)),
+            (Reason::NoSlot, !has_slots),
+            (Reason::NoRoom, needed > self.free_room(name, claims)),
+        ])
+    }
+
+    /// A StatefulSet's claim needs room for the size in that set's annotation.
+    fn room_for(&self, claim: &Claim) -> Bytes {
+        let set = claim.meta.name().strip_prefix("data-").and_then(|it| it.rsplit_once('-'));
+        let set = set.and_then(|(set, _)| {
+            self.api.truth.stateful_set(&Api::target(Kind::StatefulSet, set).key)
+        });
+        let annotated = set.and_then(|set| {
+            let size: Bytes = set.sizes.get("data")?.parse().ok()?;
+            (size >= set.templates["data"]).then_some(size)
+        });
+        claim.request.max(annotated.unwrap_or_default())
+    }
+
+    /// The node's PoolVolumes, without those of `claims`.
+    fn others_on(&self, name: &NodeName, claims: &[&Claim]) -> impl Iterator<Item = &VolumeCopy> {
+        let own: Vec<_> = claims.iter().map(|claim| claim.volume_name()).collect();
+        self.api.truth.copies_on(name).filter(move |copy| !own.contains(&copy.name.volume()))
+    }
+
+    /// The room that is left for `claims`. Each volume counts with its full size: trash and orphans too, and one whose files are gone.
+    fn free_room(&self, name: &NodeName, claims: &[&Claim]) -> Bytes {
+        let disk = &self.node(name).disk;
+        let on_disk = disk.values().map(|stored| stored.found.manifest.volume.size);
+        let absent = self.others_on(name, claims).filter(|it| !disk.contains_key(it.name.as_str()));
+        let promised: Bytes = on_disk.chain(absent.map(|copy| copy.spec.volume.size)).sum();
+        let usable = DISK_SIZE - self.used_by_others.get(name).copied().unwrap_or_default();
+        let capacity = self.api.truth.config(POOL).unwrap().spec.paths[0].capacity;
+        usable.min(capacity.unwrap_or(usable)) - promised
+    }
+}

@@ -1,0 +1,130 @@
+//! `release`, `restore` and `adopt`, each killed after every one of its effects and run again.
+//!
+//! Whenever a pod starts, the oracle checks that it finds the data that it should.
+
+use localpool_api::{ClaimState::*, Reason::*, ReclaimPolicy};
+use localpool_plan::model::{Kind, VolumeName};
+use serde_json::json;
+
+use crate::{
+    model::{Api, Cluster, Command, Exit, Milestone},
+    objects::{self, POOL},
+};
+
+/// Kills the command after one effect, after two, and so on, each time in a new cluster. `check`
+/// gets the cluster as the killed command has left it. Returns how many effects a whole run has.
+fn kill_after_each_effect(
+    prepare: impl Fn() -> (Cluster, VolumeName, Command),
+    check: impl Fn(Cluster, &VolumeName, &Command),
+) -> usize {
+    let is_killed_after = |effects: &usize| {
+        let (mut cluster, volume, command) = prepare();
+        let exit = cluster.run_up_to(&command, *effects);
+        assert!(matches!(exit, Exit::Interrupted | Exit::Done), "{exit:?}");
+        cluster.reaches(|_| false);
+        check(cluster, &volume, &command);
+        exit == Exit::Interrupted
+    };
+    (1..).take_while(is_killed_after).count()
+}
+
+/// Pod `a` has written to claim `a0` on node1.
+fn in_use() -> (Cluster, VolumeName) {
+    let mut cluster = Cluster::new(0, json!({"trashRetention": "1h"}));
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    let volume = cluster.api.claim("a0").unwrap().volume_name();
+    (cluster, volume)
+}
+
+fn on_dead_node() -> (Cluster, VolumeName, Command) {
+    let (mut cluster, volume) = in_use();
+    cluster.power_off(&"node1".into());
+    cluster.reaches(|_| false);
+    (cluster, volume, Command::Release("node1".into()))
+}
+
+fn foreign() -> (Cluster, VolumeName, Command) {
+    let mut cluster = Cluster::new(0, json!({}));
+    let volume = cluster.create_foreign_volume("a0", 1, &"node2".into()).unwrap();
+    (cluster, volume, Command::Adopt("a0".into()))
+}
+
+#[track_caller]
+fn assert_old_data_is_kept(cluster: &Cluster, volume: &VolumeName) {
+    assert!(cluster.nodes[0].disk[&volume.first_copy()].data.is_some());
+    cluster.assert_at_rest(false);
+}
+
+/// Runs the command again, and then has pod `a` read claim `a0`.
+#[track_caller]
+fn assert_pod_gets(mut cluster: Cluster, volume: &VolumeName, command: &Command, read: Milestone) {
+    assert_eq!(cluster.run(command), Exit::Done);
+    cluster.api.delete(&Api::target(Kind::Pod, "a")).ok();
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().volume_name(), *volume);
+    assert_eq!(cluster.api.state("a0"), (Healthy, InUse));
+    assert!(cluster.milestones().any(|it| it == read));
+    cluster.assert_at_rest(false);
+}
+
+#[test]
+fn release_moves_the_workload_and_erases_nothing() {
+    let effects = kill_after_each_effect(on_dead_node, |mut cluster, volume, command| {
+        assert_eq!(cluster.run(command), Exit::Done);
+        cluster.reaches(|_| false);
+        assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+        cluster.settle();
+        assert_old_data_is_kept(&cluster, volume);
+    });
+    assert!(effects > 8, "{effects}");
+}
+
+#[test]
+fn restore_brings_back_a_pv_that_was_removed_by_force() {
+    let without_pv = || {
+        let (mut cluster, volume) = in_use();
+        cluster.force_away_pv(&volume);
+        cluster.settle();
+        assert_eq!(cluster.api.state("a0"), (Lost, VolumeGone));
+        (cluster, volume.clone(), Command::Restore(volume, "a0".into()))
+    };
+    let effects = kill_after_each_effect(without_pv, |cluster, volume, command| {
+        assert_pod_gets(cluster, volume, command, Milestone::PodReadRestoredData);
+    });
+    assert!(effects > 4, "{effects}");
+}
+
+#[test]
+fn restore_brings_back_a_deleted_claim_from_its_pv_or_from_the_trash() {
+    for is_retained in [true, false] {
+        let without_claim = || {
+            let (mut cluster, volume) = in_use();
+            if is_retained {
+                cluster.retain(&volume);
+            }
+            cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+            cluster.api.delete(&Api::target(Kind::Pod, "a")).unwrap();
+            cluster.wait(5);
+            assert_eq!(cluster.api.truth.pv(&volume).is_some(), is_retained);
+            (cluster, volume.clone(), Command::Restore(volume, "a0".into()))
+        };
+        let effects = kill_after_each_effect(without_claim, |cluster, volume, command| {
+            assert_pod_gets(cluster, volume, command, Milestone::PodReadRestoredData);
+        });
+        assert!(effects > 2, "{effects}");
+    }
+}
+
+#[test]
+fn adopt_keeps_the_data_and_a_change_to_retain() {
+    let effects = kill_after_each_effect(foreign, |mut cluster, volume, command| {
+        let had_pv = cluster.retain(volume).is_some();
+        assert_eq!(cluster.run(command), Exit::Done);
+        let pv = cluster.api.truth.pv(volume).unwrap();
+        assert_eq!(pv.reclaim_policy == ReclaimPolicy::Retain, had_pv);
+        assert_pod_gets(cluster, volume, command, Milestone::PodReadAdoptedData);
+    });
+    assert!(effects > 8, "{effects}");
+}
