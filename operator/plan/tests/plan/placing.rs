@@ -281,3 +281,17 @@ fn a_choice_that_is_no_node_name_is_handed_back_without_being_looked_up() {
         assert_eq!(cluster.api.runs_on("a"), Some("node1"));
     }
 }
+
+#[test]
+fn a_claim_that_waits_for_the_scheduler_is_told_when_the_last_room_goes() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.create(Kind::Claim, objects::claim("a0", 6)).unwrap();
+    // The scheduler chooses no node while the pod's other claim is missing.
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, WaitingForScheduler)));
+    cluster.api.place("b0", 6, "node1");
+    cluster.api.place("c0", 6, "node2");
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, NoRoom)));
+}

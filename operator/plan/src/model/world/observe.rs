@@ -134,6 +134,8 @@ impl World {
         // A refused claim is handed back once the scheduler has been told.
         wakes.now.extend(self.refused_on(change.map(|it| Some(&it?.node))));
         wakes.now.extend(self.memory.lowered_capacities.keys().cloned().map(Work::Claim));
+        // Another claim may have taken the room that one without a node was counting on.
+        self.wake_waiting_claims(wakes);
     }
 
     pub(super) fn on_claim(&mut self, change: Change<Claim>, wakes: &mut Wakes) {

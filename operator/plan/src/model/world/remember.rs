@@ -29,7 +29,10 @@ impl World {
         for memo in memos.iter().cloned() {
             match memo {
                 Memo::Verdict(claim, verdict) => {
-                    if verdict.reason.is_fault() || verdict.state == ClaimState::FsResizePending {
+                    if verdict.reason.is_fault()
+                        || verdict.reason == Reason::WaitingForScheduler
+                        || verdict.state == ClaimState::FsResizePending
+                    {
                         memory.waiting_claims.insert(claim.clone());
                     } else {
                         memory.waiting_claims.remove(&claim);
