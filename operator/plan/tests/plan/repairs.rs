@@ -128,3 +128,18 @@ fn adopt_keeps_the_data_and_a_change_to_retain() {
     });
     assert!(effects > 8, "{effects}");
 }
+
+#[test]
+fn a_claim_without_a_pod_is_told_of_an_orphan_that_turns_up_later() {
+    let (mut cluster, volume) = in_use();
+    cluster.power_off(&"node1".into());
+    cluster.force_away_pv(&volume);
+    cluster.api.force(&Api::target(Kind::Claim, "a0"));
+    cluster.api.create(Kind::Claim, objects::claim("a0", 1)).unwrap();
+    cluster.undeploy("a");
+    cluster.api.force(&Api::target(Kind::Pod, "a"));
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, WaitingForConsumer)));
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, OrphanHoldsName)));
+}

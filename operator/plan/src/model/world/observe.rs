@@ -87,6 +87,12 @@ impl World {
             let unbound = self.claims().filter(|claim| claim.volume.is_none());
             wakes.now.extend(unbound.map(|claim| Work::Claim(claim.meta.key.clone())));
         }
+        // An orphan holds up the next claim of its name, even one that has no pod yet.
+        if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.strays)) {
+            let strays = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.strays);
+            let orphans = strays.filter(|stray| stray.kind == StrayKind::Orphan);
+            wakes.soon.extend(orphans.map(|it| Work::Claim(Key::of_claim(&it.volume.claim))));
+        }
         if differs(change, |pool_node| &pool_node.spec.paths) {
             let retaining = self.copies_on(&node).filter(|it| it.stage() == Stage::Retaining);
             wakes.now.extend(retaining.map(|copy| Work::Volume(copy.name.volume())));
