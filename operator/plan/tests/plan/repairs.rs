@@ -130,6 +130,18 @@ fn adopt_keeps_the_data_and_a_change_to_retain() {
 }
 
 #[test]
+fn the_pools_status_follows_an_adopted_claim_of_another_class() {
+    let (mut cluster, _, command) = foreign();
+    assert_eq!(cluster.run(&command), Exit::Done);
+    cluster.api.delete(&Api::target(Kind::Class, "local-path")).unwrap();
+    cluster.settle();
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    let status = cluster.api.truth.pool(POOL).unwrap().status.as_ref().unwrap();
+    assert_eq!(status.claims, [("healthy".into(), 1)].into());
+}
+
+#[test]
 fn a_claim_without_a_pod_is_told_of_an_orphan_that_turns_up_later() {
     let (mut cluster, volume) = in_use();
     cluster.power_off(&"node1".into());

@@ -165,6 +165,9 @@ impl World {
             let pool = self.class(&claim.class).and_then(Class::pool);
             wakes.soon.extend(pool.map(|pool| Work::Pool(pool.into())));
         }
+        // An adopted claim's class may be none of the pool's.
+        let copies = self.copies_by_claim.get(key).filter_map(|name| self.copy(name));
+        wakes.soon.extend(copies.map(|copy| Work::Pool(copy.spec.volume.pool.clone())));
         let set = self.sized_by(key).map(|(set, _)| set.meta.key.clone());
         wakes.soon.extend(set.map(Work::StatefulSet));
     }
