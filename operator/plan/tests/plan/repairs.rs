@@ -130,6 +130,20 @@ fn adopt_keeps_the_data_and_a_change_to_retain() {
 }
 
 #[test]
+fn release_is_finished_though_the_node_has_come_back() {
+    kill_after_each_effect(on_dead_node, |mut cluster, volume, command| {
+        cluster.settle();
+        let has_old_claim = (cluster.api.claim("a0"))
+            .is_some_and(|it| it.volume_name() == *volume && !it.meta.terminating);
+        let exit = cluster.run(command);
+        assert_eq!(matches!(exit, Exit::Refused(_)), has_old_claim, "{exit:?}");
+        cluster.settle();
+        assert!(cluster.api.runs_on("a").is_some());
+        assert_old_data_is_kept(&cluster, volume);
+    });
+}
+
+#[test]
 fn the_pools_status_follows_an_adopted_claim_of_another_class() {
     let (mut cluster, _, command) = foreign();
     assert_eq!(cluster.run(&command), Exit::Done);
