@@ -144,6 +144,21 @@ fn release_is_finished_though_the_node_has_come_back() {
 }
 
 #[test]
+fn release_deletes_a_replacement_pod_that_was_scheduled_after_it_began() {
+    let (mut cluster, volume) = in_use();
+    cluster.nodes[0].disk_is_away = true;
+    cluster.reaches(|_| false);
+    cluster.start(Command::Release("node1".into()));
+    cluster.api.delete(&Api::target(Kind::Pod, "a")).unwrap();
+    cluster.reaches(|_| false);
+    assert!(cluster.api.pod("a").is_some_and(|pod| pod.node.is_some() && !pod.started));
+    assert_eq!(cluster.finish_command(usize::MAX), Exit::Done);
+    cluster.settle();
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+    assert_old_data_is_kept(&cluster, &volume);
+}
+
+#[test]
 fn the_pools_status_follows_an_adopted_claim_of_another_class() {
     let (mut cluster, _, command) = foreign();
     assert_eq!(cluster.run(&command), Exit::Done);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::planner::{Reads, RepairPlanner, RepairStep};
 use crate::{
     effect::{Check, Effect, saved::Replacement},
-    model::{Claim, Kind, Pod, Pv, Target, VolumeName, World, admission_advice},
+    model::{Claim, Key, Kind, Owner, Pod, Pv, Target, VolumeName, World, admission_advice},
     procedure::rebind::Rebind,
     rules::admission::quota::is_over_quota,
 };
@@ -53,6 +53,13 @@ fn is_released(world: &World, pv: &Pv) -> bool {
         && world.claim(&pv.claim_key()).is_some_and(|claim| claim.meta.uid != pv.claim.uid)
 }
 
+/// Replacements that were scheduled before the claim was deleted. They cannot start, yet they keep
+/// the claim. A bare pod is left alone, since the user has not agreed to lose it.
+fn pods_scheduled_meanwhile<'a>(world: &'a World, claim: &Key) -> impl Iterator<Item = &'a Pod> {
+    let waiting = world.pods_naming(claim).filter(|pod| pod.node.is_some() && pod.is_waiting());
+    waiting.filter(|pod| pod.owner != Owner::None)
+}
+
 #[derive(Clone, Debug)]
 pub struct Release {
     pub volume: VolumeName,
@@ -67,6 +74,8 @@ pub struct Release {
     /// The new claim. It is kept here too, since a PV that is being deleted goes with its claim.
     saved: Option<String>,
     is_recreated: bool,
+    /// The claim is being deleted and `pods` have gone, so any pod that still keeps it is a new one.
+    looks_for_new_pods: bool,
 }
 
 impl Release {
@@ -85,6 +94,7 @@ impl Release {
             node_is_dead: pv.ours.as_ref().is_some_and(|ours| is_dead(world, &ours.node)),
             saved: None,
             is_recreated: false,
+            looks_for_new_pods: false,
         }
     }
 
@@ -168,7 +178,10 @@ impl RepairPlanner for Release {
     fn reads(&self) -> Reads {
         let pods = self.pods.iter().map(|pod| pod.meta.target());
         let objects = [self.volume.target(), self.claim.clone()].into_iter().chain(pods).collect();
-        Reads { objects, pods_in: None }
+        Reads {
+            objects,
+            pods_in: self.looks_for_new_pods.then(|| self.claim.key.namespace.clone()),
+        }
     }
 
     fn next(&mut self, world: &World) -> RepairStep {
@@ -193,6 +206,10 @@ impl RepairPlanner for Release {
         }
         self.pods
             .retain(|pod| world.pod(&pod.meta.key).is_some_and(|it| it.meta.uid == pod.meta.uid));
+        if self.looks_for_new_pods && claim.is_some() {
+            self.pods = pods_scheduled_meanwhile(world, &self.claim.key).cloned().collect();
+        }
+        self.looks_for_new_pods = claim.is_some() && self.pods.is_empty();
         if claim.is_some() || !self.pods.is_empty() {
             let delete = if self.node_is_dead { Effect::ForceDelete } else { Effect::Delete };
             let deletions = self.pods.iter().map(|pod| delete(pod.meta.target()));
