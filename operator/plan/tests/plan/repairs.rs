@@ -159,6 +159,23 @@ fn release_deletes_a_replacement_pod_that_was_scheduled_after_it_began() {
 }
 
 #[test]
+fn an_adoption_whose_claim_is_deleted_writes_no_pv() {
+    let (mut cluster, volume, command) = foreign();
+    cluster.start(command);
+    while !cluster.api.truth.pv(&volume).unwrap().meta.terminating {
+        assert_eq!(cluster.step_plugin(), None);
+        cluster.round(&|_| false);
+    }
+    cluster.retain(&volume).unwrap();
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.reaches(|_| false);
+    assert!(matches!(cluster.finish_command(usize::MAX), Exit::Refused(_)));
+    cluster.settle();
+    assert!(cluster.api.truth.pv(&volume).is_none());
+    assert!(cluster.nodes[1].disk[&volume.first_copy()].data.is_some());
+}
+
+#[test]
 fn the_pools_status_follows_an_adopted_claim_of_another_class() {
     let (mut cluster, _, command) = foreign();
     assert_eq!(cluster.run(&command), Exit::Done);

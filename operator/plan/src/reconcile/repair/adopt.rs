@@ -175,13 +175,16 @@ impl RepairPlanner for Adoption {
         if let Some(refusal) = &self.refusal {
             return RepairStep::Refused(refusal.clone());
         }
-        match (world.pv(&self.volume), world.claim(&self.claim)) {
-            (Some(pv), _) if pv.meta.target() == self.old_pv => self.remove_old_pv(world, pv),
-            (None, _) => self.create_pv(world),
-            (Some(_), Some(claim)) => await_bound(claim).unwrap_or(RepairStep::Done),
-            (Some(_), None) => {
-                RepairStep::Refused(format!("claim {} has been deleted meanwhile", self.claim))
-            }
+        // Without its claim nothing holds the old PV, so what was saved of it may be out of date.
+        let claim =
+            world.claim(&self.claim).filter(|it| it.meta.uid == self.place.record.claim.uid);
+        let Some(claim) = claim else {
+            return RepairStep::Refused(format!("claim {} has been deleted meanwhile", self.claim));
+        };
+        match world.pv(&self.volume) {
+            Some(pv) if pv.meta.target() == self.old_pv => self.remove_old_pv(world, pv),
+            Some(_) => await_bound(claim).unwrap_or(RepairStep::Done),
+            None => self.create_pv(world),
         }
     }
 
