@@ -176,6 +176,17 @@ fn an_adoption_whose_claim_is_deleted_writes_no_pv() {
 }
 
 #[test]
+fn an_abandoned_adoption_is_forgotten_once_its_claim_has_gone() {
+    let (mut cluster, volume, command) = foreign();
+    assert_eq!(cluster.run_up_to(&command, 2), Exit::Interrupted);
+    assert!(cluster.api.truth.active_copy(&volume).is_some());
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.settle();
+    assert!(cluster.api.truth.active_copy(&volume).is_none());
+    assert!(cluster.api.truth.pv(&volume).is_some_and(|pv| pv.ours.is_none()));
+}
+
+#[test]
 fn the_pools_status_follows_an_adopted_claim_of_another_class() {
     let (mut cluster, _, command) = foreign();
     assert_eq!(cluster.run(&command), Exit::Done);

@@ -26,7 +26,11 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
     };
     if !is_needed {
         if is_active {
-            plan.confirm(Check::Absent(volume.target()));
+            // An adoption that was given up leaves the other provisioner's PV under this name.
+            plan.confirm(match world.pv(&volume) {
+                Some(foreign) => Check::Present(foreign.meta.target()),
+                None => Check::Absent(volume.target()),
+            });
         }
         plan.push(transition::forget(copy));
     }
