@@ -295,3 +295,14 @@ fn a_claim_that_waits_for_the_scheduler_is_told_when_the_last_room_goes() {
     cluster.settle();
     assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, NoRoom)));
 }
+
+#[test]
+fn a_pv_that_is_deleted_before_it_is_bound_is_written_again() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.deploy("a", &[1]);
+    assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
+    cluster.api.delete(&cluster.api.claim("a0").unwrap().volume_name().target()).unwrap();
+    cluster.settle();
+    assert_eq!(cluster.api.runs_on("a"), Some("node1"));
+    cluster.assert_at_rest(false);
+}

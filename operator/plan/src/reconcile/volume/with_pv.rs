@@ -68,6 +68,10 @@ fn let_pv_go(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
             }
             remove_finalizer(pv, plan);
         }
+        // Kubernetes binds no PV that is being deleted. Once it has gone, it is written again.
+        Stage::InService if pv.meta.terminating && is_awaited(world, pv) => {
+            remove_finalizer(pv, plan)
+        }
         stage
             if stage.is_in_service()
                 && let Some(why) = still_in_use(world, pv, copy) =>
@@ -77,6 +81,11 @@ fn let_pv_go(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
         }
         _ => {}
     }
+}
+
+/// Whether the PV's claim has yet to be bound to it.
+fn is_awaited(world: &World, pv: &Pv) -> bool {
+    pv.phase == PvPhase::Unbound && world.claim_bound_to(pv).is_some_and(|it| it.volume.is_none())
 }
 
 fn remove_finalizer(pv: &Pv, plan: &mut Plan) {
