@@ -49,3 +49,13 @@ fn a_new_claim_goes_only_where_it_could_grow_to_the_annotated_size() {
 
     assert_eq!(cluster.api.state(CLAIM), (Pending, NoRoom));
 }
+
+#[test]
+fn a_claim_that_is_raised_on_a_hung_disk_names_the_disk() {
+    let mut cluster = annotated("1Gi");
+    cluster.settle();
+    cluster.nodes[0].sickness = Some(Sickness::Hung);
+    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(2)}}));
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.api.state(CLAIM), (Resizing, DiskNotAnswering));
+}

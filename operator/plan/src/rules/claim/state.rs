@@ -50,6 +50,10 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
                     format!("growing from {capacity} to {request} was refused; lower the request");
                 verdict(ClaimState::Resizing, Reason::Infeasible, message)
             }
+            // Nothing grows on a disk that hangs.
+            false if let Some(cause) = degraded(facts) => {
+                Verdict { state: ClaimState::Resizing, cause }
+            }
             false => {
                 let message = format!("growing from {capacity} to {request}");
                 verdict(ClaimState::Resizing, Reason::Growing, message)
