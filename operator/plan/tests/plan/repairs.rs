@@ -187,6 +187,21 @@ fn an_abandoned_adoption_is_forgotten_once_its_claim_has_gone() {
 }
 
 #[test]
+fn a_claim_that_names_a_released_pv_is_told_to_run_restore() {
+    let (mut cluster, volume) = in_use();
+    cluster.retain(&volume);
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.api.delete(&Api::target(Kind::Pod, "a")).unwrap();
+    cluster.settle();
+    let mut claim = objects::claim("a0", 1);
+    claim["spec"]["volumeName"] = json!(volume);
+    cluster.api.create(Kind::Claim, claim).unwrap();
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, WaitingForVolume)));
+    assert_eq!(cluster.api.told("a0", &format!("kubectl localpool restore {volume}")), 1);
+}
+
+#[test]
 fn the_pools_status_follows_an_adopted_claim_of_another_class() {
     let (mut cluster, _, command) = foreign();
     assert_eq!(cluster.run(&command), Exit::Done);

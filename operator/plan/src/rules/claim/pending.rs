@@ -19,6 +19,12 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
     let ClaimFacts { world, claim, clock, .. } = *facts;
     let name = claim.volume_name();
     let provisioning = |message: String| Cause::new(Reason::Provisioning, message);
+    if facts.pv.is_some_and(|pv| !pv.claim.uid.is_empty() && pv.claim.uid != claim.meta.uid) {
+        let message = format!(
+            "PV {name} belongs to an earlier claim of this name; `kubectl localpool restore {name}` binds it to this one"
+        );
+        return (Cause::new(Reason::WaitingForVolume, message), Provisioning::Wait);
+    }
     if facts.pv.is_some() {
         return (provisioning(format!("PV {name} waits to be bound")), Provisioning::Wait);
     }
