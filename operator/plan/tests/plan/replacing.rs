@@ -286,3 +286,17 @@ fn a_refusal_or_a_finalizer_that_comes_late_keeps_the_claim_and_lifts_the_fence(
         }
     }
 }
+
+#[test]
+fn no_claim_of_a_pod_stays_fenced_while_another_has_lost_its_data() {
+    let mut cluster = stranded();
+    cluster.api.place("b0", 1, "node1");
+    cluster.api.place("b1", 1, "node1");
+    cluster.settle();
+    let lost = cluster.api.claim("b0").unwrap().volume_name().first_copy();
+    cluster.nodes[0].disk.remove(&lost).unwrap();
+    cluster.deploy("b", &[1, 1]);
+    cluster.settle();
+    assert_eq!(cluster.api.volume_of("b1").unwrap().spec.intent, Intent::Keep);
+    assert_eq!(cluster.api.told("b1", "shop/b0 cannot be proved empty"), 1);
+}

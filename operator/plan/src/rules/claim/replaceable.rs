@@ -58,6 +58,8 @@ fn movable<'a>(
     let policy = world.pool(&record.pool).map(|pool| pool.spec.recovery.stranded);
     if copy.in_phase(Phase::Used) || claim.source.is_some() {
         Err("holds data, or has been mounted".into())
+    } else if let Some(fault) = copy.why_unavailable() {
+        Err(format!("cannot be proved empty, since {}", fault.message))
     } else if record.volume_type != VolumeType::Csi {
         Err(format!(
             "is a {} volume, which mounts without the agent and may hold data",
