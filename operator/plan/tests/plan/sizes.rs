@@ -59,3 +59,15 @@ fn a_claim_that_is_raised_on_a_hung_disk_names_the_disk() {
     cluster.reaches(|_| false);
     assert_eq!(cluster.api.state(CLAIM), (Resizing, DiskNotAnswering));
 }
+
+#[test]
+fn a_disk_whose_size_is_unknown_is_not_called_full() {
+    let mut cluster = annotated("1Gi");
+    cluster.settle();
+    cluster.nodes[0].sickness = Some(Sickness::Hung);
+    cluster.restart_operator();
+    cluster.reaches(|_| false);
+    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(2)}}));
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.api.state(CLAIM), (Resizing, DiskNotAnswering));
+}

@@ -39,7 +39,9 @@ pub(super) fn assess(facts: &ClaimFacts) -> Option<Growth> {
 
     if wanted != record.size {
         // Without a report there is nothing to check against, and the agent checks in any case.
+        let path = facts.world.pool_node(node).and_then(|it| it.report_on(&record.path));
         let refusal = offer::ledger(facts.world, node)
+            .filter(|_| path.is_some_and(|path| path.filesystem.is_some()))
             .and_then(|ledger| ledger.admit_growth(record, wanted - copy.promised()).err());
         return Some(refusal.map_or(Growth::Unasked(wanted), |cause| no_room(&cause.message)));
     }
