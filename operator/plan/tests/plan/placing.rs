@@ -306,3 +306,23 @@ fn a_pv_that_is_deleted_before_it_is_bound_is_written_again() {
     assert_eq!(cluster.api.runs_on("a"), Some("node1"));
     cluster.assert_at_rest(false);
 }
+
+#[test]
+fn a_refusal_that_is_shown_on_a_claim_goes_when_it_expires() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    let refusal = AgentRefusal {
+        node: "node2".into(),
+        cause: Cause::new(AgentUnavailable, "is silent"),
+        until: after(cluster.api.now, Duration::from_secs(600)),
+        count: 1,
+        failed_paths: Vec::new(),
+        last_copy: None,
+    };
+    cluster.controllers_world().begin(&[Memo::AgentRefusal(Key::new(NAMESPACE, "a0"), refusal)]);
+    cluster.nodes[0].disk_is_away = true;
+    let has_facts = |api: &Api| api.claim("a0").unwrap().annotation(names::FACTS).is_some();
+    assert!(cluster.reaches(has_facts));
+    assert!(cluster.reaches(|api| !has_facts(api)));
+}

@@ -83,7 +83,7 @@ pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> Publish
     if !verdict.cause.reason.is_fault() && facts.is_ours() {
         return PublishedFacts::default();
     }
-    let refusal = world.agent_refusal(&claim.meta.key).filter(|it| clock.now < it.until);
+    let refusal = world.agent_refusal(&claim.meta.key).filter(|it| !clock.reached(it.until));
     let denied_pods = facts.pods.iter().filter_map(|pod| {
         let denial = world.denial(&pod.meta.uid, AdmissionRequest::Recreate)?;
         Some((pod.meta.uid.clone(), denial.message.clone()))
