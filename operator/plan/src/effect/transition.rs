@@ -121,6 +121,13 @@ pub(crate) fn follow_pv(
             record.trash_retention = Some(pool.spec.trash_retention);
             spec.pool_reclaim_policy = Some(pool.spec.reclaim_policy);
         }
+        // The agent may keep the data, and growth that has not happened must then hold no room.
+        if fate == Fate::Erase
+            && !copy.stage().is_in_removal()
+            && let Some(status) = copy.status.as_ref().filter(|it| it.size > Bytes::ZERO)
+        {
+            record.size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
+        }
         spec.intent = match fate {
             Fate::Unchanged => spec.intent,
             Fate::Serve => Intent::Keep,

@@ -71,3 +71,16 @@ fn a_disk_whose_size_is_unknown_is_not_called_full() {
     cluster.reaches(|_| false);
     assert_eq!(cluster.api.state(CLAIM), (Resizing, DiskNotAnswering));
 }
+
+#[test]
+fn growth_that_failed_holds_no_room_once_the_claim_has_gone() {
+    let mut cluster = annotated("1Gi");
+    cluster.settle();
+    cluster.nodes[0].sickness = Some(Sickness::ReadOnly);
+    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(8)}}));
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.api.state(CLAIM), (Resizing, GrowthFailed));
+    cluster.api.delete(&Api::target(Kind::Claim, CLAIM)).unwrap();
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.api.truth.copies().next().unwrap().promised(), Bytes::gib(1));
+}
