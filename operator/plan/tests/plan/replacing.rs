@@ -300,3 +300,21 @@ fn no_claim_of_a_pod_stays_fenced_while_another_has_lost_its_data() {
     assert_eq!(cluster.api.volume_of("b1").unwrap().spec.intent, Intent::Keep);
     assert_eq!(cluster.api.told("b1", "shop/b0 cannot be proved empty"), 1);
 }
+
+#[test]
+fn a_claim_is_stranded_when_the_room_for_its_sibling_goes() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    cluster.fill("a0");
+    // Without a report the controller knows of no obstacle.
+    cluster.power_off(&"node1".into());
+    cluster.api.delete(&Api::target(Kind::PoolNode, "node1")).unwrap();
+    cluster.deploy("a", &[1, 11]);
+    cluster.wait(40);
+    cluster.api.edit(Kind::Node, "node1", objects::node("node1"));
+    cluster.wait(5);
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Healthy, InUse)));
+    cluster.settle();
+    assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Stranded, NoRoom)));
+}

@@ -50,6 +50,11 @@ impl World {
     }
 
     pub(super) fn wake_waiting_claims(&self, wakes: &mut Wakes) {
-        wakes.soon.extend(self.memory.waiting_claims.iter().cloned().map(Work::Claim));
+        for claim in &self.memory.waiting_claims {
+            // What keeps this claim from a volume can strand the other claims of its pod.
+            let unscheduled = self.pods_naming(claim).filter(|pod| pod.node.is_none());
+            wakes.soon.extend(unscheduled.flat_map(Pod::claim_keys).map(Work::Claim));
+            wakes.soon.insert(Work::Claim(claim.clone()));
+        }
     }
 }
