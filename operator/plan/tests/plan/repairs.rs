@@ -2,7 +2,7 @@
 //!
 //! Whenever a pod starts, the oracle checks that it finds the data that it should.
 
-use localpool_api::{ClaimState::*, Reason::*, ReclaimPolicy};
+use localpool_api::{Bytes, ClaimState::*, Reason::*, ReclaimPolicy};
 use localpool_plan::model::{Kind, VolumeName};
 use serde_json::json;
 
@@ -226,4 +226,41 @@ fn a_claim_without_a_pod_is_told_of_an_orphan_that_turns_up_later() {
     assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, WaitingForConsumer)));
     cluster.settle();
     assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Pending, OrphanHoldsName)));
+}
+
+#[test]
+fn adopt_does_not_bring_back_the_pv_of_an_adoption_that_has_finished() {
+    let (mut cluster, volume, command) = foreign();
+    assert_eq!(cluster.run(&command), Exit::Done);
+    cluster.settle();
+    cluster.retain(&volume).unwrap();
+    cluster.force_away_pv(&volume);
+    cluster.settle();
+
+    // The saved PV still has the policy Delete.
+    assert!(matches!(cluster.run(&command), Exit::Refused(_)));
+
+    assert!(cluster.api.truth.pv(&volume).is_none());
+    let restore = Command::Restore(volume.clone(), "a0".into());
+    assert_pod_gets(cluster, &volume, &restore, Milestone::PodReadRestoredData);
+}
+
+#[test]
+fn a_restored_pv_has_the_size_that_the_volume_reached_and_not_one_that_was_refused() {
+    let (mut cluster, volume) = in_use();
+    cluster.nodes[0].use_space(Bytes::gib(7));
+    cluster.behind_the_controllers_back(|api| {
+        api.edit(Kind::PoolVolume, volume.as_str(), json!({"spec": {"volume": {"size": "6Gi"}}}));
+        api.edit(Kind::Claim, "a0", json!({"spec": {"resources": objects::requesting(6)}}));
+    });
+    cluster.wait(5);
+    cluster.force_away_pv(&volume);
+    cluster.wait(5);
+    assert_eq!(cluster.api.volume_of("a0").unwrap().spec.volume.size, Bytes::gib(6));
+
+    assert_eq!(cluster.run(&Command::Restore(volume.clone(), "a0".into())), Exit::Done);
+    cluster.wait(5);
+
+    assert_eq!(cluster.api.truth.pv(&volume).unwrap().capacity, Bytes::gib(1));
+    assert_eq!(cluster.api.state("a0"), (Resizing, Infeasible));
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     effect::{Effect, Part, objects, saved::Replacement, transition},
-    model::{ActiveCopy, Claim, Key, Kind, Pv, Target, VolumeName, World},
+    model::{ActiveCopy, Claim, Key, Kind, Pv, Target, VolumeCopy, VolumeName, World},
     procedure::rebind::Rebind,
 };
 
@@ -27,6 +27,7 @@ pub struct Adoption {
     /// The other provisioner's PV.
     old_pv: Target,
     has_passed_dry_run: bool,
+    has_created_pv: bool,
     /// The agent has been seen to hold the directory.
     is_held: bool,
     /// Why the agent has refused the directory. It is told once the PoolVolume has gone.
@@ -44,7 +45,11 @@ impl Adoption {
     /// The adoption that an earlier run began, if that run has removed the old PV.
     pub fn resumed(world: &World, claim: &Claim) -> Option<Self> {
         let copy = world.active_copy(&claim.volume_name())?;
-        let is_begun = copy.spec.volume.claim.uid == claim.meta.uid && copy.saved_pv.is_some();
+        let is_begun = match world.pv(&claim.volume_name()) {
+            // Only the binding is left.
+            Some(pv) => pv.claim.uid == claim.meta.uid && copy.saved_pv.is_some(),
+            None => pending_pv(copy, &claim.meta.uid).is_some(),
+        };
         let place = ActiveCopy { node: copy.spec.node.clone(), record: copy.spec.volume.clone() };
         is_begun.then(|| Self::without_pv(world, claim, place))
     }
@@ -61,6 +66,7 @@ impl Adoption {
             old_pv: Target::with_uid(Kind::Pv, volume.key(), ""),
             volume,
             has_passed_dry_run: false,
+            has_created_pv: false,
             is_held: false,
             refusal: None,
             saved: None,
@@ -133,10 +139,12 @@ impl Adoption {
 
     fn create_pv(&mut self, world: &World) -> RepairStep {
         if self.saved.is_none() {
-            self.saved = world.active_copy(&self.volume).and_then(|copy| copy.saved_pv.clone());
+            let copy = world.active_copy(&self.volume);
+            self.saved =
+                copy.and_then(|copy| pending_pv(copy, &self.place.record.claim.uid)).cloned();
         }
         let create = self.rebind(world).next([]);
-        if create.is_empty() {
+        if create.is_empty() || self.has_created_pv {
             return RepairStep::Refused(format!(
                 "claim {} lost its PV meanwhile; run adopt again",
                 self.claim
@@ -145,6 +153,14 @@ impl Adoption {
         let effects = self.allow_growth(world).into_iter().chain(create);
         RepairStep::apply(effects, format!("PV {} to be created", self.volume))
     }
+}
+
+/// The PV that is saved for this claim and has yet to be created. One that was created once is not
+/// created again, since it may have been edited or grown since it was saved.
+fn pending_pv<'a>(copy: &'a VolumeCopy, claim_uid: &str) -> Option<&'a String> {
+    let text = copy.saved_pv.as_ref().filter(|_| copy.stage().is_in_adoption())?;
+    let pv: Value = serde_json::from_str(text).ok()?;
+    (pv["spec"]["claimRef"]["uid"] == claim_uid).then_some(text)
 }
 
 /// Fails while another controller or a pod has the PV in use. kubelet would go on tracking a mounted
@@ -191,6 +207,7 @@ impl RepairPlanner for Adoption {
     fn applied(&mut self, effect: &Effect, saved: Option<&Value>) {
         match effect {
             Effect::DryRun(..) => self.has_passed_dry_run = true,
+            Effect::Recreate(..) => self.has_created_pv = true,
             Effect::Save { .. } => self.saved = saved.map(Value::to_string),
             _ => {}
         }

@@ -123,7 +123,8 @@ impl Audit<'_> {
             let message = format!("PoolVolume {name} of claim {key} has {what}; {READ_LOGS}");
             self.add(Breach::Leftover, &copy.meta, message);
         }
-        if stage.is_in_adoption() && !has_pv {
+        // Without a saved PV it was rebuilt from an adopted one, and its claim is reported as lost.
+        if stage.is_in_adoption() && !has_pv && copy.saved_pv.is_some() {
             let message = format!(
                 "claim {key} waits for a restore or an adoption that has not finished; run that command again"
             );
