@@ -2,6 +2,10 @@
 
 #![cfg(test)]
 
+/// The simulation spends much of its time allocating small JSON values.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 mod admission;
 mod agent;
 mod agent_decisions;
