@@ -326,3 +326,18 @@ fn a_refusal_that_is_shown_on_a_claim_goes_when_it_expires() {
     assert!(cluster.reaches(has_facts));
     assert!(cluster.reaches(|api| !has_facts(api)));
 }
+
+#[test]
+fn the_old_choice_of_a_lost_claim_does_not_place_the_other_claims_of_its_pod() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    cluster.settle();
+    let volume = cluster.api.claim("a0").unwrap().volume_name();
+    cluster.force_away_pv(&volume);
+
+    cluster.deploy("a", &[1, 1]);
+    cluster.settle();
+
+    assert_eq!(cluster.api.state("a1"), (Pending, WaitingForScheduler));
+    assert!(cluster.api.volume_of("a1").is_none());
+}

@@ -74,7 +74,9 @@ fn chosen_node(facts: &ClaimFacts, pod: Option<&Pod>) -> Option<NodeName> {
     let by_sibling = |pod: &Pod| {
         pod.claim_keys().filter_map(|key| world.claim(&key)).find_map(|sibling| {
             match world.pv(&sibling.volume_name()) {
-                None => sibling.selected_node().filter(|_| !sibling.meta.terminating),
+                // A claim that names a PV keeps its old choice, which no longer says anything.
+                None if sibling.meta.terminating || sibling.volume.is_some() => None,
+                None => sibling.selected_node(),
                 // What was reserved together with it stays reserved.
                 Some(pv) => (pv.ours.as_ref().map(|ours| ours.node.clone()))
                     .filter(|node| facts.copy.is_some_and(|own| own.spec.node == *node)),
