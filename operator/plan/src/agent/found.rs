@@ -59,6 +59,11 @@ impl Found {
         !matches!(self.state, Stored::Creating | Stored::Erasing)
     }
 
+    /// Whether its PV was deleted on purpose, and left it in the trash or retained.
+    pub fn is_given_up(&self) -> bool {
+        matches!(self.state, Stored::Trashed { .. }) || self.manifest.released
+    }
+
     /// Whether it was only ever reserved: no PV was recorded for it, and nothing mounted or deleted it.
     pub fn is_only_reserved(&self) -> bool {
         matches!(self.state, Stored::Creating | Stored::Ready | Stored::Fenced)

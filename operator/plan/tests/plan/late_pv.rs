@@ -82,3 +82,25 @@ fn after_the_marker_has_expired_nothing_is_made() {
     assert_eq!(cluster.api.state("a0"), (ClaimState::Lost, Reason::DataMissing));
     assert!(cluster.nodes[0].disk.is_empty());
 }
+
+#[test]
+fn a_late_request_to_create_a_deleted_volume_leaves_it_in_the_trash() {
+    let mut cluster = Cluster::new(0, json!({"trashRetention": "1h"}));
+    cluster.api.place("a0", 1, "node1");
+    assert!(cluster.reaches(|api| api.volume_of("a0").is_some()));
+    let name = cluster.api.volume_of("a0").unwrap().name.clone();
+    let request = cluster.api.get(&name.target()).unwrap().clone();
+    cluster.settle();
+    cluster.fill("a0");
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.wait(5);
+
+    cluster.api.create(Kind::PoolVolume, request).unwrap();
+    let node = &mut cluster.nodes[0];
+    node.catch_up(&cluster.api);
+    node.reconcile(name.as_str(), usize::MAX, &mut cluster.api, &Default::default());
+    cluster.wait(5);
+
+    let kinds: Vec<_> = cluster.api.truth.strays().map(|(_, stray)| stray.kind).collect();
+    assert_eq!(kinds, [localpool_api::StrayKind::Trash]);
+}

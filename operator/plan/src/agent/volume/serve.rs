@@ -32,6 +32,11 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
             Reason::DiskChanged,
             format!("{} holds a new disk, and the volume was on the old one", record.path),
         ),
+        // A request to create it has arrived late, after its claim was deleted.
+        Lookup::Found(found) if intent == Intent::Create && found.is_given_up() => missing(
+            Reason::ProvisioningFailed,
+            format!("volume {} has been deleted, and is not brought back", copy.name),
+        ),
         Lookup::Found(found) if found.is_whole() => serve_found(copy, found, findings),
         Lookup::HalfDiscarded => try_once(copy, findings, Step::Discard),
         Lookup::Discarded(access) => try_once(copy, findings, Step::Create(*access)),
