@@ -48,6 +48,8 @@ impl Cluster {
             // A PV that arrives after its volume went to the trash is not the one that it was bound
             // through. As documented, the data is then kept, and `doctor` says what to do.
             NotDeleted if oracle.late_pvs.contains(&volume) => true,
+            // The same goes for an adopted PV whose claim is deleted before the agent has recorded it.
+            NotDeleted if oracle.foreign.contains(&volume) => true,
             // An adoption that stops because its claim is deleted leaves the data as an orphan.
             Orphan
                 if oracle.foreign.iter().any(|it| message.contains(&format!("restore {it} "))) =>
@@ -58,8 +60,11 @@ impl Cluster {
             Lost if oracle.retained.contains(&volume) => true,
             // A PV came after its empty copy was discarded, and there is no room to make that again.
             Lost if claim.is_some_and(|it| !oracle.has_data(&it.volume_name())) => true,
-            // A repair that has refused keeps its PoolVolume, and `doctor` says to run it again.
-            Leftover if message.contains("run that command again") => has_refused_repair,
+            // A repair that has refused keeps its PoolVolume, and `doctor` says to run it again. So it
+            // does if a person removes the new PV before the controller has seen it.
+            Leftover if message.contains("run that command again") => {
+                has_refused_repair || oracle.deleted_pvs.contains(&volume)
+            }
             kind => kind.holds() == Holds::UnlessDisturbed && (is_disturbed || has_refused_repair),
         }
     }
