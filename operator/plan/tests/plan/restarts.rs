@@ -112,6 +112,23 @@ fn running_bare() -> Cluster {
 }
 
 #[test]
+fn a_bare_pod_comes_back_from_an_eviction_that_arrives_after_it_was_called_off() {
+    let mut cluster = running_bare();
+    raise(&mut cluster.api, "a0");
+    assert!(cluster.reaches(|api| !api.volume_of("a0").unwrap().spec.saved_pods.is_empty()));
+    let evicted = cluster.api.pod("a").unwrap().meta.target();
+    cluster.api.forbidden.insert("a".into());
+    cluster.wait(50);
+    assert!(cluster.api.volume_of("a0").unwrap().mounts_held_until().is_none());
+
+    cluster.api.delete(&evicted).unwrap();
+    cluster.settle();
+
+    assert!(cluster.api.runs_on("a").is_some());
+    assert_ne!(cluster.api.pod("a").unwrap().meta.target(), evicted);
+}
+
+#[test]
 fn a_bare_pod_is_not_evicted_and_nothing_is_held_while_it_could_not_be_created_again() {
     let at_once: fn(&Api) -> bool = |_| true;
     let once_saved: fn(&Api) -> bool =

@@ -31,6 +31,8 @@ pub enum Memo {
         workload: Key,
         claim: Key,
     },
+    /// Since when the saved pod with this UID is to stay after all, or `None` if it is to go.
+    PodStays(String, Option<Timestamp>),
 }
 
 /// A claim's state and reason, and since when each has held.
@@ -101,6 +103,8 @@ pub(super) struct Memory {
     pub promises: BTreeMap<CopyName, (NodeName, Box<VolumeRecord>)>,
     /// The claim that has the turn, by workload.
     pub turns: BTreeMap<Key, Key>,
+    /// By the pod's UID; see [`Memo::PodStays`].
+    pub staying_pods: BTreeMap<String, Timestamp>,
     /// By the object's UID.
     pub denials: BTreeMap<String, BTreeMap<AdmissionRequest, Denial>>,
     /// The [`names::RELEASED_SOURCE`] of deleted claims, until a namesake has it or does not need it.
@@ -119,6 +123,7 @@ impl Memory {
     pub fn forget_object(&mut self, uid: &str) {
         self.warnings.remove(uid);
         self.denials.remove(uid);
+        self.staying_pods.remove(uid);
     }
 
     /// Keeps the annotation of a released claim for the next claim of its name. A data source can be

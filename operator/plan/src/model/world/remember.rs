@@ -58,6 +58,12 @@ impl World {
                 Memo::Turn { workload, claim } => {
                     memory.turns.insert(workload, claim);
                 }
+                Memo::PodStays(uid, since) => {
+                    match since {
+                        Some(since) => memory.staying_pods.insert(uid, since),
+                        None => memory.staying_pods.remove(&uid),
+                    };
+                }
             }
         }
         wakes
@@ -151,6 +157,10 @@ impl World {
     /// The [`names::RELEASED_SOURCE`] of the claim that had this name before.
     pub(crate) fn remembered_released_source(&self, claim: &Key) -> Option<&str> {
         self.memory.released_sources.get(claim).map(String::as_str)
+    }
+
+    pub(crate) fn pod_stays_since(&self, uid: &str) -> Option<Timestamp> {
+        self.memory.staying_pods.get(uid).copied()
     }
 
     /// Room that is promised by writes which the cache does not show yet.
