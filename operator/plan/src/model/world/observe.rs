@@ -118,7 +118,9 @@ impl World {
         if after > before {
             wakes.soon.extend(self.refused_on(change.map(|it| Some(&it?.spec.node))));
         }
-        if after < before {
+        // An adoption can take the last slot of a node that has no room, and no capacity changes.
+        let is_adopted = before.is_none() && sides(change).any(|copy| !copy.stage().is_new());
+        if after < before || is_adopted {
             self.wake_waiting_claims(wakes);
         }
     }

@@ -258,8 +258,15 @@ impl Cluster {
     /// Returns whether nothing is left to do: a refused request is retried for ever.
     pub fn rests_within(&mut self, time: Duration) -> bool {
         let end = after(self.api.now, time);
-        for _ in 0..200 {
+        let mut last_write = (self.api.writes, self.api.now);
+        for _ in 0..400 {
             self.finish_rounds(&|_| false);
+            if self.api.writes != last_write.0 {
+                last_write = (self.api.writes, self.api.now);
+            } else if self.api.now > end.max(after(last_write.1, REQUEST_TIMEOUT)) {
+                // Several claims look again in turns, and none of them finds anything to do.
+                return false;
+            }
             let soon = end.max(after(self.api.now, Duration::from_secs(3)));
             match self.next_timer() {
                 Some(time) if time <= soon => self.advance_time(time),

@@ -129,7 +129,10 @@ impl Oracle {
         let name = &VolumeName::from(name);
         let has_it = |claim: &Claim| self.data_of_claims.get(&claim.meta.uid) == data;
         assert!(!truth.claims().any(has_it), "a living claim's data is deleted");
-        assert!(!self.released.contains(name), "the data of a released claim is deleted");
+        // A person who removes the PV by force removes its Retain, and a late write brings Delete back.
+        let has_first_pv_again = self.deleted_pvs.contains(name) && self.late_pvs.contains(name);
+        let is_released = self.released.contains(name) && !has_first_pv_again;
+        assert!(!is_released, "the data of a released claim is deleted");
         let pv = truth.pv(name).expect("data is deleted without a PV");
         assert!(pv.is_deletable(), "data is deleted whose PV is not Released with policy Delete");
         assert!(self.bound.contains(&pv.meta.uid), "data is deleted for a PV that was never bound");
