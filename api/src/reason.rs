@@ -80,6 +80,8 @@ reasons! {
     DiskChanged = true,
     /// The disk is there, and the volume is not on it.
     DataMissing = true,
+    /// Erasing the volume has begun, so it cannot be restored.
+    PartlyErased = true,
     /// A volume's record is damaged or from a later release, and is left alone.
     RecordUnreadable = true,
     /// The volume's data is on its disk, and its record is not.

@@ -220,6 +220,7 @@ async fn erasing_leaves_the_copy_unlocked_shows_in_the_metrics_and_is_done_only_
     let series =
         r#"long_job_entries{node="node1",operation="erase",path="/mnt/disk",volume="pvc-1"} 0"#;
     assert!(String::from_utf8_lossy(&page).contains(series));
+    rig.written("is being erased").await;
     assert_eq!((rig.state(), rig.has_written("Done")), (Some(State::Erasing), false));
 
     drop(held);
@@ -237,7 +238,7 @@ async fn erasing_stops_once_the_pv_no_longer_calls_for_it() {
     rig.set_pv(ReclaimPolicy::Retain);
     rig.ask(Intent::Keep);
 
-    rig.written("DataMissing").await;
+    rig.written("is partly erased").await;
     until("end of the job", || !rig.is_erasing()).await;
     assert_eq!(rig.files(), 20);
 }

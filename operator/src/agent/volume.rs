@@ -35,13 +35,10 @@ struct Reconciled {
 }
 
 /// Where a PoolVolume's steps have ended.
-#[derive(PartialEq)]
 enum Converged {
     Status(PoolVolumeStatus),
     /// The path's first probe wakes the copy again.
     AwaitsProbe,
-    /// The end of its erase job does.
-    Erasing,
 }
 
 impl Agent {
@@ -93,7 +90,7 @@ impl Agent {
         let copy = self.inventory.lock().pool_volume_at(at).cloned();
         let mut findings = Findings::default();
         let converged = copy.as_ref().map(|copy| self.converge(copy, &mut findings)).transpose()?;
-        if swept != Swept::Erasing && converged != Some(Converged::Erasing) {
+        if swept != Swept::Erasing && !findings.is_erase_job_running {
             // Whatever called for erasing no longer does, so the files that are left stay.
             self.long_jobs.cancel(at, Operation::Erase);
         }
@@ -141,7 +138,7 @@ impl Agent {
                     findings.pv = Some(self.live_pv(&copy.name)?);
                 }
                 (Next::Do(step), Ok(open)) => match self.take_step(open, copy, &step, findings) {
-                    Ok(Stepped::Erasing) => return Ok(Converged::Erasing),
+                    Ok(Stepped::Erasing) => findings.is_erase_job_running = true,
                     outcome => findings.failure = outcome.err(),
                 },
                 (Next::Do(_), Err(_)) => break,

@@ -2,9 +2,9 @@
 
 use localpool_plan::{
     agent::LISTED_STRAYS,
-    model::{Key, Pv, VolumeCopy, World},
+    model::{Key, Pv, World},
     reconcile::repair::restore::Restore,
-    rules::restorable::{Candidate, candidates},
+    rules::restorable::{Candidate, candidates, check_needs_no_restore},
 };
 
 use super::drive::drive;
@@ -132,17 +132,14 @@ fn choose(
             cluster.namespace()
         )));
     }
-    let has_pv = world.pv(&name.into()).is_some()
-        || claim.and_then(|key| world.claim(&key)).is_some_and(|c| c.volume.is_some());
-    match (found.is_empty(), has_pv) {
+    let of_claim = claim.and_then(|key| world.claim(&key)?.volume.clone());
+    let volume = world.pv(&name.into()).map(|pv| pv.name.clone()).or(of_claim);
+    match (found.is_empty(), volume) {
         (false, _) => only(found).map(Some),
-        (true, true)
-            if let Some(fault) = world.copy(&name.into()).and_then(VolumeCopy::mendable_fault) =>
-        {
-            Err(Error::Refused(format!("{name} has to be mended first: {}", fault.message)))
+        (true, Some(volume)) => {
+            check_needs_no_restore(world, &volume).map(|()| None).map_err(Error::Refused)
         }
-        (true, true) => Ok(None),
-        (true, false) => Err(Error::Refused(format!(
+        (true, None) => Err(Error::Refused(format!(
             "no node reports data of {name}; `kubectl localpool status` lists what can be restored, on the paths that a NodePathConfig names"
         ))),
     }

@@ -1,6 +1,6 @@
-//! What a person is told when localpool's own files are damaged, or disagree with a PV.
+//! What a person is told when localpool's own files are damaged, or a disk disagrees with a PV.
 
-use localpool_api::NodeName;
+use localpool_api::{Cause, Intent, NodeName, Reason};
 
 use crate::model::{CopyName, VolumeCopy, mend_advice};
 
@@ -32,4 +32,15 @@ pub(super) fn in_trash_and_in_place(copy: &VolumeCopy) -> String {
         record.location(),
         vouch_advice(node, &record.path, &record.directory)
     )
+}
+
+pub(super) fn partly_erased(copy: &VolumeCopy) -> Cause {
+    let (location, pv) = (copy.spec.volume.location(), copy.name.volume());
+    let message = match copy.spec.intent {
+        Intent::Erase => format!("{location} is being erased"),
+        _ => format!(
+            "{location} is partly erased, and cannot be used again; copy any files that you want, and then delete PV {pv} and any claim that names it, which erases the rest"
+        ),
+    };
+    Cause::new(Reason::PartlyErased, message)
 }

@@ -2,7 +2,7 @@
 
 use localpool_api::{Bytes, NodeName, Phase, Reason, StrayKind, VolumeRecord};
 
-use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, World};
+use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, VolumeName, World};
 
 /// Data that no claim can reach.
 #[derive(Clone, Debug)]
@@ -73,6 +73,28 @@ pub fn candidates(world: &World) -> Vec<Candidate> {
     all
 }
 
+/// Fails if a volume that has a PV, and is no candidate, is not in order either.
+pub fn check_needs_no_restore(world: &World, volume: &VolumeName) -> Result<(), String> {
+    let copy = world.active_copy(volume);
+    if let Some(fault) = copy.and_then(VolumeCopy::mendable_fault) {
+        return Err(format!("{volume} has to be mended first: {}", fault.message));
+    }
+    if let Some(fault) = copy.and_then(VolumeCopy::why_unavailable) {
+        return Err(format!("{volume} cannot be restored: {}", fault.message));
+    }
+    match world
+        .pv(volume)
+        .filter(|pv| pv.phase == PvPhase::Released)
+        .and_then(|it| it.ours.as_ref())
+    {
+        Some(ours) => Err(format!(
+            "{volume} cannot be restored until {} is Ready and its agent reports the data",
+            ours.node
+        )),
+        None => Ok(()),
+    }
+}
+
 fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
     let (name, volume) = (copy.name.clone(), copy.name.volume());
     let in_trash = copy.fault().is_some_and(|fault| fault.reason == Reason::DirectoryTaken);
@@ -81,6 +103,9 @@ fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
     // Setting its PV to Retain saves it, even while its disk does not answer.
     let awaits_erasing = copy.stage() == Stage::Erasing && !copy.in_phase(Phase::Done);
     if !world.is_intact(copy) && !in_trash && !was_interrupted && !awaits_erasing {
+        return None;
+    }
+    if copy.partly_erased().is_some() {
         return None;
     }
     let deleted = match pv {

@@ -21,6 +21,7 @@ mod mending;
 mod misplaced;
 mod model;
 mod objects;
+mod partly_erased;
 mod pattern;
 mod placing;
 mod published;

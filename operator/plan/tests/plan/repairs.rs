@@ -159,6 +159,22 @@ fn release_deletes_a_replacement_pod_that_was_scheduled_after_it_began() {
 }
 
 #[test]
+fn release_does_not_call_a_volume_intact_that_has_no_report() {
+    let (mut cluster, volume) = in_use();
+    cluster.nodes[0].disk_is_away = true;
+    cluster.reaches(|_| false);
+    cluster.api.delete(&volume.first_copy().target()).unwrap();
+    let release = Command::Release("node1".into());
+
+    let exit = cluster.run(&release);
+
+    assert!(matches!(&exit, Exit::Refused(why) if why.contains("has not said yet")), "{exit:?}");
+    cluster.reaches(|_| false);
+    assert_eq!(cluster.run(&release), Exit::Done);
+    assert_ne!(cluster.api.claim("a0").unwrap().volume_name(), volume);
+}
+
+#[test]
 fn an_adoption_whose_claim_is_deleted_writes_no_pv() {
     let (mut cluster, volume, command) = foreign();
     cluster.start(command);

@@ -79,6 +79,29 @@ fn a_purge_that_has_expired_or_is_for_another_disk_or_a_live_volume_erases_nothi
     assert!(has_trace(&trashed) && has_trace(&live));
 }
 
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_partly_erased_volume_is_not_restored_and_deleting_its_pv_erases_the_rest() {
+    let case = Case::new("partly-erased");
+    case.serve(json!({"volumeType": "local"}));
+    let (pv, _) = case.with_data("data", "1Mi");
+    let (name, node, inner) = (name_of(&pv), node_of(&pv), format!("{}/inner", directory_of(&pv)));
+    // Erasing stops at a mount.
+    on(node, &format!("mkdir {inner} && mount -t tmpfs none {inner}"));
+    case.remove(CLAIM, "data");
+    case.wait(POOL_VOLUME, name, |copy| copy["status"]["fault"]["reason"] == "DeleteFailed");
+
+    PV.all().patch(name, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    case.wait(POOL_VOLUME, name, |copy| copy["status"]["fault"]["reason"] == "PartlyErased");
+    on(node, &format!("umount {inner}"));
+
+    let refusal = case.try_kubectl(&format!("localpool restore {name} --yes")).unwrap_err();
+    assert_says(&refusal, &["is partly erased", &format!("delete PV {name}")]);
+    assert!(case.get(CLAIM, "data").is_null() && has_trace(&pv));
+    PV.all().delete(name);
+    eventually("the rest to be erased", || !has_trace(&pv));
+}
+
 fn has_trace(pv: &Value) -> bool {
     let (path, name) = (annotation(pv, localpool_api::names::PATH), name_of(pv));
     !on(node_of(pv), &format!("find {path} -name '*{name}*'")).is_empty()

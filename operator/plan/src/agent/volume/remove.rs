@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{
-        advice::{record_missing, recorded_for},
+        advice::{partly_erased, record_missing, recorded_for},
         found::{Found, Stored},
         lookup::Lookup,
     },
@@ -81,6 +81,10 @@ fn erase_if_pv_allows(
     let record = &found.manifest.volume;
     let retention = record.trash_retention.unwrap_or_default().duration();
     match live {
+        // Whoever wants the volume back learns at once that it is too late.
+        _ if findings.is_erase_job_running => {
+            report(copy, Phase::Unavailable, Some(partly_erased(copy)))
+        }
         // Its claim went while the PV was being written. Discarding can lose nothing.
         Some(pv) if pv.is_deletable() && record.pv_uid.is_none() && !findings.used => {
             Next::Do(Step::Discard)

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{
-        advice::{in_trash_and_in_place, record_missing, recorded_for},
+        advice::{in_trash_and_in_place, partly_erased, record_missing, recorded_for},
         found::{Found, Stored},
         lookup::Lookup,
     },
@@ -38,6 +38,9 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
             format!("volume {} has been deleted, and is not brought back", copy.name),
         ),
         Lookup::Found(found) if found.is_whole() => serve_found(copy, found, findings),
+        Lookup::Found(found) if found.state == Stored::Erasing => {
+            unavailable(copy, partly_erased(copy))
+        }
         Lookup::HalfDiscarded => try_once(copy, findings, Step::Discard),
         Lookup::Discarded(access) => try_once(copy, findings, Step::Create(*access)),
         // One that was bound through a PV of ours is being restored, and must have its record.

@@ -8,7 +8,9 @@ use crate::model::VolumeCopy;
 /// Returns `status` as the answer to the present spec, unless writing it would say nothing new.
 pub fn changed_status(copy: &VolumeCopy, status: PoolVolumeStatus) -> Option<PoolVolumeStatus> {
     // Nobody waits for an answer to a plain Keep. Following its generation would cost every volume a write.
-    let is_awaited = copy.spec.intent != Intent::Keep || copy.spec.hold_mounts_until.is_some();
+    let is_awaited = copy.spec.intent != Intent::Keep
+        || copy.spec.hold_mounts_until.is_some()
+        || !copy.is_status_recent();
     let before = copy.status.as_ref();
     let observed_generation =
         before.filter(|_| !is_awaited).map_or(copy.generation, |it| it.observed_generation);

@@ -77,6 +77,8 @@ pub struct Findings {
     pub write_failure: Option<Cause>,
     /// The directory has been found to be this copy's alone.
     pub holds_directory: bool,
+    /// A long job has taken erasing over. Its end has the copy reconciled again.
+    pub is_erase_job_running: bool,
 }
 
 /// When to reconcile again, if no event comes sooner.

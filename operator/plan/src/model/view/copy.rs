@@ -52,6 +52,12 @@ impl VolumeCopy {
         self.status.as_ref().filter(|status| status.observed_generation == self.generation)
     }
 
+    /// Whether the status is of this spec or the one before. A running agent keeps it so. An older one
+    /// may call a copy Ready that the agent has since been asked to erase, and then to keep after all.
+    pub fn is_status_recent(&self) -> bool {
+        self.status.as_ref().is_some_and(|it| it.observed_generation >= self.generation - 1)
+    }
+
     pub fn answered(&self, phase: Phase) -> bool {
         self.answer().is_some_and(|status| status.phase == phase)
     }
@@ -80,6 +86,11 @@ impl VolumeCopy {
     pub fn mendable_fault(&self) -> Option<&Cause> {
         let mendable = [Reason::RecordUnreadable, Reason::RecordMissing, Reason::IdentityDamaged];
         self.fault().filter(|fault| mendable.contains(&fault.reason))
+    }
+
+    /// The agent's report that erasing has begun and not ended.
+    pub fn partly_erased(&self) -> Option<&Cause> {
+        self.fault().filter(|fault| fault.reason == Reason::PartlyErased)
     }
 
     /// The size that growth has not reached, and why.

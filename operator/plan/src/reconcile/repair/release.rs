@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The PVs on a node that `is_chosen` picks, and whose data cannot be reached or whose release was
-/// interrupted. Fails if there are only intact ones.
+/// interrupted. Fails if there are only intact ones, or one of which nothing is known.
 pub fn lost_volumes<'a>(
     world: &'a World,
     node: &NodeName,
@@ -27,13 +27,31 @@ pub fn lost_volumes<'a>(
             || world.active_copy(&pv.name).is_some_and(|copy| copy.in_phase(Phase::Unavailable))
     };
     let chosen = world.pvs_on(node).filter(|pv| is_chosen(pv) && !is_released(world, pv));
+    let chosen = chosen.filter(|pv| !is_being_erased(world, pv) || is_dead(world, node));
     let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
+    if let Some(pv) = intact.iter().find(|pv| is_unreported(world, pv)) {
+        return Err(format!(
+            "the agent on {node} has not said yet whether the volume of claim {} is intact; see that it and the controller run, and run release again",
+            pv.claim_key()
+        ));
+    }
     if lost.is_empty() && !intact.is_empty() {
         return Err(format!(
             "{node} is Ready and its volumes are intact; to give one up, delete its claim"
         ));
     }
     Ok(lost)
+}
+
+/// Whether a claim's PoolVolume has yet to be rebuilt, or to get its first status.
+fn is_unreported(world: &World, pv: &Pv) -> bool {
+    world.claim_bound_to(pv).is_some()
+        && world.active_copy(&pv.name).is_none_or(|copy| copy.status.is_none())
+        && world.decoding_error(&pv.copy_name().target()).is_none()
+}
+
+fn is_being_erased(world: &World, pv: &Pv) -> bool {
+    pv.is_deletable() && world.active_copy(&pv.name).is_some_and(|it| it.partly_erased().is_some())
 }
 
 fn is_dead(world: &World, node: &NodeName) -> bool {

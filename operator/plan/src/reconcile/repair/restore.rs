@@ -73,8 +73,9 @@ impl Restore {
         check_no_rival(world, &candidate)?;
 
         let pv = world.pv(&volume);
-        let is_served =
-            world.copy(&name).is_some_and(|it| world.is_intact(it) && it.stage().is_in_service());
+        let is_served = world.copy(&name).is_some_and(|it| {
+            world.is_intact(it) && it.stage().is_in_service() && it.is_status_recent()
+        });
         let reuses_pv = is_served
             && !candidate.in_trash
             && pv.is_some_and(|pv| {
@@ -209,6 +210,9 @@ impl Restore {
                 );
                 self.candidate.record.directory = own_directory;
                 RepairStep::Note(note)
+            }
+            Holding::Refused(_, cause) if cause.reason == Reason::PartlyErased => {
+                RepairStep::Refused(format!("{name} cannot be restored: {}", cause.message))
             }
             // The PoolVolume stays for as long as the claim does, and keeps the trash from expiring.
             Holding::Refused(_, cause) => RepairStep::Refused(format!(

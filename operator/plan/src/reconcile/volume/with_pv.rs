@@ -58,6 +58,7 @@ fn let_pv_go(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
                 Cause::new(Reason::NotDeleted, message)
             });
             let of_agent = copy.answer().and_then(|status| status.fault.as_ref());
+            let of_agent = of_agent.filter(|fault| fault.reason != Reason::PartlyErased);
             let Some(fault) = node_is_gone.as_ref().or(of_agent) else { return };
             if !pv.meta.terminating || fault.reason != Reason::NotDeleted {
                 let message = format!("{} is kept: {}", place(), fault.message);

@@ -83,6 +83,9 @@ impl Audit<'_> {
                 Breach::NotDeleted,
                 format!("{node} has been deleted; delete the PV to forget the volume"),
             ),
+            Some(fault) if fault.reason == Reason::PartlyErased => {
+                (Breach::StuckReleased, fault.message.clone())
+            }
             Some(fault) => (Breach::NotDeleted, fault.message.clone()),
             None if let Some(why) = still_in_use(self.world, pv, copy) => (Breach::NotDeleted, why),
             None => (Breach::StuckReleased, format!("it waits for {node}; {READ_LOGS}")),

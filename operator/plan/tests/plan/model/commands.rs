@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use localpool_api::{NodeName, TypeSource, VolumeRecord, VolumeType};
 use localpool_plan::{
-    model::{ActiveCopy, Binding, Key, Kind, PvPhase, VolumeName, World, after},
+    model::{ActiveCopy, Binding, Key, Kind, VolumeName, World, after},
     reconcile::repair::{
         adopt::{Adoption, check_adoptable},
         planner::RepairPlanner,
         release::{Release, lost_volumes},
         restore::Restore,
     },
-    rules::restorable::candidates,
+    rules::restorable::{candidates, check_needs_no_restore},
 };
 
 use super::{
@@ -88,7 +88,7 @@ impl Cluster {
         let mut found = candidates(world);
         found.retain(|candidate| candidate.name.volume() == *volume);
         match (found.as_slice(), world.pv(volume)) {
-            ([], Some(pv)) if pv.claim.name == claim && pv.phase != PvPhase::Released => Ok(()),
+            ([], Some(pv)) if pv.claim.name == claim => check_needs_no_restore(world, volume),
             ([only], _) => {
                 repairs.push(Box::new(Restore::new(world, only.clone(), Some(claim), NAMESPACE)?));
                 self.executor.oracle.restores.insert((volume.clone(), Key::new(NAMESPACE, claim)));
@@ -117,6 +117,13 @@ impl Cluster {
         if *exit != Exit::Done {
             self.unfinished.extend((effects_sent > 0).then_some(command));
             return;
+        }
+        if let Command::Restore(volume, _) = &command {
+            let has_restored = effects_sent > 0;
+            assert!(
+                !(has_restored && self.is_partly_erased(volume)),
+                "part of {volume} is restored"
+            );
         }
         let (oracle, was_unfinished) =
             (&mut self.executor.oracle, self.unfinished.remove(&command));

@@ -281,6 +281,11 @@ impl Node {
             }
             Step::Trash { expires } => stored.set_state(Stored::Trashed { expires }),
             Step::Erase if halfway => stored.set_state(Stored::Erasing),
+            // Files take a long job, which has ended by the next reconcile.
+            Step::Erase if stored.data.is_some() && stored.found.state != Stored::Erasing => {
+                stored.set_state(Stored::Erasing);
+                findings.is_erase_job_running = true;
+            }
             Step::Erase | Step::Discard => drop(self.disk.remove(name)),
         }
         let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);

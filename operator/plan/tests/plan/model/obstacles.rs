@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use localpool_api::{Bytes, NodeName, Reason, RestartPods, names};
 use localpool_plan::{
     agent::Stored,
-    model::{Binding, Claim, Kind, Owner, Pod, Pv, VolumeCopy},
+    model::{Binding, Claim, Kind, Owner, Pod, Pv, PvPhase, VolumeCopy, VolumeName},
 };
 
 use super::{
@@ -145,7 +145,12 @@ impl Cluster {
         let keys = truth.pods_naming(&claim.meta.key).flat_map(Pod::claim_keys);
         let mut siblings =
             keys.filter(|key| *key != claim.meta.key).filter_map(|key| truth.claim(&key));
-        siblings.any(|it| it.meta.terminating || !self.faults_of(it).is_empty())
+        let awaits_dead_node = |it: &Claim| {
+            it.volume.is_none()
+                && it.selected_node().is_some_and(|it| self.powered_off.contains(&it))
+        };
+        siblings
+            .any(|it| it.meta.terminating || awaits_dead_node(it) || !self.faults_of(it).is_empty())
     }
 
     /// What keeps a pod from the claim's data on any node. Only people and disks may cause these.
@@ -157,6 +162,7 @@ impl Cluster {
                 self.stored(claim).is_some_and(|it| it.data.is_some() == oracle.has_data(&volume));
             let mut faults = those_that_hold([
                 (Reason::DiskMissing, self.node(&home).disk_is_away),
+                (Reason::PartlyErased, self.is_partly_erased(&volume)),
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
             ]);
             // A PV can arrive after its empty copy was discarded. The agent then makes that again,
@@ -181,8 +187,15 @@ impl Cluster {
         // A person may have restored the volume for two claims, and only one can have it.
         let is_given_away =
             (oracle.restores.iter()).any(|it| it.0 == volume && it.1 != claim.meta.key);
-        let has_lost_pv =
-            oracle.deleted_pvs.contains(&volume) || is_being_repaired || is_given_away;
+        // A claim that `restore` created can arrive after its namesake was restored and deleted.
+        let is_anothers = self.api.truth.pv(&volume).is_some_and(|pv| {
+            pv.phase == PvPhase::Released
+                && oracle.restores.contains(&(volume.clone(), claim.meta.key.clone()))
+        });
+        let has_lost_pv = oracle.deleted_pvs.contains(&volume)
+            || is_being_repaired
+            || is_given_away
+            || is_anothers;
         let is_pending = claim.binding == Binding::Pending;
         let is_in_no_class = self.api.truth.class(&claim.class).is_none();
         those_that_hold([
@@ -209,6 +222,11 @@ impl Cluster {
 
     pub(super) fn stored(&self, claim: &Claim) -> Option<&OnDisk> {
         self.node(&self.home_of(claim)?).disk.get(&claim.volume_name().first_copy())
+    }
+
+    pub(super) fn is_partly_erased(&self, volume: &VolumeName) -> bool {
+        let mut copies = self.nodes.iter().filter_map(|node| node.disk.get(&volume.first_copy()));
+        copies.any(|stored| stored.found.state == Stored::Erasing)
     }
 
     fn can_be_replaced(&self, claim: &Claim) -> bool {
