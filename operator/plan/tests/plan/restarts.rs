@@ -7,7 +7,7 @@ use localpool_plan::model::{Kind, after};
 use serde_json::json;
 
 use crate::{
-    model::{Api, Cluster},
+    model::{Api, Cluster, Command, Exit},
     objects::{self, requesting},
 };
 
@@ -126,6 +126,22 @@ fn a_bare_pod_comes_back_from_an_eviction_that_arrives_after_it_was_called_off()
 
     assert!(cluster.api.runs_on("a").is_some());
     assert_ne!(cluster.api.pod("a").unwrap().meta.target(), evicted);
+}
+
+#[test]
+fn restore_waits_until_an_evicted_bare_pod_is_back() {
+    let mut cluster = running_bare();
+    let volume = cluster.api.claim("a0").unwrap().volume_name();
+    raise(&mut cluster.api, "a0");
+    assert!(cluster.reaches(|api| api.pod("a").is_some_and(|pod| pod.meta.terminating)));
+    cluster.force_away_pv(&volume);
+
+    cluster.start(Command::Restore(volume, "a0".into()));
+    assert!((0..20).all(|_| cluster.step_plugin().is_none()));
+
+    assert_eq!(cluster.finish_command(usize::MAX), Exit::Done);
+    cluster.settle();
+    assert!(cluster.api.runs_on("a").is_some());
 }
 
 #[test]

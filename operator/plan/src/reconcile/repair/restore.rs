@@ -4,7 +4,7 @@
 //! The agent holds the directory before the PV exists, so that the PV never names another's data.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_api::{Reason, ReclaimPolicy};
+use localpool_api::{Reason, ReclaimPolicy, names};
 use serde_json::{Value, json};
 
 use super::{
@@ -160,11 +160,12 @@ impl Restore {
             let uid = Some(uid).filter(|uid| !uid.is_empty());
             let reference =
                 json!({ "name": claim.meta.name(), "uid": uid, "resourceVersion": null });
-            let edit = Effect::Merge(
-                pv.meta.unchanged(),
-                Part::Object,
-                json!({ "spec": { "claimRef": reference } }),
-            );
+            // An interrupted `release` may have saved a claim here, which must not come back later.
+            let patch = json!({
+                "metadata": { "annotations": { names::REPLACEMENT: null } },
+                "spec": { "claimRef": reference },
+            });
+            let edit = Effect::Merge(pv.meta.unchanged(), Part::Object, patch);
             return (!is_for_claim)
                 .then(|| RepairStep::apply([edit], format!("PV {} to name its claim", pv.name)));
         }

@@ -57,6 +57,11 @@ pub(super) fn hold_directory<'a>(
         && copy.spec.node == *node
         && copy.is_same_copy(record)
         && copy.spec.volume.claim.uid == record.claim.uid;
+    if !is_wanted && !copy.spec.saved_pods.is_empty() {
+        // They would be lost with the PoolVolume.
+        let waiting_for = format!("the controller to recreate the pods of {}", copy.claim_key());
+        return Holding::NotYet(RepairStep::wait(waiting_for));
+    }
     if !is_wanted {
         return not_yet(Some(transition::forget(copy)));
     }
