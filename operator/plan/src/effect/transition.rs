@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
-    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy},
+    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Stage, Timestamp, VolumeCopy},
     rules::reclaim::Fate,
 };
 
@@ -109,7 +109,8 @@ pub(crate) fn follow_pv(
 ) -> Option<Effect> {
     edit(copy, |spec| {
         let record = &mut spec.volume;
-        if copy.stage().is_new() && pv.claim.uid == record.claim.uid {
+        // Until the agent has accepted it, this may be a late request for a copy that holds data.
+        if copy.stage() == Stage::Created && pv.claim.uid == record.claim.uid {
             record.pv_uid = Some(pv.meta.uid.clone());
         } else if let Some(claim) = bound_to
             && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)

@@ -1,7 +1,10 @@
 //! A PV that is written just after its PoolVolume was deleted, and its empty copy discarded.
 
 use localpool_api::{Bytes, ClaimState, Mode, Reason};
-use localpool_plan::model::{CopyName, Kind};
+use localpool_plan::{
+    agent::Stored,
+    model::{CopyName, Kind},
+};
 use serde_json::json;
 
 use crate::model::{Api, Cluster};
@@ -103,4 +106,34 @@ fn a_late_request_to_create_a_deleted_volume_leaves_it_in_the_trash() {
 
     let kinds: Vec<_> = cluster.api.truth.strays().map(|(_, stray)| stray.kind).collect();
     assert_eq!(kinds, [localpool_api::StrayKind::Trash]);
+}
+
+#[test]
+fn a_late_pool_volume_and_a_late_pv_do_not_erase_an_orphan() {
+    for does_agent_answer_first in [false, true] {
+        let mut cluster = Cluster::new(0, json!({}));
+        cluster.api.place("a0", 1, "node1");
+        assert!(cluster.reaches(|api| api.volume_of("a0").is_some()));
+        let name = cluster.api.volume_of("a0").unwrap().name.clone();
+        let request = cluster.api.get(&name.target()).unwrap().clone();
+        assert!(cluster.reaches(|api| api.truth.pvs().count() == 1));
+        let pv = cluster.api.get(&name.volume().target()).unwrap().clone();
+        // A pod uses the volume, and everything is removed by force before the PV is recorded.
+        let stored = cluster.nodes[0].disk.get_mut(name.as_str()).unwrap();
+        (stored.found.mounted_once, stored.data) = (true, Some("data".into()));
+        for target in [Api::target(Kind::Claim, "a0"), name.volume().target(), name.target()] {
+            cluster.api.force(&target);
+        }
+        cluster.wait(5);
+
+        cluster.api.create(Kind::PoolVolume, request).unwrap();
+        if does_agent_answer_first {
+            cluster.only_the_agent_acts(&name);
+        }
+        cluster.api.create(Kind::Pv, pv).unwrap();
+        cluster.wait(5);
+
+        assert_eq!(cluster.nodes[0].disk[&name].found.state, Stored::Ready);
+        assert_eq!(cluster.api.told(name.as_str(), "is kept"), 1);
+    }
 }

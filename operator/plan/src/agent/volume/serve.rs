@@ -32,10 +32,10 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
             Reason::DiskChanged,
             format!("{} holds a new disk, and the volume was on the old one", record.path),
         ),
-        // A request to create it has arrived late, after its claim was deleted.
-        Lookup::Found(found) if intent == Intent::Create && found.is_given_up() => missing(
+
+        Lookup::Found(found) if intent == Intent::Create && is_late(copy, found) => missing(
             Reason::ProvisioningFailed,
-            format!("volume {} has been deleted, and is not brought back", copy.name),
+            format!("volume {} was made before, and is not handed out again", copy.name),
         ),
         Lookup::Found(found) if found.is_whole() => serve_found(copy, found, findings),
         Lookup::Found(found) if found.state == Stored::Erasing => {
@@ -60,6 +60,12 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
             missing(Reason::DataMissing, format!("{} is not on its disk", record.location()))
         }
     }
+}
+
+/// Whether a request to create the copy has arrived after an earlier one was served, and the copy
+/// was used or deleted.
+fn is_late(copy: &VolumeCopy, found: &Found) -> bool {
+    found.is_given_up() || (found.mounted_once && copy.status.is_none())
 }
 
 /// Decides for a copy that has its record and its data.
