@@ -44,6 +44,31 @@ fn a_choice_that_the_pod_does_not_fit_is_handed_back_three_times() {
 }
 
 #[test]
+fn a_scheduler_that_keeps_choosing_a_full_node_is_asked_again_after_a_rest() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.nodes[0].use_space(Bytes::gib(2));
+    cluster.settle();
+    // Each claim fits on node1, and the two together only on node2.
+    cluster.api.place("a0", 3, "node1");
+    cluster.api.place("a1", 6, "node1");
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+    for _ in 0..3 {
+        assert!(cluster.reaches(|api| api.claim("a1").unwrap().selected_node().is_none()));
+        // The scheduler is slow, and then chooses the same node.
+        cluster.api.now += std::time::Duration::from_secs(20);
+        for claim in ["a0", "a1"] {
+            cluster.api.annotate(claim, names::SELECTED_NODE, "node1");
+        }
+    }
+    cluster.wait(60);
+    assert_eq!(cluster.api.state("a1"), (Pending, NoRoom));
+
+    cluster.settle();
+
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+}
+
+#[test]
 fn a_choice_away_from_the_pods_other_volume_is_handed_back() {
     let mut cluster = cluster();
     cluster.api.place("a0", 1, "node2");

@@ -42,7 +42,11 @@ impl World {
                 Memo::LoweredCapacity(claim, lowered) => {
                     match lowered {
                         Some(lowered) => memory.lowered_capacities.insert(claim, lowered),
-                        None => memory.lowered_capacities.remove(&claim),
+                        None => {
+                            // If the claim still waits, its tries start again.
+                            wakes.soon.insert(Work::Claim(claim.clone()));
+                            memory.lowered_capacities.remove(&claim)
+                        }
                     };
                     wakes.now.extend(self.pool_nodes.keys().cloned().map(Work::Node));
                 }
