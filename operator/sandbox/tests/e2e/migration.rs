@@ -39,6 +39,8 @@ fn local_path_volume(
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [named(&[node])]}]}},
     }));
     PV.all().apply(&pv);
+    // The scheduler ignores a PV's node if the claim is bound in the middle of its pod's scheduling.
+    case.bound(name);
     (claim, case.with_data(name, size).1)
 }
 

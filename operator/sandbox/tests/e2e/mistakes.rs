@@ -83,17 +83,17 @@ fn a_purge_that_has_expired_or_is_for_another_disk_or_a_live_volume_erases_nothi
 #[ignore = "needs the sandbox"]
 fn a_partly_erased_volume_is_not_restored_and_deleting_its_pv_erases_the_rest() {
     let case = Case::new("partly-erased");
-    case.serve(json!({"volumeType": "local"}));
+    let _disk = case.serve_disk(json!({"volumeType": "local"}), "node1", "ext4", "64M");
     let (pv, _) = case.with_data("data", "1Mi");
-    let (name, node, inner) = (name_of(&pv), node_of(&pv), format!("{}/inner", directory_of(&pv)));
-    // Erasing stops at a mount.
-    on(node, &format!("mkdir {inner} && mount -t tmpfs none {inner}"));
+    let (name, file) = (name_of(&pv), format!("{}/immutable", directory_of(&pv)));
+    // Erasing stops at this file.
+    on("node1", &format!("touch {file} && chattr +i {file}"));
     case.remove(CLAIM, "data");
     case.wait(POOL_VOLUME, name, |copy| copy["status"]["fault"]["reason"] == "DeleteFailed");
 
     PV.all().patch(name, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
     case.wait(POOL_VOLUME, name, |copy| copy["status"]["fault"]["reason"] == "PartlyErased");
-    on(node, &format!("umount {inner}"));
+    on("node1", &format!("chattr -i {file}"));
 
     let refusal = case.try_kubectl(&format!("localpool restore {name} --yes")).unwrap_err();
     assert_says(&refusal, &["is partly erased", &format!("delete PV {name}")]);
