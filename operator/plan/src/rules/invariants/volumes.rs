@@ -83,7 +83,9 @@ impl Audit<'_> {
                 Breach::NotDeleted,
                 format!("{node} has been deleted; delete the PV to forget the volume"),
             ),
-            Some(fault) if fault.reason == Reason::PartlyErased => {
+            Some(fault)
+                if fault.reason == Reason::PartlyErased && copy.stage() == Stage::Erasing =>
+            {
                 (Breach::StuckReleased, fault.message.clone())
             }
             Some(fault) => (Breach::NotDeleted, fault.message.clone()),

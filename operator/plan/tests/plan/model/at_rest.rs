@@ -50,6 +50,8 @@ impl Cluster {
             NotDeleted if oracle.late_pvs.contains(&volume) => true,
             // The same goes for an adopted PV whose claim is deleted before the agent has recorded it.
             NotDeleted if oracle.foreign.contains(&volume) => true,
+            // A PV has arrived late, after its volume was erased.
+            Lost if oracle.late_pvs.contains(&volume) && claim.is_none() => true,
             // An adoption that stops because its claim is deleted leaves the data as an orphan.
             Orphan
                 if oracle.foreign.iter().any(|it| message.contains(&format!("restore {it} "))) =>
@@ -154,7 +156,8 @@ impl Cluster {
             return reasons;
         }
 
-        let is_full_size = self.stored(claim).is_some_and(|it| it.found.usable >= claim.request);
+        let size = claim.request.max(claim.capacity);
+        let is_full_size = self.stored(claim).is_some_and(|it| it.found.usable >= size);
         if !is_full_size || claim.capacity < claim.request {
             reasons.extend(self.obstacles_to_growing(claim));
         } else if reasons.is_empty() || self.is_only_held_up_by_sibling(claim, &reasons) {

@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
+use localpool_api::names;
 use localpool_plan::{
     effect::{Check, Effect, Part, saved::Replacement, transition},
-    model::{Key, Kind, Target, Timestamp, after},
+    model::{Key, Kind, Pv, Target, Timestamp, after},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +17,7 @@ use super::{
     api::{Api, Outcome, Refusal},
     milestone::Milestone,
     oracle::Oracle,
+    scheduler::node_of,
 };
 
 /// The API server drops a request that it has not finished in this time.
@@ -92,6 +94,17 @@ impl Executor {
 
     pub fn next_arrival(&self) -> Option<Timestamp> {
         self.late_writes.iter().map(|late| late.arrival).min()
+    }
+
+    /// Whether a PV of this name is on its way that names another node.
+    pub fn has_late_rival(&self, pv: &Pv) -> bool {
+        self.late_writes.iter().any(|late| match &late.write {
+            Effect::Create(Kind::Pv, rival) => {
+                Key::of_json(rival) == pv.meta.key
+                    && rival["metadata"]["annotations"][names::NODE_NAME] != node_of(pv).as_str()
+            }
+            _ => false,
+        })
     }
 
     /// Applies the late writes that arrive by `time`.

@@ -1,6 +1,6 @@
 //! What happens to nodes and disks.
 
-use localpool_api::{Bytes, NodeName};
+use localpool_api::{Bytes, NodeName, Reason};
 use localpool_plan::model::{Kind, PvPhase};
 
 use super::{
@@ -58,13 +58,16 @@ impl Cluster {
     fn toggle_disk(&mut self) -> Option<()> {
         let node = self.rng.choice(&mut self.nodes)?;
         node.disk_is_away ^= true;
-        self.had_disk_away.insert(node.name.clone());
+        self.past_disk_faults.insert((node.name.clone(), Reason::DiskMissing));
         Some(())
     }
 
     fn change_sickness(&mut self) -> Option<()> {
         let sickness = self.rng.choice([None, Some(Sickness::Hung), Some(Sickness::ReadOnly)])?;
-        self.rng.choice(&mut self.nodes)?.sickness = sickness;
+        let node = self.rng.choice(&mut self.nodes)?;
+        node.sickness = sickness;
+        let name = node.name.clone();
+        self.past_disk_faults.extend(self.sickness_of(&name).map(|reason| (name, reason)));
         Some(())
     }
 

@@ -32,7 +32,7 @@ use std::{
     time::Duration,
 };
 
-use localpool_api::{Bytes, NodeName};
+use localpool_api::{Bytes, NodeName, Reason};
 use localpool_plan::model::{Kind, Timestamp, after};
 use serde_json::Value;
 
@@ -70,8 +70,8 @@ pub struct Cluster {
     powered_off: BTreeSet<NodeName>,
     /// The nodes whose Ready condition has yet to follow their power.
     stale_conditions: BTreeSet<NodeName>,
-    /// The nodes whose disk has been away at some time.
-    had_disk_away: BTreeSet<NodeName>,
+    /// What has been wrong with each node's disk at some time.
+    past_disk_faults: BTreeSet<(NodeName, Reason)>,
     /// What things other than volumes take on each node's disk.
     used_by_others: BTreeMap<NodeName, Bytes>,
     pub rng: fastrand::Rng,
@@ -94,7 +94,7 @@ impl Cluster {
             stateful_sets: BTreeMap::new(),
             powered_off: BTreeSet::new(),
             stale_conditions: BTreeSet::new(),
-            had_disk_away: BTreeSet::new(),
+            past_disk_faults: BTreeSet::new(),
             used_by_others: BTreeMap::new(),
             rng: fastrand::Rng::with_seed(seed),
         };

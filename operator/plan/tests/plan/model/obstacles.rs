@@ -72,8 +72,9 @@ impl Cluster {
             reasons.extend(closed.filter(|it| is_unscheduled || *it != Reason::NodeCordoned));
             reasons.extend(self.sickness_of(&home));
             // The last report of an agent that is down stands, though its disk may be back.
-            if self.powered_off.contains(&home) && self.had_disk_away.contains(&home) {
-                reasons.insert(Reason::DiskMissing);
+            if self.powered_off.contains(&home) {
+                let past = self.past_disk_faults.iter().filter(|(node, _)| *node == home);
+                reasons.extend(past.map(|(_, reason)| *reason));
             }
             if is_unscheduled {
                 reasons.extend(self.why_no_place(&home, &claims));
@@ -132,6 +133,7 @@ impl Cluster {
                 (Reason::DisruptionBudget, pods.iter().any(|pod| self.api.budget_needs(pod))),
                 // The pod of the claim that had the volume before a restore still has it mounted.
                 (Reason::ResizeNeedsPod, pods.is_empty()),
+                (Reason::WaitingForKubelet, pods.first().is_some_and(|pod| pod.node.is_none())),
                 (Reason::WaitingForTurn, has_another_the_turn),
                 (Reason::TriesExhausted, claim.restart().is_some_and(|it| it.tries >= 3)),
             ]));
@@ -169,6 +171,16 @@ impl Cluster {
             // and needs room and a slot as for any other.
             if self.stored(claim).is_none() && !oracle.has_data(&volume) {
                 faults.extend(self.why_no_place(&home, &[claim]));
+                // Only a PV from the controller has the copy made again, and not one from `restore`.
+                let is_restored = oracle.restores.iter().any(|it| it.0 == volume);
+                let is_late = oracle.late_pvs.contains(&volume);
+                faults.extend((is_restored && is_late).then_some(Reason::DataMissing));
+            }
+            // A person deleted the PoolVolume before the agent had recorded the directory to adopt.
+            if self.node(&home).foreign_directories.contains_key(&volume.first_copy())
+                && oracle.deleted_pool_volumes.contains(&volume)
+            {
+                faults.insert(Reason::DataMissing);
             }
             return faults;
         }
@@ -179,6 +191,14 @@ impl Cluster {
                 && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
                 && self.api.truth.pv(&name.into()).is_none()
         });
+        // An agent that cannot read its disk goes on listing an orphan that has been destroyed.
+        let has_orphan = has_orphan
+            || self.api.truth.strays().any(|(pool_node, stray)| {
+                let node = NodeName::from(pool_node.meta.name());
+                stray.volume.claim.name == claim.meta.name()
+                    && oracle.destroyed.contains(&stray.name.as_str().into())
+                    && (!self.disk_works(&node) || self.powered_off.contains(&node))
+            });
         let is_being_repaired = self.unfinished.iter().any(|command| match command {
             Command::Restore(restored, _) => *restored == volume,
             Command::Adopt(adopted) => adopted == claim.meta.name(),
@@ -217,7 +237,8 @@ impl Cluster {
 
     /// A claim that has lost its PV still ties its pod to the node that has its data.
     fn node_with_data_of(&self, claim: &Claim) -> Option<NodeName> {
-        Some(self.api.truth.active_copy(claim.volume.as_ref()?)?.spec.node.clone())
+        let copy = self.api.truth.active_copy(claim.volume.as_ref()?)?;
+        (copy.claim_key() == claim.meta.key).then(|| copy.spec.node.clone())
     }
 
     pub(super) fn stored(&self, claim: &Claim) -> Option<&OnDisk> {
@@ -252,7 +273,7 @@ impl Cluster {
         !self.node(name).disk_is_away && self.node(name).sickness.is_none()
     }
 
-    fn sickness_of(&self, name: &NodeName) -> Option<Reason> {
+    pub(super) fn sickness_of(&self, name: &NodeName) -> Option<Reason> {
         self.node(name).sickness.map(|sickness| match sickness {
             Sickness::Hung => Reason::DiskNotAnswering,
             Sickness::ReadOnly => Reason::DiskReadOnly,

@@ -157,7 +157,10 @@ impl Oracle {
                 Sender::Controller => &self.deleted_pool_volumes,
                 Sender::Plugin => &self.deleted_pvs,
             };
-            let is_excused = volumes.iter().any(|volume| stores.contains(volume));
+            // So does one who restores the volume of a half-released claim under another name.
+            let is_restored = |volume: &VolumeName| self.restores.iter().any(|it| it.0 == *volume);
+            let is_excused = (volumes.iter())
+                .any(|it| stores.contains(it) || (*by == Sender::Plugin && is_restored(it)));
             assert!(is_excused, "{:?} {} was deleted and never came back", object.kind, object.key);
         }
         reached

@@ -315,7 +315,11 @@ impl Cluster {
     }
 
     fn force_away_any_pv(&mut self) -> Option<()> {
-        self.any_volume().map(|volume| self.force_away_pv(&volume))
+        let volume = self.any_volume()?;
+        // The claim would be bound to that PV, and its data be an orphan. `docs/limitations.md` says so.
+        (!self.executor.has_late_rival(self.api.truth.pv(&volume)?)).then_some(())?;
+        self.force_away_pv(&volume);
+        Some(())
     }
 
     /// Removes a PV by force, and deletes its claim and pods. A StatefulSet then wants the name again.
