@@ -366,3 +366,42 @@ fn the_old_choice_of_a_lost_claim_does_not_place_the_other_claims_of_its_pod() {
     assert_eq!(cluster.api.state("a1"), (Pending, WaitingForScheduler));
     assert!(cluster.api.volume_of("a1").is_none());
 }
+
+#[test]
+fn a_silent_agent_is_left_for_the_node_that_has_the_pods_other_volume() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 1, "node2");
+    cluster.settle();
+    cluster.fill("a0");
+    cluster.nodes.remove(0);
+    cluster.api.place("a1", 1, "node1");
+    cluster.api.annotate("a1", names::HANDED_BACK, "3");
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+
+    cluster.wait(120);
+
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
+}
+
+#[test]
+fn a_stranded_claim_is_planned_again_when_the_refusal_of_its_sibling_expires() {
+    let mut cluster = cluster();
+    cluster.api.place("a0", 6, "node1");
+    cluster.settle();
+    cluster.fill("a0");
+    cluster.deploy("a", &[6, 6]);
+    cluster.settle();
+    let (now, world) = (cluster.api.now, cluster.controllers_world());
+    let until = after(now, Duration::from_secs(7));
+    let refusal = AgentRefusal {
+        node: "node1".into(),
+        cause: Cause::new(NoRoom, "has no room"),
+        until,
+        count: 1,
+        failed_paths: Vec::new(),
+        last_copy: None,
+    };
+    world.begin(&[Memo::AgentRefusal(Key::new(NAMESPACE, "a1"), refusal)]);
+
+    assert_eq!(plan(world, &Work::Claim(Key::new(NAMESPACE, "a0")), now).wake_at, Some(until));
+}

@@ -162,9 +162,9 @@ impl<'a> Placement<'a> {
     pub fn could_move(&self, world: &World, now: Timestamp) -> bool {
         let requests: Vec<&Request> = self.requests.iter().collect();
         self.pod.is_some_and(|pod| {
-            let mut claims = pod.claim_keys().filter_map(|key| world.claim(&key));
-            let is_tied = pod.node.is_some()
-                || claims.any(|it| world.pv(&it.volume_name()).is_some_and(|pv| pv.ours.is_some()));
+            let claims = pod.claim_keys().filter_map(|key| world.claim(&key));
+            let mut volumes = claims.filter_map(|it| world.pv(&it.volume_name())?.ours.as_ref());
+            let is_tied = pod.node.is_some() || volumes.any(|it| it.node == self.node.name);
             !is_tied && offer::fits_elsewhere(world, pod, &requests, &self.node.name, now)
         })
     }

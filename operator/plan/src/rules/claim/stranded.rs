@@ -60,6 +60,9 @@ fn no_place_for_siblings(facts: &ClaimFacts, pod: &Pod, node: &Node) -> Option<C
     if unplaced.is_empty() {
         return None;
     }
+    for refusal in unplaced.iter().filter_map(|it| world.agent_refusal(&it.claim.meta.key)) {
+        facts.clock.look_again_at(refusal.until);
+    }
     let Cause { reason, message } = offer::places(world, node, &unplaced, facts.clock.now).err()?;
     matches!(reason, Reason::NoRoom | Reason::NoSlot | Reason::NoPath).then(|| {
         let pod = &pod.meta.key;
