@@ -100,3 +100,22 @@ fn the_agent_refuses_a_volume_whose_room_something_else_has_just_taken() {
         assert_eq!(cluster.nodes[0].disk.len(), usize::from(is_made), "{taken_gib}");
     }
 }
+
+#[test]
+fn a_volume_that_is_kept_counts_with_the_size_that_it_has_on_its_disk() {
+    let Cluster { api, nodes, .. } = with_data();
+    // The PoolVolume was rebuilt from a PV that is older than the volume's last growth.
+    let mut order = api.volume_of("a0").unwrap().clone();
+    (order.spec.intent, order.status) = (Intent::Discard, None);
+    let mut found = nodes[0].disk[&order.name].found.clone();
+    found.manifest.volume.size = Bytes::gib(3);
+    let findings = Findings { used: true, ..Findings::default() };
+
+    let Next::Report(status) = next(&order, &Lookup::Found(Box::new(found)), &findings, api.now)
+    else {
+        panic!("a used volume is discarded");
+    };
+
+    order.status = Some(status);
+    assert_eq!(order.promised(), Bytes::gib(3));
+}

@@ -1,6 +1,6 @@
 //! Answers a PoolVolume that gives its copy up. This is where it is decided that a PV's data is erased.
 
-use localpool_api::{Cause, Intent, Phase, Reason};
+use localpool_api::{Cause, Intent, Phase, PoolVolumeStatus, Reason};
 
 use super::{
     record::update_manifest,
@@ -58,7 +58,7 @@ pub(super) fn remove(
         }
         (Intent::Release, _) => update_manifest(copy, found, findings).map_or(done, Next::Do),
         (Intent::Discard, _) if findings.used => {
-            kept(copy, "the volume was to be re-placed, and is not empty")
+            kept(found, "the volume was to be re-placed, and is not empty")
         }
         (Intent::Discard, _) => Next::Do(Step::Discard),
         (_, Stored::Trashed { .. }) => done,
@@ -91,7 +91,7 @@ fn erase_if_pv_allows(
         }
         Some(pv) if record.pv_uid.as_ref() != Some(&pv.meta.uid) || pv.copy_name() != copy.name => {
             kept(
-                copy,
+                found,
                 "the PV is not the one that the volume was bound through, as after a restore from YAML",
             )
         }
@@ -109,9 +109,15 @@ fn failed(copy: &VolumeCopy, message: &str) -> Next {
     report(copy, Phase::Unavailable, Some(Cause::new(Reason::DeleteFailed, message)))
 }
 
-fn kept(copy: &VolumeCopy, why: &str) -> Next {
+/// The size is the record's, since the spec may have been rebuilt from an older PV.
+fn kept(found: &Found, why: &str) -> Next {
     let message = format!(
         "{why}; delete the PV to keep the data as an orphan, which can be restored or purged"
     );
-    report(copy, Phase::Ready, Some(Cause::new(Reason::NotDeleted, message)))
+    Next::Report(PoolVolumeStatus {
+        phase: Phase::Ready,
+        fault: Some(Cause::new(Reason::NotDeleted, message)),
+        size: found.manifest.volume.size,
+        ..PoolVolumeStatus::default()
+    })
 }
