@@ -18,13 +18,16 @@ pub enum Fate {
 }
 
 pub(crate) fn fate(world: &World, pv: &Pv, copy: &VolumeCopy) -> Fate {
-    let has_claim = world.claim_bound_to(pv).is_some();
+    let claim = world.claim_bound_to(pv);
     let is_same_claim = pv.claim.uid == copy.spec.volume.claim.uid;
     match copy.stage() {
         Stage::Discarding | Stage::Discarded if is_same_claim => Fate::Unchanged,
         Stage::Adopting if !pv.meta.terminating => Fate::Unchanged,
-        Stage::Fencing | Stage::Fenced if has_claim => Fate::Unchanged,
-        _ if has_claim => Fate::Serve,
+        // A claim that is being deleted is not re-placed, so nothing else would lift its fence.
+        Stage::Fencing | Stage::Fenced if claim.is_some_and(|it| !it.meta.terminating) => {
+            Fate::Unchanged
+        }
+        _ if claim.is_some() => Fate::Serve,
         stage if stage.is_in_service() && still_in_use(world, pv, copy).is_some() => Fate::Serve,
         _ if pv.is_deletable() => Fate::Erase,
         _ if pv.meta.terminating && !awaits_released_phase(pv) => Fate::Retain,

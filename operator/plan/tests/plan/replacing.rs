@@ -318,3 +318,15 @@ fn a_claim_is_stranded_when_the_room_for_its_sibling_goes() {
     cluster.settle();
     assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((Stranded, NoRoom)));
 }
+
+#[test]
+fn the_fence_is_lifted_if_a_person_deletes_the_claim_and_a_pod_holds_it() {
+    let mut cluster = stranded();
+    assert!(cluster.reaches(is_fenced));
+
+    cluster.api.edit(Kind::Pod, "a", on_node1());
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.settle();
+
+    assert_eq!(cluster.api.volume_of("a0").unwrap().spec.intent, Intent::Keep);
+}

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use localpool_api::{Bytes, ClaimState::*, Reason::*};
-use localpool_plan::model::{Kind, after};
+use localpool_plan::{
+    model::{Kind, after},
+    rules::invariants::breach::Breach,
+};
 use serde_json::json;
 
 use crate::{
@@ -178,4 +181,16 @@ fn a_pod_is_not_evicted_under_another_controllers_finalizer() {
     assert_eq!(cluster.api.state("a0"), (FsResizePending, RestartNotAllowed));
     assert_eq!(cluster.api.told("a0", "finalizer example.com/x"), 1);
     assert_eq!(cluster.api.told("a", "evicted"), 0);
+}
+
+#[test]
+fn a_filesystem_that_waits_for_an_unscheduled_pod_is_no_stuck_resize() {
+    let mut cluster = running();
+    raise(&mut cluster.api, "a0");
+    assert!(cluster.reaches(|api| api.claim("a0").unwrap().fs_resize_pending()));
+    cluster.api.force(&Api::target(Kind::Pod, "a"));
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "missing".into()])).unwrap();
+
+    assert_eq!(cluster.api.state("a0"), (FsResizePending, WaitingForKubelet));
+    cluster.assert_holds(|violation| violation.kind == Breach::StuckResizing);
 }

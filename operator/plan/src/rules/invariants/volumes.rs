@@ -149,12 +149,14 @@ impl Audit<'_> {
         let Some(verdict) = explain(self.world, claim, self.now) else { return };
         let (state, reason) = (verdict.state, verdict.cause.reason);
         let copy = self.world.active_copy(&claim.volume_name());
-        let has_node = claim.selected_node().is_some()
-            || self.world.pods_of(claim).iter().any(|pod| pod.node.is_some());
+        let has_scheduled_pod = self.world.pods_of(claim).iter().any(|pod| pod.node.is_some());
+        let has_node = claim.selected_node().is_some() || has_scheduled_pod;
         let kind = match state {
             ClaimState::Lost => Breach::Lost,
             ClaimState::Pending if has_node && reason.is_fault() => Breach::Unplaceable,
             ClaimState::Pending if reason == Reason::Provisioning => Breach::StuckPending,
+            // The filesystem grows when a pod mounts it, and that is the scheduler's business.
+            ClaimState::FsResizePending if !has_scheduled_pod => return,
             ClaimState::Resizing | ClaimState::FsResizePending
                 if copy.is_some() && !reason.is_fault() && reason != Reason::WaitingForTurn =>
             {

@@ -254,7 +254,7 @@ impl Node {
                 Step::Grow(_) => Reason::GrowthFailed,
                 Step::Discard | Step::Trash { .. } | Step::Erase => Reason::DeleteFailed,
                 Step::Adopt | Step::Untrash => Reason::DataMissing,
-                _ => Reason::PathUnusable,
+                _ => Reason::DiskReadOnly,
             };
             return Err(Cause::new(reason, "Read-only file system"));
         }
