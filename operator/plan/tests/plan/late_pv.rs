@@ -79,6 +79,24 @@ fn it_waits_for_room_like_any_new_volume() {
 }
 
 #[test]
+fn it_is_not_made_again_while_an_orphan_holds_its_claims_name() {
+    let mut earlier = crate::agent::with_data();
+    let (_, mut orphan) = earlier.nodes[0].disk.pop_first().unwrap();
+    let record = &mut orphan.found.manifest.volume;
+    (record.directory, record.claim.uid) = ("earlier".into(), "earlier".into());
+    let (mut cluster, name) = race(1, |cluster| {
+        cluster.nodes[0].disk.insert("pvc-earlier".into(), orphan);
+    });
+    assert!(!cluster.nodes[0].disk.contains_key(name.as_str()));
+    assert_eq!(cluster.api.state("a0"), (ClaimState::Lost, Reason::OrphanHoldsName));
+
+    cluster.nodes[0].disk.clear();
+    cluster.wait(5);
+
+    assert_eq!(cluster.api.state("a0").1, Reason::Idle);
+}
+
+#[test]
 fn after_the_marker_has_expired_nothing_is_made() {
     let (cluster, _) = race(600, |_| {});
 

@@ -168,9 +168,10 @@ impl Cluster {
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
             ]);
             // A PV can arrive after its empty copy was discarded. The agent then makes that again,
-            // and needs room and a slot as for any other.
+            // and needs room, a slot and a name that no orphan holds, as for any other.
             if self.stored(claim).is_none() && !oracle.has_data(&volume) {
                 faults.extend(self.why_no_place(&home, &[claim]));
+                faults.extend(self.has_orphan(claim).then_some(Reason::OrphanHoldsName));
                 // Only a PV from the controller has the copy made again, and not one from `restore`.
                 let is_restored = oracle.restores.iter().any(|it| it.0 == volume);
                 let is_late = oracle.late_pvs.contains(&volume);
@@ -184,21 +185,6 @@ impl Cluster {
             }
             return faults;
         }
-        let has_orphan = self.nodes.iter().flat_map(|node| &node.disk).any(|(name, stored)| {
-            let manifest = &stored.found.manifest;
-            manifest.volume.claim.name == claim.meta.name()
-                && !manifest.released
-                && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
-                && self.api.truth.pv(&name.into()).is_none()
-        });
-        // An agent that cannot read its disk goes on listing an orphan that has been destroyed.
-        let has_orphan = has_orphan
-            || self.api.truth.strays().any(|(pool_node, stray)| {
-                let node = NodeName::from(pool_node.meta.name());
-                stray.volume.claim.name == claim.meta.name()
-                    && oracle.destroyed.contains(&stray.name.as_str().into())
-                    && (!self.disk_works(&node) || self.powered_off.contains(&node))
-            });
         let is_being_repaired = self.unfinished.iter().any(|command| match command {
             Command::Restore(restored, _) => *restored == volume,
             Command::Adopt(adopted) => adopted == claim.meta.name(),
@@ -221,9 +207,28 @@ impl Cluster {
         those_that_hold([
             (Reason::VolumeGone, !is_pending && has_lost_pv),
             (Reason::WaitingForVolume, is_pending && claim.volume.is_some() && has_lost_pv),
-            (Reason::OrphanHoldsName, claim.volume.is_none() && has_orphan),
+            (Reason::OrphanHoldsName, claim.volume.is_none() && self.has_orphan(claim)),
             (Reason::InvalidClass, claim.volume.is_none() && is_in_no_class),
         ])
+    }
+
+    /// Whether an earlier claim of this name has left data that no PV refers to.
+    fn has_orphan(&self, claim: &Claim) -> bool {
+        let is_on_a_disk = self.nodes.iter().flat_map(|node| &node.disk).any(|(name, stored)| {
+            let manifest = &stored.found.manifest;
+            manifest.volume.claim.name == claim.meta.name()
+                && !manifest.released
+                && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
+                && self.api.truth.pv(&name.into()).is_none()
+        });
+        // An agent that cannot read its disk goes on listing an orphan that has been destroyed.
+        is_on_a_disk
+            || self.api.truth.strays().any(|(pool_node, stray)| {
+                let node = NodeName::from(pool_node.meta.name());
+                stray.volume.claim.name == claim.meta.name()
+                    && self.executor.oracle.destroyed.contains(&stray.name.as_str().into())
+                    && (!self.disk_works(&node) || self.powered_off.contains(&node))
+            })
     }
 
     pub(super) fn pv_of(&self, claim: &Claim) -> Option<&Pv> {
