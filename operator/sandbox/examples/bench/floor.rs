@@ -8,7 +8,8 @@ use crate::{
     watch::{Watch, send},
 };
 
-const FLOOR: &str = "bench-floor";
+/// The class that the floor serves.
+pub const FLOOR: &str = "bench-floor";
 /// Lets the controller manager's rate limiter fill up again, so that no sample pays for the last.
 pub const BREATH: Duration = Duration::from_millis(500);
 

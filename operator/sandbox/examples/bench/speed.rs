@@ -1,10 +1,10 @@
 //! Provisioning and growth, against the floor.
 
-use std::{collections::BTreeSet, thread::sleep, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, thread::sleep, time::Duration};
 
 use crate::{
-    figures::{Samples, footprint},
-    floor::{self, BREATH},
+    figures::footprint,
+    floor::{self, BREATH, FLOOR},
     harness::*,
     watch::{Stopwatch, send},
 };
@@ -22,16 +22,11 @@ pub fn run(other_class: Option<&str>) {
     let class = other_class.unwrap_or("bench");
     let (claims, pods) = (Stopwatch::on(case.all(CLAIM)), Stopwatch::on(case.all(POD)));
     let in_turn = |work: &str, count: usize, measure: &dyn Fn(&str, &str) -> Duration| {
-        let [floor, ours] = floor::in_turn(class, count, measure);
-        println!(
-            "{work}\n  floor {floor}\n  {class} {ours}: {:.2}x",
-            ours.median() / floor.median()
-        );
+        compare(work, class, count, measure);
         clear(&case);
-        floor.median()
     };
 
-    let bind_floor = in_turn("One claim with a chosen node, to Bound", 30, &|class, name| {
+    in_turn("One claim with a chosen node, to Bound", 30, &|class, name| {
         bind(&case, &claims, class, name, 1)
     });
     in_turn("Claim and pod, to Running", 15, &|class, name| {
@@ -60,8 +55,14 @@ pub fn run(other_class: Option<&str>) {
     });
     if other_class.is_none() {
         cost_of_a_batch(&case, &claims);
-        growth(&case, &claims, bind_floor);
+        growth(&case, &claims);
     }
+}
+
+/// Samples the floor and `class` in turn, and prints both with their ratio.
+fn compare(work: &str, class: &str, count: usize, measure: &dyn Fn(&str, &str) -> Duration) {
+    let [floor, ours] = floor::in_turn(class, count, measure);
+    println!("{work}\n  floor {floor}\n  {class} {ours}: {:.2}x", ours.median() / floor.median());
 }
 
 /// Creates claims all at once, and waits until each is bound.
@@ -116,24 +117,28 @@ fn cost_of_a_batch(case: &Case, claims: &Stopwatch) {
     clear(case);
 }
 
-fn growth(case: &Case, claims: &Stopwatch, bind_floor: f64) {
+/// The floor grows nothing, so each growth is taken in turn with one of its binds.
+fn growth(case: &Case, claims: &Stopwatch) {
     case.apply(object(POOL, "bench-image").spec(json!({"backend": "Image"})));
     case.config(
         "image",
         json!({"pool": "bench-image", "paths": [{"path": case.path, "reserved": "0"}]}),
     );
-    println!("Online growth, patch to status.capacity");
     for (class, backend) in [("bench", "Directory"), ("bench-image", "Image with XFS")] {
         case.apply(claim(class, class, "300Mi"));
         case.run(class, &[class]);
-        let grow = |step| {
-            let size = format!("{}Mi", 300 + 20 * step);
-            sleep(BREATH);
+        let mebibytes = Cell::new(300);
+        let grow = || {
+            mebibytes.set(mebibytes.get() + 20);
+            let size = format!("{}Mi", mebibytes.get());
             let has_grown =
                 |it: &Value| name_of(it) == class && it["status"]["capacity"]["storage"] == size;
             claims.time(|| case.request(class, &size), has_grown)
         };
-        let samples: Samples = (1..=20).map(grow).collect();
-        println!("  {backend} {samples}: {:.2}x one bind's floor", samples.median() / bind_floor);
+        let work = format!("Online growth ({backend}), patch to status.capacity, against a bind");
+        compare(&work, class, 30, &|class, name| match class {
+            FLOOR => bind(case, claims, FLOOR, name, 1),
+            _ => grow(),
+        });
     }
 }
