@@ -5,7 +5,7 @@ use std::time::Duration;
 use localpool_api::{Bytes, Cause, ClaimState::*, Intent, Phase, Reason::*, names};
 use localpool_plan::{
     effect::Effect,
-    model::{AgentRefusal, Key, Kind, Memo, Object, Work, after},
+    model::{AgentRefusal, Key, Kind, Memo, Object, Timestamp, Work, after},
     reconcile::dispatch::plan,
 };
 use serde_json::json;
@@ -27,6 +27,34 @@ fn has_ready_volume(api: &Api) -> bool {
     api.truth.copies().any(|volume| volume.in_phase(Phase::Ready))
 }
 
+/// A cluster in which the claim a0 has a volume on `node`, with data in it.
+fn with_data_on(node: &str, gib: u64) -> Cluster {
+    let mut cluster = cluster();
+    cluster.api.place("a0", gib, node);
+    cluster.settle();
+    cluster.fill("a0");
+    cluster
+}
+
+/// Makes the controller remember that the agent of `node` refused the claim.
+fn remember_refusal(
+    cluster: &mut Cluster,
+    claim: &str,
+    node: &str,
+    cause: Cause,
+    until: Timestamp,
+) {
+    let refusal = AgentRefusal {
+        node: node.into(),
+        cause,
+        until,
+        count: 1,
+        failed_paths: Vec::new(),
+        last_copy: None,
+    };
+    cluster.controllers_world().begin(&[Memo::AgentRefusal(Key::new(NAMESPACE, claim), refusal)]);
+}
+
 #[test]
 fn a_choice_that_the_pod_does_not_fit_is_handed_back_three_times() {
     for (so_far, node) in [("2", "node2"), ("3", "node1")] {
@@ -45,7 +73,7 @@ fn a_choice_that_the_pod_does_not_fit_is_handed_back_three_times() {
 
 #[test]
 fn a_scheduler_that_keeps_choosing_a_full_node_is_asked_again_after_a_rest() {
-    let mut cluster = Cluster::new(0, json!({}));
+    let mut cluster = cluster();
     cluster.nodes[0].use_space(Bytes::gib(2));
     cluster.settle();
     // Each claim fits on node1, and the two together only on node2.
@@ -94,10 +122,7 @@ fn a_sibling_that_has_no_node_yet_counts_against_the_room() {
 
 #[test]
 fn room_away_from_the_pods_other_volume_is_no_room_for_its_new_claim() {
-    let mut cluster = cluster();
-    cluster.api.place("a0", 6, "node1");
-    cluster.settle();
-    cluster.fill("a0");
+    let mut cluster = with_data_on("node1", 6);
 
     cluster.deploy("a", &[6, 6]);
     cluster.settle();
@@ -309,7 +334,7 @@ fn a_choice_that_is_no_node_name_is_handed_back_without_being_looked_up() {
 
 #[test]
 fn a_claim_that_waits_for_the_scheduler_is_told_when_the_last_room_goes() {
-    let mut cluster = Cluster::new(0, json!({}));
+    let mut cluster = cluster();
     cluster.api.create(Kind::Claim, objects::claim("a0", 6)).unwrap();
     // The scheduler chooses no node while the pod's other claim is missing.
     cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
@@ -323,7 +348,7 @@ fn a_claim_that_waits_for_the_scheduler_is_told_when_the_last_room_goes() {
 
 #[test]
 fn a_pv_that_is_deleted_before_it_is_bound_is_written_again() {
-    let mut cluster = Cluster::new(0, json!({}));
+    let mut cluster = cluster();
     cluster.deploy("a", &[1]);
     assert!(cluster.reaches(|api| api.truth.pvs().next().is_some()));
     cluster.api.delete(&cluster.api.claim("a0").unwrap().volume_name().target()).unwrap();
@@ -334,18 +359,11 @@ fn a_pv_that_is_deleted_before_it_is_bound_is_written_again() {
 
 #[test]
 fn a_refusal_that_is_shown_on_a_claim_goes_when_it_expires() {
-    let mut cluster = Cluster::new(0, json!({}));
+    let mut cluster = cluster();
     cluster.deploy("a", &[1]);
     cluster.settle();
-    let refusal = AgentRefusal {
-        node: "node2".into(),
-        cause: Cause::new(AgentUnavailable, "is silent"),
-        until: after(cluster.api.now, Duration::from_secs(600)),
-        count: 1,
-        failed_paths: Vec::new(),
-        last_copy: None,
-    };
-    cluster.controllers_world().begin(&[Memo::AgentRefusal(Key::new(NAMESPACE, "a0"), refusal)]);
+    let until = after(cluster.api.now, Duration::from_secs(600));
+    remember_refusal(&mut cluster, "a0", "node2", Cause::new(AgentUnavailable, "is silent"), until);
     cluster.nodes[0].disk_is_away = true;
     let has_facts = |api: &Api| api.claim("a0").unwrap().annotation(names::FACTS).is_some();
     assert!(cluster.reaches(has_facts));
@@ -354,7 +372,7 @@ fn a_refusal_that_is_shown_on_a_claim_goes_when_it_expires() {
 
 #[test]
 fn the_old_choice_of_a_lost_claim_does_not_place_the_other_claims_of_its_pod() {
-    let mut cluster = Cluster::new(0, json!({}));
+    let mut cluster = cluster();
     cluster.api.place("a0", 1, "node1");
     cluster.settle();
     let volume = cluster.api.claim("a0").unwrap().volume_name();
@@ -369,10 +387,7 @@ fn the_old_choice_of_a_lost_claim_does_not_place_the_other_claims_of_its_pod() {
 
 #[test]
 fn a_silent_agent_is_left_for_the_node_that_has_the_pods_other_volume() {
-    let mut cluster = cluster();
-    cluster.api.place("a0", 1, "node2");
-    cluster.settle();
-    cluster.fill("a0");
+    let mut cluster = with_data_on("node2", 1);
     cluster.nodes.remove(0);
     cluster.api.place("a1", 1, "node1");
     cluster.api.annotate("a1", names::HANDED_BACK, "3");
@@ -385,23 +400,13 @@ fn a_silent_agent_is_left_for_the_node_that_has_the_pods_other_volume() {
 
 #[test]
 fn a_stranded_claim_is_planned_again_when_the_refusal_of_its_sibling_expires() {
-    let mut cluster = cluster();
-    cluster.api.place("a0", 6, "node1");
-    cluster.settle();
-    cluster.fill("a0");
+    let mut cluster = with_data_on("node1", 6);
     cluster.deploy("a", &[6, 6]);
     cluster.settle();
-    let (now, world) = (cluster.api.now, cluster.controllers_world());
+    let now = cluster.api.now;
     let until = after(now, Duration::from_secs(7));
-    let refusal = AgentRefusal {
-        node: "node1".into(),
-        cause: Cause::new(NoRoom, "has no room"),
-        until,
-        count: 1,
-        failed_paths: Vec::new(),
-        last_copy: None,
-    };
-    world.begin(&[Memo::AgentRefusal(Key::new(NAMESPACE, "a1"), refusal)]);
+    remember_refusal(&mut cluster, "a1", "node1", Cause::new(NoRoom, "has no room"), until);
 
-    assert_eq!(plan(world, &Work::Claim(Key::new(NAMESPACE, "a0")), now).wake_at, Some(until));
+    let work = Work::Claim(Key::new(NAMESPACE, "a0"));
+    assert_eq!(plan(cluster.controllers_world(), &work, now).wake_at, Some(until));
 }

@@ -1,0 +1,114 @@
+//! What the agent asks a disk about a copy, and what it concludes.
+
+use localpool_api::{Bytes, Intent, Reason};
+use localpool_plan::{agent::*, model::VolumeCopy};
+
+use super::scene::*;
+use crate::objects::PATH;
+
+/// Looks a copy up on a disk that answers yes to the questions in `yes`. Returns those that were asked.
+fn look_up(
+    scene: &Scene,
+    copy: &VolumeCopy,
+    found: Option<&Found>,
+    yes: &[Question],
+) -> (Lookup, Vec<Question>) {
+    let (mut answers, mut asked) = (Answers::default(), Vec::new());
+    loop {
+        let question = match scene.inventory.look_up(copy, found, &answers) {
+            Looking::Known(lookup) => return (lookup, asked),
+            Looking::Ask(question) => question,
+        };
+        assert!(!asked.contains(&question));
+        asked.push(question);
+        let yes = yes.contains(&question);
+        match question {
+            Question::HasData => answers.has_data = Some(yes),
+            Question::HasUnclaimedData => answers.has_unclaimed_data = Some(yes),
+            Question::IsDirectoryUnclaimed => answers.is_directory_unclaimed = Some(yes),
+            Question::RecordedOwner => answers.recorded_owner = Some(yes.then(|| "other".into())),
+            Question::Marker => answers.marker = Some(yes.then(|| scene.copy.spec.volume.clone())),
+        }
+    }
+}
+
+#[test]
+fn a_lookup_tells_missing_data_from_a_missing_record_and_from_a_discarded_copy() {
+    use Question::*;
+    let scene = scene();
+    let rebuilt = VolumeCopy { status: None, ..scene.copy.clone() };
+    let (ready, trashed) = (&scene.found, &scene.found_in(Stored::Trashed { expires: scene.now }));
+    let (creating, fenced) = (&scene.reserved(Stored::Creating), &scene.reserved(Stored::Fenced));
+    let fenced_with_pv = &scene.found_in(Stored::Fenced);
+    let found = |found: &Found| Lookup::Found(Box::new(found.clone()));
+    let missing = |found: &Found| Lookup::DataMissing(Box::new(found.clone()));
+    let discarded = Lookup::Discarded(scene.copy.spec.volume.access);
+    let table = [
+        (Some(ready), &[HasData, Marker][..], found(ready)),
+        (Some(ready), &[Marker], missing(ready)),
+        (Some(ready), &[HasUnclaimedData], Lookup::Unrecorded),
+        (Some(trashed), &[HasData], found(trashed)),
+        (Some(trashed), &[HasData, IsDirectoryUnclaimed], Lookup::InTrashAndInPlace),
+        (Some(creating), &[], found(creating)),
+        (Some(creating), &[Marker], discarded.clone()),
+        (Some(fenced), &[], missing(fenced)),
+        (Some(fenced), &[Marker], Lookup::HalfDiscarded),
+        (Some(fenced_with_pv), &[Marker], missing(fenced_with_pv)),
+        (None, &[], Lookup::Absent),
+        (None, &[Marker], discarded),
+        (None, &[Marker, HasUnclaimedData], Lookup::Unrecorded),
+        (None, &[Marker, RecordedOwner], Lookup::RecordedFor("other".into())),
+    ];
+    for (record, yes, expected) in table {
+        assert_eq!(look_up(&scene, &rebuilt, record, yes).0, expected, "{yes:?}");
+    }
+    let discard = next(&rebuilt, &Lookup::HalfDiscarded, &Findings::default(), scene.now);
+    assert_eq!(discard, Next::Do(Step::Discard));
+}
+
+#[test]
+fn a_marker_counts_only_for_a_pool_volume_that_asks_to_keep_that_very_copy() {
+    let scene = scene();
+    let changes: [fn(&mut VolumeCopy); 6] = [
+        |copy| copy.spec.volume.directory = "other".into(),
+        |copy| copy.spec.volume.disk = "other".into(),
+        |copy| copy.spec.intent = Intent::Adopt,
+        |copy| copy.spec.intent = Intent::Fence,
+        |copy| copy.spec.intent = Intent::Erase,
+        |copy| copy.status.get_or_insert_default().size = Bytes::gib(1),
+    ];
+    for change in changes {
+        let mut copy = VolumeCopy { status: None, ..scene.copy.clone() };
+        change(&mut copy);
+        assert_eq!(look_up(&scene, &copy, None, &[Question::Marker]).0, Lookup::Absent, "{copy:?}");
+    }
+}
+
+#[test]
+fn the_usual_lookups_ask_the_disk_one_question() {
+    let scene = scene();
+    let mut new = VolumeCopy { status: None, ..scene.copy.clone() };
+    new.spec.intent = Intent::Create;
+
+    assert_eq!(look_up(&scene, &new, None, &[]).1, [Question::HasUnclaimedData]);
+    let asked = look_up(&scene, &scene.copy, Some(&scene.found), &[Question::HasData]).1;
+    assert_eq!(asked, [Question::HasData]);
+}
+
+#[test]
+fn nothing_is_looked_up_on_a_path_that_does_not_hold_the_copys_disk() {
+    let (missing, damaged) = (cause(Reason::DiskMissing), cause(Reason::IdentityDamaged));
+    // The disk that the path is expected to hold, the probe's fault, and how opening it went.
+    let table = [
+        ("disk-of-node1", None, Ok(()), Ok(())),
+        ("accepted", None, Ok(()), Err(Lookup::Replaced)),
+        ("accepted", None, Err(missing.clone()), Err(Lookup::Fault(missing.clone()))),
+        ("disk-of-node1", Some(damaged.clone()), Err(missing), Err(Lookup::Fault(damaged))),
+    ];
+    for (disk, fault, opened, expected) in table {
+        let mut scene = scene();
+        (scene.path().disk, scene.path().fault) = (Some(disk.into()), fault);
+        let probed = scene.inventory.probed_path(PATH).unwrap();
+        assert_eq!(probed.check_opened(&scene.copy, opened), expected);
+    }
+}

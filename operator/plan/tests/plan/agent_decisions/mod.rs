@@ -1,0 +1,7 @@
+//! The agent's decisions, by table.
+
+mod commands;
+mod lookups;
+mod paths;
+mod scene;
+mod volumes;
