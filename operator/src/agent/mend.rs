@@ -1,10 +1,13 @@
 //! A person's request to write damaged or missing files anew. No step changes a volume's data.
 
-use localpool_api::{Bytes, ClaimRecord, Intent, Reason, Repair, VolumeRecord, names};
+use localpool_api::{Bytes, Intent, Repair};
 use localpool_disk::{Error, NewCopy};
 use localpool_plan::{
-    agent::{CopyOnPath, Lookup, Manifest},
-    model::{CopyName, Origin, VolumeCopy, first_few, origin, overlap},
+    agent::{
+        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, is_covered, made_up_name,
+        mend_record, when_to_set_aside,
+    },
+    model::{CopyName, Origin, VolumeCopy, first_few, origin},
 };
 
 use super::{Agent, commands::Refusal, convert, locks::Guard, records::OpenPath};
@@ -13,9 +16,7 @@ use super::{Agent, commands::Refusal, convert, locks::Guard, records::OpenPath};
 struct Mending<'a> {
     agent: &'a Agent,
     open: OpenPath,
-    namespace: Option<&'a str>,
-    /// The directories that the person has named.
-    directories: &'a [String],
+    repair: &'a Repair,
 }
 
 impl Agent {
@@ -36,8 +37,7 @@ impl Agent {
             _ => return Err(Refusal::UnknownPath(path.clone())),
         };
         let open = self.open_path(path, &disk)?;
-        let (namespace, directories) = (repair.namespace.as_deref(), &repair.directories);
-        let outcome = Mending { agent: self, open, namespace, directories }.all();
+        let outcome = Mending { agent: self, open, repair }.all();
         self.probe_thoroughly(path);
         outcome
     }
@@ -59,7 +59,8 @@ impl Mending<'_> {
             outcomes.push(self.rebuild_from_pool_volume(&copy));
         }
         // Nothing tells whose these were. Once they are out of the way, their data is found below.
-        for damaged in unreadable.iter().filter(|it| it.is_damaged && self.namespace.is_none()) {
+        for damaged in unreadable.iter().filter(|it| it.is_damaged && is_covered(self.repair, None))
+        {
             if self.pool_volume(&damaged.name).is_none() {
                 outcomes.push(self.set_aside_if_damaged(&damaged.name));
             }
@@ -69,29 +70,22 @@ impl Mending<'_> {
         let unrecorded = self.open.store.unrecorded(usize::MAX)?;
         for directory in &unrecorded {
             let Some(origin) = origin(directory) else { continue };
-            let namespace = origin.claim.map(|(namespace, _)| namespace);
-            if self.namespace.is_none() || self.namespace == namespace {
+            if is_covered(self.repair, origin.claim.map(|(namespace, _)| namespace)) {
                 outcomes.push(self.rebuild_from_data(directory, origin));
             }
         }
         let is_of_pv = |directory: &String| expected.iter().any(|(_, of_pv)| of_pv == directory);
-        for directory in self.directories.iter().filter(|it| !is_of_pv(it) && self.lacks_name(it)) {
-            let name = format!("pvc-{}", names::digest(&format!("{} {directory}", self.open.disk)));
+        let recorded_directory = |name: &str| Some(self.open.store.record(name).ok()??.directory);
+        for directory in self.repair.directories.iter().filter(|it| !is_of_pv(it)) {
+            let Some(name) = made_up_name(&self.open.disk, directory, recorded_directory) else {
+                continue;
+            };
             outcomes.push(self.rebuild_from_data(directory, Origin { name: &name, claim: None }));
         }
 
         let failures: Vec<String> =
             outcomes.into_iter().filter_map(Result::err).map(|it| it.to_string()).collect();
         if failures.is_empty() { Ok(()) } else { Err(Refusal::NotMended(first_few(failures))) }
-    }
-
-    /// Whether a directory's own name gives it no volume name: a pattern made it, or it is a copy
-    /// such as `<directory>.bak`, whose original has the name.
-    fn lacks_name(&self, directory: &str) -> bool {
-        origin(directory).is_none_or(|origin| {
-            let original = self.open.store.record(origin.name).ok().flatten();
-            origin.claim.is_some() && original.is_some_and(|it| it.directory != directory)
-        })
     }
 
     /// The PoolVolume of this name, if it is meant to be on this disk.
@@ -101,10 +95,6 @@ impl Mending<'_> {
             it.spec.volume.path == self.open.path && it.spec.volume.disk == self.open.disk
         };
         inventory.pool_volumes.get(&name.into()).filter(is_here).cloned()
-    }
-
-    fn is_wanted(&self, record: &VolumeRecord) -> bool {
-        self.namespace.is_none_or(|namespace| namespace == record.claim.namespace)
     }
 
     fn reindex(&self) -> Result<(), Error> {
@@ -145,19 +135,12 @@ impl Mending<'_> {
     }
 
     /// Sets a record aside if it does not belong here.
-    ///
-    /// A record that was copied from another disk has no data here, or names another volume's. One
-    /// from a backup of this disk may name the directory of a later volume. That volume wins
-    /// if it has a record too, or if the person has named its directory.
     fn set_aside_if_misplaced(&self, name: &str) -> Result<(), Refusal> {
         let _guard = self.lock(name);
         let Some(record) = self.open.store.record(name)? else { return Ok(()) };
         let Ok(Manifest { volume, .. }) = Manifest::decode(&record.manifest) else {
             return Ok(());
         };
-        if !self.is_wanted(&volume) {
-            return Ok(());
-        }
         let overlaps = || {
             record.holds_directory
                 && matches!(
@@ -165,18 +148,15 @@ impl Mending<'_> {
                     Err(Error::Conflict { .. })
                 )
         };
-        let is_misplaced = if volume.disk == self.open.disk {
-            let live =
-                self.agent.inventory.lock().expected_copies(&self.open.path, &self.open.disk);
-            let wins = |(volume, directory): &(String, String)| {
-                let has_record = || matches!(self.open.store.record(volume), Ok(Some(_)));
-                (*directory == record.directory && has_record())
-                    || (self.directories.contains(directory)
-                        && overlap(directory, &record.directory))
-            };
-            live.iter().any(wins) && overlaps()
-        } else {
-            !self.open.store.has_data(&record)? || overlaps()
+        let OpenPath { path, disk, store, .. } = &self.open;
+        let expected = self.agent.inventory.lock().expected_copies(path, disk);
+        let has_record = |name: &str| matches!(store.record(name), Ok(Some(_)));
+        let when =
+            when_to_set_aside(self.repair, disk, &volume, &record.directory, &expected, has_record);
+        let is_misplaced = match when {
+            SetAside::Never => false,
+            SetAside::IfOverlapping => overlaps(),
+            SetAside::IfOverlappingOrWithoutData => !store.has_data(&record)? || overlaps(),
         };
         if is_misplaced {
             self.set_record_aside(name)?;
@@ -189,23 +169,20 @@ impl Mending<'_> {
     fn rebuild_from_pool_volume(&self, copy: &VolumeCopy) -> Result<(), Refusal> {
         let (name, record) = (copy.name.as_str(), &copy.spec.volume);
         let _guard = self.lock(name);
-        if !self.is_wanted(record) {
+        if !is_covered(self.repair, Some(&record.claim.namespace)) {
             return Ok(());
         }
-        let is_named = self.directories.contains(&record.directory);
-        match self.agent.look_up(&self.open, copy) {
-            Lookup::Unrecorded => {}
-            Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => {}
-            // What is in the trash stays there, and is listed as data without a record.
-            Lookup::InTrashAndInPlace if is_named => self.set_record_aside(name)?,
-            Lookup::Absent | Lookup::RecordedFor(_) if is_named => {
+        match mend_record(self.repair, record, &self.agent.look_up(&self.open, copy)) {
+            RecordMend::Leave => return Ok(()),
+            RecordMend::Rebuild => {}
+            RecordMend::Replace => self.set_record_aside(name)?,
+            RecordMend::Refuse => {
                 return Err(Refusal::NotMended(format!(
                     "{} is missing or is another volume's, so claim {} does not get it",
                     record.location(),
                     copy.claim_key()
                 )));
             }
-            _ => return Ok(()),
         }
         // Growth that was asked for may not have happened. The agent finishes it afterwards.
         let reached = copy.status.as_ref().map(|status| status.size).filter(|it| it.0 > 0);
@@ -236,30 +213,10 @@ impl Mending<'_> {
             return Err(Refusal::NotMended(format!("there is nothing at {path}/{directory}")));
         };
         let (backend, fs_type) = convert::api_backend(backend);
-        let pool = {
-            let inventory = self.agent.inventory.lock();
-            let wanted = inventory.spec().paths.iter().filter(|wanted| wanted.path == path);
-            let likeliest = wanted.min_by_key(|wanted| wanted.backend != backend);
-            likeliest.ok_or_else(|| Refusal::UnknownPath(path.into()))?.pool.clone()
-        };
-        let (namespace, claim) = origin.claim.unwrap_or_default();
-        let record = VolumeRecord {
-            storage_class: pool.clone(),
-            pool,
-            path: path.into(),
-            disk: self.open.disk.clone(),
-            directory: directory.into(),
-            backend,
-            fs_type,
-            size: Bytes::mib(size.div_ceil(1 << 20).max(1)),
-            claim: ClaimRecord {
-                namespace: namespace.into(),
-                name: claim.into(),
-                access_modes: vec!["ReadWriteOnce".into()],
-                ..ClaimRecord::default()
-            },
-            ..VolumeRecord::default()
-        };
+        let (disk, size) = (self.open.disk.as_str(), Bytes(size));
+        let data = UnrecordedData { path, disk, directory, origin, backend, fs_type, size };
+        let record = self.agent.inventory.lock().orphan_record(data);
+        let record = record.ok_or_else(|| Refusal::UnknownPath(path.into()))?;
         self.rebuild(name, &Manifest { volume: record.clone(), released: false }, record.size)?;
         tracing::info!(volume = name, location = record.location(), "recorded data again");
         self.agent.reread(&self.open, &name.into())?;

@@ -15,6 +15,7 @@
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
 //! | Which copy is measured next? | [`Inventory::next_to_measure`] |
 //! | Is a person's command carried out? | [`Request`] and the checks beside it |
+//! | Which records does `mend` write anew or set aside? | [`mend_record`], [`when_to_set_aside`] |
 //! | What is the controller told? | [`Inventory::news`], [`changed_status`] |
 
 mod admission;
@@ -27,6 +28,7 @@ mod lookup;
 mod manifest;
 mod manifest_format;
 mod measure;
+mod mend;
 mod mount;
 mod probe;
 mod report;
@@ -42,6 +44,10 @@ pub use self::{
     inventory::{Entry, Inventory, PathState, Space, Synced},
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
     manifest::{Manifest, ManifestError},
+    mend::{
+        RecordMend, SetAside, UnrecordedData, is_covered, made_up_name, mend_record,
+        when_to_set_aside,
+    },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     probe::{AfterProbe, Probe},
     report::{LISTED_STRAYS, LISTED_UNRECORDED},

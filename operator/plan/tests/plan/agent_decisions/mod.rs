@@ -2,6 +2,7 @@
 
 mod commands;
 mod lookups;
+mod mending;
 mod paths;
 mod scene;
 mod volumes;

@@ -1,0 +1,127 @@
+//! Decides what `mend` does with each record of a path, and with data that has none.
+
+use localpool_api::{Backend, Bytes, ClaimRecord, FsType, Reason, Repair, VolumeRecord, names};
+
+use super::{inventory::Inventory, lookup::Lookup};
+use crate::model::{Origin, origin, overlap};
+
+/// Whether a repair covers the claims of a namespace. Only one without a namespace covers data whose
+/// claim is unknown.
+pub fn is_covered(repair: &Repair, namespace: Option<&str>) -> bool {
+    repair.namespace.is_none() || repair.namespace.as_deref() == namespace
+}
+
+/// When a record that has no PoolVolume is set aside, because it does not belong on this disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetAside {
+    Never,
+    /// If its directory overlaps another volume's.
+    IfOverlapping,
+    /// Also if it has no data here.
+    IfOverlappingOrWithoutData,
+}
+
+/// Judges a record without a PoolVolume that was found on `disk` and names `directory`.
+///
+/// A record that was copied from another disk has no data here, or names another volume's. One from
+/// a backup of this disk may name the directory of a later volume. That volume wins if it has a record
+/// too, or if the person has named its directory. `expected` is from [`Inventory::expected_copies`].
+pub fn when_to_set_aside(
+    repair: &Repair,
+    disk: &str,
+    volume: &VolumeRecord,
+    directory: &str,
+    expected: &[(String, String)],
+    has_record: impl Fn(&str) -> bool,
+) -> SetAside {
+    if !is_covered(repair, Some(&volume.claim.namespace)) {
+        return SetAside::Never;
+    }
+    if volume.disk != disk {
+        return SetAside::IfOverlappingOrWithoutData;
+    }
+    let wins = |(name, its_directory): &(String, String)| {
+        (its_directory == directory && has_record(name))
+            || (repair.directories.contains(its_directory) && overlap(its_directory, directory))
+    };
+    if expected.iter().any(wins) { SetAside::IfOverlapping } else { SetAside::Never }
+}
+
+/// What is done for the record of a copy that has a PoolVolume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordMend {
+    Leave,
+    /// Writes it anew from the PoolVolume.
+    Rebuild,
+    /// Sets the record of the trash aside first. What is in the trash stays there, and is listed as
+    /// data without a record.
+    Replace,
+    /// The person has named a directory that is missing, or is another volume's.
+    Refuse,
+}
+
+/// Decides from what the disk has of the copy. Where the disk could mean two things, the person must
+/// have named the copy's directory.
+pub fn mend_record(repair: &Repair, volume: &VolumeRecord, lookup: &Lookup) -> RecordMend {
+    let is_named = repair.directories.contains(&volume.directory);
+    match lookup {
+        Lookup::Unrecorded => RecordMend::Rebuild,
+        Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => RecordMend::Rebuild,
+        Lookup::InTrashAndInPlace if is_named => RecordMend::Replace,
+        Lookup::Absent | Lookup::RecordedFor(_) if is_named => RecordMend::Refuse,
+        _ => RecordMend::Leave,
+    }
+}
+
+/// Makes up a volume name for a directory whose own name gives none: a pattern made it, or it is a
+/// copy such as `<directory>.bak`, whose original has the name. `recorded_directory` tells where the
+/// record of a given name has its data.
+pub fn made_up_name(
+    disk: &str,
+    directory: &str,
+    recorded_directory: impl Fn(&str) -> Option<String>,
+) -> Option<String> {
+    let lacks_name = origin(directory).is_none_or(|origin| {
+        origin.claim.is_some() && recorded_directory(origin.name).is_some_and(|it| it != directory)
+    });
+    lacks_name.then(|| format!("pvc-{}", names::digest(&format!("{disk} {directory}"))))
+}
+
+/// What the disk tells of data that has neither record nor PV.
+#[derive(Clone, Copy, Debug)]
+pub struct UnrecordedData<'a> {
+    pub path: &'a str,
+    pub disk: &'a str,
+    pub directory: &'a str,
+    pub origin: Origin<'a>,
+    pub backend: Backend,
+    pub fs_type: Option<FsType>,
+    pub size: Bytes,
+}
+
+impl Inventory {
+    /// The record that makes such data an orphan. It goes to a pool of the path, one with the same
+    /// backend if there is any. `None` if the path has no pool.
+    pub fn orphan_record(&self, data: UnrecordedData<'_>) -> Option<VolumeRecord> {
+        let wanted = self.spec().paths.iter().filter(|wanted| wanted.path == data.path);
+        let pool = &wanted.min_by_key(|wanted| wanted.backend != data.backend)?.pool;
+        let (namespace, claim) = data.origin.claim.unwrap_or_default();
+        Some(VolumeRecord {
+            storage_class: pool.clone(),
+            pool: pool.clone(),
+            path: data.path.into(),
+            disk: data.disk.into(),
+            directory: data.directory.into(),
+            backend: data.backend,
+            fs_type: data.fs_type,
+            size: Bytes::mib(data.size.0.div_ceil(1 << 20).max(1)),
+            claim: ClaimRecord {
+                namespace: namespace.into(),
+                name: claim.into(),
+                access_modes: vec!["ReadWriteOnce".into()],
+                ..ClaimRecord::default()
+            },
+            ..VolumeRecord::default()
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! Which records `mend` sets aside or writes anew.
+
+use localpool_api::{Backend, Bytes, Reason, Repair, VolumeRecord};
+use localpool_plan::{agent::*, model::origin};
+
+use super::scene::*;
+use crate::objects::PATH;
+
+const NAME: &str = "pvc-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f";
+
+fn repair(namespace: Option<&str>, directories: &[&str]) -> Repair {
+    Repair {
+        namespace: namespace.map(Into::into),
+        directories: directories.iter().map(|it| it.to_string()).collect(),
+        ..Repair::default()
+    }
+}
+
+#[test]
+fn a_repair_for_one_namespace_covers_neither_another_nor_an_unknown_one() {
+    let table = [
+        (None, None, true),
+        (None, Some("a"), true),
+        (Some("a"), Some("a"), true),
+        (Some("a"), Some("b"), false),
+        (Some("a"), None, false),
+    ];
+    for (asked, namespace, expected) in table {
+        assert_eq!(is_covered(&repair(asked, &[]), namespace), expected, "{asked:?} {namespace:?}");
+    }
+}
+
+#[test]
+fn a_record_of_this_disk_yields_only_to_a_volume_that_has_a_record_or_is_named() {
+    use SetAside::*;
+    let volume = scene().copy.spec.volume;
+    let judge = |repair: &Repair, disk: &str, later: &str, has_record: bool| {
+        let expected = [("pvc-later".to_owned(), later.to_owned())];
+        let has_record = |name: &str| has_record && name == "pvc-later";
+        when_to_set_aside(repair, disk, &volume, "shop/db", &expected, has_record)
+    };
+    // The later volume's directory, whether it has a record, and what the person has named.
+    let table = [
+        ("shop/db", true, &[][..], IfOverlapping),
+        ("shop/db", false, &[], Never),
+        ("shop/db", false, &["shop/db"], IfOverlapping),
+        ("shop/db/inner", true, &[], Never),
+        ("shop/db/inner", false, &["shop/db/inner"], IfOverlapping),
+        ("shop/db2", true, &["shop/db2"], Never),
+    ];
+    for (later, has_record, named, expected) in table {
+        let when = judge(&repair(None, named), &volume.disk, later, has_record);
+        assert_eq!(when, expected, "{later} {has_record} {named:?}");
+    }
+    assert_eq!(judge(&repair(None, &[]), "other", "far", false), IfOverlappingOrWithoutData);
+    assert_eq!(judge(&repair(Some("elsewhere"), &[]), "other", "shop/db", true), Never);
+}
+
+#[test]
+fn a_record_is_written_anew_only_if_the_disk_leaves_no_doubt_or_the_person_names_the_directory() {
+    use RecordMend::*;
+    let Scene { copy, found, .. } = scene();
+    let volume = &copy.spec.volume;
+    // What the disk has, and what is done without and with the directory named.
+    let table = [
+        (Lookup::Unrecorded, Rebuild, Rebuild),
+        (Lookup::Fault(cause(Reason::RecordUnreadable)), Rebuild, Rebuild),
+        (Lookup::Fault(cause(Reason::DiskMissing)), Leave, Leave),
+        (Lookup::InTrashAndInPlace, Leave, Replace),
+        (Lookup::Absent, Leave, Refuse),
+        (Lookup::RecordedFor("other".into()), Leave, Refuse),
+        (Lookup::DataMissing(Box::new(found.clone())), Leave, Leave),
+        (Lookup::Found(Box::new(found)), Leave, Leave),
+    ];
+    for (lookup, unnamed, named) in table {
+        let decide = |directory| mend_record(&repair(None, &[directory]), volume, &lookup);
+        assert_eq!((decide("other"), decide(&volume.directory)), (unnamed, named), "{lookup:?}");
+    }
+}
+
+#[test]
+fn a_name_is_made_up_for_a_patterns_directory_and_for_a_copy_of_a_recorded_one() {
+    let original = format!("{NAME}_shop_db");
+    let recorded = |name: &str| (name == NAME).then(|| original.clone());
+    let backup = format!("{original}.bak");
+
+    assert_eq!(made_up_name("disk", &original, recorded), None);
+    assert_eq!(made_up_name("disk", &backup, |_| None), None);
+    assert_eq!(made_up_name("disk", &format!(".localpool/volumes/{NAME}.data"), recorded), None);
+    let names = [("disk", backup.as_str()), ("disk", "shop/db"), ("other", "shop/db")]
+        .map(|(disk, directory)| made_up_name(disk, directory, recorded).unwrap());
+    assert_eq!(std::collections::BTreeSet::from(names).len(), 3);
+}
+
+#[test]
+fn unrecorded_data_goes_to_the_pool_with_its_backend_at_a_size_that_holds_it() {
+    let mut inventory = scene().inventory;
+    let paths = &mut inventory.pool_node.as_mut().unwrap().spec.paths;
+    let (mut images, first_pool) = (paths[0].clone(), paths[0].pool.clone());
+    (images.pool, images.backend) = ("images".into(), Backend::Image);
+    paths.push(images);
+    let directory = format!("{NAME}_shop_db");
+    let record = |path, backend, size| -> Option<VolumeRecord> {
+        inventory.orphan_record(UnrecordedData {
+            path,
+            disk: "disk",
+            directory: &directory,
+            origin: origin(&directory).unwrap(),
+            backend,
+            fs_type: None,
+            size: Bytes(size),
+        })
+    };
+
+    let image = record(PATH, Backend::Image, (1 << 20) + 1).unwrap();
+    assert_eq!((image.pool.as_str(), image.size), ("images", Bytes::mib(2)));
+    assert_eq!((image.claim.namespace.as_str(), image.claim.name.as_str()), ("shop", "db"));
+    assert_eq!(image.pv_uid, None);
+    let subvolume = record(PATH, Backend::Btrfs, 0).unwrap();
+    assert_eq!((subvolume.pool, subvolume.size), (first_pool, Bytes::mib(1)));
+    assert_eq!(record("/mnt/other", Backend::Directory, 0), None);
+}
