@@ -85,7 +85,9 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
             while tasks.len() < limit {
                 match self.take_due() {
                     Ok(key) => {
-                        let task = work(key.clone());
+                        // Tokio aligns a task to a cache line, and glibc cannot give the hole that
+                        // one leaves to the next. Boxing the work keeps those holes small.
+                        let task = Box::pin(work(key.clone()));
                         tasks.spawn(async move { (key, task.await) });
                     }
                     Err(time) => {
