@@ -3,10 +3,12 @@
 //! A volume is what a claim is bound to, and has its PV's name. Its data is in a copy: a directory
 //! or an image on one disk, with a record beside it and a PoolVolume in the cluster. The PV names
 //! one copy, which is the active one. No other copy is mounted, or erased with the PV.
+//!
+//! Clones of a name share its text, since several indexes hold each one.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::object::{Key, Kind, Target};
 
@@ -14,17 +16,22 @@ use super::object::{Key, Kind, Target};
 const COPY_SEPARATOR: &str = ".localpool-copy-";
 
 /// The name of a PV.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct VolumeName(String);
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VolumeName(Arc<str>);
 
 /// The name of a PoolVolume, and of the record on its disk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct CopyName(String);
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CopyName(Arc<str>);
 
 impl VolumeName {
     /// The copy that provisioning or adoption makes. It has the volume's own name.
     pub fn first_copy(&self) -> CopyName {
         CopyName(self.0.clone())
+    }
+
+    /// How the names of all its other copies begin.
+    pub(super) fn later_copies_prefix(&self) -> String {
+        format!("{self}{COPY_SEPARATOR}")
     }
 }
 
@@ -33,7 +40,7 @@ impl CopyName {
     pub fn volume(&self) -> VolumeName {
         match self.0.rsplit_once(COPY_SEPARATOR) {
             Some((volume, number)) if number.parse::<u32>().is_ok() => volume.into(),
-            _ => self.as_str().into(),
+            _ => VolumeName(self.0.clone()),
         }
     }
 }
@@ -46,7 +53,7 @@ macro_rules! object_name {
             }
 
             pub fn key(&self) -> Key {
-                Key::global(&self.0)
+                Key::global(self.as_str())
             }
 
             /// Whichever object has this name.
@@ -57,13 +64,19 @@ macro_rules! object_name {
 
         impl From<String> for $name {
             fn from(name: String) -> Self {
-                Self(name)
+                Self(name.into())
             }
         }
 
         impl From<&str> for $name {
             fn from(name: &str) -> Self {
                 Self(name.into())
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(&self.0)
             }
         }
 

@@ -4,7 +4,7 @@ use localpool_api::{ClaimState::*, Reason::*};
 
 use localpool_api::{Intent, PoolVolume, PoolVolumeSpec, VolumeRecord};
 use localpool_plan::{
-    model::{CopyName, Kind, Stage, VolumeCopy, VolumeName},
+    model::{CopyName, Kind, Stage, VolumeCopy, VolumeName, World},
     rules::request::default_directory,
 };
 use serde_json::json;
@@ -26,6 +26,24 @@ fn a_copys_name_tells_its_volume() {
     for (copy, volume) in table {
         assert_eq!(CopyName::from(copy).volume().as_str(), volume);
     }
+}
+
+#[test]
+fn a_volumes_copies_are_told_from_those_of_volumes_with_like_names() {
+    let spec = with_data().api.volume_of("a0").unwrap().spec.clone();
+    let mut world = World::default();
+    let own = ["data", "data.localpool-copy-1", "data.localpool-copy-2"];
+    let others = ["dat", "data-2", "data.localpool-copy-1x", "data2.localpool-copy-1"];
+    for name in own.into_iter().chain(others) {
+        world.put(PoolVolume::new(name, spec.clone()));
+    }
+    let copies_of = |volume: &str| -> Vec<&str> {
+        world.copies_of(&volume.into()).map(|copy| copy.name.as_str()).collect()
+    };
+
+    assert_eq!(copies_of("data"), own);
+    assert_eq!(copies_of("data2"), ["data2.localpool-copy-1"]);
+    assert!(copies_of("data.localpool-copy-1").is_empty());
 }
 
 /// Claim `a0` with data, and a second, empty copy of its volume beside the first.

@@ -103,7 +103,6 @@ impl World {
     }
 
     pub(super) fn on_copy(&mut self, change: Change<VolumeCopy>, wakes: &mut Wakes) {
-        self.copies_by_volume.update(change, |copy| vec![(copy.name.volume(), copy.name.clone())]);
         self.copies_by_node
             .update(change, |copy| vec![(copy.spec.node.clone(), copy.name.clone())]);
         self.copies_by_claim.update(change, |copy| vec![(copy.claim_key(), copy.name.clone())]);

@@ -36,7 +36,14 @@ impl World {
         &'a self,
         volume: &VolumeName,
     ) -> impl Iterator<Item = &'a VolumeCopy> + use<'a> {
-        self.copies_by_volume.get(volume).filter_map(|name| self.copy(name))
+        // The table is sorted by name, so it needs no index for this.
+        let prefix = volume.later_copies_prefix();
+        let from_prefix = self.copies.range(CopyName::from(prefix.as_str())..);
+        let later = from_prefix.take_while(move |(name, _)| name.as_str().starts_with(&prefix));
+        let first = self.copy(&volume.first_copy());
+        let volume = volume.clone();
+        let candidates = first.into_iter().chain(later.map(|(_, copy)| copy.as_ref()));
+        candidates.filter(move |copy| copy.name.volume() == volume)
     }
 
     /// The claim that the copy was made for or last bound to, if it still exists.

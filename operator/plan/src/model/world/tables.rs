@@ -50,7 +50,6 @@ pub struct World {
     pub(super) pods_by_claim: Index<Key, String>,
     pub(super) pods_by_node: Index<NodeName, Key>,
     pub(super) copies_by_node: Index<NodeName, CopyName>,
-    pub(super) copies_by_volume: Index<VolumeName, CopyName>,
     pub(super) pvs_by_node: Index<NodeName, VolumeName>,
     /// The PVs in which `release` has saved a claim, by that claim.
     pub(super) pvs_by_saved_claim: Index<Key, VolumeName>,
