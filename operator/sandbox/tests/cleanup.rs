@@ -197,8 +197,17 @@ fn down_finds_a_crashed_run_whose_files_are_gone() {
     }
     up.kill().unwrap();
     up.wait().unwrap();
-    fs::remove_dir_all(trial.dir.path()).unwrap();
+    // etcd is still starting, and may create its data directory during the removal or after it.
+    eventually("the removal", || fs::remove_dir_all(trial.dir.path()).is_ok());
     assert_ne!(trial.leftovers(&cgroup), "");
+    fs::create_dir_all(trial.dir.path().join("cluster/etcd")).unwrap();
+
+    // A file that the cluster cannot have made still keeps the sandbox out.
+    let stranger = trial.dir.path().join("tmp");
+    fs::write(&stranger, "precious").unwrap();
+    let refusal = trial.cli("down").run().unwrap_err().to_string();
+    assert!(refusal.contains("holds other files"), "{refusal}");
+    fs::remove_file(stranger).unwrap();
 
     trial.cli("down").run().unwrap();
 

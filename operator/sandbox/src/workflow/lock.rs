@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use crate::cluster::cgroup::Cgroup;
 use crate::cluster::{self, control_plane};
 use crate::host::error::{At, Error, Result};
 use crate::host::files;
@@ -82,7 +83,7 @@ fn acquire(sandbox: &SandboxDir) -> Result<File> {
     let path = sandbox.path().join(SANDBOX_LOCK);
     // Refuse a directory that has other files. The clean-up deletes directories with names as
     // common as `tmp`.
-    if !path.exists() && !files::entries(sandbox.path()).is_empty() {
+    if !path.exists() && has_foreign_files(sandbox) {
         return Err(Error::ForeignDirectory(sandbox.path().into()));
     }
     let file = files::append_to(&path)?;
@@ -91,6 +92,15 @@ fn acquire(sandbox: &SandboxDir) -> Result<File> {
     }
     file.lock().at(path)?;
     Ok(file)
+}
+
+/// Whether a directory without the lock file holds anything that is not the sandbox's. If it was
+/// deleted under a running cluster, etcd and the API server may have made their directories again.
+fn has_foreign_files(sandbox: &SandboxDir) -> bool {
+    let has_cgroup = Cgroup::of(sandbox).dirs().next().is_some();
+    let made_by_daemons = [sandbox.cluster_dir(), sandbox.logs_dir()];
+    let is_ours = |entry: &PathBuf| has_cgroup && made_by_daemons.contains(entry);
+    !files::entries(sandbox.path()).iter().all(is_ours)
 }
 
 /// Waits a few seconds for the watcher to exit, so that no process outlasts the command. A timeout
