@@ -8,7 +8,7 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::object::{Key, Kind, Target};
 
@@ -16,11 +16,11 @@ use super::object::{Key, Kind, Target};
 const COPY_SEPARATOR: &str = ".localpool-copy-";
 
 /// The name of a PV.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct VolumeName(Arc<str>);
 
 /// The name of a PoolVolume, and of the record on its disk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct CopyName(Arc<str>);
 
 impl VolumeName {
@@ -71,12 +71,6 @@ macro_rules! object_name {
         impl From<&str> for $name {
             fn from(name: &str) -> Self {
                 Self(name.into())
-            }
-        }
-
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(&self.0)
             }
         }
 
