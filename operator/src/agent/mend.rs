@@ -4,7 +4,7 @@ use localpool_api::{Bytes, Intent, Repair};
 use localpool_disk::{Error, NewCopy};
 use localpool_plan::{
     agent::{
-        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, is_covered, made_up_name,
+        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, covers_namespace, made_up_name,
         mend_record, when_to_set_aside,
     },
     model::{CopyName, Origin, VolumeCopy, first_few, origin},
@@ -48,18 +48,19 @@ impl Mending<'_> {
     fn all(&self) -> Result<(), Refusal> {
         let mut outcomes = Vec::new();
         let (records, unreadable) = self.open.store.records()?;
+        let expected =
+            self.agent.inventory.lock().expected_copies(&self.open.path, &self.open.disk);
         for record in records.iter().filter(|record| self.pool_volume(&record.name).is_none()) {
-            outcomes.push(self.set_aside_if_misplaced(&record.name));
+            outcomes.push(self.set_aside_if_misplaced(&record.name, &expected));
         }
         self.reindex()?;
 
-        let expected =
-            self.agent.inventory.lock().expected_copies(&self.open.path, &self.open.disk);
         for copy in expected.iter().filter_map(|(name, _)| self.pool_volume(name)) {
             outcomes.push(self.rebuild_from_pool_volume(&copy));
         }
         // Nothing tells whose these were. Once they are out of the way, their data is found below.
-        for damaged in unreadable.iter().filter(|it| it.is_damaged && is_covered(self.repair, None))
+        for damaged in
+            unreadable.iter().filter(|it| it.is_damaged && covers_namespace(self.repair, None))
         {
             if self.pool_volume(&damaged.name).is_none() {
                 outcomes.push(self.set_aside_if_damaged(&damaged.name));
@@ -70,7 +71,7 @@ impl Mending<'_> {
         let unrecorded = self.open.store.unrecorded(usize::MAX)?;
         for directory in &unrecorded {
             let Some(origin) = origin(directory) else { continue };
-            if is_covered(self.repair, origin.claim.map(|(namespace, _)| namespace)) {
+            if covers_namespace(self.repair, origin.claim.map(|(namespace, _)| namespace)) {
                 outcomes.push(self.rebuild_from_data(directory, origin));
             }
         }
@@ -135,7 +136,11 @@ impl Mending<'_> {
     }
 
     /// Sets a record aside if it does not belong here.
-    fn set_aside_if_misplaced(&self, name: &str) -> Result<(), Refusal> {
+    fn set_aside_if_misplaced(
+        &self,
+        name: &str,
+        expected: &[(String, String)],
+    ) -> Result<(), Refusal> {
         let _guard = self.lock(name);
         let Some(record) = self.open.store.record(name)? else { return Ok(()) };
         let Ok(Manifest { volume, .. }) = Manifest::decode(&record.manifest) else {
@@ -148,11 +153,10 @@ impl Mending<'_> {
                     Err(Error::Conflict { .. })
                 )
         };
-        let OpenPath { path, disk, store, .. } = &self.open;
-        let expected = self.agent.inventory.lock().expected_copies(path, disk);
+        let OpenPath { disk, store, .. } = &self.open;
         let has_record = |name: &str| matches!(store.record(name), Ok(Some(_)));
         let when =
-            when_to_set_aside(self.repair, disk, &volume, &record.directory, &expected, has_record);
+            when_to_set_aside(self.repair, disk, &volume, &record.directory, expected, has_record);
         let is_misplaced = match when {
             SetAside::Never => false,
             SetAside::IfOverlapping => overlaps(),
@@ -169,7 +173,7 @@ impl Mending<'_> {
     fn rebuild_from_pool_volume(&self, copy: &VolumeCopy) -> Result<(), Refusal> {
         let (name, record) = (copy.name.as_str(), &copy.spec.volume);
         let _guard = self.lock(name);
-        if !is_covered(self.repair, Some(&record.claim.namespace)) {
+        if !covers_namespace(self.repair, Some(&record.claim.namespace)) {
             return Ok(());
         }
         match mend_record(self.repair, record, &self.agent.look_up(&self.open, copy)) {

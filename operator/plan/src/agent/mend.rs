@@ -7,7 +7,7 @@ use crate::model::{Origin, origin, overlap};
 
 /// Whether a repair covers the claims of a namespace. Only one without a namespace covers data whose
 /// claim is unknown.
-pub fn is_covered(repair: &Repair, namespace: Option<&str>) -> bool {
+pub fn covers_namespace(repair: &Repair, namespace: Option<&str>) -> bool {
     repair.namespace.is_none() || repair.namespace.as_deref() == namespace
 }
 
@@ -34,7 +34,7 @@ pub fn when_to_set_aside(
     expected: &[(String, String)],
     has_record: impl Fn(&str) -> bool,
 ) -> SetAside {
-    if !is_covered(repair, Some(&volume.claim.namespace)) {
+    if !covers_namespace(repair, Some(&volume.claim.namespace)) {
         return SetAside::Never;
     }
     if volume.disk != disk {

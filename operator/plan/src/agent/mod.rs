@@ -45,7 +45,7 @@ pub use self::{
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
     manifest::{Manifest, ManifestError},
     mend::{
-        RecordMend, SetAside, UnrecordedData, is_covered, made_up_name, mend_record,
+        RecordMend, SetAside, UnrecordedData, covers_namespace, made_up_name, mend_record,
         when_to_set_aside,
     },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},

@@ -26,7 +26,11 @@ fn a_repair_for_one_namespace_covers_neither_another_nor_an_unknown_one() {
         (Some("a"), None, false),
     ];
     for (asked, namespace, expected) in table {
-        assert_eq!(is_covered(&repair(asked, &[]), namespace), expected, "{asked:?} {namespace:?}");
+        assert_eq!(
+            covers_namespace(&repair(asked, &[]), namespace),
+            expected,
+            "{asked:?} {namespace:?}"
+        );
     }
 }
 
