@@ -5,7 +5,7 @@ use localpool_disk::{Error, NewCopy};
 use localpool_plan::{
     agent::{
         CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, covers_namespace, made_up_name,
-        mend_record, when_to_set_aside,
+        mend_record, not_mendable_yet, when_to_set_aside,
     },
     model::{CopyName, Origin, VolumeCopy, first_few, origin},
 };
@@ -48,8 +48,7 @@ impl Mending<'_> {
     fn all(&self) -> Result<(), Refusal> {
         let mut outcomes = Vec::new();
         let (records, unreadable) = self.open.store.records()?;
-        let expected =
-            self.agent.inventory.lock().expected_copies(&self.open.path, &self.open.disk);
+        let expected = self.expected_copies()?;
         for record in records.iter().filter(|record| self.pool_volume(&record.name).is_none()) {
             outcomes.push(self.set_aside_if_misplaced(&record.name, &expected));
         }
@@ -58,13 +57,9 @@ impl Mending<'_> {
         for copy in expected.iter().filter_map(|(name, _)| self.pool_volume(name)) {
             outcomes.push(self.rebuild_from_pool_volume(&copy));
         }
-        // Nothing tells whose these were. Once they are out of the way, their data is found below.
-        for damaged in
-            unreadable.iter().filter(|it| it.is_damaged && covers_namespace(self.repair, None))
-        {
-            if self.pool_volume(&damaged.name).is_none() {
-                outcomes.push(self.set_aside_if_damaged(&damaged.name));
-            }
+        let is_expected = |name: &String| expected.iter().any(|(of_pv, _)| of_pv == name);
+        for damaged in unreadable.iter().filter(|it| it.is_damaged && !is_expected(&it.name)) {
+            outcomes.push(self.set_aside_if_damaged(&damaged.name));
         }
         self.reindex()?;
 
@@ -87,6 +82,22 @@ impl Mending<'_> {
         let failures: Vec<String> =
             outcomes.into_iter().filter_map(Result::err).map(|it| it.to_string()).collect();
         if failures.is_empty() { Ok(()) } else { Err(Refusal::NotMended(first_few(failures))) }
+    }
+
+    /// The names and directories of the copies that the cluster has on this disk. The controller
+    /// records a PV some time after it has written it, so for the newest copies the PV is read.
+    fn expected_copies(&self) -> Result<Vec<(String, String)>, Refusal> {
+        let OpenPath { path, disk, .. } = &self.open;
+        let (mut expected, awaiting_pv) = {
+            let inventory = self.agent.inventory.lock();
+            (inventory.expected_copies(path, disk), inventory.copies_awaiting_pv(path, disk))
+        };
+        for copy in awaiting_pv {
+            if self.agent.live_pv(&copy.name)?.is_some_and(|pv| copy.is_named_by(&pv)) {
+                expected.push((copy.name.to_string(), copy.spec.volume.directory));
+            }
+        }
+        Ok(expected)
     }
 
     /// The PoolVolume of this name, if it is meant to be on this disk.
@@ -127,12 +138,20 @@ impl Mending<'_> {
         self.open.store.rebuild(new).map(drop)
     }
 
+    /// Gets a damaged record that no PV can replace out of the way, so that its data counts as
+    /// unrecorded. It refuses while a PoolVolume is at work on that data.
     fn set_aside_if_damaged(&self, name: &str) -> Result<(), Refusal> {
         let _guard = self.lock(name);
-        if matches!(self.open.store.record(name), Err(Error::Damaged { .. })) {
-            self.set_record_aside(name)?;
+        let copy = self.pool_volume(name);
+        let namespace = copy.as_ref().map(|copy| copy.spec.volume.claim.namespace.as_str());
+        let is_damaged = matches!(self.open.store.record(name), Err(Error::Damaged { .. }));
+        if !is_damaged || !covers_namespace(self.repair, namespace) {
+            return Ok(());
         }
-        Ok(())
+        match copy {
+            Some(copy) => Err(Refusal::NotMended(not_mendable_yet(&copy.name))),
+            None => Ok(self.set_record_aside(name)?),
+        }
     }
 
     /// Sets a record aside if it does not belong here.

@@ -8,7 +8,7 @@ use axum::{
     response::IntoResponse,
 };
 use localpool_api::{
-    DirectoryAccess, Intent, Mode, PoolVolume, PoolVolumeSpec, ReclaimPolicy, VolumeRecord,
+    DirectoryAccess, Intent, Mode, PoolVolume, PoolVolumeSpec, ReclaimPolicy, Repair, VolumeRecord,
 };
 use localpool_disk::State;
 use localpool_plan::{
@@ -116,6 +116,17 @@ impl Rig {
 
     fn directory(&self) -> PathBuf {
         self.root.path().join("mnt/disk/db")
+    }
+
+    fn record_file(&self) -> PathBuf {
+        self.root.path().join("mnt/disk/.localpool/volumes/pvc-1.json")
+    }
+
+    /// Runs `mend` on the path, and returns the agent's refusal.
+    async fn mend(&self) -> Result<(), String> {
+        let repair = Repair { path: Some(PATH.into()), ..Repair::default() };
+        let outcome = self.agent.blocking(move |agent| agent.mend(&repair)).await.unwrap();
+        outcome.map_err(|refusal| refusal.to_string())
     }
 
     fn files(&self) -> usize {
@@ -321,7 +332,7 @@ async fn a_discarded_copy_is_made_again_for_a_late_pv_and_only_once() {
     assert_eq!(fs::metadata(rig.directory()).unwrap().mode() & 0o7777, 0o750);
 
     fs::remove_dir(rig.directory()).unwrap();
-    fs::remove_file(rig.root.path().join("mnt/disk/.localpool/volumes/pvc-1.json")).unwrap();
+    fs::remove_file(rig.record_file()).unwrap();
     rig.ask(Intent::Keep);
     rig.written("DataMissing").await;
     assert!(!rig.directory().exists());
@@ -330,7 +341,7 @@ async fn a_discarded_copy_is_made_again_for_a_late_pv_and_only_once() {
 #[tokio::test]
 async fn recording_the_pv_keeps_what_a_later_release_put_in_the_manifest() {
     let mut rig = Rig::new().await;
-    let file = rig.root.path().join("mnt/disk/.localpool/volumes/pvc-1.json");
+    let file = rig.record_file();
     let read = || serde_json::from_slice::<Value>(&fs::read(&file).unwrap()).unwrap();
     let mut record = read();
     record["manifest"]["volume"]["epoch"] = json!(3);
@@ -342,4 +353,32 @@ async fn recording_the_pv_keeps_what_a_later_release_put_in_the_manifest() {
 
     until("PV in the record", || read()["manifest"]["volume"]["pvUid"] == "uid").await;
     assert_eq!(read()["manifest"]["volume"]["epoch"], 3);
+}
+
+#[tokio::test]
+async fn mend_refuses_a_new_copys_damaged_record_until_a_pv_names_that_copy() {
+    let mut rig = Rig::new().await;
+    fs::write(rig.record_file(), "").unwrap();
+
+    assert!(rig.mend().await.unwrap_err().contains("its record stays damaged"));
+    rig.record.directory = "elsewhere".into();
+    rig.set_pv(ReclaimPolicy::Retain);
+    assert!(rig.mend().await.unwrap_err().contains("its record stays damaged"));
+
+    rig.record.directory = "db".into();
+    rig.set_pv(ReclaimPolicy::Retain);
+    assert_eq!(rig.mend().await, Ok(()));
+    assert_eq!(rig.state(), Some(State::Ready));
+}
+
+#[tokio::test]
+async fn mend_gives_unrecorded_files_to_a_new_copy_only_if_a_pv_names_it() {
+    let rig = Rig::new().await;
+    fs::write(rig.directory().join("table"), "row").unwrap();
+    fs::remove_file(rig.record_file()).unwrap();
+
+    assert_eq!((rig.mend().await, rig.state()), (Ok(()), None));
+
+    rig.set_pv(ReclaimPolicy::Retain);
+    assert_eq!((rig.mend().await, rig.state()), (Ok(()), Some(State::Ready)));
 }

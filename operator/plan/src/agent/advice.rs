@@ -9,6 +9,13 @@ pub fn vouch_advice(node: &NodeName, path: &str, directory: &str) -> String {
     format!("run `kubectl localpool mend {node}:{path} --directory {directory}`")
 }
 
+/// Why `mend` leaves the damaged record of a copy whose PoolVolume does not vouch for its data.
+pub fn not_mendable_yet(name: &CopyName) -> String {
+    format!(
+        "volume {name} is being created, restored or removed, so its record stays damaged; run this again when that has ended, or after `kubectl delete poolvolume {name}`, which deletes no data"
+    )
+}
+
 pub(super) fn record_missing(copy: &VolumeCopy) -> String {
     let (node, record) = (&copy.spec.node, &copy.spec.volume);
     format!("the record of {} is missing; {}", record.location(), mend_advice(node, &record.path))

@@ -161,13 +161,20 @@ impl Inventory {
 
     /// The names and directories of the copies that the cluster knows to have been made at a path.
     pub fn expected_copies(&self, path: &str, disk: &str) -> Vec<(String, String)> {
-        let expected = self.pool_volumes.values().filter(|copy| {
-            let record = &copy.spec.volume;
-            (record.path.as_str(), record.disk.as_str()) == (path, disk)
-                && !matches!(copy.spec.intent, Intent::Create | Intent::Adopt)
-                && !copy.in_phase(Phase::Done)
-        });
+        let expected = (self.pool_volumes_on(path, disk))
+            .filter(|copy| !awaits_pv(copy) && !copy.in_phase(Phase::Done));
         expected.map(|copy| (copy.name.to_string(), copy.spec.volume.directory.clone())).collect()
+    }
+
+    /// The copies at a path whose PoolVolumes still ask for them to be made or adopted. The files in
+    /// such a copy's directory may be anyone's, unless a PV names it already.
+    pub fn copies_awaiting_pv(&self, path: &str, disk: &str) -> Vec<VolumeCopy> {
+        self.pool_volumes_on(path, disk).filter(|copy| awaits_pv(copy)).cloned().collect()
+    }
+
+    fn pool_volumes_on(&self, path: &str, disk: &str) -> impl Iterator<Item = &VolumeCopy> {
+        let is_here = move |record: &VolumeRecord| record.path == path && record.disk == disk;
+        self.pool_volumes.values().filter(move |copy| is_here(&copy.spec.volume))
     }
 
     /// The names of the copies that are on a path, or are meant to be.
@@ -233,4 +240,9 @@ impl Inventory {
             Some(Stray { name: name.to_string(), kind, expires, volume: manifest.volume.clone() })
         })
     }
+}
+
+/// Whether the controller has yet to record a PV for the copy.
+fn awaits_pv(copy: &VolumeCopy) -> bool {
+    matches!(copy.spec.intent, Intent::Create | Intent::Adopt)
 }

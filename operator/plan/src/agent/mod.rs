@@ -37,7 +37,7 @@ mod volume;
 mod watch;
 
 pub use self::{
-    advice::vouch_advice,
+    advice::{not_mendable_yet, vouch_advice},
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
     found::{CopyOnPath, Found, Stored},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},

@@ -99,6 +99,49 @@ fn every_damaged_record_is_named_and_one_command_mends_them_all() {
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn a_record_is_mended_though_the_controller_has_yet_to_record_its_pv() {
+    let case = Case::exclusive("mend-early");
+    let disk = case.serve_disk(json!({}), "node2", "ext4", "64M");
+    let claims = ["empty", "missing", "adopted"];
+    let volumes = claims.map(|claim| case.with_data(claim, "2Mi"));
+    let [empty, missing, adopted] = volumes.each_ref().map(|(pv, _)| pv);
+    let has_phase = |pv: &Value, phase: &str| {
+        case.wait(POOL_VOLUME, name_of(pv), |it| it["status"]["phase"] == phase);
+    };
+
+    // The PoolVolume of an adopted PV is rebuilt as an adoption, which a damaged record holds up.
+    on("node2", &format!(": >{}", record_of(adopted)));
+    let origin = json!({names::ADOPTED_FROM: "rancher.io/local-path"});
+    PV.all().patch(name_of(adopted), json!({"metadata": {"annotations": origin}}));
+    POOL_VOLUME.all().delete(name_of(adopted));
+    case.wait(POOL_VOLUME, name_of(adopted), |it| it["spec"]["intent"] == "Adopt");
+    has_phase(adopted, "Unavailable");
+
+    // A controller that dies just after it has written a PV leaves its PoolVolume like this.
+    scale_controller(0);
+    on("node2", &format!(": >{}; rm {}", record_of(empty), record_of(missing)));
+    for pv in [empty, missing] {
+        let spec = json!({"intent": "Create", "volume": {"pvUid": null}});
+        POOL_VOLUME.all().patch(name_of(pv), json!({"spec": spec}));
+        has_phase(pv, "Refused");
+    }
+
+    case.kubectl(&format!("localpool mend node2:{} --yes", disk.path));
+
+    for (pv, _) in &volumes {
+        on("node2", &format!("test -s {}", record_of(pv)));
+    }
+    scale_controller(1);
+    for (claim, (pv, checksum)) in claims.iter().zip(&volumes) {
+        case.assert_data(claim, checksum);
+        case.remove(CLAIM, claim);
+        case.gone(PV, name_of(pv));
+    }
+    assert_eq!(disk.volume_files(), Vec::<String>::new());
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn a_deleted_claim_leaves_no_data_unreported_and_no_pv_behind() {
     let case = Case::new("leftovers");
     let disk = case.serve_disk(json!({"trashRetention": "1h"}), "node3", "ext4", "64M");

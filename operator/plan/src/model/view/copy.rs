@@ -4,6 +4,7 @@ use localpool_api::{
     Bytes, Cause, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord, names,
 };
 
+use super::pv::Pv;
 use crate::model::{
     lifecycle::Stage,
     names::CopyName,
@@ -45,6 +46,12 @@ impl VolumeCopy {
     pub fn is_same_copy(&self, record: &VolumeRecord) -> bool {
         let own = &self.spec.volume;
         (&record.path, &record.disk, &record.directory) == (&own.path, &own.disk, &own.directory)
+    }
+
+    /// Whether `pv` says that its volume's data is in this very copy.
+    pub fn is_named_by(&self, pv: &Pv) -> bool {
+        let place = pv.ours.as_deref().filter(|_| pv.copy_name() == self.name);
+        place.is_some_and(|it| it.node == self.spec.node && self.is_same_copy(&it.record))
     }
 
     /// The status, if it answers the present spec.

@@ -38,7 +38,7 @@ fn plan_active_copy(
     plan: &mut Plan,
 ) {
     let misplaced = match pv {
-        Some(pv) if !names_another_place(pv, copy) => misplaced::pods(world, pv, copy, clock, plan),
+        Some(pv) if copy.is_named_by(pv) => misplaced::pods(world, pv, copy, clock, plan),
         _ => Vec::new(),
     };
     if !recreate::pods(world, copy, &misplaced, clock, plan) {
@@ -56,8 +56,8 @@ fn keep_in_step(world: &World, pv: Option<&Pv>, copy: &VolumeCopy, clock: &Clock
         return plan.effects.extend(transition::allow_mounts(copy));
     }
     match pv {
-        // The PoolVolume is then rebuilt from the PV.
-        Some(pv) if names_another_place(pv, copy) => {
+        // The PV has the copy in another place, as after a restore. The PoolVolume is rebuilt from it.
+        Some(pv) if !copy.is_named_by(pv) => {
             plan.confirm(Check::Present(pv.meta.unchanged()));
             plan.push(transition::forget(copy));
         }
@@ -71,11 +71,6 @@ fn is_being_bound(world: &World, copy: &VolumeCopy, clock: &Clock) -> bool {
     copy.stage().is_new()
         && world.claim_of(copy).is_some_and(|claim| claim.binding == Binding::Pending)
         && !clock.reached(after(copy.created, BINDING_PATIENCE))
-}
-
-/// Whether the PV has the copy on another node or path than the PoolVolume does, as after a restore.
-fn names_another_place(pv: &Pv, copy: &VolumeCopy) -> bool {
-    pv.ours.as_deref().is_some_and(|it| it.node != copy.spec.node || !copy.is_same_copy(&it.record))
 }
 
 fn rebuild_pool_volume(pv: &Pv, plan: &mut Plan) {
