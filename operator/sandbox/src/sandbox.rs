@@ -50,6 +50,11 @@ impl Sandbox {
         self.dir.audit_log()
     }
 
+    /// The file in which the end-to-end tests note each panic, on one line.
+    pub fn failure_log(&self) -> PathBuf {
+        self.logs_dir().join("failures.txt")
+    }
+
     /// Returns a command that runs `program` on the host, with an environment that points
     /// Kubernetes clients at this cluster and at no other.
     pub fn command(&self, program: &str) -> Command {

@@ -10,6 +10,7 @@ use super::start::{ClusterOptions, DEFAULT_NODES, start_cluster};
 use crate::build::cargo::{self, Build, Executable};
 use crate::cluster::TESTS;
 use crate::host::error::{At, Error, Result};
+use crate::host::files;
 use crate::host::process::{Run, interrupted, progress, run_attached};
 use crate::sandbox::Sandbox;
 use crate::state::{Step, root_env_for};
@@ -154,10 +155,14 @@ pub(super) fn on_cluster(
     with_diagnostics(&lock.sandbox, || install::install(&lock.sandbox, build).and_then(|()| work()))
 }
 
-/// Saves the cluster's logs, events and objects if `work` fails.
+/// If `work` fails, repeats why its tests did, and saves the cluster's logs, events and objects.
 pub(super) fn with_diagnostics(sandbox: &Sandbox, work: impl FnOnce() -> Result) -> Result {
+    files::remove(&sandbox.failure_log())?;
     let outcome = work();
     if outcome.is_err() && !interrupted() {
+        if let Ok(failures) = files::read(sandbox.failure_log()) {
+            progress(format!("What failed, in order:\n{}", failures.trim_end()));
+        }
         install::save_diagnostics(sandbox)?;
     }
     outcome

@@ -1,10 +1,12 @@
 //! Creates a test's namespace, and removes what the test made when it ends.
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use serde_json::{Value, json};
 
+use super::panics::log_panics;
 use crate::harness::cluster::api::*;
 use crate::harness::cluster::node::{Disk, NODES, remove_trees, set_node_spec};
 use crate::harness::cluster::objects::*;
@@ -51,6 +53,7 @@ impl Case {
     }
 
     fn begin(name: &str, lock: ClusterLock) -> Self {
+        log_panics();
         until("an earlier run's namespace to go", || NAMESPACE.all().get(name), Value::is_null);
         let path = format!("/opt/{name}-{:04x}", fastrand::u16(..));
         let (cluster_scoped, disks) = Default::default();
@@ -121,6 +124,16 @@ impl Case {
             }
             await_operator();
         }
+        // A stuck volume fails this test. If it stayed, it would fail later ones too.
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.remove_workloads_and_volumes()));
+        if outcome.is_err() {
+            self.force_volumes_away();
+        }
+        self.remove_pools_and_disks();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
+    fn remove_workloads_and_volumes(&self) {
         for kind in [STATEFUL_SET, DEPLOYMENT, JOB, BUDGET, POD, CLAIM] {
             self.all(kind).delete_all();
         }
@@ -129,6 +142,17 @@ impl Case {
             self.all(POD).list().is_empty() && self.all(CLAIM).list().is_empty()
         });
         until("the PVs to go", || self.delete_released_pvs(), Vec::is_empty);
+    }
+
+    /// Removes PVs that will not go by themselves, and their PoolVolumes.
+    fn force_volumes_away(&self) {
+        for name in self.delete_released_pvs() {
+            drop(PV.all().try_patch(&name, json!({"metadata": {"finalizers": null}})));
+            drop(POOL_VOLUME.all().try_delete(&name));
+        }
+    }
+
+    fn remove_pools_and_disks(&self) {
         for (kind, name) in self.cluster_scoped.borrow().iter().rev() {
             drop(kind.all().try_delete(name));
         }
@@ -160,6 +184,6 @@ impl Drop for Case {
         self.print_diagnostics();
         // Catch a panic of the clean-up. A second panic during unwinding would abort the other
         // tests.
-        drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.clean_up())));
+        drop(catch_unwind(AssertUnwindSafe(|| self.clean_up())));
     }
 }

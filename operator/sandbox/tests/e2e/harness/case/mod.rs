@@ -4,6 +4,7 @@ mod commands;
 mod data;
 mod fixture;
 mod observe;
+mod panics;
 mod pools;
 mod runbook;
 
