@@ -175,9 +175,8 @@ fn unless_discarded(
     otherwise: Lookup,
     discarded: fn(DirectoryAccess) -> Lookup,
 ) -> Looking {
-    // A size in the status shows that the copy has been served, whatever a marker says.
-    let was_served = copy.status.as_ref().is_some_and(|status| status.size > Bytes::ZERO);
-    if copy.spec.intent != Intent::Keep || was_served {
+    // A copy that has been served may have held data, whatever a marker says.
+    if copy.spec.intent != Intent::Keep || copy.was_served() {
         return Looking::Known(otherwise);
     }
     let wanted = &copy.spec.volume;

@@ -1,4 +1,5 @@
-//! Every write that moves a copy from one [`Stage`] to another, or changes its PoolVolume's spec.
+//! Every write that moves a copy from one [`Stage`](crate::model::Stage) to another, or changes its
+//! PoolVolume's spec.
 //!
 //! Each is made only if the PoolVolume is still as it was seen. A function that returns an `Option`
 //! returns `None` when there is nothing to change. The agent makes the remaining moves, such as
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
-    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Stage, Timestamp, VolumeCopy},
+    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy},
     rules::reclaim::Fate,
 };
 
@@ -110,7 +111,8 @@ pub(crate) fn follow_pv(
     edit(copy, |spec| {
         let record = &mut spec.volume;
         // Until the agent has accepted it, this may be a late request for a copy that holds data.
-        if copy.stage() == Stage::Created && pv.claim.uid == record.claim.uid {
+        // One that was accepted stays this PV's, even if a fault of its disk has made it Refused.
+        if copy.stage().is_new() && copy.was_served() && pv.claim.uid == record.claim.uid {
             record.pv_uid = Some(pv.meta.uid.clone());
         } else if let Some(claim) = bound_to
             && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)
@@ -123,11 +125,8 @@ pub(crate) fn follow_pv(
             spec.pool_reclaim_policy = Some(pool.spec.reclaim_policy);
         }
         // The agent may keep the data, and growth that has not happened must then hold no room.
-        if fate == Fate::Erase
-            && !copy.stage().is_in_removal()
-            && let Some(status) = copy.status.as_ref().filter(|it| it.size > Bytes::ZERO)
-        {
-            record.size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
+        if fate == Fate::Erase && !copy.stage().is_in_removal() {
+            record.size = copy.reached_size().unwrap_or(record.size);
         }
         spec.intent = match fate {
             Fate::Unchanged => spec.intent,

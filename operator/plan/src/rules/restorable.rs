@@ -1,6 +1,6 @@
 //! The data that `restore` could bring back.
 
-use localpool_api::{Bytes, NodeName, Phase, Reason, StrayKind, VolumeRecord};
+use localpool_api::{NodeName, Phase, Reason, StrayKind, VolumeRecord};
 
 use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, VolumeName, World};
 
@@ -118,8 +118,6 @@ fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
     }?;
     let (node, mut record) = (copy.spec.node.clone(), copy.spec.volume.clone());
     // The spec may ask for a size that growth has not reached, which the new PV must not promise.
-    if let Some(status) = copy.status.as_ref().filter(|status| status.size > Bytes::ZERO) {
-        record.size = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
-    }
+    record.size = copy.reached_size().unwrap_or(record.size);
     Some(Candidate { name, node, record, deleted, in_trash })
 }

@@ -1,13 +1,17 @@
-//! A PV that is written just after its PoolVolume was deleted, and its empty copy discarded.
+//! PVs that are written or recorded late: most of them just after their PoolVolume was deleted, and
+//! its empty copy discarded.
 
 use localpool_api::{Bytes, ClaimState, Mode, Reason};
 use localpool_plan::{
     agent::Stored,
-    model::{CopyName, Kind},
+    model::{CopyName, Kind, Stage},
 };
 use serde_json::json;
 
-use crate::model::{Api, Cluster};
+use crate::{
+    model::{Api, Cluster},
+    objects,
+};
 
 /// Runs the race, with the PV's write landing `delay` seconds after the discard.
 fn race(delay: u64, meanwhile: impl FnOnce(&mut Cluster)) -> (Cluster, CopyName) {
@@ -154,4 +158,28 @@ fn a_late_pool_volume_and_a_late_pv_do_not_erase_an_orphan() {
         assert_eq!(cluster.nodes[0].disk[&name].found.state, Stored::Ready);
         assert_eq!(cluster.api.told(name.as_str(), "is kept"), 1);
     }
+}
+
+#[test]
+fn a_volume_whose_disk_failed_before_its_pv_was_recorded_is_erased_with_its_claim() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    assert!(cluster.reaches(|api| api.truth.pvs().count() == 1));
+    cluster.api.create(Kind::Pod, objects::pod("writer", &["a0".into()])).unwrap();
+    cluster.run_without_controller();
+    assert_eq!(cluster.api.runs_on("writer"), Some("node1"));
+
+    cluster.nodes[0].disk_is_away = true;
+    cluster.run_without_controller();
+    assert_eq!(cluster.api.volume_of("a0").unwrap().stage(), Stage::Refused);
+    cluster.api.delete(&Api::target(Kind::Pod, "writer")).unwrap();
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.run_without_controller();
+    assert!(cluster.api.claim("a0").is_none());
+
+    cluster.nodes[0].disk_is_away = false;
+    cluster.restart_operator();
+    cluster.wait(5);
+
+    assert_eq!((cluster.api.truth.pvs().count(), cluster.nodes[0].disk.len()), (0, 0));
 }

@@ -74,6 +74,18 @@ impl VolumeCopy {
         self.status.as_ref().is_some_and(|status| status.phase == phase)
     }
 
+    /// Whether the agent has ever reported the copy as whole. The size that it gave then stays in the
+    /// status through any later fault.
+    pub fn was_served(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.size > Bytes::ZERO)
+    }
+
+    /// The size of its storage as the agent last reported it. The spec may ask for more.
+    pub fn reached_size(&self) -> Option<Bytes> {
+        let status = self.status.as_ref().filter(|_| self.was_served())?;
+        Some(status.growth.as_ref().map_or(status.size, |growth| growth.storage))
+    }
+
     /// Whether the agent last reported that pods can mount it.
     pub fn is_mountable(&self) -> bool {
         self.in_phase(Phase::Ready) || self.in_phase(Phase::Used)

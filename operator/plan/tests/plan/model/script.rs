@@ -90,6 +90,12 @@ impl Cluster {
         self.nodes.iter_mut().for_each(|node| node.restart_agent(&self.api));
     }
 
+    /// Stops the controller, and runs the agents and Kubernetes until they have nothing left to do.
+    pub fn run_without_controller(&mut self) {
+        self.controllers.clear();
+        assert!((0..200).any(|_| !self.round(&|_| false)), "writes go on while no time passes");
+    }
+
     pub fn controllers_world(&mut self) -> &mut World {
         &mut self.controllers[0].world
     }
