@@ -5,15 +5,21 @@
 //! returns `None` when there is nothing to change. The agent makes the remaining moves, such as
 //! from Fencing to Fenced, by answering.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{Bytes, Intent, NodeName, PoolVolumeSpec, VolumeRecord, names};
 use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
-    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy},
+    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
     rules::reclaim::Fate,
 };
+
+/// A PV that is this much younger than its PoolVolume may have been applied from saved YAML while the
+/// controller was down.
+const FIRST_PV_WITHIN: Duration = Duration::from_secs(30);
 
 /// To Creating.
 pub(crate) fn create(name: &CopyName, node: NodeName, record: VolumeRecord, pool: &Pool) -> Effect {
@@ -110,9 +116,7 @@ pub(crate) fn follow_pv(
 ) -> Option<Effect> {
     edit(copy, |spec| {
         let record = &mut spec.volume;
-        // Until the agent has accepted it, this may be a late request for a copy that holds data.
-        // One that was accepted stays this PV's, even if a fault of its disk has made it Refused.
-        if copy.stage().is_new() && copy.was_served() && pv.claim.uid == record.claim.uid {
+        if was_written_for(pv, copy) {
             record.pv_uid = Some(pv.meta.uid.clone());
         } else if let Some(claim) = bound_to
             && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)
@@ -135,6 +139,17 @@ pub(crate) fn follow_pv(
             Fate::Retain => Intent::Release,
         };
     })
+}
+
+/// Whether this is the PV that the controller wrote for a new copy. Such a PV is recorded without a
+/// bound claim to vouch for it, so that a claim which is deleted at once leaves nothing behind.
+fn was_written_for(pv: &Pv, copy: &VolumeCopy) -> bool {
+    // Until the agent has accepted it, the PoolVolume may be a late request for a copy that holds
+    // data. A fault of the disk can make it Refused afterwards, which changes nothing here.
+    copy.stage().is_new()
+        && copy.was_served()
+        && pv.claim.uid == copy.spec.volume.claim.uid
+        && pv.created <= after(copy.created, FIRST_PV_WITHIN)
 }
 
 /// Deletes the PoolVolume. That deletes no data: the agent removes a copy without one only if it is

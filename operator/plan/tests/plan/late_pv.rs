@@ -183,3 +183,26 @@ fn a_volume_whose_disk_failed_before_its_pv_was_recorded_is_erased_with_its_clai
 
     assert_eq!((cluster.api.truth.pvs().count(), cluster.nodes[0].disk.len()), (0, 0));
 }
+
+#[test]
+fn a_pv_from_saved_yaml_erases_nothing_though_the_first_pv_was_never_recorded() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.place("a0", 1, "node1");
+    assert!(cluster.reaches(|api| api.truth.pvs().count() == 1));
+    let name = cluster.api.volume_of("a0").unwrap().name.clone();
+    let saved = cluster.api.get(&name.volume().target()).unwrap().clone();
+    cluster.api.create(Kind::Pod, objects::pod("writer", &["a0".into()])).unwrap();
+    cluster.run_without_controller();
+    cluster.api.delete(&Api::target(Kind::Pod, "writer")).unwrap();
+    cluster.api.delete(&Api::target(Kind::Claim, "a0")).unwrap();
+    cluster.run_without_controller();
+
+    cluster.api.force(&name.volume().target());
+    cluster.api.now += std::time::Duration::from_secs(31);
+    cluster.api.create(Kind::Pv, saved).unwrap();
+    cluster.restart_operator();
+    cluster.wait(5);
+
+    assert!(cluster.nodes[0].disk[&name].data.is_some());
+    assert_eq!(cluster.api.told(name.as_str(), "is kept"), 1);
+}
