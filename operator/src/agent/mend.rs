@@ -4,8 +4,8 @@ use localpool_api::{Bytes, Intent, Repair};
 use localpool_disk::{Error, NewCopy};
 use localpool_plan::{
     agent::{
-        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, covers_namespace, made_up_name,
-        mend_record, not_mendable_yet, when_to_set_aside,
+        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed,
+        made_up_name, mend_record, refusal_if_unconfirmed, when_to_set_aside,
     },
     model::{CopyName, Origin, VolumeCopy, first_few, origin},
 };
@@ -48,7 +48,7 @@ impl Mending<'_> {
     fn all(&self) -> Result<(), Refusal> {
         let mut outcomes = Vec::new();
         let (records, unreadable) = self.open.store.records()?;
-        let expected = self.expected_copies()?;
+        let (expected, unconfirmed) = self.sort_copies()?;
         for record in records.iter().filter(|record| self.pool_volume(&record.name).is_none()) {
             outcomes.push(self.set_aside_if_misplaced(&record.name, &expected));
         }
@@ -57,9 +57,15 @@ impl Mending<'_> {
         for copy in expected.iter().filter_map(|(name, _)| self.pool_volume(name)) {
             outcomes.push(self.rebuild_from_pool_volume(&copy));
         }
-        let is_expected = |name: &String| expected.iter().any(|(of_pv, _)| of_pv == name);
-        for damaged in unreadable.iter().filter(|it| it.is_damaged && !is_expected(&it.name)) {
-            outcomes.push(self.set_aside_if_damaged(&damaged.name));
+        outcomes.extend(unconfirmed.iter().map(|copy| self.check_unconfirmed(copy)));
+        // Nothing tells whose these were. Once they are out of the way, their data is found below.
+        for damaged in
+            unreadable.iter().filter(|it| it.is_damaged && covers_namespace(self.repair, None))
+        {
+            if self.pool_volume(&damaged.name).is_none() {
+                let _guard = self.lock(&damaged.name);
+                outcomes.push(self.set_aside_if_damaged(&damaged.name));
+            }
         }
         self.reindex()?;
 
@@ -79,25 +85,30 @@ impl Mending<'_> {
             outcomes.push(self.rebuild_from_data(directory, Origin { name: &name, claim: None }));
         }
 
-        let failures: Vec<String> =
-            outcomes.into_iter().filter_map(Result::err).map(|it| it.to_string()).collect();
+        let describe = |refusal| match refusal {
+            Refusal::NotMended(why) => why,
+            other => other.to_string(),
+        };
+        let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).map(describe).collect();
         if failures.is_empty() { Ok(()) } else { Err(Refusal::NotMended(first_few(failures))) }
     }
 
-    /// The names and directories of the copies that the cluster has on this disk. The controller
-    /// records a PV some time after it has written it, so for the newest copies the PV is read.
-    fn expected_copies(&self) -> Result<Vec<(String, String)>, Refusal> {
+    /// The names and directories of the copies whose records may be written from their PoolVolumes,
+    /// and the disk's other PoolVolumes.
+    fn sort_copies(&self) -> Result<(Vec<(String, String)>, Vec<VolumeCopy>), Refusal> {
         let OpenPath { path, disk, .. } = &self.open;
-        let (mut expected, awaiting_pv) = {
+        let (mut expected, others) = {
             let inventory = self.agent.inventory.lock();
-            (inventory.expected_copies(path, disk), inventory.copies_awaiting_pv(path, disk))
+            (inventory.expected_copies(path, disk), inventory.unconfirmed_copies(path, disk))
         };
-        for copy in awaiting_pv {
-            if self.agent.live_pv(&copy.name)?.is_some_and(|pv| copy.is_named_by(&pv)) {
-                expected.push((copy.name.to_string(), copy.spec.volume.directory));
+        let mut unconfirmed = Vec::new();
+        for copy in others {
+            match is_confirmed(&copy, self.agent.live_pv(&copy.name)?.as_ref()) {
+                true => expected.push((copy.name.to_string(), copy.spec.volume.directory)),
+                false => unconfirmed.push(copy),
             }
         }
-        Ok(expected)
+        Ok((expected, unconfirmed))
     }
 
     /// The PoolVolume of this name, if it is meant to be on this disk.
@@ -138,20 +149,20 @@ impl Mending<'_> {
         self.open.store.rebuild(new).map(drop)
     }
 
-    /// Gets a damaged record that no PV can replace out of the way, so that its data counts as
-    /// unrecorded. It refuses while a PoolVolume is at work on that data.
+    /// Sets a record aside if it cannot be read. The caller holds the copy's lock.
     fn set_aside_if_damaged(&self, name: &str) -> Result<(), Refusal> {
-        let _guard = self.lock(name);
-        let copy = self.pool_volume(name);
-        let namespace = copy.as_ref().map(|copy| copy.spec.volume.claim.namespace.as_str());
-        let is_damaged = matches!(self.open.store.record(name), Err(Error::Damaged { .. }));
-        if !is_damaged || !covers_namespace(self.repair, namespace) {
-            return Ok(());
+        if matches!(self.open.store.record(name), Err(Error::Damaged { .. })) {
+            self.set_record_aside(name)?;
         }
-        match copy {
-            Some(copy) => Err(Refusal::NotMended(not_mendable_yet(&copy.name))),
-            None => Ok(self.set_record_aside(name)?),
-        }
+        Ok(())
+    }
+
+    /// Fails if the record of an unconfirmed copy needs mending, so that nobody takes it for mended.
+    fn check_unconfirmed(&self, copy: &VolumeCopy) -> Result<(), Refusal> {
+        let _guard = self.lock(copy.name.as_str());
+        refusal_if_unconfirmed(copy, &self.agent.look_up(&self.open, copy))
+            .filter(|_| covers_namespace(self.repair, Some(&copy.spec.volume.claim.namespace)))
+            .map_or(Ok(()), |why| Err(Refusal::NotMended(why)))
     }
 
     /// Sets a record aside if it does not belong here.
@@ -195,17 +206,15 @@ impl Mending<'_> {
         if !covers_namespace(self.repair, Some(&record.claim.namespace)) {
             return Ok(());
         }
-        match mend_record(self.repair, record, &self.agent.look_up(&self.open, copy)) {
+        let backend = convert::backend(record.backend, record.fs_type);
+        let is_in_both_places =
+            self.open.store.is_in_both_places(name, &record.directory, backend)?;
+        let lookup = self.agent.look_up(&self.open, copy);
+        match mend_record(self.repair, copy, &lookup, is_in_both_places) {
             RecordMend::Leave => return Ok(()),
             RecordMend::Rebuild => {}
             RecordMend::Replace => self.set_record_aside(name)?,
-            RecordMend::Refuse => {
-                return Err(Refusal::NotMended(format!(
-                    "{} is missing or is another volume's, so claim {} does not get it",
-                    record.location(),
-                    copy.claim_key()
-                )));
-            }
+            RecordMend::Refuse(why) => return Err(Refusal::NotMended(why)),
         }
         // Growth that was asked for may not have happened. The agent finishes it afterwards.
         let reached = copy.status.as_ref().map(|status| status.size).filter(|it| it.0 > 0);
@@ -214,6 +223,11 @@ impl Mending<'_> {
         match self.rebuild(name, &manifest, reached.unwrap_or(record.size)) {
             // The claim is then lost for that cause, and its PV can go.
             Err(Error::DataMissing { .. }) => self.set_record_aside(name)?,
+            // Without its damaged record, the claim's message says who has its directory.
+            Err(conflict @ Error::Conflict { .. }) => {
+                self.set_aside_if_damaged(name)?;
+                return Err(conflict.into());
+            }
             outcome => outcome?,
         }
         tracing::info!(volume = name, location = record.location(), "mended the record");

@@ -360,10 +360,10 @@ async fn mend_refuses_a_new_copys_damaged_record_until_a_pv_names_that_copy() {
     let mut rig = Rig::new().await;
     fs::write(rig.record_file(), "").unwrap();
 
-    assert!(rig.mend().await.unwrap_err().contains("its record stays damaged"));
+    assert!(rig.mend().await.unwrap_err().contains("nothing shows that /mnt/disk/db holds"));
     rig.record.directory = "elsewhere".into();
     rig.set_pv(ReclaimPolicy::Retain);
-    assert!(rig.mend().await.unwrap_err().contains("its record stays damaged"));
+    assert!(rig.mend().await.unwrap_err().contains("nothing shows that /mnt/disk/db holds"));
 
     rig.record.directory = "db".into();
     rig.set_pv(ReclaimPolicy::Retain);
@@ -381,4 +381,32 @@ async fn mend_gives_unrecorded_files_to_a_new_copy_only_if_a_pv_names_it() {
 
     rig.set_pv(ReclaimPolicy::Retain);
     assert_eq!((rig.mend().await, rig.state()), (Ok(()), Some(State::Ready)));
+}
+
+#[tokio::test]
+async fn mend_does_not_take_files_in_the_directory_for_a_volume_that_is_in_the_trash() {
+    let rig = Rig::with_released_data().await;
+    fs::rename(rig.directory(), rig.record_file().with_extension("data")).unwrap();
+    fs::create_dir(rig.directory()).unwrap();
+    fs::write(rig.record_file(), "").unwrap();
+
+    assert!(rig.mend().await.unwrap_err().contains("--directory db"));
+
+    fs::remove_dir(rig.directory()).unwrap();
+    assert_eq!(rig.mend().await, Ok(()));
+    rig.ask(Intent::Keep);
+    until("return from the trash", || rig.state() == Some(State::Ready)).await;
+    assert_eq!(rig.files(), 20);
+}
+
+#[tokio::test]
+async fn mend_sets_a_damaged_record_aside_whose_directory_is_another_volumes() {
+    let rig = Rig::with_released_data().await;
+    let other = fs::read_to_string(rig.record_file()).unwrap().replace(NAME, "pvc-2");
+    fs::write(rig.record_file().with_file_name("pvc-2.json"), other).unwrap();
+    fs::write(rig.record_file(), "").unwrap();
+
+    assert!(rig.mend().await.unwrap_err().contains("pvc-2"));
+
+    assert_eq!((rig.mend().await, rig.state(), rig.files()), (Ok(()), None, 20));
 }

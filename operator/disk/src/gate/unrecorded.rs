@@ -40,6 +40,14 @@ impl Store {
         Ok(self.rival(name, directory)?.is_none())
     }
 
+    /// Whether both places of [`Self::has_unclaimed_data`] have data, so that only a record or a
+    /// person can tell which is the copy's.
+    pub fn is_in_both_places(&self, name: &str, directory: &str, backend: Backend) -> Result<bool> {
+        names::check_name(name)?;
+        Ok(self.has_data_in(name, &in_trash(name), backend)?
+            && self.is_unclaimed(name, directory, backend)?)
+    }
+
     /// The copy, other than `name`, whose record in this path has `directory` or overlaps it.
     pub fn recorded_owner(&self, name: &str, directory: &str) -> Result<Option<String>> {
         names::check_directory(directory)?;

@@ -124,7 +124,7 @@ fn findings(
                 false => "",
             };
             findings.push(format!(
-                "record volume {name} of claim {claim} as its PV describes it{fate}"
+                "record volume {name} of claim {claim} as the cluster describes it{fate}"
             ));
         }
     }

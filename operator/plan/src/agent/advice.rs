@@ -9,10 +9,11 @@ pub fn vouch_advice(node: &NodeName, path: &str, directory: &str) -> String {
     format!("run `kubectl localpool mend {node}:{path} --directory {directory}`")
 }
 
-/// Why `mend` leaves the damaged record of a copy whose PoolVolume does not vouch for its data.
-pub fn not_mendable_yet(name: &CopyName) -> String {
+pub(super) fn not_mendable_yet(copy: &VolumeCopy) -> String {
+    let name = &copy.name;
     format!(
-        "volume {name} is being created, restored or removed, so its record stays damaged; run this again when that has ended, or after `kubectl delete poolvolume {name}`, which deletes no data"
+        "nothing shows that {} holds volume {name}, which is being created, restored or removed; run this again, and if it still fails, first run `kubectl delete poolvolume {name}`, which deletes no data",
+        copy.spec.volume.location()
     )
 }
 

@@ -161,15 +161,14 @@ impl Inventory {
 
     /// The names and directories of the copies that the cluster knows to have been made at a path.
     pub fn expected_copies(&self, path: &str, disk: &str) -> Vec<(String, String)> {
-        let expected = (self.pool_volumes_on(path, disk))
-            .filter(|copy| !awaits_pv(copy) && !copy.in_phase(Phase::Done));
+        let expected = self.pool_volumes_on(path, disk).filter(|copy| is_expected(copy));
         expected.map(|copy| (copy.name.to_string(), copy.spec.volume.directory.clone())).collect()
     }
 
-    /// The copies at a path whose PoolVolumes still ask for them to be made or adopted. The files in
-    /// such a copy's directory may be anyone's, unless a PV names it already.
-    pub fn copies_awaiting_pv(&self, path: &str, disk: &str) -> Vec<VolumeCopy> {
-        self.pool_volumes_on(path, disk).filter(|copy| awaits_pv(copy)).cloned().collect()
+    /// The other PoolVolumes of that disk: they still ask for a copy to be made or adopted, or are
+    /// done with theirs. The files in their directories may be anyone's.
+    pub fn unconfirmed_copies(&self, path: &str, disk: &str) -> Vec<VolumeCopy> {
+        self.pool_volumes_on(path, disk).filter(|copy| !is_expected(copy)).cloned().collect()
     }
 
     fn pool_volumes_on(&self, path: &str, disk: &str) -> impl Iterator<Item = &VolumeCopy> {
@@ -242,7 +241,6 @@ impl Inventory {
     }
 }
 
-/// Whether the controller has yet to record a PV for the copy.
-fn awaits_pv(copy: &VolumeCopy) -> bool {
-    matches!(copy.spec.intent, Intent::Create | Intent::Adopt)
+fn is_expected(copy: &VolumeCopy) -> bool {
+    !matches!(copy.spec.intent, Intent::Create | Intent::Adopt) && !copy.in_phase(Phase::Done)
 }

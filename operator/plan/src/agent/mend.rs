@@ -1,9 +1,15 @@
 //! Decides what `mend` does with each record of a path, and with data that has none.
 
-use localpool_api::{Backend, Bytes, ClaimRecord, FsType, Reason, Repair, VolumeRecord, names};
+use localpool_api::{
+    Backend, Bytes, ClaimRecord, FsType, Phase, Reason, Repair, VolumeRecord, names,
+};
 
-use super::{inventory::Inventory, lookup::Lookup};
-use crate::model::{Origin, origin, overlap};
+use super::{
+    advice::{in_trash_and_in_place, not_mendable_yet},
+    inventory::Inventory,
+    lookup::Lookup,
+};
+use crate::model::{Origin, Pv, VolumeCopy, origin, overlap};
 
 /// Whether a repair covers the claims of a namespace. Only one without a namespace covers data whose
 /// claim is unknown.
@@ -47,8 +53,27 @@ pub fn when_to_set_aside(
     if expected.iter().any(wins) { SetAside::IfOverlapping } else { SetAside::Never }
 }
 
+/// Whether the record of one of [`Inventory::unconfirmed_copies`] may be written from its PoolVolume
+/// after all. `pv` is the live PV, which the controller records only some time after writing it.
+pub fn is_confirmed(copy: &VolumeCopy, pv: Option<&Pv>) -> bool {
+    // The agent has found the data to be this volume's, for a command that was then interrupted.
+    let was_held = copy.stage().is_in_adoption() && copy.was_served();
+    !copy.in_phase(Phase::Done) && (was_held || pv.is_some_and(|pv| copy.is_named_by(pv)))
+}
+
+/// Why `mend` fails for a copy that is not confirmed, if its record needs mending.
+pub fn refusal_if_unconfirmed(copy: &VolumeCopy, lookup: &Lookup) -> Option<String> {
+    let needs_mending = match lookup {
+        Lookup::Fault(cause) => cause.reason == Reason::RecordUnreadable,
+        // A copy that has yet to be made or adopted has no record, and that is no fault.
+        Lookup::Unrecorded => copy.mendable_fault().is_some(),
+        _ => false,
+    };
+    needs_mending.then(|| not_mendable_yet(copy))
+}
+
 /// What is done for the record of a copy that has a PoolVolume.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RecordMend {
     Leave,
     /// Writes it anew from the PoolVolume.
@@ -56,19 +81,33 @@ pub enum RecordMend {
     /// Sets the record of the trash aside first. What is in the trash stays there, and is listed as
     /// data without a record.
     Replace,
-    /// The person has named a directory that is missing, or is another volume's.
-    Refuse,
+    Refuse(String),
 }
 
 /// Decides from what the disk has of the copy. Where the disk could mean two things, the person must
-/// have named the copy's directory.
-pub fn mend_record(repair: &Repair, volume: &VolumeRecord, lookup: &Lookup) -> RecordMend {
+/// have named the copy's directory. `is_in_both_places` says that the trash has data under the copy's
+/// name, and that files which are no other copy's lie in its directory too.
+pub fn mend_record(
+    repair: &Repair,
+    copy: &VolumeCopy,
+    lookup: &Lookup,
+    is_in_both_places: bool,
+) -> RecordMend {
+    let volume = &copy.spec.volume;
     let is_named = repair.directories.contains(&volume.directory);
+    let rebuild = || match is_in_both_places && !is_named {
+        true => RecordMend::Refuse(in_trash_and_in_place(copy)),
+        false => RecordMend::Rebuild,
+    };
     match lookup {
-        Lookup::Unrecorded => RecordMend::Rebuild,
-        Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => RecordMend::Rebuild,
+        Lookup::Unrecorded => rebuild(),
+        Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => rebuild(),
         Lookup::InTrashAndInPlace if is_named => RecordMend::Replace,
-        Lookup::Absent | Lookup::RecordedFor(_) if is_named => RecordMend::Refuse,
+        Lookup::Absent | Lookup::RecordedFor(_) if is_named => RecordMend::Refuse(format!(
+            "{} is missing or is another volume's, so claim {} does not get it",
+            volume.location(),
+            copy.claim_key()
+        )),
         _ => RecordMend::Leave,
     }
 }

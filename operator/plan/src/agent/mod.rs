@@ -15,7 +15,7 @@
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
 //! | Which copy is measured next? | [`Inventory::next_to_measure`] |
 //! | Is a person's command carried out? | [`Request`] and the checks beside it |
-//! | Which records does `mend` write anew or set aside? | [`mend_record`], [`when_to_set_aside`] |
+//! | Which records does `mend` write anew or set aside? | [`is_confirmed`], [`mend_record`], [`when_to_set_aside`] |
 //! | What is the controller told? | [`Inventory::news`], [`changed_status`] |
 
 mod admission;
@@ -37,7 +37,7 @@ mod volume;
 mod watch;
 
 pub use self::{
-    advice::{not_mendable_yet, vouch_advice},
+    advice::vouch_advice,
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
     found::{CopyOnPath, Found, Stored},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
@@ -45,8 +45,8 @@ pub use self::{
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
     manifest::{Manifest, ManifestError},
     mend::{
-        RecordMend, SetAside, UnrecordedData, covers_namespace, made_up_name, mend_record,
-        when_to_set_aside,
+        RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed, made_up_name,
+        mend_record, refusal_if_unconfirmed, when_to_set_aside,
     },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     probe::{AfterProbe, Probe},

@@ -142,6 +142,38 @@ fn a_record_is_mended_though_the_controller_has_yet_to_record_its_pv() {
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn a_restore_that_was_interrupted_goes_on_once_its_record_is_mended() {
+    let case = Case::new("mend-restore");
+    let disk = case.serve_disk(json!({"trashRetention": "1h"}), "node3", "ext4", "64M");
+    let class = case.patterned_class(&case.name, "{{ .PVC.Name }}");
+    case.apply(claim("db", &class, "4Mi"));
+    let (pv, checksum) = case.with_data("db", "4Mi");
+    case.remove(CLAIM, "db");
+    case.listed("node3", name_of(&pv), "Trash");
+    let has_phase = |phase: &str| {
+        case.wait(POOL_VOLUME, name_of(&pv), |it| it["status"]["phase"] == phase);
+    };
+    // Both directories that the volume could have are taken, so `restore` stops before the PV.
+    let taken = format!("{} {}/{}_mend-restore_db", directory_of(&pv), disk.path, name_of(&pv));
+    on("node3", &format!("mkdir {taken}"));
+    case.try_kubectl("localpool restore pvc/db --yes").unwrap_err();
+    on("node3", &format!("rmdir {taken}"));
+    has_phase("Ready");
+    on("node3", &format!("rm {}", record_of(&pv)));
+
+    case.kubectl(&format!("localpool mend node3:{} --yes", disk.path));
+
+    on("node3", &format!("test -s {}", record_of(&pv)));
+    has_phase("Ready");
+    case.kubectl("localpool restore pvc/db --yes");
+    let restored = case.bound("db");
+    assert_eq!(restored["spec"]["storageClassName"], class);
+    assert_eq!(restored["spec"]["capacity"], pv["spec"]["capacity"]);
+    case.assert_data("db", &checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn a_deleted_claim_leaves_no_data_unreported_and_no_pv_behind() {
     let case = Case::new("leftovers");
     let disk = case.serve_disk(json!({"trashRetention": "1h"}), "node3", "ext4", "64M");

@@ -1,6 +1,8 @@
 //! Which records `mend` sets aside or writes anew.
 
-use localpool_api::{Backend, Bytes, Reason, Repair, VolumeRecord};
+use localpool_api::{
+    Backend, Bytes, Intent, Phase, PoolVolumeStatus, Reason, Repair, VolumeRecord,
+};
 use localpool_plan::{agent::*, model::origin};
 
 use super::scene::*;
@@ -62,23 +64,67 @@ fn a_record_of_this_disk_yields_only_to_a_volume_that_has_a_record_or_is_named()
 
 #[test]
 fn a_record_is_written_anew_only_if_the_disk_leaves_no_doubt_or_the_person_names_the_directory() {
-    use RecordMend::*;
     let Scene { copy, found, .. } = scene();
-    let volume = &copy.spec.volume;
-    // What the disk has, and what is done without and with the directory named.
+    let unreadable = Lookup::Fault(cause(Reason::RecordUnreadable));
+    // What the disk has, whether that is both in the trash and in place, and what is done without
+    // and with the directory named.
     let table = [
-        (Lookup::Unrecorded, Rebuild, Rebuild),
-        (Lookup::Fault(cause(Reason::RecordUnreadable)), Rebuild, Rebuild),
-        (Lookup::Fault(cause(Reason::DiskMissing)), Leave, Leave),
-        (Lookup::InTrashAndInPlace, Leave, Replace),
-        (Lookup::Absent, Leave, Refuse),
-        (Lookup::RecordedFor("other".into()), Leave, Refuse),
-        (Lookup::DataMissing(Box::new(found.clone())), Leave, Leave),
-        (Lookup::Found(Box::new(found)), Leave, Leave),
+        (Lookup::Unrecorded, false, "Rebuild", "Rebuild"),
+        (Lookup::Unrecorded, true, "Refuse", "Rebuild"),
+        (unreadable.clone(), false, "Rebuild", "Rebuild"),
+        (unreadable, true, "Refuse", "Rebuild"),
+        (Lookup::Fault(cause(Reason::DiskMissing)), false, "Leave", "Leave"),
+        (Lookup::InTrashAndInPlace, true, "Leave", "Replace"),
+        (Lookup::Absent, false, "Leave", "Refuse"),
+        (Lookup::RecordedFor("other".into()), false, "Leave", "Refuse"),
+        (Lookup::DataMissing(Box::new(found.clone())), false, "Leave", "Leave"),
+        (Lookup::Found(Box::new(found)), true, "Leave", "Leave"),
     ];
-    for (lookup, unnamed, named) in table {
-        let decide = |directory| mend_record(&repair(None, &[directory]), volume, &lookup);
-        assert_eq!((decide("other"), decide(&volume.directory)), (unnamed, named), "{lookup:?}");
+    for (lookup, is_in_both, unnamed, named) in table {
+        let decide = |it| match mend_record(&repair(None, &[it]), &copy, &lookup, is_in_both) {
+            RecordMend::Refuse(_) => "Refuse".to_owned(),
+            other => format!("{other:?}"),
+        };
+        let decided = [decide("other"), decide(&copy.spec.volume.directory)];
+        assert_eq!(decided, [unnamed, named], "{lookup:?} {is_in_both}");
+    }
+}
+
+#[test]
+fn a_new_copy_is_confirmed_by_its_pv_or_by_the_agent_having_held_it() {
+    let Scene { mut copy, pv, .. } = scene();
+    let mut elsewhere = pv.clone();
+    elsewhere.ours.as_mut().unwrap().record.directory = "elsewhere".into();
+    // The PoolVolume's intent and phase, whether it was ever served, the live PV, and the answer.
+    let table = [
+        (Intent::Create, Phase::Refused, true, Some(&pv), true),
+        (Intent::Create, Phase::Refused, true, Some(&elsewhere), false),
+        (Intent::Create, Phase::Refused, true, None, false),
+        (Intent::Adopt, Phase::Unavailable, false, Some(&pv), true),
+        (Intent::Adopt, Phase::Unavailable, false, None, false),
+        (Intent::Adopt, Phase::Unavailable, true, None, true),
+        (Intent::Erase, Phase::Done, true, Some(&pv), false),
+    ];
+    for (intent, phase, was_served, pv, expected) in table {
+        let size = if was_served { copy.spec.volume.size } else { Bytes::ZERO };
+        copy.spec.intent = intent;
+        copy.status = Some(PoolVolumeStatus { phase, size, ..PoolVolumeStatus::default() });
+        assert_eq!(is_confirmed(&copy, pv), expected, "{intent:?} {phase:?} {was_served}");
+    }
+}
+
+#[test]
+fn mend_fails_for_an_unconfirmed_copy_whose_record_is_damaged_or_reported_missing() {
+    let Scene { mut copy, found, .. } = scene();
+    let table = [
+        (Lookup::Fault(cause(Reason::RecordUnreadable)), None, true),
+        (Lookup::Unrecorded, Some(Reason::RecordMissing), true),
+        (Lookup::Unrecorded, None, false),
+        (Lookup::Found(Box::new(found)), Some(Reason::RecordMissing), false),
+    ];
+    for (lookup, reported, expected) in table {
+        copy.status.as_mut().unwrap().fault = reported.map(cause);
+        assert_eq!(refusal_if_unconfirmed(&copy, &lookup).is_some(), expected, "{lookup:?}");
     }
 }
 
