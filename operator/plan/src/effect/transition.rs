@@ -17,8 +17,8 @@ use crate::{
     rules::reclaim::Fate,
 };
 
-/// A PV that is this much younger than its PoolVolume may have been applied from saved YAML while the
-/// controller was down.
+/// A PV that is written later than this after its PoolVolume may have been applied from saved YAML
+/// while the controller was down.
 const FIRST_PV_WITHIN: Duration = Duration::from_secs(30);
 
 /// To Creating.
