@@ -43,12 +43,20 @@ impl Agent {
     }
 }
 
+/// The PoolVolumes of one disk.
+struct SortedCopies {
+    /// The names and directories of those whose records may be written anew.
+    expected: Vec<(String, String)>,
+    /// The others. The files in their directories may be anyone's.
+    unconfirmed: Vec<VolumeCopy>,
+}
+
 impl Mending<'_> {
     /// Mends every record of the path. One that cannot be mended stops no other.
     fn all(&self) -> Result<(), Refusal> {
         let mut outcomes = Vec::new();
         let (records, unreadable) = self.open.store.records()?;
-        let (expected, unconfirmed) = self.sort_copies()?;
+        let SortedCopies { expected, unconfirmed } = self.sort_copies()?;
         for record in records.iter().filter(|record| self.pool_volume(&record.name).is_none()) {
             outcomes.push(self.set_aside_if_misplaced(&record.name, &expected));
         }
@@ -93,9 +101,8 @@ impl Mending<'_> {
         if failures.is_empty() { Ok(()) } else { Err(Refusal::NotMended(first_few(failures))) }
     }
 
-    /// The names and directories of the copies whose records may be written from their PoolVolumes,
-    /// and the disk's other PoolVolumes.
-    fn sort_copies(&self) -> Result<(Vec<(String, String)>, Vec<VolumeCopy>), Refusal> {
+    /// Reads the live PV of each copy that the controller has yet to confirm.
+    fn sort_copies(&self) -> Result<SortedCopies, Refusal> {
         let OpenPath { path, disk, .. } = &self.open;
         let (mut expected, others) = {
             let inventory = self.agent.inventory.lock();
@@ -108,7 +115,7 @@ impl Mending<'_> {
                 false => unconfirmed.push(copy),
             }
         }
-        Ok((expected, unconfirmed))
+        Ok(SortedCopies { expected, unconfirmed })
     }
 
     /// The PoolVolume of this name, if it is meant to be on this disk.
