@@ -3,7 +3,7 @@
 use localpool_api::{Cause, Reason, VolumeRecord};
 use localpool_disk::{Error, Record, Store};
 use localpool_plan::{
-    agent::{Answers, Looking, Lookup, Manifest, Question},
+    agent::{Answers, Looking, Lookup, Manifest, Question, RecordNames},
     model::{VolumeCopy, mend_advice},
 };
 
@@ -61,6 +61,8 @@ fn answer(
         Question::IsDirectoryUnclaimed => {
             answers.is_directory_unclaimed = Some(store.is_unclaimed(name, directory, backend)?);
         }
+        Question::HasFiles => answers.has_files = Some(store.has_files(directory)?),
+        Question::RecordNames => answers.record_names = Some(record_names(store)?),
         Question::RecordedOwner => {
             answers.recorded_owner = Some(store.recorded_owner(name, directory)?.map(Into::into));
         }
@@ -72,4 +74,16 @@ fn answer(
         }
     }
     Ok(())
+}
+
+fn record_names(store: &Store) -> Result<RecordNames, Error> {
+    let (records, unreadable) = store.records()?;
+    let mut damaged_and_unlocated = Vec::new();
+    for record in unreadable.into_iter().filter(|record| record.is_damaged) {
+        if !store.has_data_named_after(&record.name)? {
+            damaged_and_unlocated.push(record.name.into());
+        }
+    }
+    let readable = records.into_iter().map(|record| record.name.into()).collect();
+    Ok(RecordNames { readable, damaged_and_unlocated })
 }

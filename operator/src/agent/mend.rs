@@ -4,8 +4,9 @@ use localpool_api::{Bytes, Intent, Repair};
 use localpool_disk::{Error, NewCopy};
 use localpool_plan::{
     agent::{
-        CopyOnPath, Manifest, RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed,
-        made_up_name, mend_record, refusal_if_unconfirmed, when_to_set_aside,
+        CopyOnPath, Lookup, Manifest, RecordMend, Rival, SetAside, UnrecordedData,
+        covers_namespace, is_confirmed, made_up_name, mend_record, refusal_if_unconfirmed,
+        when_to_set_aside,
     },
     model::{CopyName, Origin, VolumeCopy, first_few, origin},
 };
@@ -62,15 +63,17 @@ impl Mending<'_> {
         }
         self.reindex()?;
 
+        let mut rivals = Vec::new();
         for copy in expected.iter().filter_map(|(name, _)| self.pool_volume(name)) {
             outcomes.push(self.rebuild_from_pool_volume(&copy));
+            rivals.extend(self.damaged_rival(&copy));
         }
         outcomes.extend(unconfirmed.iter().map(|copy| self.check_unconfirmed(copy)));
         // Nothing tells whose these were. Once they are out of the way, their data is found below.
         for damaged in
             unreadable.iter().filter(|it| it.is_damaged && covers_namespace(self.repair, None))
         {
-            if self.pool_volume(&damaged.name).is_none() {
+            if self.pool_volume(&damaged.name).is_none() && !rivals.contains(&damaged.name) {
                 let _guard = self.lock(&damaged.name);
                 outcomes.push(self.set_aside_if_damaged(&damaged.name));
             }
@@ -164,6 +167,16 @@ impl Mending<'_> {
         Ok(())
     }
 
+    /// The damaged record that may be of the files in this copy's directory. It must stay in place, or
+    /// the next `mend` would see no doubt.
+    fn damaged_rival(&self, copy: &VolumeCopy) -> Option<String> {
+        let _guard = self.lock(copy.name.as_str());
+        match self.agent.look_up(&self.open, copy) {
+            Lookup::Contested(Rival::DamagedRecord(name)) => Some(name.to_string()),
+            _ => None,
+        }
+    }
+
     /// Fails if the record of an unconfirmed copy needs mending, so that nobody takes it for mended.
     fn check_unconfirmed(&self, copy: &VolumeCopy) -> Result<(), Refusal> {
         let _guard = self.lock(copy.name.as_str());
@@ -230,7 +243,7 @@ impl Mending<'_> {
         match self.rebuild(name, &manifest, reached.unwrap_or(record.size)) {
             // The claim is then lost for that cause, and its PV can go.
             Err(Error::DataMissing { .. }) => self.set_record_aside(name)?,
-            // Without its damaged record, the claim's message says who has its directory.
+            // Without its damaged record, the claim's message says who else names its directory.
             Err(conflict @ Error::Conflict { .. }) => {
                 self.set_aside_if_damaged(name)?;
                 return Err(conflict.into());

@@ -48,6 +48,20 @@ impl Store {
             && self.is_unclaimed(name, directory, backend)?)
     }
 
+    /// Whether `directory` has anything in it, or is an image that has a size.
+    pub fn has_files(&self, directory: &str) -> Result<bool> {
+        names::check_directory(directory)?;
+        Ok(self.holds_anything(directory))
+    }
+
+    /// Whether data lies in the trash under `name`, or in the path as `<name>_…`.
+    pub fn has_data_named_after(&self, name: &str) -> Result<bool> {
+        let action = || format!("list what {} holds", self.path().display());
+        let root = durable::open_directory(&self.root, ".").context(action)?;
+        let (entries, prefix) = (names_with_suffix(&root, "").context(action)?, format!("{name}_"));
+        Ok(self.holds_anything(&in_trash(name)) || entries.iter().any(|it| it.starts_with(&prefix)))
+    }
+
     /// The copy, other than `name`, whose record in this path has `directory` or overlaps it.
     pub fn recorded_owner(&self, name: &str, directory: &str) -> Result<Option<String>> {
         names::check_directory(directory)?;

@@ -2,6 +2,7 @@
 
 use localpool_api::{Cause, Intent, NodeName, Reason};
 
+use super::rival::Rival;
 use crate::model::{CopyName, VolumeCopy, mend_advice};
 
 /// The command with which a person says that a directory holds the data of the PV that names it.
@@ -31,6 +32,21 @@ pub(super) fn recorded_for(copy: &VolumeCopy, other: &CopyName) -> String {
         claim = copy.claim_key(),
         advice = vouch_advice(node, &record.path, &record.directory)
     )
+}
+
+pub(super) fn contested(copy: &VolumeCopy, rival: &Rival) -> String {
+    let (node, record) = (&copy.spec.node, &copy.spec.volume);
+    let (location, claim, name) = (record.location(), copy.claim_key(), copy.name.volume());
+    match rival {
+        Rival::PoolVolume(other) => format!(
+            "volumes {name} and {other} both name {location}, and neither has a record, so look whose files these are; delete the claim and PV of the wrong volume, or its PoolVolume if it has no PV, which erases nothing; then {}",
+            mend_advice(node, &record.path)
+        ),
+        Rival::DamagedRecord(other) => format!(
+            "{location} has no record, and may belong to volume {other}, whose record is damaged, so look whose files these are; if they are not those of claim {claim}, first delete that claim and PV {name}, which erases nothing; in either case, {}",
+            vouch_advice(node, &record.path, &record.directory)
+        ),
+    }
 }
 
 pub(super) fn in_trash_and_in_place(copy: &VolumeCopy) -> String {

@@ -171,7 +171,11 @@ impl Inventory {
         self.pool_volumes_on(path, disk).filter(|copy| !is_expected(copy)).cloned().collect()
     }
 
-    fn pool_volumes_on(&self, path: &str, disk: &str) -> impl Iterator<Item = &VolumeCopy> {
+    pub(super) fn pool_volumes_on(
+        &self,
+        path: &str,
+        disk: &str,
+    ) -> impl Iterator<Item = &VolumeCopy> {
         let is_here = move |record: &VolumeRecord| record.path == path && record.disk == disk;
         self.pool_volumes.values().filter(move |copy| is_here(&copy.spec.volume))
     }
@@ -241,6 +245,6 @@ impl Inventory {
     }
 }
 
-fn is_expected(copy: &VolumeCopy) -> bool {
+pub(super) fn is_expected(copy: &VolumeCopy) -> bool {
     !matches!(copy.spec.intent, Intent::Create | Intent::Adopt) && !copy.in_phase(Phase::Done)
 }

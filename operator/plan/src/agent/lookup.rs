@@ -2,11 +2,14 @@
 //!
 //! Each fact costs calls to the disk, so only those that matter are asked for, one at a time.
 
-use localpool_api::{Backend, Bytes, Cause, DirectoryAccess, Intent, Reason, VolumeRecord};
+use localpool_api::{
+    Backend, Bytes, Cause, DirectoryAccess, Intent, Reason, VolumeRecord, VolumeType,
+};
 
 use super::{
     found::{Found, Stored},
     inventory::Inventory,
+    rival::{RecordNames, Rival, has_own_directory},
 };
 use crate::model::{CopyName, VolumeCopy};
 
@@ -31,12 +34,25 @@ pub enum Lookup {
     /// The copy has no record, and its directory is recorded for this other one, which has no PV.
     /// Either the records or the cluster's objects are outdated, and only a person knows which.
     RecordedFor(CopyName),
+    /// The copy has no record, and the files in its directory may as well be this other one's.
+    Contested(Rival),
     /// The record says that the copy is in the trash, and files that are no other copy's lie in its
     /// directory. They are newer than the trash if the record is outdated.
     InTrashAndInPlace,
     /// A record whose directory or image somebody has removed.
     DataMissing(Box<Found>),
     Found(Box<Found>),
+}
+
+impl Lookup {
+    /// Whether the copy's record is damaged, or is missing beside its data.
+    pub(super) fn lacks_record(&self) -> bool {
+        match self {
+            Self::Fault(cause) => cause.reason == Reason::RecordUnreadable,
+            Self::Unrecorded | Self::Contested(_) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +68,9 @@ pub enum Question {
     HasData,
     HasUnclaimedData,
     IsDirectoryUnclaimed,
+    HasFiles,
     RecordedOwner,
+    RecordNames,
     Marker,
 }
 
@@ -65,8 +83,12 @@ pub struct Answers {
     pub has_unclaimed_data: Option<bool>,
     /// The same, leaving the trash out.
     pub is_directory_unclaimed: Option<bool>,
+    /// Whether anything lies in the PoolVolume's directory, whoever owns it.
+    pub has_files: Option<bool>,
     /// The other copy whose record has the PoolVolume's directory or overlaps it.
     pub recorded_owner: Option<Option<CopyName>>,
+    /// The path's records. This reads all of them, so it is asked last.
+    pub record_names: Option<RecordNames>,
     /// The copy of this name that was lately discarded as abandoned, with the disk that it was made on.
     pub marker: Option<Option<VolumeRecord>>,
 }
@@ -124,7 +146,7 @@ impl Inventory {
         match (found, answers.has_unclaimed_data) {
             (Some(found), _) if has_data => with_data(copy, found, answers),
             (_, None) => Looking::Ask(Question::HasUnclaimedData),
-            (_, Some(true)) => Looking::Known(Lookup::Unrecorded),
+            (_, Some(true)) => self.with_unclaimed_data(copy, answers),
             (Some(found), Some(false)) => without_data(copy, found, answers),
             (None, Some(false)) => self.without_record(copy, answers),
         }
@@ -137,8 +159,38 @@ impl Inventory {
             Some(Some(owner)) if !self.pool_volumes.contains_key(owner) => {
                 Looking::Known(Lookup::RecordedFor(owner.clone()))
             }
-            Some(_) => unless_discarded(copy, answers, Lookup::Absent, Lookup::Discarded),
+            Some(owner) => {
+                // A PoolVolume without a record keeps its directory from being unclaimed.
+                let contested = match answers.has_files {
+                    _ if owner.is_some() || has_own_directory(copy) => None,
+                    None => Some(Looking::Ask(Question::HasFiles)),
+                    Some(true) => self.contested(copy, answers),
+                    Some(false) => None,
+                };
+                contested.unwrap_or_else(|| {
+                    unless_discarded(copy, answers, Lookup::Absent, Lookup::Discarded)
+                })
+            }
         }
+    }
+
+    fn with_unclaimed_data(&self, copy: &VolumeCopy, answers: &Answers) -> Looking {
+        let contested = match answers.is_directory_unclaimed {
+            _ if has_own_directory(copy) => None,
+            None => Some(Looking::Ask(Question::IsDirectoryUnclaimed)),
+            Some(true) => self.contested(copy, answers),
+            // The data is in the trash, under the copy's own name.
+            Some(false) => None,
+        };
+        contested.unwrap_or(Looking::Known(Lookup::Unrecorded))
+    }
+
+    /// `None` if no other copy may own the files in the copy's directory.
+    fn contested(&self, copy: &VolumeCopy, answers: &Answers) -> Option<Looking> {
+        let Some(records) = &answers.record_names else {
+            return Some(Looking::Ask(Question::RecordNames));
+        };
+        self.rival(copy, records).map(|rival| Looking::Known(Lookup::Contested(rival)))
     }
 }
 
@@ -153,6 +205,17 @@ fn with_data(copy: &VolumeCopy, found: &Found, answers: &Answers) -> Looking {
                 Some(true) => Looking::Known(Lookup::InTrashAndInPlace),
                 Some(false) => Looking::Known(as_found),
             }
+        }
+        // kubelet mounts these without the agent, so only their files show that a request is late.
+        _ if copy.spec.intent == Intent::Create
+            && copy.status.is_none()
+            && copy.spec.volume.volume_type != VolumeType::Csi =>
+        {
+            let Some(has_files) = answers.has_files else {
+                return Looking::Ask(Question::HasFiles);
+            };
+            let mounted_once = found.mounted_once || has_files;
+            Looking::Known(Lookup::Found(Box::new(Found { mounted_once, ..found.clone() })))
         }
         _ => Looking::Known(as_found),
     }

@@ -1,13 +1,14 @@
 //! Decides what `mend` does with each record of a path, and with data that has none.
 
 use localpool_api::{
-    Backend, Bytes, ClaimRecord, FsType, Phase, Reason, Repair, VolumeRecord, names,
+    Backend, Bytes, ClaimRecord, FsType, Intent, Phase, Reason, Repair, VolumeRecord, names,
 };
 
 use super::{
-    advice::{in_trash_and_in_place, not_mendable_yet},
+    advice::{contested, in_trash_and_in_place, not_mendable_yet, partly_erased},
     inventory::Inventory,
     lookup::Lookup,
+    rival::Rival,
 };
 use crate::model::{Origin, Pv, VolumeCopy, origin, overlap};
 
@@ -99,7 +100,17 @@ pub fn mend_record(
         true => RecordMend::Refuse(in_trash_and_in_place(copy)),
         false => RecordMend::Rebuild,
     };
+    let is_to_be_erased = copy.spec.intent == Intent::Erase;
     match lookup {
+        // A new record would say that the copy is whole.
+        _ if copy.partly_erased().is_some() && lookup.lacks_record() && !is_to_be_erased => {
+            RecordMend::Refuse(partly_erased(copy).message)
+        }
+        // Whoever has deleted the claim may be naming the directory for the other volume.
+        Lookup::Contested(Rival::DamagedRecord(_)) if is_named && !is_to_be_erased => {
+            RecordMend::Rebuild
+        }
+        Lookup::Contested(rival) => RecordMend::Refuse(contested(copy, rival)),
         Lookup::Unrecorded => rebuild(),
         Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => rebuild(),
         Lookup::InTrashAndInPlace if is_named => RecordMend::Replace,

@@ -32,6 +32,7 @@ mod mend;
 mod mount;
 mod probe;
 mod report;
+mod rival;
 mod stray;
 mod volume;
 mod watch;
@@ -51,6 +52,7 @@ pub use self::{
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     probe::{AfterProbe, Probe},
     report::{LISTED_STRAYS, LISTED_UNRECORDED},
+    rival::{RecordNames, Rival},
     stray::{LiveObjects, Remover, SweepStep, is_needed, next_sweep_step},
     volume::{Findings, Next, Retry, Step, changed_status, next},
     watch::{Event, Wakes},

@@ -17,6 +17,7 @@ mod lifecycle;
 mod metrics;
 mod migration;
 mod mistakes;
+mod old_pvs;
 mod old_records;
 mod placement;
 mod plugin;

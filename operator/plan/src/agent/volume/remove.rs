@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{
-        advice::{partly_erased, record_missing, recorded_for},
+        advice::{contested, partly_erased, record_missing, recorded_for},
         found::{Found, Stored},
         lookup::Lookup,
     },
@@ -31,17 +31,15 @@ pub(super) fn remove(
             return failed(copy, &cause.message);
         }
         // The data stays either way, and is listed as having no record.
-        (Lookup::Unrecorded | Lookup::RecordedFor(_), None)
+        (Lookup::Unrecorded | Lookup::RecordedFor(_) | Lookup::Contested(_), None)
             if copy.spec.intent == Intent::Release =>
         {
             return done;
         }
         (Lookup::Unrecorded, None) => return failed(copy, &record_missing(copy)),
         // The PV is all that says whose files these may be, so only an administrator removes it.
-        (Lookup::RecordedFor(other), None) => {
-            let fault = Cause::new(Reason::NotDeleted, recorded_for(copy, other));
-            return report(copy, Phase::Unavailable, Some(fault));
-        }
+        (Lookup::RecordedFor(other), None) => return in_doubt(copy, recorded_for(copy, other)),
+        (Lookup::Contested(rival), None) => return in_doubt(copy, contested(copy, rival)),
         (Lookup::Found(found) | Lookup::DataMissing(found), None) => found,
         (
             Lookup::Absent
@@ -103,6 +101,10 @@ fn erase_if_pv_allows(
         Some(pv) if pv.is_deletable() => Next::Do(Step::Trash { expires: after(now, retention) }),
         _ => failed(copy, "the PV is no longer Released with the reclaim policy Delete"),
     }
+}
+
+fn in_doubt(copy: &VolumeCopy, message: String) -> Next {
+    report(copy, Phase::Unavailable, Some(Cause::new(Reason::NotDeleted, message)))
 }
 
 fn failed(copy: &VolumeCopy, message: &str) -> Next {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{
-        advice::{in_trash_and_in_place, partly_erased, record_missing, recorded_for},
+        advice::{contested, in_trash_and_in_place, partly_erased, record_missing, recorded_for},
         found::{Found, Stored},
         lookup::Lookup,
     },
@@ -26,6 +26,10 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
         }
         Lookup::NotAnswering(cause) if let Some(last) = as_last_seen(copy, cause) => {
             Next::Report(last)
+        }
+        // Once its record is gone, only the status still says that files are missing.
+        _ if copy.partly_erased().is_some() && lookup.lacks_record() => {
+            unavailable(copy, partly_erased(copy))
         }
         Lookup::Fault(cause) | Lookup::NotAnswering(cause) => unavailable(copy, cause.clone()),
         Lookup::Replaced => missing(
@@ -53,6 +57,11 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
         _ if intent == Intent::Create && copy.status.is_none() => {
             try_once(copy, findings, Step::Create(record.access))
         }
+        // `mend` knows whether this is a new adoption, which only waits for the other record.
+        Lookup::Contested(_) if intent == Intent::Adopt => {
+            missing(Reason::RecordMissing, record_missing(copy))
+        }
+        Lookup::Contested(rival) => missing(Reason::RecordMissing, contested(copy, rival)),
         Lookup::Unrecorded => missing(Reason::RecordMissing, record_missing(copy)),
         Lookup::RecordedFor(other) => missing(Reason::RecordMissing, recorded_for(copy, other)),
         Lookup::InTrashAndInPlace => missing(Reason::RecordMissing, in_trash_and_in_place(copy)),

@@ -1,6 +1,6 @@
 //! What the agent asks a disk about a copy, and what it concludes.
 
-use localpool_api::{Bytes, Intent, Reason};
+use localpool_api::{Bytes, Intent, Phase, Reason, VolumeType};
 use localpool_plan::{agent::*, model::VolumeCopy};
 
 use super::scene::*;
@@ -26,6 +26,12 @@ fn look_up(
             Question::HasData => answers.has_data = Some(yes),
             Question::HasUnclaimedData => answers.has_unclaimed_data = Some(yes),
             Question::IsDirectoryUnclaimed => answers.is_directory_unclaimed = Some(yes),
+            Question::HasFiles => answers.has_files = Some(yes),
+            Question::RecordNames => {
+                let damaged_and_unlocated = Vec::from_iter(yes.then(|| "damaged".into()));
+                let readable = ["sound".into()].into();
+                answers.record_names = Some(RecordNames { readable, damaged_and_unlocated });
+            }
             Question::RecordedOwner => answers.recorded_owner = Some(yes.then(|| "other".into())),
             Question::Marker => answers.marker = Some(yes.then(|| scene.copy.spec.volume.clone())),
         }
@@ -81,6 +87,80 @@ fn a_marker_counts_only_for_a_pool_volume_that_asks_to_keep_that_very_copy() {
         let mut copy = VolumeCopy { status: None, ..scene.copy.clone() };
         change(&mut copy);
         assert_eq!(look_up(&scene, &copy, None, &[Question::Marker]).0, Lookup::Absent, "{copy:?}");
+    }
+}
+
+#[test]
+fn a_damaged_record_without_a_pool_volume_contests_only_files_in_a_patterns_directory() {
+    use Question::*;
+    let mut scene = scene();
+    scene.inventory.pool_volumes.clear();
+    let name = "pvc-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f";
+    let contested = Lookup::Contested(Rival::DamagedRecord("damaged".into()));
+    let in_place = [HasUnclaimedData, IsDirectoryUnclaimed, RecordNames];
+    let table = [
+        ("db".to_owned(), &in_place[..], contested.clone()),
+        (name.replace("0a1b", "ffff") + "_shop_db", &in_place, contested),
+        (format!("{name}_shop_db"), &in_place, Lookup::Unrecorded),
+        ("db".into(), &[HasUnclaimedData, IsDirectoryUnclaimed], Lookup::Unrecorded),
+        ("db".into(), &[HasUnclaimedData, RecordNames], Lookup::Unrecorded),
+        ("db".into(), &[RecordNames], Lookup::Absent),
+    ];
+    for (directory, yes, expected) in table {
+        let mut copy = VolumeCopy { name: name.into(), ..scene.copy.clone() };
+        copy.spec.volume.directory = directory.clone();
+        assert_eq!(look_up(&scene, &copy, None, yes).0, expected, "{directory} {yes:?}");
+    }
+}
+
+#[test]
+fn a_pool_volume_contests_a_directory_that_it_has_had_unless_it_has_a_record() {
+    use Question::*;
+    // The other PoolVolume's name, intent, phase and directory, and whether it was ever served.
+    let table = [
+        ("other", Intent::Keep, Phase::Unavailable, "shop/db", false, true),
+        ("other", Intent::Keep, Phase::Unavailable, "shop", false, true),
+        ("other", Intent::Adopt, Phase::Unavailable, "shop/db", true, true),
+        ("other", Intent::Create, Phase::Refused, "shop/db", true, true),
+        ("other", Intent::Create, Phase::Refused, "shop/db", false, false),
+        ("other", Intent::Erase, Phase::Done, "shop/db", true, false),
+        ("other", Intent::Keep, Phase::Unavailable, "shop/db2", true, false),
+        ("sound", Intent::Keep, Phase::Ready, "shop/db", true, false),
+    ];
+    for (name, intent, phase, directory, was_served, is_rival) in table {
+        let mut scene = scene();
+        scene.copy.spec.volume.directory = "shop/db".into();
+        let mut other = VolumeCopy { name: name.into(), ..scene.copy.clone() };
+        (other.spec.intent, other.spec.volume.directory) = (intent, directory.into());
+        let status = other.status.as_mut().unwrap();
+        (status.phase, status.size) = (phase, if was_served { status.size } else { Bytes::ZERO });
+        scene.inventory.pool_volumes.insert(name.into(), other);
+
+        // The gate may or may not know the directory as the other's.
+        for yes in [&[HasFiles][..], &[HasUnclaimedData, IsDirectoryUnclaimed]] {
+            let lookup = look_up(&scene, &scene.copy, None, yes).0;
+            let is_contested = lookup == Lookup::Contested(Rival::PoolVolume(name.into()));
+            assert_eq!(is_contested, is_rival, "{name} {intent:?} {directory} {yes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_request_to_create_a_copy_that_kubelet_has_filled_is_refused_as_late() {
+    use Question::*;
+    let scene = scene();
+    for volume_type in [VolumeType::Local, VolumeType::HostPath] {
+        let mut copy = VolumeCopy { status: None, ..scene.copy.clone() };
+        (copy.spec.intent, copy.spec.volume.pv_uid) = (Intent::Create, None);
+        copy.spec.volume.volume_type = volume_type;
+        let mut found = scene.reserved(Stored::Ready);
+        found.manifest.volume.volume_type = volume_type;
+        for (yes, phase) in [(&[HasData][..], Phase::Ready), (&[HasData, HasFiles], Phase::Refused)]
+        {
+            let lookup = look_up(&scene, &copy, Some(&found), yes).0;
+            let next = next(&copy, &lookup, &Findings::default(), scene.now);
+            assert!(matches!(&next, Next::Report(it) if it.phase == phase), "{yes:?} {next:?}");
+        }
     }
 }
 

@@ -77,6 +77,8 @@ fn a_record_is_written_anew_only_if_the_disk_leaves_no_doubt_or_the_person_names
         (Lookup::InTrashAndInPlace, true, "Leave", "Replace"),
         (Lookup::Absent, false, "Leave", "Refuse"),
         (Lookup::RecordedFor("other".into()), false, "Leave", "Refuse"),
+        (Lookup::Contested(Rival::PoolVolume("other".into())), false, "Refuse", "Refuse"),
+        (Lookup::Contested(Rival::DamagedRecord("other".into())), false, "Refuse", "Rebuild"),
         (Lookup::DataMissing(Box::new(found.clone())), false, "Leave", "Leave"),
         (Lookup::Found(Box::new(found)), true, "Leave", "Leave"),
     ];
@@ -87,6 +89,45 @@ fn a_record_is_written_anew_only_if_the_disk_leaves_no_doubt_or_the_person_names
         };
         let decided = [decide("other"), decide(&copy.spec.volume.directory)];
         assert_eq!(decided, [unnamed, named], "{lookup:?} {is_in_both}");
+    }
+}
+
+#[test]
+fn files_that_may_be_another_volumes_are_neither_adopted_nor_recorded_for_erasing() {
+    let Scene { mut copy, now, .. } = scene();
+    let lookup = Lookup::Contested(Rival::DamagedRecord("other".into()));
+    copy.spec.volume.pv_uid = None;
+    for (intent, reason) in [
+        (Intent::Keep, Reason::RecordMissing),
+        (Intent::Adopt, Reason::RecordMissing),
+        (Intent::Erase, Reason::NotDeleted),
+    ] {
+        copy.spec.intent = intent;
+        let Next::Report(status) = next(&copy, &lookup, &Findings::default(), now) else {
+            panic!("{intent:?} takes a step");
+        };
+        assert_eq!((status.phase, status.fault.unwrap().reason), (Phase::Unavailable, reason));
+    }
+
+    let named = repair(None, &[&copy.spec.volume.directory]);
+    assert!(matches!(mend_record(&named, &copy, &lookup, false), RecordMend::Refuse(_)));
+}
+
+#[test]
+fn a_partly_erased_copy_stays_so_without_its_record_and_is_recorded_only_to_be_erased() {
+    for lookup in [Lookup::Unrecorded, Lookup::Fault(cause(Reason::RecordUnreadable))] {
+        let Scene { mut copy, now, .. } = scene();
+        copy.status.as_mut().unwrap().fault = Some(cause(Reason::PartlyErased));
+        let named = repair(None, &[&copy.spec.volume.directory]);
+
+        let Next::Report(status) = next(&copy, &lookup, &Findings::default(), now) else {
+            panic!("{lookup:?} leads to a step");
+        };
+        assert_eq!(status.fault.unwrap().reason, Reason::PartlyErased);
+        assert!(matches!(mend_record(&named, &copy, &lookup, false), RecordMend::Refuse(_)));
+
+        copy.spec.intent = Intent::Erase;
+        assert_eq!(mend_record(&named, &copy, &lookup, false), RecordMend::Rebuild);
     }
 }
 

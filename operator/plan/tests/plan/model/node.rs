@@ -224,7 +224,12 @@ impl Node {
             has_data: Some(true),
             has_unclaimed_data: Some(false),
             is_directory_unclaimed: Some(false),
+            has_files: Some(self.disk.get(&copy.name).is_some_and(|it| it.found.mounted_once)),
             recorded_owner: Some(None),
+            record_names: Some(RecordNames {
+                readable: self.disk.keys().cloned().collect(),
+                damaged_and_unlocated: Vec::new(),
+            }),
             marker: Some(marker.map(|(record, _)| record.clone())),
         };
         match self.inventory.look_up(copy, self.disk.get(&copy.name).map(|it| &it.found), &answers)

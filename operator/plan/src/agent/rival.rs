@@ -1,0 +1,55 @@
+//! Finds another copy that may own the files in a directory that no record accounts for.
+//!
+//! A `pathPattern` gives one directory to several volumes in turn. Once the present one's record is
+//! damaged or lost, an earlier one's PV, applied from saved YAML, looks just as much like its owner.
+
+use std::collections::BTreeSet;
+
+use localpool_api::Phase;
+
+use super::inventory::{Inventory, is_expected};
+use crate::model::{CopyName, VolumeCopy, origin, overlap};
+
+/// The names of a path's records.
+#[derive(Clone, Debug, Default)]
+pub struct RecordNames {
+    pub readable: BTreeSet<CopyName>,
+    /// Those that are damaged, and whose data lies neither in the trash nor in a directory that is
+    /// named after them.
+    pub damaged_and_unlocated: Vec<CopyName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rival {
+    /// Its PoolVolume names the directory too, and it has no readable record either.
+    PoolVolume(CopyName),
+    /// It has no PoolVolume, and its damaged record no longer says which directory it has.
+    DamagedRecord(CopyName),
+}
+
+/// Whether the copy's directory has the copy's name in it, so that it was never another's.
+pub(super) fn has_own_directory(copy: &VolumeCopy) -> bool {
+    origin(&copy.spec.volume.directory).is_some_and(|it| it.name == copy.name.as_str())
+}
+
+impl Inventory {
+    /// The rival of a copy that has no record, if there is one.
+    pub(super) fn rival(&self, copy: &VolumeCopy, records: &RecordNames) -> Option<Rival> {
+        let wanted = &copy.spec.volume;
+        let is_rival = |other: &&VolumeCopy| {
+            // A request that was never served has put nothing in the directory.
+            let has_had_it =
+                is_expected(other) || (other.was_served() && !other.in_phase(Phase::Done));
+            has_had_it
+                && other.name != copy.name
+                && overlap(&other.spec.volume.directory, &wanted.directory)
+                && !records.readable.contains(&other.name)
+        };
+        if let Some(other) = self.pool_volumes_on(&wanted.path, &wanted.disk).find(is_rival) {
+            return Some(Rival::PoolVolume(other.name.clone()));
+        }
+        let mut damaged = records.damaged_and_unlocated.iter();
+        let stray = damaged.find(|name| !self.pool_volumes.contains_key(name))?;
+        Some(Rival::DamagedRecord(stray.clone()))
+    }
+}
