@@ -39,8 +39,8 @@ pub(super) fn contested(copy: &VolumeCopy, rival: &Rival) -> String {
     let (location, claim, name) = (record.location(), copy.claim_key(), copy.name.volume());
     match rival {
         Rival::PoolVolume(other) => format!(
-            "volumes {name} and {other} both name {location}, and neither has a record, so look whose files these are; delete the claim and PV of the wrong volume, or its PoolVolume if it has no PV, which erases nothing; then {}",
-            mend_advice(node, &record.path)
+            "volumes {name} and {other} both name {location}, and neither has a record, so look whose files these are; delete the claim and PV of the wrong volume, or its PoolVolume if it has no PV, which erases nothing; then run `kubectl localpool mend {node}:{}`",
+            record.path
         ),
         Rival::DamagedRecord(other) => format!(
             "{location} has no record, and may belong to volume {other}, whose record is damaged, so look whose files these are; if they are not those of claim {claim}, first delete that claim and PV {name}, which erases nothing; in either case, {}",

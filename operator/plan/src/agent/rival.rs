@@ -23,7 +23,7 @@ pub struct RecordNames {
 pub enum Rival {
     /// Its PoolVolume names the directory too, and it has no readable record either.
     PoolVolume(CopyName),
-    /// It has no PoolVolume, and its damaged record no longer says which directory it has.
+    /// Its record is damaged, and no PoolVolume shows which directory it has.
     DamagedRecord(CopyName),
 }
 
@@ -37,10 +37,7 @@ impl Inventory {
     pub(super) fn rival(&self, copy: &VolumeCopy, records: &RecordNames) -> Option<Rival> {
         let wanted = &copy.spec.volume;
         let is_rival = |other: &&VolumeCopy| {
-            // A request that was never served has put nothing in the directory.
-            let has_had_it =
-                is_expected(other) || (other.was_served() && !other.in_phase(Phase::Done));
-            has_had_it
+            has_had_directory(other)
                 && other.name != copy.name
                 && overlap(&other.spec.volume.directory, &wanted.directory)
                 && !records.readable.contains(&other.name)
@@ -48,8 +45,13 @@ impl Inventory {
         if let Some(other) = self.pool_volumes_on(&wanted.path, &wanted.disk).find(is_rival) {
             return Some(Rival::PoolVolume(other.name.clone()));
         }
-        let mut damaged = records.damaged_and_unlocated.iter();
-        let stray = damaged.find(|name| !self.pool_volumes.contains_key(name))?;
-        Some(Rival::DamagedRecord(stray.clone()))
+        let is_located = |name| self.pool_volumes.get(name).is_some_and(has_had_directory);
+        let damaged = records.damaged_and_unlocated.iter().find(|name| !is_located(name))?;
+        Some(Rival::DamagedRecord(damaged.clone()))
     }
+}
+
+/// Whether a PoolVolume shows where its copy's files are. A request that was never served does not.
+fn has_had_directory(copy: &VolumeCopy) -> bool {
+    is_expected(copy) || (copy.was_served() && !copy.in_phase(Phase::Done))
 }

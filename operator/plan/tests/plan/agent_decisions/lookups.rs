@@ -146,6 +146,23 @@ fn a_pool_volume_contests_a_directory_that_it_has_had_unless_it_has_a_record() {
 }
 
 #[test]
+fn a_damaged_record_stays_a_rival_while_its_restore_has_not_been_served() {
+    use Question::*;
+    let mut scene = scene();
+    scene.copy.spec.volume.directory = "db".into();
+    let contested = Lookup::Contested(Rival::DamagedRecord("damaged".into()));
+    let served = scene.copy.status.clone();
+    for (status, expected) in [(None, contested), (served, Lookup::Unrecorded)] {
+        let mut other = VolumeCopy { name: "damaged".into(), status, ..scene.copy.clone() };
+        (other.spec.intent, other.spec.volume.directory) = (Intent::Adopt, "elsewhere".into());
+        scene.inventory.pool_volumes.insert(other.name.clone(), other);
+
+        let yes = [HasUnclaimedData, IsDirectoryUnclaimed, RecordNames];
+        assert_eq!(look_up(&scene, &scene.copy, None, &yes).0, expected);
+    }
+}
+
+#[test]
 fn a_request_to_create_a_copy_that_kubelet_has_filled_is_refused_as_late() {
     use Question::*;
     let scene = scene();
