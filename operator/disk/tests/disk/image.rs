@@ -1,26 +1,10 @@
 //! What only an Image has: a loop device, and a filesystem that may have to grow unmounted.
 
-use std::{
-    cell::RefCell,
-    fs,
-    path::PathBuf,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, fs, path::PathBuf, thread, time::Duration};
 
 use localpool_disk::{Backend, Growth, ImageFormat, step};
 
 use crate::rig::*;
-
-/// A device goes at its last close, which a process that another test starts can put off.
-#[track_caller]
-pub fn await_detached(rig: &Rig) {
-    let begun = Instant::now();
-    while !rig.loop_devices().is_empty() {
-        assert!(begun.elapsed() < Duration::from_secs(30), "{:?} is left", rig.loop_devices());
-        thread::sleep(Duration::from_millis(10));
-    }
-}
 
 #[test]
 #[ignore = "needs root"]
@@ -38,7 +22,7 @@ fn an_image_is_preallocated_and_has_one_direct_device_however_often_it_is_mounte
     assert_eq!(store.allows_discard("a").unwrap(), Some(false));
     assert!(store.occupied("a").unwrap() >= Some(record.size));
     ["a", "second"].into_iter().for_each(|name| rig.unpublish(name));
-    await_detached(&rig);
+    rig.await_detached();
 }
 
 #[test]
@@ -94,7 +78,7 @@ fn a_filesystem_that_is_in_no_mount_table_and_still_in_use_is_not_resized() {
 fn what_an_interrupted_resize_left_is_repaired_before_it_is_mounted() {
     let rig = ext4_with_data();
     rig.unpublish("a");
-    await_detached(&rig);
+    rig.await_detached();
     rig.sh(
         "debugfs -w -R 'freeb 1000 3000' a_shop_data; debugfs -w -R 'freei data/data' a_shop_data",
     );
@@ -105,6 +89,6 @@ fn what_an_interrupted_resize_left_is_repaired_before_it_is_mounted() {
     assert_data(&rig.publish("a"));
 
     rig.unpublish("a");
-    await_detached(&rig);
+    rig.await_detached();
     assert!(is_sound() && !rig.store().record("a").unwrap().unwrap().needs_repair);
 }

@@ -5,6 +5,8 @@ use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
     process::Command,
+    thread,
+    time::{Duration, Instant},
 };
 
 use localpool_disk::{Backend, DiskId, Host, NewCopy, PublishOptions, Store};
@@ -110,6 +112,17 @@ impl Rig {
         files.filter(|file| Path::new(file).starts_with(self.at(""))).collect()
     }
 
+    /// A device goes at its last close, which may be another test's. It takes no calls from then on,
+    /// and is listed a little longer.
+    #[track_caller]
+    pub fn await_detached(&self) {
+        let begun = Instant::now();
+        while !self.loop_devices().is_empty() {
+            assert!(begun.elapsed() < Duration::from_secs(30), "{:?} is left", self.loop_devices());
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         let mut entries = names_in(&self.at(""));
@@ -117,7 +130,7 @@ impl Rig {
         assert_eq!(entries, [".localpool"]);
         assert_eq!(names_in(&self.at(".localpool/volumes")), [""; 0]);
         assert_eq!(names_in(&self.host.local_path(KUBELET).unwrap()), ["plugins"]);
-        assert_eq!(self.loop_devices(), [""; 0]);
+        self.await_detached();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use localpool_disk::{Backend, Error, Host, ImageFormat};
 
-use crate::{image::await_detached, rig::*};
+use crate::rig::*;
 
 #[test]
 #[ignore = "needs root"]
@@ -26,7 +26,7 @@ fn every_kind_of_volume_is_unmounted_from_a_disk_that_has_shut_down() {
     healthy.unpublish("ext4");
     volumes.iter().for_each(|(name, _)| rig.unpublish(name));
     assert_eq!(names_in(&rig.host.local_path(KUBELET).unwrap()), ["plugins"]);
-    await_detached(&rig);
+    rig.await_detached();
 }
 
 #[test]

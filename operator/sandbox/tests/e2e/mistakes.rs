@@ -104,7 +104,7 @@ fn a_partly_erased_volume_is_not_restored_and_deleting_its_pv_erases_the_rest() 
 
 fn has_trace(pv: &Value) -> bool {
     let (path, name) = (annotation(pv, localpool_api::names::PATH), name_of(pv));
-    !on(node_of(pv), &format!("find {path} -name '*{name}*'")).is_empty()
+    !find_files(node_of(pv), &format!("{path} -name '*{name}*'")).is_empty()
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! What volumes can leave behind on a node.
 
-use super::node::{Disk, on};
+use super::node::{Disk, find_files, on};
 
 impl Disk {
     /// Lists every directory, image and record of a volume on this disk, in use or in the trash.
     pub fn volume_files(&self) -> Vec<String> {
         let outside_records = "! -path '*/.localpool' ! -path '*/.localpool/*' ! -name lost+found";
-        let search = format!("find {} -mindepth 1 -name '*pvc-*' -o {outside_records}", self.path);
-        on(&self.node, &search).lines().map(|file| format!("{}:{file}", self.node)).collect()
+        let search = format!("{} -mindepth 1 -name '*pvc-*' -o {outside_records}", self.path);
+        find_files(&self.node, &search).iter().map(|file| format!("{}:{file}", self.node)).collect()
     }
 }
 

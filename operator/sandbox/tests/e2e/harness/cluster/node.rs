@@ -32,6 +32,14 @@ pub fn remove_trees(node: &str, paths: &str) {
     drop(until("the directories to be removed", || try_on(node, &script), Result::is_ok));
 }
 
+/// Runs `find` on a node. It retries, because `find` fails if the agent removes a directory under it.
+#[track_caller]
+pub fn find_files(node: &str, arguments: &str) -> Vec<String> {
+    let script = format!("find {arguments}");
+    let found = until("`find` to succeed", || try_on(node, &script), Result::is_ok).unwrap();
+    found.lines().map(Into::into).collect()
+}
+
 /// Lists a directory on a node. localpool's records are left out, since their directory is hidden.
 pub fn volumes_in(node: &str, path: &str) -> Vec<String> {
     on(node, &format!("ls '{path}'")).lines().map(Into::into).collect()
