@@ -65,8 +65,11 @@ impl Mending<'_> {
 
         let mut rivals = Vec::new();
         for copy in expected.iter().filter_map(|(name, _)| self.pool_volume(name)) {
-            outcomes.push(self.rebuild_from_pool_volume(&copy));
-            rivals.extend(self.damaged_rival(&copy));
+            let outcome = self.rebuild_from_pool_volume(&copy);
+            if outcome.is_err() {
+                rivals.extend(self.damaged_rival(&copy));
+            }
+            outcomes.push(outcome);
         }
         outcomes.extend(unconfirmed.iter().map(|copy| self.check_unconfirmed(copy)));
         // Nothing tells whose these were. Once they are out of the way, their data is found below.
@@ -167,8 +170,8 @@ impl Mending<'_> {
         Ok(())
     }
 
-    /// The damaged record that may be of the files in this copy's directory. It must stay in place, or
-    /// the next `mend` would see no doubt.
+    /// The volume with a damaged record that may own the files in this copy's directory. That record
+    /// must not be set aside, or the next `mend` would give the files to this copy.
     fn damaged_rival(&self, copy: &VolumeCopy) -> Option<String> {
         let _guard = self.lock(copy.name.as_str());
         match self.agent.look_up(&self.open, copy) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use localpool_disk::{Backend, Error, ImageFormat, State};
+use localpool_disk::{Backend, Error, ImageFormat, NewCopy, State};
 
 use crate::rig::*;
 
@@ -112,4 +112,22 @@ fn a_leftover_in_the_trash_never_stands_in_for_a_live_volume() {
 
     assert_data(&rig.at("a"));
     assert_eq!(store.unrecorded(9).unwrap(), [".localpool/volumes/a-leftover.data"]);
+}
+
+#[test]
+fn data_is_found_by_its_name_in_the_path_and_the_trash_but_not_under_a_pattern() {
+    let rig = Rig::plain();
+    let store = rig.store();
+    let patterned = NewCopy { directory: "db".into(), ..volume("ab", Backend::Directory, MIB) };
+    store.create(patterned).unwrap();
+    for name in ["abc", "trashed"] {
+        store.create(volume(name, Backend::Directory, MIB)).unwrap();
+        fs::write(rig.at(&format!("{name}_shop_data/table")), "row").unwrap();
+    }
+    store.trash("trashed", u64::MAX).unwrap();
+
+    let is_found = ["abc", "trashed", "ab"].map(|name| store.has_data_named_after(name).unwrap());
+    assert_eq!(is_found, [true, true, false]);
+    let has_files = ["abc_shop_data", "db", "absent"].map(|it| store.has_files(it).unwrap());
+    assert_eq!(has_files, [true, false, false]);
 }

@@ -160,7 +160,7 @@ impl Inventory {
                 Looking::Known(Lookup::RecordedFor(owner.clone()))
             }
             Some(owner) => {
-                // A PoolVolume without a record keeps its directory from being unclaimed.
+                // Files may be there all the same, held for a PoolVolume that has no record either.
                 let contested = match answers.has_files {
                     _ if owner.is_some() || has_own_directory(copy) => None,
                     None => Some(Looking::Ask(Question::HasFiles)),

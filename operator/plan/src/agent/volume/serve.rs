@@ -57,7 +57,8 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
         _ if intent == Intent::Create && copy.status.is_none() => {
             try_once(copy, findings, Step::Create(record.access))
         }
-        // `mend` knows whether this is a new adoption, which only waits for the other record.
+        // A running `adopt` has another provisioner's PV, which nobody should be told to delete.
+        // Plain `mend` clears the way for it, and explains any other case.
         Lookup::Contested(_) if intent == Intent::Adopt => {
             missing(Reason::RecordMissing, record_missing(copy))
         }
