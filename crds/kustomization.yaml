@@ -6,3 +6,5 @@ resources:
 - nodepathconfigs.yaml
 - poolnodes.yaml
 - poolvolumes.yaml
+- volumemoves.yaml
+- poolmoves.yaml

@@ -72,16 +72,14 @@ spec:
                 default: Directory
                 description: |-
                   What holds a volume. Directory has no size limit; Quota (XFS or ext4 project quotas), Btrfs
-                  (subvolumes) and Image (a file on a loop device) enforce one. Immutable.
+                  (subvolumes) and Image (a file on a loop device) enforce one. After a change, existing
+                  volumes keep their backend until a VolumeMove that names the pool converts them.
                 enum:
                 - Directory
                 - Quota
                 - Btrfs
                 - Image
                 type: string
-                x-kubernetes-validations:
-                - message: backend cannot change; create another pool for the new backend
-                  rule: self == oldSelf
               defaultClass:
                 default: false
                 description: Makes the pool's class the cluster's default.
@@ -145,14 +143,16 @@ spec:
                     default: Reschedule
                     description: |-
                       Reschedule creates a stranded claim again if its volume was never mounted, so that the
-                      scheduler chooses afresh. Report only says so. A claim that holds data is always left alone.
+                      scheduler chooses afresh. Move does that too, and moves a volume that holds data to a node
+                      where its pod fits. Report only says so.
                     enum:
                     - Reschedule
                     - Report
+                    - Move
                     type: string
                   strandedAfter:
                     default: 15s
-                    description: How long a claim is stranded before it is rescheduled.
+                    description: How long a claim is stranded before it is rescheduled or moved.
                     pattern: ^([0-9]{1,9}[smhd]){1,4}$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -293,13 +293,19 @@ spec:
                 format: int64
                 type: integer
               sizesEnforced:
-                description: Whether the backend stops a volume at its size. False for Directory.
+                description: >-
+                  Whether every volume is stopped at its size. False while the pool or one of
+                  them is a Directory.
                 type: boolean
               used:
                 description: What the volumes take on the disks, as last measured.
                 type: string
               volumes:
                 description: The number of volumes, released ones included.
+                minimum: 0.0
+                type: integer
+              volumesOfOtherBackends:
+                description: How many of them have another backend than the pool has now.
                 minimum: 0.0
                 type: integer
             required:

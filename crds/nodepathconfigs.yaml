@@ -35,6 +35,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.volumesLeft
+      name: To-Evacuate
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -113,6 +116,10 @@ spec:
                     cordon:
                       default: false
                       description: Keeps the path's volumes, and places no more.
+                      type: boolean
+                    evacuate:
+                      default: false
+                      description: Moves the pool's volumes off the path, and places no more.
                       type: boolean
                     path:
                       description: >-
@@ -249,6 +256,10 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
+                type: integer
+              volumesLeft:
+                description: How many volumes are still on the paths that have evacuate. Unset if none has.
+                minimum: 0.0
                 type: integer
             required:
             - observedGeneration

@@ -105,7 +105,7 @@ spec:
                       description: The NodePathConfig that these settings come from.
                       type: string
                     cordon:
-                      description: As in the config.
+                      description: Whether the config has cordon or evacuate.
                       type: boolean
                     overcommitPercent:
                       description: The pool's overcommitPercent.
@@ -326,8 +326,30 @@ spec:
                       - Trash
                       type: string
                     name:
-                      description: The name that its PV had.
+                      description: The name that its PoolVolume had.
                       type: string
+                    supersededBy:
+                      description: The copy that a move has filled from this one, and which may have newer data.
+                      properties:
+                        disk:
+                          description: The identity of that path.
+                          type: string
+                        name:
+                          description: The name of the copy's PoolVolume.
+                          type: string
+                        node:
+                          description: The node that holds it.
+                          maxLength: 253
+                          type: string
+                        path:
+                          description: The configured path that holds it.
+                          type: string
+                      required:
+                      - disk
+                      - name
+                      - node
+                      - path
+                      type: object
                     volume:
                       description: Its record on the disk.
                       properties:
@@ -456,6 +478,19 @@ spec:
                   - volume
                   type: object
                 type: array
+              transfer:
+                description: How other agents reach this one. Unset for an agent that cannot copy volumes.
+                properties:
+                  address:
+                    description: The IP address and port on which the agent serves copies to other agents.
+                    type: string
+                  publicKey:
+                    description: The public half of the key that the agent made when it started, in Base64.
+                    type: string
+                required:
+                - address
+                - publicKey
+                type: object
               unlistedOrphans:
                 description: |-
                   The claims of the orphans that strays has no room for, as digests of namespace/name: at

@@ -37,7 +37,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Internal: the volume of the PV of the same name. Deleting this object deletes no data."
+        description: "Internal: one copy of the volume of the PV that its name begins with. Deleting this object deletes no data."
         properties:
           spec:
             description: What the controller asks of the agent for one volume.
@@ -46,6 +46,45 @@ spec:
                 description: Until this time, new mounts wait while the filesystem needs an unmount to grow.
                 format: date-time
                 type: string
+              incoming:
+                description: What to fill the copy from, while the intent is Fill.
+                properties:
+                  bandwidth:
+                    description: The most that is copied in a second, before the last round.
+                    maxLength: 32
+                    type: string
+                  from:
+                    description: The copy to read.
+                    properties:
+                      disk:
+                        description: The identity of that path.
+                        type: string
+                      name:
+                        description: The name of the copy's PoolVolume.
+                        type: string
+                      node:
+                        description: The node that holds it.
+                        maxLength: 253
+                        type: string
+                      path:
+                        description: The configured path that holds it.
+                        type: string
+                    required:
+                    - disk
+                    - name
+                    - node
+                    - path
+                    type: object
+                  lastRound:
+                    description: Asks for the last round, from a source that is set aside with this token.
+                    type: string
+                  poolMove:
+                    description: The name of the PoolMove.
+                    type: string
+                required:
+                - from
+                - poolMove
+                type: object
               intent:
                 description: What the agent is to do with it.
                 enum:
@@ -56,11 +95,54 @@ spec:
                 - Discard
                 - Erase
                 - Release
+                - Fill
                 type: string
               node:
                 description: The node that holds the volume.
                 maxLength: 253
                 type: string
+              outgoing:
+                description: Set while the copy is the source of a move.
+                properties:
+                  poolMove:
+                    description: The name of the PoolMove.
+                    type: string
+                  step:
+                    description: What the agent is to do with this copy meanwhile.
+                    enum:
+                    - Send
+                    - Hold
+                    - SetAside
+                    - Resume
+                    - Retire
+                    type: string
+                  to:
+                    description: The one copy that may read this one.
+                    properties:
+                      disk:
+                        description: The identity of that path.
+                        type: string
+                      name:
+                        description: The name of the copy's PoolVolume.
+                        type: string
+                      node:
+                        description: The node that holds it.
+                        maxLength: 253
+                        type: string
+                      path:
+                        description: The configured path that holds it.
+                        type: string
+                    required:
+                    - disk
+                    - name
+                    - node
+                    - path
+                    type: object
+                required:
+                - poolMove
+                - step
+                - to
+                type: object
               poolReclaimPolicy:
                 description: >-
                   The pool's reclaim policy when last seen, so that a change to Retain reaches
@@ -223,6 +305,37 @@ spec:
                 - message
                 - reason
                 type: object
+              fill:
+                description: "While the phase is Filling: how far that has got."
+                properties:
+                  caughtUp:
+                    description: >-
+                      Whether the latest round succeeded, and was short or no shorter than the one
+                      before.
+                    type: boolean
+                  complete:
+                    description: The token of the last round, once that is verified and synced.
+                    type: string
+                  copied:
+                    description: The bytes of the source's files that the copy has.
+                    maxLength: 32
+                    type: string
+                  received:
+                    description: >-
+                      What has been sent and compared in all rounds. It rises while a round gets
+                      further.
+                    maxLength: 32
+                    type: string
+                  total:
+                    description: The bytes of the source's files, as of the latest round.
+                    maxLength: 32
+                    type: string
+                required:
+                - caughtUp
+                - copied
+                - received
+                - total
+                type: object
               growth:
                 description: Why that is below the size asked for.
                 properties:
@@ -273,6 +386,11 @@ spec:
                 - Used
                 - Unavailable
                 - Done
+                - Filling
+                - SetAside
+                type: string
+              setAside:
+                description: "While the phase is SetAside: a token that is new each time that the copy is set aside."
                 type: string
               size:
                 description: The size that pods see.

@@ -63,7 +63,8 @@ pub fn system_directory(path: &str) -> bool {
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="Degraded")].status"#
     ),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "To-Evacuate", type_ = "integer", json_path = ".status.volumesLeft")
 )]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!(has(self.nodeName) && has(self.nodeSelector))",
@@ -103,6 +104,9 @@ pub struct PathConfig {
     /// Keeps the path's volumes, and places no more.
     #[serde(default)]
     pub cordon: bool,
+    /// Moves the pool's volumes off the path, and places no more.
+    #[serde(default)]
+    pub evacuate: bool,
     /// Never handed out: a percentage of the filesystem, a size, or 0. If unset 5%, but 20% on
     /// kubelet's own filesystem. Where paths share a filesystem, the largest reserve holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,9 +156,12 @@ pub struct ConfigStatus {
     /// Nodes that serve, out of those matched.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub nodes: String,
+    /// How many volumes are still on the paths that have evacuate. Unset if none has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volumes_left: Option<u32>,
 }
 
-const SIZE_PATTERN: &str = r"[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])";
+pub(crate) const SIZE_PATTERN: &str = r"[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])";
 /// An int-or-string has no length limit, so in a list CEL's cost budget allows no regular
 /// expression on it, and no `type(self) ==`.
 const HAS_UNIT: &str = "self.charAt(size(self) - 1) in ['i', 'k', 'M', 'G', 'T', 'P', 'E']";

@@ -1,8 +1,9 @@
 //! The resources, states, reasons and names of localpool, a Kubernetes operator for node-local
 //! storage.
 //!
-//! Users write [`LocalStoragePool`] and [`NodePathConfig`]. [`PoolVolume`] and [`PoolNode`] carry
-//! messages between the controller and the agents.
+//! Users write [`LocalStoragePool`], [`NodePathConfig`] and [`VolumeMove`]. [`PoolVolume`] and
+//! [`PoolNode`] carry messages between the controller and the agents, and a [`PoolMove`] is the
+//! controller's record of a move.
 //!
 //! Later releases add fields to structs. Build them with `..Default::default()`.
 
@@ -13,6 +14,7 @@ mod config;
 pub mod names;
 mod node_name;
 mod pool;
+mod pool_move;
 mod pool_node;
 mod pool_volume;
 mod reason;
@@ -20,6 +22,8 @@ mod reserve;
 mod schema;
 mod span;
 mod state;
+mod transfer;
+mod volume_move;
 
 pub use bytes::{Bytes, QuantityError, parse_scaled};
 pub use config::{
@@ -29,6 +33,9 @@ pub use node_name::NodeName;
 pub use pool::{
     Backend, DirectoryAccess, FsType, LocalStoragePool, LocalStoragePoolSpec, Mode, PoolStatus,
     ReclaimPolicy, RecoveryPolicy, ResizePolicy, RestartPods, StrandedPolicy, VolumeType,
+};
+pub use pool_move::{
+    AfterCancel, Cancel, MoveStage, MovedCopy, MovedVolume, OldPod, PoolMove, PoolMoveSpec,
 };
 pub use pool_node::{
     CommandAnswer, FilesystemStatus, KnownDisk, NodeAction, NodeCommand, PathStatus, PathUse,
@@ -43,6 +50,8 @@ pub use reserve::{Reserve, ReserveError};
 pub use schema::crds;
 pub use span::{Span, SpanError};
 pub use state::ClaimState;
+pub use transfer::{CopyPlace, FillStatus, Incoming, Outgoing, OutgoingStep, TransferEndpoint};
+pub use volume_move::{MovePhase, VolumeMove, VolumeMoveSpec, VolumeMoveStatus};
 
 /// The release that these types belong to.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -62,6 +62,17 @@ pub const DIRECTORY: &str = "localpool.dev/directory";
 pub const DISK: &str = "localpool.dev/disk";
 /// Annotation on PVs: a [`crate::Backend`].
 pub const BACKEND: &str = "localpool.dev/backend";
+/// Annotation on PVs: the name of the copy that holds the data, unless that is the PV's own name.
+pub const COPY: &str = "localpool.dev/copy";
+/// Annotation on a PV that names the target of a move before its commit: the PoolMove and the source,
+/// which is still the volume, as JSON.
+pub const UNCOMMITTED: &str = "localpool.dev/uncommitted";
+/// On PoolMoves: keeps the object until the move is finished or cancelled.
+pub const MOVE_FINALIZER: &str = "localpool.dev/move";
+/// Label on the VolumeMoves that localpool creates: `evacuate` or `stranded`.
+pub const MOVE_FOR: &str = "localpool.dev/move-for";
+/// Annotation on claims: when a move was last begun because the claim was stranded.
+pub const MOVED_AT: &str = "localpool.dev/moved-at";
 
 /// Annotation on PVs: the provisioner that made the directory, before it was adopted.
 pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";

@@ -56,11 +56,8 @@ use crate::{Span, schema};
 #[serde(rename_all = "camelCase", default)]
 pub struct LocalStoragePoolSpec {
     /// What holds a volume. Directory has no size limit; Quota (XFS or ext4 project quotas), Btrfs
-    /// (subvolumes) and Image (a file on a loop device) enforce one. Immutable.
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self == oldSelf",
-        "message": "backend cannot change; create another pool for the new backend",
-    }]))]
+    /// (subvolumes) and Image (a file on a loop device) enforce one. After a change, existing
+    /// volumes keep their backend until a VolumeMove that names the pool converts them.
     pub backend: Backend,
     /// The kind of PV made when neither the claim nor its class chooses. csi volumes get a disk
     /// check at each mount and their own statistics; local and hostPath ones mount without the agent.
@@ -222,9 +219,10 @@ pub enum RestartPods {
 #[serde(rename_all = "camelCase", default)]
 pub struct RecoveryPolicy {
     /// Reschedule creates a stranded claim again if its volume was never mounted, so that the
-    /// scheduler chooses afresh. Report only says so. A claim that holds data is always left alone.
+    /// scheduler chooses afresh. Move does that too, and moves a volume that holds data to a node
+    /// where its pod fits. Report only says so.
     pub stranded: StrandedPolicy,
-    /// How long a claim is stranded before it is rescheduled.
+    /// How long a claim is stranded before it is rescheduled or moved.
     pub stranded_after: Span,
 }
 
@@ -239,6 +237,7 @@ pub enum StrandedPolicy {
     #[default]
     Reschedule,
     Report,
+    Move,
 }
 
 schema::display_as_serialized!(Backend, VolumeType, FsType, ReclaimPolicy, RestartPods);
@@ -276,7 +275,10 @@ pub struct PoolStatus {
     /// The number of volumes, released ones included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes: Option<u32>,
-    /// Whether the backend stops a volume at its size. False for Directory.
+    /// How many of them have another backend than the pool has now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volumes_of_other_backends: Option<u32>,
+    /// Whether every volume is stopped at its size. False while the pool or one of them is a Directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sizes_enforced: Option<bool>,
     /// The number of claims in each state.

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Bytes, Cause, Reserve, VolumeRecord};
+use crate::{Backend, Bytes, Cause, CopyPlace, Reserve, TransferEndpoint, VolumeRecord};
 
 /// What the controller asks of a node.
 #[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ pub struct WantedPath {
     pub overcommit_percent: u32,
     /// As in the config.
     pub require_mount_point: bool,
-    /// As in the config.
+    /// Whether the config has cordon or evacuate.
     pub cordon: bool,
     /// As in the config.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -164,6 +164,9 @@ pub struct PoolNodeStatus {
     /// The outcome of each finished command and repair in the spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<CommandAnswer>,
+    /// How other agents reach this one. Unset for an agent that cannot copy volumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<TransferEndpoint>,
 }
 
 impl PoolNodeStatus {
@@ -225,7 +228,7 @@ pub struct FilesystemStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stray {
-    /// The name that its PV had.
+    /// The name that its PoolVolume had.
     pub name: String,
     /// How it came to have no PoolVolume.
     pub kind: StrayKind,
@@ -234,10 +237,13 @@ pub struct Stray {
     pub expires: Option<Time>,
     /// Its record on the disk.
     pub volume: VolumeRecord,
+    /// The copy that a move has filled from this one, and which may have newer data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<CopyPlace>,
 }
 
-/// Orphan: its PV vanished unannounced. Released: its PV was deleted under Retain. Trash: deleted,
-/// and kept for the pool's trashRetention.
+/// Orphan: its PV vanished unannounced. Released: its PV was deleted under Retain. Trash: deleted
+/// or moved away, and kept for the pool's trashRetention.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Backend, Bytes, Cause, DirectoryAccess, FsType, NodeName, ReclaimPolicy, Span, VolumeType,
-    schema,
+    Backend, Bytes, Cause, DirectoryAccess, FillStatus, FsType, Incoming, NodeName, Outgoing,
+    ReclaimPolicy, Span, VolumeType, schema,
 };
 
 /// What the controller asks of the agent for one volume.
@@ -18,7 +18,7 @@ use crate::{
     group = "localpool.dev",
     version = "v1alpha1",
     kind = "PoolVolume",
-    doc = "Internal: the volume of the PV of the same name. Deleting this object deletes no data.",
+    doc = "Internal: one copy of the volume of the PV that its name begins with. Deleting this object deletes no data.",
     status = "PoolVolumeStatus",
     derive = "PartialEq",
     annotation("kustomize.toolkit.fluxcd.io/prune", "disabled"),
@@ -51,6 +51,12 @@ pub struct PoolVolumeSpec {
     /// Bare pods as JSON by their UID, kept while they are evicted and created again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub saved_pods: BTreeMap<String, String>,
+    /// Set while the copy is the source of a move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outgoing: Option<Outgoing>,
+    /// What to fill the copy from, while the intent is Fill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incoming: Option<Incoming>,
 }
 
 /// Enough to rebuild the PV and the claim without the cluster.
@@ -136,7 +142,8 @@ pub enum TypeSource {
 /// another provisioner or to be restored, before a PV names it.
 /// Keep: serve it, and never make it anew. Fence: refuse mounts if it was never used.
 /// Discard: remove it if it was never used. Erase: delete it, through the
-/// trash. Release: keep the data, whose PV was deleted on purpose.
+/// trash. Release: keep the data, whose PV was deleted on purpose. Fill: make it out of sight, and
+/// copy another's data into it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Intent {
     Create,
@@ -147,6 +154,7 @@ pub enum Intent {
     Discard,
     Erase,
     Release,
+    Fill,
 }
 
 /// The agent's answer.
@@ -169,11 +177,18 @@ pub struct PoolVolumeStatus {
     /// What a Directory volume holds, while that is more than its size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub over_size: Option<Bytes>,
+    /// While the phase is SetAside: a token that is new each time that the copy is set aside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
+    /// While the phase is Filling: how far that has got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fill: Option<FillStatus>,
 }
 
 /// Refused: not made. Ready: can be mounted. Fenced: never used, empty, and refusing mounts. Used:
 /// ready, and not fenced since it has been used. Unavailable: its data cannot be reached. Done: it
-/// is discarded, erased, trashed or released, as asked.
+/// is discarded, erased, trashed or released, as asked. Filling: made, and not yet committed.
+/// SetAside: nothing can write to it, and a move is to replace it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Refused,
@@ -183,6 +198,8 @@ pub enum Phase {
     #[default]
     Unavailable,
     Done,
+    Filling,
+    SetAside,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

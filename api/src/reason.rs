@@ -117,7 +117,7 @@ reasons! {
     WaitingForKubelet = false,
     /// The filesystem cannot grow under its pods, which are being recreated.
     RecreatingPods = false,
-    /// Another claim of the same workload is having its pods recreated first.
+    /// Another claim of the same workload, or another move on the same node, goes first.
     WaitingForTurn = false,
     /// A PodDisruptionBudget does not allow evicting the claim's pods.
     DisruptionBudget = true,
@@ -135,6 +135,35 @@ reasons! {
     InUse = false,
     /// A Directory volume holds more than its claim's size.
     OverSize = true,
+
+    /// The data is being copied, while the pods run on the source.
+    Copying = false,
+    /// The move waits for pods to stop or to be scheduled.
+    WaitingForPods = false,
+    /// The claim is being switched from one copy of its volume to another.
+    Switching = false,
+    /// The claims are where the move was to take them.
+    Moved = false,
+    /// The move names a claim that does not exist, is not bound, or is not localpool's.
+    UnknownClaim = true,
+    /// The claim, its PV or one of its pods cannot be moved as asked.
+    NotMovable = true,
+    /// The node's agent is of another release, and is given no data to copy.
+    AgentOutdated = true,
+    /// The volume's files need more room than its new backend gives them.
+    DoesNotFit = true,
+    /// The agent cannot reach the agent that has the source, or is refused by it.
+    PeerUnreachable = true,
+    /// A round of copying failed.
+    CopyFailed = true,
+    /// Something still has the source mounted, so the last round cannot begin.
+    StillMounted = true,
+    /// Switching was called off, and the pods go on using the source.
+    MoveCancelled = true,
+    /// A move has replaced this copy with another, which may have newer data.
+    Superseded = true,
+    /// A volume cannot leave a path that has `evacuate`.
+    NotEvacuated = true,
 
     /// The chosen node was handed back to the scheduler.
     HandedBack = false,

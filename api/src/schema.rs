@@ -6,15 +6,21 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, json_schema};
 
-use crate::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
+use crate::{LocalStoragePool, NodePathConfig, PoolMove, PoolNode, PoolVolume, VolumeMove};
 
-/// All four definitions, as `crds/` holds them.
+/// All the definitions, as `crds/` holds them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let public = [LocalStoragePool::crd(), NodePathConfig::crd()];
     // Only programs write these, and advice on each entry of a long list exceeds CEL's cost budget.
-    let internal = [PoolNode::crd(), PoolVolume::crd()]
-        .map(|crd| edited(crd, |schema| schema.x_kubernetes_validations = None));
-    public.into_iter().chain(internal).map(|crd| edited(crd, tighten)).collect()
+    let internal = |crd| edited(crd, |schema| schema.x_kubernetes_validations = None);
+    let all = [
+        LocalStoragePool::crd(),
+        NodePathConfig::crd(),
+        internal(PoolNode::crd()),
+        internal(PoolVolume::crd()),
+        VolumeMove::crd(),
+        internal(PoolMove::crd()),
+    ];
+    all.into_iter().map(|crd| edited(crd, tighten)).collect()
 }
 
 fn edited(

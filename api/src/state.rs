@@ -25,6 +25,8 @@ pub enum ClaimState {
     Degraded,
     /// Bound, in use and at its size.
     Healthy,
+    /// Its pods are stopped or wait, while a move switches it to another copy of its volume.
+    Moving,
 }
 
 impl ClaimState {
@@ -37,6 +39,7 @@ impl ClaimState {
         Self::Resizing,
         Self::Degraded,
         Self::Healthy,
+        Self::Moving,
     ];
 }
 

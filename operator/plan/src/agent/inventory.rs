@@ -240,7 +240,13 @@ impl Inventory {
                 _ if manifest.released => (StrayKind::Released, None),
                 _ => (StrayKind::Orphan, None),
             };
-            Some(Stray { name: name.to_string(), kind, expires, volume: manifest.volume.clone() })
+            Some(Stray {
+                name: name.to_string(),
+                kind,
+                expires,
+                volume: manifest.volume.clone(),
+                superseded_by: None,
+            })
         })
     }
 }

@@ -38,6 +38,8 @@ pub enum Stage {
     /// Its PV is deleted and its data stays. The agent is asked to note that on the disk.
     Retaining,
     Retained,
+    /// It is the target of a move, and is out of sight until that is committed.
+    Filling,
 }
 
 impl Stage {
@@ -67,6 +69,7 @@ impl Stage {
             Intent::Erase => Self::Erasing,
             Intent::Release if is_done => Self::Retained,
             Intent::Release => Self::Retaining,
+            Intent::Fill => Self::Filling,
         }
     }
 

@@ -28,7 +28,7 @@ pub use self::{
         node::Node,
         object::Object,
         pod::{Owner, Pod, Resources},
-        pv::{ActiveCopy, Pv, PvPhase, read_pv},
+        pv::{ActiveCopy, Pv, PvPhase, Uncommitted, read_pv},
         string_map::StringMap,
         workload::{Budget, StatefulSet},
     },

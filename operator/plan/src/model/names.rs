@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::object::{Key, Kind, Target};
 
-/// Between a volume's name and a number, in the name of each copy after the first.
+/// Between a volume's name and the epoch, in the name of each copy after the first.
 const COPY_SEPARATOR: &str = ".localpool-copy-";
 
 /// The name of a PV.
@@ -29,6 +29,14 @@ impl VolumeName {
         CopyName(self.0.clone())
     }
 
+    /// The copy with this epoch. The first copy's is 0.
+    pub fn copy(&self, epoch: u32) -> CopyName {
+        match epoch {
+            0 => self.first_copy(),
+            _ => format!("{}{epoch}", self.later_copies_prefix()).into(),
+        }
+    }
+
     /// How the names of all its other copies begin.
     pub(super) fn later_copies_prefix(&self) -> String {
         format!("{self}{COPY_SEPARATOR}")
@@ -42,6 +50,11 @@ impl CopyName {
             Some((volume, number)) if number.parse::<u32>().is_ok() => volume.into(),
             _ => VolumeName(self.0.clone()),
         }
+    }
+
+    /// A later copy of a volume has a higher epoch, and none is used twice.
+    pub fn epoch(&self) -> u32 {
+        self.0.rsplit_once(COPY_SEPARATOR).and_then(|(_, number)| number.parse().ok()).unwrap_or(0)
     }
 }
 

@@ -11,7 +11,8 @@ fn a_second_restore_from_the_trash_keeps_the_directory_that_the_first_chose() {
     let mut record = VolumeRecord { directory: "db".into(), ..Default::default() };
     (record.claim.namespace, record.claim.name) = ("shop".into(), "db".into());
     let (kind, expires) = (StrayKind::Trash, Some(Time(Default::default())));
-    let trash = Stray { name: "pvc-1".into(), kind, expires, volume: record.clone() };
+    let trash =
+        Stray { name: "pvc-1".into(), kind, expires, volume: record.clone(), superseded_by: None };
     let mut node = PoolNode::new("node1", Default::default());
     node.status = Some(PoolNodeStatus { strays: vec![trash], ..Default::default() });
     let mut world = World::default();

@@ -28,6 +28,7 @@ fn a_listed_copy_is_a_stray_to_every_reader_unless_a_pool_volume_means_it() {
         cluster.settle();
         let volume = cluster.api.volume_of("a0").unwrap();
         let listed = Stray {
+            superseded_by: None,
             name: volume.meta.name().into(),
             kind: StrayKind::Orphan,
             expires: None,
@@ -72,7 +73,13 @@ fn every_orphan_holds_its_claims_name_though_the_node_lists_only_some() {
 fn data_that_has_lost_its_record_holds_its_claims_name_unless_it_is_a_copy_of_known_data() {
     let name = "pvc-4ef7f9b4-35d7-44a9-afb3-0e5f97402be5";
     let volume = VolumeRecord { path: PATH.into(), ..VolumeRecord::default() };
-    let released = Stray { name: name.into(), kind: StrayKind::Released, expires: None, volume };
+    let released = Stray {
+        name: name.into(),
+        kind: StrayKind::Released,
+        expires: None,
+        volume,
+        superseded_by: None,
+    };
     let table = [("db", vec![], true), ("db", vec![released], false), ("other", vec![], false)];
     for (claim, strays, waits) in table {
         let Cluster { mut api, .. } = Cluster::new(0, json!({}));

@@ -15,7 +15,7 @@ use crate::{
 /// Decides the next step for a PoolVolume, or its status once no step is left.
 pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timestamp) -> Next {
     match copy.spec.intent {
-        Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence => {
+        Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence | Intent::Fill => {
             serve(copy, lookup, findings)
         }
         Intent::Discard | Intent::Erase | Intent::Release => remove(copy, lookup, findings, now),

@@ -1,7 +1,8 @@
 //! PoolVolumes. Each is one copy of a volume.
 
 use localpool_api::{
-    Bytes, Cause, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason, VolumeRecord, names,
+    Bytes, Cause, OutgoingStep, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason,
+    VolumeRecord, names,
 };
 
 use super::pv::Pv;
@@ -121,6 +122,11 @@ impl VolumeCopy {
 
     pub fn needs_unmount(&self) -> bool {
         matches!(self.stalled_growth(), Some((_, StalledGrowth::NeedsUnmount)))
+    }
+
+    /// What a move asks of it as its source.
+    pub fn outgoing_step(&self) -> Option<OutgoingStep> {
+        self.spec.outgoing.as_ref().map(|outgoing| outgoing.step)
     }
 
     /// Until when the agent holds off new mounts, so that the filesystem can grow.

@@ -1,7 +1,10 @@
 //! PersistentVolumes.
 
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeSpec};
-use localpool_api::{Bytes, ClaimRecord, NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names};
+use localpool_api::{
+    Bytes, ClaimRecord, MovedCopy, NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names,
+};
+use serde::{Deserialize, Serialize};
 
 use super::fields::{storage_bytes, variant};
 use crate::model::{
@@ -29,6 +32,19 @@ pub struct Pv {
     pub adopted: bool,
     /// Kept for other drivers' PVs only.
     pub node_affinity: Option<NodeSelector>,
+    /// Set while it names the target of a move that is not committed.
+    pub uncommitted: Option<Box<Uncommitted>>,
+    /// The copy that it names.
+    pub copy: CopyName,
+}
+
+/// The value of a PV's [`names::UNCOMMITTED`] annotation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Uncommitted {
+    pub pool_move: String,
+    /// The copy that is still the volume.
+    pub source: MovedCopy,
 }
 
 /// Where a PV says that its volume's data is.
@@ -46,9 +62,14 @@ pub enum PvPhase {
 }
 
 impl Pv {
-    /// The name of the copy that holds its data.
+    /// The name of the copy that it names.
     pub fn copy_name(&self) -> CopyName {
-        self.name.first_copy()
+        self.copy.clone()
+    }
+
+    /// Whether it names this copy, and no move that could yet be cancelled has made it do so.
+    pub fn is_committed_to(&self, copy: &CopyName) -> bool {
+        self.ours.is_some() && self.copy == *copy && self.uncommitted.is_none()
     }
 
     pub fn has_our_finalizer(&self) -> bool {
@@ -71,11 +92,20 @@ impl From<PersistentVolume> for Pv {
         let spec = pv.spec.unwrap_or_default();
         let meta = Meta::of(Kind::Pv, &pv.metadata);
         let mut annotations = pv.metadata.annotations.unwrap_or_default();
+        let name = VolumeName::from(meta.name());
+        // Anybody's PV may have been made from the YAML of another, so only its own copies count.
+        let copy = (annotations.remove(names::COPY).map(CopyName::from))
+            .filter(|copy| ours.is_some() && copy.volume() == name)
+            .unwrap_or_else(|| name.first_copy());
         Self {
-            name: meta.name().into(),
+            name,
             meta,
             created: pv.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
-            adopted: annotations.contains_key(names::ADOPTED_FROM),
+            adopted: annotations.contains_key(names::ADOPTED_FROM) && copy.epoch() == 0,
+            // A mark that cannot be read still says that the move is not committed.
+            uncommitted: (annotations.get(names::UNCOMMITTED).filter(|_| ours.is_some()))
+                .map(|text| serde_json::from_str(text).unwrap_or_default()),
+            copy,
             saved_claim: annotations.remove(names::REPLACEMENT),
             finalizers: pv.metadata.finalizers.unwrap_or_default(),
             phase: match pv.status.and_then(|status| status.phase).as_deref() {

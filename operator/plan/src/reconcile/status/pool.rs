@@ -90,6 +90,7 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
         used: used.to_string(),
         largest: largest.to_string(),
         volumes: volumes.len().try_into().ok(),
+        volumes_of_other_backends: None,
         sizes_enforced: Some(pool.spec.backend != Backend::Directory),
         claims,
         attention: attention.column(),
