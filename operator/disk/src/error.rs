@@ -60,6 +60,18 @@ pub enum Error {
     #[error("volume {name} is kept: {path} {why}; move one of the two")]
     Protected { name: String, path: PathBuf, why: String },
 
+    /// The source holds more than the target can. No retry cures it.
+    #[error("the data does not fit in volume {name}: {why}; make it larger, or delete some files")]
+    DoesNotFit { name: String, why: String },
+
+    /// The source holds something that a copy would lose. No retry cures it.
+    #[error("volume {name} cannot keep {file:?}: {why}; remove that, or choose another target")]
+    CannotKeep { name: String, file: PathBuf, why: String },
+
+    /// A round has failed, and the next one may succeed.
+    #[error("a round of copying volume {name} failed: {why}")]
+    Transfer { name: String, why: String },
+
     #[error("{command} failed: {output}")]
     Tool { command: String, output: String },
 

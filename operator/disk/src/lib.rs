@@ -6,8 +6,9 @@
 //!
 //! A [`Host`] is the node; a [`Store`] is one configured path on it. Every call blocks, can be
 //! repeated, and finishes what a crashed call began. Calls that change or inspect the mounts of one
-//! copy must not overlap; calls for different copies may. The two calls that can take minutes,
-//! [`Store::empty`] and [`Store::measure`], need no such care, and are stopped through a [`Progress`].
+//! copy must not overlap; calls for different copies may. The calls that can take minutes need no
+//! such care, and are stopped through a [`Progress`]: [`Store::empty`], [`Store::measure`], and the
+//! rounds of a copy, [`Store::send`] and [`Store::receive`].
 //!
 //! The clones of a `Host` share one index of paths and copies, which keeps them all apart. So a node
 //! must have only one `Host` at a time.
@@ -26,6 +27,7 @@ mod record;
 pub mod step;
 mod store;
 mod sys;
+mod transfer;
 mod walk;
 mod watchdog;
 
@@ -36,6 +38,9 @@ pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
 pub use progress::{Ending, Progress};
-pub use record::{FORMAT_VERSION, Record, State, UnknownFields, Unreadable};
+pub use record::{
+    FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, State, Superseded, UnknownFields, Unreadable,
+};
 pub use store::{Fence, MARKER_LIFETIME, NewCopy, Space, Store};
+pub use transfer::{Meter, Round};
 pub use watchdog::{Watchdog, unwatched};

@@ -10,8 +10,11 @@ use serde_json::Value;
 
 use crate::{Backend, Error, Result};
 
-/// The version of every file that this crate writes.
+/// The version of every file that this crate writes, but for the records that need a later one.
 pub const FORMAT_VERSION: u32 = 1;
+/// The version of a record that a move has touched. A release that knows no moves refuses it, and
+/// so cannot serve an incomplete or outdated copy.
+pub const MOVED_FORMAT_VERSION: u32 = 2;
 
 /// The fields of a JSON object that this release does not know.
 pub type UnknownFields = serde_json::Map<String, Value>;
@@ -43,10 +46,31 @@ pub struct Record {
     /// An offline resize began and is not known to have ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_repair: bool,
+    /// Orders the copies of one volume. The first has 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub epoch: u32,
+    /// Set while another copy has taken, or is about to take, this one's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<Superseded>,
+    /// The token of the source that a [`State::Filled`] copy is equal to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filled_from: Option<String>,
     /// The caller's own, kept as given.
     pub manifest: Value,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Superseded {
+    /// Random, and new each time that the copy is set aside. It names the contents at that time.
+    pub token: String,
+    /// The caller's own, kept as given. It is null in a record that was rebuilt.
+    pub successor: Value,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +84,12 @@ pub enum State {
         expires: u64,
     },
     Erasing,
+    /// The target of a copy, which rounds write to.
+    Filling,
+    /// The last round has finished, and the copy is not committed yet.
+    Filled,
+    /// The source of a copy, which nothing can write to any more.
+    SetAside,
 }
 
 impl fmt::Display for State {
@@ -70,6 +100,9 @@ impl fmt::Display for State {
             Self::Fenced => "fenced, to be placed elsewhere",
             Self::Trashed { .. } => "in the trash",
             Self::Erasing => "being erased",
+            Self::Filling => "still being copied",
+            Self::Filled => "copied, and not committed yet",
+            Self::SetAside => "set aside for another copy",
         })
     }
 }
@@ -87,10 +120,20 @@ impl Record {
     /// Decodes a record. One whose state or backend comes from a later release is not damaged, so
     /// that no repair replaces it.
     pub(crate) fn decode(bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<Self> {
-        decode(bytes, &file).map_err(|error| match (&error, unknown_value(bytes)) {
+        let decoded = decode_up_to(MOVED_FORMAT_VERSION, bytes, &file);
+        decoded.map_err(|error| match (&error, unknown_value(bytes)) {
             (Error::Damaged { .. }, Some(why)) => Error::Unreadable { file: file(), why },
             _ => error,
         })
+    }
+
+    /// Gives the record the oldest format that can say what it says.
+    pub(crate) fn choose_version(&mut self) {
+        let is_moved = self.epoch > 0
+            || self.superseded.is_some()
+            || self.filled_from.is_some()
+            || matches!(self.state, State::Filling | State::Filled | State::SetAside);
+        self.version = if is_moved { MOVED_FORMAT_VERSION } else { FORMAT_VERSION };
     }
 }
 
@@ -110,6 +153,14 @@ fn unknown_value(bytes: &[u8]) -> Option<String> {
 
 /// Decodes one of our files. The version is read first, since a newer one may have any shape.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], file: impl Fn() -> PathBuf) -> Result<T> {
+    decode_up_to(FORMAT_VERSION, bytes, file)
+}
+
+fn decode_up_to<T: DeserializeOwned>(
+    newest: u32,
+    bytes: &[u8],
+    file: impl Fn() -> PathBuf,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -123,10 +174,10 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], file: impl Fn() -> PathB
         Error::Damaged { file: file(), why }
     };
     match serde_json::from_slice::<Versioned>(bytes).map_err(damaged)?.version {
-        ..=FORMAT_VERSION => serde_json::from_slice(bytes).map_err(damaged),
+        known if known <= newest => serde_json::from_slice(bytes).map_err(damaged),
         newer => {
             let why = format!(
-                "it has format {newer}, and this version reads up to {FORMAT_VERSION}; upgrade localpool"
+                "it has format {newer}, and this version reads up to {newest}; upgrade localpool"
             );
             Err(Error::Unreadable { file: file(), why })
         }

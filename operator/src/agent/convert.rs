@@ -32,6 +32,7 @@ pub(super) fn api_backend(backend: disk::Backend) -> (Backend, Option<FsType>) {
 pub(super) fn new_copy(name: &CopyName, volume: &VolumeRecord) -> NewCopy {
     NewCopy {
         name: name.to_string(),
+        epoch: name.epoch(),
         directory: volume.directory.clone(),
         backend: backend(volume.backend, volume.fs_type),
         size: volume.size.0,
@@ -71,6 +72,10 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         State::Ready => Stored::Ready,
         State::Fenced => Stored::Fenced,
         State::Erasing => Stored::Erasing,
+        State::Filling | State::Filled | State::SetAside => {
+            let why = format!("it is {}", record.state);
+            return Err(Error::Unreadable { file: record.name.clone().into(), why });
+        }
         State::Trashed { expires } => {
             let expires = i64::try_from(expires).ok().and_then(|s| Timestamp::from_second(s).ok());
             Stored::Trashed { expires: expires.unwrap_or(Timestamp::MAX) }

@@ -13,7 +13,7 @@ use crate::{
     error::{Context, Tolerate},
     locks::{FilesystemLocks, lock},
     step,
-    store::{OpenCopy, aside, split},
+    store::{Aside, OpenCopy, split},
     walk,
 };
 
@@ -54,11 +54,11 @@ impl<'a> Removal<'a> {
 
     /// Renames a leftover that lies where a live copy's data is set aside. It is then listed as data
     /// without a record, and no later step takes it for the copy.
-    pub(crate) fn make_way(&self) -> Result<()> {
+    pub(crate) fn make_way(&self, aside: Aside) -> Result<()> {
         let (store, name) = (self.change.store, &self.record.name);
         let rename = || {
-            let (from, to) = (aside(name), aside(&format!("{name}-leftover")));
-            if self.record.may_be_aside() || !durable::exists(&store.volumes, &from)? {
+            let (from, to) = (aside.entry(name), aside.entry(&format!("{name}-leftover")));
+            if !self.record.asides().is_empty() || !durable::exists(&store.volumes, &from)? {
                 return Ok(());
             }
             let flags = RenameFlags::NOREPLACE;
@@ -69,13 +69,13 @@ impl<'a> Removal<'a> {
     }
 
     /// Moves the data next to its record, unless it is there.
-    pub(crate) fn move_aside(&self) -> Result<()> {
+    pub(crate) fn move_aside(&self, aside: Aside) -> Result<()> {
         let (store, name) = (self.change.store, &self.record.name);
         let Some(OpenCopy { entry, .. }) = self.copy.as_ref().filter(|_| self.is_in_place()) else {
             return Ok(());
         };
         let rename = || {
-            let (to, flags) = (aside(name), RenameFlags::NOREPLACE);
+            let (to, flags) = (aside.entry(name), RenameFlags::NOREPLACE);
             rustix::fs::renameat_with(&entry.parent, &entry.name, &store.volumes, to, flags)?;
             step::done("move aside");
             durable::sync(&store.volumes)

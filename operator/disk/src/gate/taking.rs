@@ -10,7 +10,7 @@ use crate::{
     error::{Context, Tolerate},
     locks::{FilesystemLocks, lock},
     step,
-    store::{aside, split},
+    store::{Aside, split},
 };
 
 const PARENT_MODE: u32 = 0o755;
@@ -71,13 +71,14 @@ impl<'a> Taking<'a> {
     ) -> Result<Record> {
         let (store, record) = (self.change.store, &mut self.record);
         (record.made_parents, record.project_id) = (made_parents, project_id);
+        record.choose_version();
         let written = durable::replace(&store.volumes, &record.name, record);
         written.context(|| store.describe("write the record of", &record.name))?;
         Ok(record.clone())
     }
 
     /// Moves data that was set aside to the directory, replacing nothing.
-    pub(crate) fn move_into_place(&self) -> Result<()> {
+    pub(crate) fn move_into_place(&self, from: Aside) -> Result<()> {
         let (store, record) = (self.change.store, &self.record);
         let (parents, name) = split(&record.directory);
         let rename = || {
@@ -86,7 +87,13 @@ impl<'a> Taking<'a> {
                 durable::ensure_directory(parent, name, PARENT_MODE)
             })?;
             let flags = RenameFlags::NOREPLACE;
-            rustix::fs::renameat_with(&store.volumes, aside(&record.name), &parent, name, flags)?;
+            rustix::fs::renameat_with(
+                &store.volumes,
+                from.entry(&record.name),
+                &parent,
+                name,
+                flags,
+            )?;
             drop(alone);
             step::done("move into place");
             durable::sync(parent)

@@ -13,11 +13,11 @@ use crate::{
     Backend, Result, Store, durable,
     error::Context,
     names::{self, METADATA},
-    store::{aside, in_trash, names_with_suffix},
+    store::{Aside, in_trash, names_with_suffix},
 };
 
 impl Store {
-    /// Whether what a copy of `backend` consists of is at `directory`, or in the trash under
+    /// Whether what a copy of `backend` consists of is at `directory`, or lies aside under
     /// `name`, and belongs to no other copy.
     pub fn has_unclaimed_data(
         &self,
@@ -26,7 +26,7 @@ impl Store {
         backend: Backend,
     ) -> Result<bool> {
         names::check_name(name)?;
-        Ok(self.has_data_in(name, &in_trash(name), backend)?
+        Ok(self.data_aside(name, &Aside::ALL, backend)?.is_some()
             || self.is_unclaimed(name, directory, backend)?)
     }
 
@@ -54,12 +54,13 @@ impl Store {
         Ok(self.holds_anything(directory))
     }
 
-    /// Whether data lies in the trash under `name`, or in the path as `<name>_…`.
+    /// Whether data lies aside under `name`, or in the path as `<name>_…`.
     pub fn has_data_named_after(&self, name: &str) -> Result<bool> {
         let action = || format!("list what {} holds", self.path().display());
         let root = durable::open_directory(&self.root, ".").context(action)?;
         let (entries, prefix) = (names_with_suffix(&root, "").context(action)?, format!("{name}_"));
-        Ok(self.holds_anything(&in_trash(name)) || entries.iter().any(|it| it.starts_with(&prefix)))
+        let is_aside = Aside::ALL.iter().any(|aside| self.holds_anything(&aside.in_path(name)));
+        Ok(is_aside || entries.iter().any(|it| it.starts_with(&prefix)))
     }
 
     /// The copy, other than `name`, whose record in this path has `directory` or overlaps it.
@@ -100,13 +101,17 @@ impl Store {
         began: Instant,
         found: &mut Vec<String>,
     ) -> io::Result<()> {
-        for name in names_with_suffix(&self.volumes, &aside(""))? {
-            let entry = in_trash(&name);
-            if self.record(&name).is_ok_and(|record| record.is_none_or(|it| !it.may_be_aside()))
-                && self.holds_anything(&entry)
-                && !self.host.gate().index().copies_of(place).has_changed_since(&name, began)
-            {
-                found.push(entry);
+        for aside in Aside::ALL {
+            for name in names_with_suffix(&self.volumes, &aside.entry(""))? {
+                let entry = aside.in_path(&name);
+                if self
+                    .record(&name)
+                    .is_ok_and(|record| record.is_none_or(|it| !it.asides().contains(&aside)))
+                    && self.holds_anything(&entry)
+                    && !self.host.gate().index().copies_of(place).has_changed_since(&name, began)
+                {
+                    found.push(entry);
+                }
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ use crate::{
     DiskId, Error, Host, Record, Result, UnknownFields, durable,
     error::{Context, Tolerate},
     names::{self, METADATA},
-    record,
     store::{VOLUMES, holds_anything, record_names},
 };
 
@@ -38,7 +37,7 @@ impl Host {
         };
         let read = |name: &String| {
             let bytes = durable::read(&volumes, &format!("{name}.json")).ok()??;
-            record::decode(&bytes, || name.into()).ok()
+            Record::decode(&bytes, || name.into()).ok()
         };
         let records = record_names(&volumes).context(action)?.iter().filter_map(read).collect();
         Ok(Traces { records, with_data })

@@ -73,6 +73,13 @@ impl Host {
         self.root.join("sys/block")
     }
 
+    /// The directory that lists the node's processes. A root without one is not a container's view
+    /// of its node, so this process sees them all itself.
+    pub(crate) fn proc(&self) -> PathBuf {
+        let nodes = self.root.join("proc");
+        if nodes.join("1").exists() { nodes } else { "/proc".into() }
+    }
+
     pub(crate) fn inside(&self, resolved: &Path) -> PathBuf {
         self.root.components().chain(resolved.components().skip(1)).collect()
     }

@@ -1,6 +1,7 @@
 //! The mounts of this thread's namespace.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     fs, io,
     os::{
@@ -10,9 +11,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{AtFlags, Dev, StatxFlags};
+use rustix::{
+    fs::{AtFlags, Dev, StatxFlags},
+    io::Errno,
+};
 
-use crate::{Result, error::Context};
+use crate::{
+    Result,
+    error::{Context, Tolerate},
+};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Mount {
@@ -56,6 +63,37 @@ impl MountTable {
         text.and_then(|text| Self::parse(&text)).context(|| "read the mount table".to_owned())
     }
 
+    /// Asks `find` about each mount namespace that has a process in `proc`. Returns its first
+    /// answer, with a process of that namespace.
+    pub(crate) fn find_in_any_namespace<T>(
+        proc: &Path,
+        mut find: impl FnMut(&Self) -> io::Result<Option<T>>,
+    ) -> io::Result<Option<(u32, T)>> {
+        let mut seen = HashSet::new();
+        for entry in fs::read_dir(proc)? {
+            let entry = entry?;
+            let Ok(pid) = entry.file_name().to_string_lossy().parse() else { continue };
+            let namespace = fs::read_link(entry.path().join("ns/mnt")).ok();
+            if namespace.as_ref().is_some_and(|namespace| seen.contains(namespace)) {
+                continue;
+            }
+            // Each of these errors means that the process has ended.
+            let text = fs::read(entry.path().join("mountinfo")).tolerate(Errno::NOENT);
+            let text = text.tolerate(Errno::SRCH).tolerate(Errno::INVAL)?;
+            let Some(text) = text.flatten().flatten() else { continue };
+            if let Some(found) = find(&Self::parse(&text)?)? {
+                return Ok(Some((pid, found)));
+            }
+            seen.extend(namespace);
+        }
+        Ok(None)
+    }
+
+    /// A mount that shows some part of `location`.
+    pub(crate) fn showing(&self, location: &Location) -> Option<&Mount> {
+        self.iter().find(|it| it.device == location.device && it.root.starts_with(&location.path))
+    }
+
     /// A line that is not understood is an error: skipping it could hide a mount from `erase`.
     fn parse(text: &[u8]) -> io::Result<Self> {
         let lines = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
@@ -97,10 +135,8 @@ impl MountTable {
     pub(crate) fn touching(&self, directory: impl AsFd) -> Result<Option<&Mount>> {
         let location = self.locate(&directory)?;
         let path = current_path(directory.as_fd()).context(|| "name a directory".to_owned())?;
-        Ok(self.iter().find(|mount| {
-            mount.point.starts_with(&path)
-                || (mount.device == location.device && mount.root.starts_with(&location.path))
-        }))
+        let inside = || self.iter().find(|mount| mount.point.starts_with(&path));
+        Ok(self.showing(&location).or_else(inside))
     }
 }
 

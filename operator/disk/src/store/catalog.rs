@@ -7,7 +7,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{VOLUMES, placement::aside};
+use super::{Aside, VOLUMES};
 use crate::{
     Error, Record, Result, State, Store, Unreadable, durable,
     error::{Context, Tolerate},
@@ -43,13 +43,32 @@ impl Store {
         };
         let in_full = || self.path.join(names::METADATA).join(VOLUMES).join(&file);
         let mut record = decode(name, &bytes, in_full)?;
-        // Moving the data into place is what completes a creation; it costs no second record.
-        if record.state == State::Creating
-            && !durable::exists(&self.volumes, &aside(name)).context(action)?
-        {
-            record.state = State::Ready;
-        }
+        self.follow_renames(&mut record).context(action)?;
         Ok(Some(record))
+    }
+
+    /// Tells on which side of a rename a call has stopped.
+    ///
+    /// kubelet mounts a directory as soon as it is there, so the rename itself must be the change
+    /// of state. The record that is written before it reads as the old state until it has happened.
+    fn follow_renames(&self, record: &mut Record) -> io::Result<()> {
+        let has = |aside: Aside| durable::exists(&self.volumes, &aside.entry(&record.name));
+        match record.state {
+            State::Creating if !has(Aside::Plain)? => record.state = State::Ready,
+            State::Filling if !has(Aside::Incoming)? && has(Aside::Plain)? => {
+                record.state = State::Creating;
+            }
+            State::Ready if record.superseded.is_some() => match has(Aside::Superseded)? {
+                true => record.state = State::SetAside,
+                false => record.superseded = None,
+            },
+            State::Ready if record.filled_from.is_some() => match has(Aside::Incoming)? {
+                true => (record.state, record.used) = (State::Filled, false),
+                false => record.filled_from = None,
+            },
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Replaces the caller's part of a record. Works on a full disk.
@@ -57,7 +76,7 @@ impl Store {
         self.update(&mut self.require(name)?, |record| record.manifest = manifest)
     }
 
-    pub(super) fn require(&self, name: &str) -> Result<Record> {
+    pub(crate) fn require(&self, name: &str) -> Result<Record> {
         self.record(name)?
             .ok_or_else(|| Error::NoSuchCopy { name: name.to_owned(), path: self.path.clone() })
     }
@@ -79,10 +98,18 @@ impl Store {
             // A discard that was cut short may have left one.
             self.remove_marker(&record.name)?;
         }
+        self.write(record)
+    }
+
+    /// Writes a record durably, whatever the disk has.
+    pub(super) fn write(&self, record: &mut Record) -> Result<()> {
+        record.choose_version();
+        let action = || self.describe("write the record of", &record.name);
         self.even_if_full(|| durable::replace(&self.volumes, &record.name, record).context(action))
     }
 
     pub(crate) fn remove_record(&self, name: &str) -> Result<()> {
+        self.remove_lists(name)?;
         let remove = || {
             for file in [format!("{name}.tmp"), format!("{name}.json")] {
                 rustix::fs::unlinkat(&self.volumes, file, AtFlags::empty())

@@ -1,6 +1,6 @@
 //! Making a copy, or taking over a directory as one.
 
-use super::placement::aside;
+use super::Aside;
 use crate::{
     Backend, Error, FORMAT_VERSION, MAX_SIZE, Record, Result, State, Store, UnknownFields,
     backend::Ownership, durable, error::Context, gate::Taking, names, step,
@@ -9,6 +9,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewCopy {
     pub name: String,
+    /// Orders the copies of one volume. The first has 0.
+    pub epoch: u32,
     /// Relative to the path; it may have several components.
     pub directory: String,
     pub backend: Backend,
@@ -66,7 +68,7 @@ impl Store {
         Taking::permit(self, self.require(name)?).map(drop)
     }
 
-    fn matching_record(&self, wanted: &Record) -> Result<Option<Record>> {
+    pub(super) fn matching_record(&self, wanted: &Record) -> Result<Option<Record>> {
         match self.record(&wanted.name)? {
             Some(found)
                 if (&found.directory, found.backend) != (&wanted.directory, wanted.backend) =>
@@ -80,7 +82,7 @@ impl Store {
     }
 
     /// Repeats the last syncs, in case the call that made the copy died before them.
-    fn confirm(&self, record: Record) -> Result<Record> {
+    pub(super) fn confirm(&self, record: Record) -> Result<Record> {
         record.require_live("create")?;
         let copy = self.open_copy(record)?;
         durable::sync(&copy.entry.parent).map_err(copy.failed("sync"))?;
@@ -88,12 +90,13 @@ impl Store {
         Ok(copy.record)
     }
 
-    fn begin(&self, record: Record) -> Result<(Taking<'_>, Record)> {
+    pub(super) fn begin(&self, record: Record) -> Result<(Taking<'_>, Record)> {
         self.supports(record.backend)?;
         let mut taking = Taking::permit(self, record.clone())?;
         self.require_vacant(&record)?;
         self.clear_leftovers(&record.name)?;
-        let reserved = record.backend.driver().reserve(&self.volumes, &aside(&record.name));
+        let reserved =
+            record.backend.driver().reserve(&self.volumes, &Aside::Plain.entry(&record.name));
         let project_id = reserved.context(|| self.describe("make", &record.name))?;
         step::done("reserve");
         let record = taking.write_record(taking.count_made_parents(), project_id)?;
@@ -101,14 +104,20 @@ impl Store {
     }
 
     fn finish(&self, taking: &Taking<'_>, record: Record, ownership: &Ownership) -> Result<Record> {
+        let record = self.prepare(record, ownership)?;
+        taking.move_into_place(Aside::Plain)?;
+        Ok(Record { state: State::Ready, ..record })
+    }
+
+    /// Turns the reserved entry into an empty copy.
+    pub(super) fn prepare(&self, record: Record, ownership: &Ownership) -> Result<Record> {
         let mut copy = self.open_copy(record)?;
         copy.record.backend.driver().prepare(&mut copy, ownership)?;
         step::done("prepare");
         durable::sync(&copy.data).map_err(copy.failed("sync"))?;
         // As late as possible, so that a creation which fails or is cut short can be tried again.
         self.remove_marker(&copy.record.name)?;
-        taking.move_into_place()?;
-        Ok(Record { state: State::Ready, ..copy.record })
+        Ok(copy.record)
     }
 }
 
@@ -136,6 +145,9 @@ impl NewCopy {
             made_parents: 0,
             project_id: None,
             needs_repair: false,
+            epoch: self.epoch,
+            superseded: None,
+            filled_from: None,
             manifest: self.manifest,
             unknown: UnknownFields::new(),
         })

@@ -7,7 +7,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::placement::aside;
+use super::Aside;
 use crate::{
     Ending, Progress, Result, State, Store, durable,
     error::{Context, Tolerate},
@@ -33,7 +33,7 @@ impl Store {
         if let Some(copy) = removal.copy() {
             copy.require_idle()?;
         }
-        removal.make_way()?;
+        removal.make_way(Aside::Plain)?;
         self.update(&mut record, |record| {
             record.state = State::Erasing;
             // Once the data is gone, a repeated call must not turn on what is at the directory.
@@ -65,7 +65,7 @@ impl Store {
     /// Removes the empty entry of a `create` that died before writing its record. An entry with
     /// anything in it is data whose record was lost, and stays.
     pub(super) fn clear_leftovers(&self, name: &str) -> Result<()> {
-        let entry = aside(name);
+        let entry = Aside::Plain.entry(name);
         let clear = || {
             let stat = rustix::fs::statat(&self.volumes, &entry, AtFlags::SYMLINK_NOFOLLOW);
             let Some(stat) = stat.tolerate(Errno::NOENT)? else { return Ok(()) };

@@ -6,7 +6,9 @@ impl Store {
     /// finishes growth that had begun. After a failure the copy works at its `usable_size`.
     pub fn grow(&self, name: &str, size: u64) -> Result<Growth> {
         let record = self.require(name)?;
-        record.require_live("grow")?;
+        if !record.is_incoming() {
+            record.require_live("grow")?;
+        }
         let backend = record.backend;
         let size = checked_size(backend, size)?.max(record.size);
         let mut copy = self.open_copy(record)?;
@@ -35,7 +37,9 @@ impl Store {
     /// every way in which a pod can punch one through a block device.
     pub fn refill_holes(&self, name: &str) -> Result<()> {
         let record = self.require(name)?;
-        record.require_live("reserve space for")?;
+        if !record.is_incoming() {
+            record.require_live("reserve space for")?;
+        }
         if !record.backend.is_image() {
             return Ok(());
         }

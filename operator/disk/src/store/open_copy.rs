@@ -14,7 +14,7 @@ pub(crate) struct OpenCopy<'a> {
 }
 
 impl Store {
-    pub(super) fn open_copy(&self, record: Record) -> Result<OpenCopy<'_>> {
+    pub(crate) fn open_copy(&self, record: Record) -> Result<OpenCopy<'_>> {
         self.find_copy(&record)?.ok_or_else(|| self.data_missing(&record))
     }
 
@@ -25,14 +25,13 @@ impl Store {
 }
 
 impl Record {
-    pub(super) fn wrong_state(&self, action: &'static str) -> Error {
+    pub(crate) fn wrong_state(&self, action: &'static str) -> Error {
         Error::WrongState { name: self.name.clone(), action, state: self.state }
     }
 
-    /// A live copy is at its directory. Data next to its record is then a leftover, as from copying
-    /// a disk twice, and must never stand in for it.
-    pub(crate) fn may_be_aside(&self) -> bool {
-        !matches!(self.state, State::Ready | State::Fenced)
+    /// Whether it is a target that has not been committed.
+    pub(crate) fn is_incoming(&self) -> bool {
+        matches!(self.state, State::Filling | State::Filled)
     }
 
     /// Fails unless the copy is complete and has not been deleted.

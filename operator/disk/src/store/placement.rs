@@ -12,7 +12,7 @@ use rustix::{
 
 use super::VOLUMES;
 use crate::{
-    Backend, Error, Record, Result, Store, durable, error::Context, names::METADATA, walk,
+    Backend, Error, Record, Result, State, Store, durable, error::Context, names::METADATA, walk,
 };
 
 /// An entry in a directory.
@@ -22,14 +22,60 @@ pub(crate) struct Entry {
     pub(crate) is_aside: bool,
 }
 
-/// The name of a copy's data while it is being made or is in the trash.
-pub(crate) fn aside(name: &str) -> String {
-    format!("{name}.data")
+/// Why a copy's data lies next to its record. Each reason has its own file name, so that the data
+/// still tells what it is when the record is lost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aside {
+    /// It is being made, or is in the trash.
+    Plain,
+    /// It is a source that was set aside, and perhaps put in the trash since.
+    Superseded,
+    /// It is a target that was never committed.
+    Incoming,
 }
 
-/// The same, relative to the path.
+impl Aside {
+    pub(crate) const ALL: [Self; 3] = [Self::Superseded, Self::Plain, Self::Incoming];
+
+    pub(crate) fn entry(self, name: &str) -> String {
+        match self {
+            Self::Plain => format!("{name}.data"),
+            Self::Superseded => format!("{name}.old"),
+            Self::Incoming => format!("{name}.part"),
+        }
+    }
+
+    /// The entry, relative to the path.
+    pub(crate) fn in_path(self, name: &str) -> String {
+        format!("{METADATA}/{VOLUMES}/{}", self.entry(name))
+    }
+}
+
+impl Record {
+    /// Where the data may lie, other than at its directory. Data next to the record of a live copy
+    /// is a leftover, as from copying a disk twice, and must never stand in for it.
+    pub(crate) fn asides(&self) -> &'static [Aside] {
+        match self.state {
+            State::Ready | State::Fenced => &[],
+            State::Filling | State::Filled => &[Aside::Incoming],
+            _ if self.superseded.is_some() => &[Aside::Superseded],
+            State::SetAside => &[Aside::Superseded],
+            State::Erasing if !self.holds_directory => &[Aside::Plain, Aside::Incoming],
+            State::Creating | State::Trashed { .. } | State::Erasing => &[Aside::Plain],
+        }
+    }
+
+    /// Whether what is at the directory may be the data. A target and a source that is set aside
+    /// only reserve theirs, and a container runtime may have made an empty one there.
+    fn may_be_in_place(&self) -> bool {
+        self.holds_directory
+            && !matches!(self.state, State::Filling | State::Filled | State::SetAside)
+    }
+}
+
+/// Where a copy's data is in the trash, relative to the path.
 pub(crate) fn in_trash(name: &str) -> String {
-    format!("{METADATA}/{VOLUMES}/{}", aside(name))
+    Aside::Plain.in_path(name)
 }
 
 /// A directory's parents and its own name.
@@ -41,20 +87,16 @@ impl Store {
     /// The copy's entry and its data, unless that is gone.
     pub(super) fn locate(&self, record: &Record) -> Result<Option<(Entry, OwnedFd)>> {
         let open = || {
-            let entry =
-                if record.may_be_aside() && durable::exists(&self.volumes, &aside(&record.name))? {
-                    Entry {
-                        parent: self.volumes.try_clone()?,
-                        name: aside(&record.name),
-                        is_aside: true,
-                    }
-                } else if record.holds_directory {
-                    let (parents, name) = split(&record.directory);
-                    let parent = durable::open_directory(&self.root, parents)?;
-                    Entry { parent, name: name.to_owned(), is_aside: false }
-                } else {
-                    return Err(Errno::NOENT.into());
-                };
+            let entry = if let Some(aside) = self.first_present(&record.name, record.asides())? {
+                let name = aside.entry(&record.name);
+                Entry { parent: self.volumes.try_clone()?, name, is_aside: true }
+            } else if record.may_be_in_place() {
+                let (parents, name) = split(&record.directory);
+                let parent = durable::open_directory(&self.root, parents)?;
+                Entry { parent, name: name.to_owned(), is_aside: false }
+            } else {
+                return Err(Errno::NOENT.into());
+            };
             let flags = if record.backend.is_image() { OFlags::RDWR } else { OFlags::DIRECTORY };
             let data = durable::open(&entry.parent, entry.name.as_str(), flags)?;
             io::Result::Ok((entry, data))
@@ -74,8 +116,33 @@ impl Store {
     /// Whether the data that a record describes is there. It needs no writable disk.
     pub fn has_data(&self, record: &Record) -> Result<bool> {
         let Record { name, directory, backend, .. } = record;
-        Ok((record.holds_directory && self.has_data_in(name, directory, *backend)?)
-            || (record.may_be_aside() && self.has_data_in(name, &in_trash(name), *backend)?))
+        Ok((record.may_be_in_place() && self.has_data_in(name, directory, *backend)?)
+            || self.data_aside(name, record.asides(), *backend)?.is_some())
+    }
+
+    /// The first of `asides` that has what a copy of `backend` consists of.
+    pub(crate) fn data_aside(
+        &self,
+        name: &str,
+        asides: &[Aside],
+        backend: Backend,
+    ) -> Result<Option<Aside>> {
+        for aside in asides {
+            if self.has_data_in(name, &aside.in_path(name), backend)? {
+                return Ok(Some(*aside));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first of `asides` that has an entry of any kind.
+    pub(super) fn first_present(&self, name: &str, asides: &[Aside]) -> io::Result<Option<Aside>> {
+        for aside in asides {
+            if durable::exists(&self.volumes, &aside.entry(name))? {
+                return Ok(Some(*aside));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether `entry`, relative to the path, is what a copy of `backend` consists of.

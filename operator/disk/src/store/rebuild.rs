@@ -8,7 +8,7 @@ use std::{
 
 use rustix::{fs::OFlags, io::Errno};
 
-use super::{NewCopy, in_trash, usage};
+use super::{Aside, NewCopy, set_aside::supersede, usage};
 use crate::{
     Backend, Error, ImageFormat, Progress, Record, Result, State, Store, durable,
     error::{Context, Tolerate},
@@ -24,12 +24,10 @@ impl Store {
         names::check_name(name)?;
         names::check_directory(directory)?;
         let recognize = || {
-            let in_trash = in_trash(name);
-            let open = |at| durable::open(&self.root, at, OFlags::NONBLOCK).tolerate(Errno::NOENT);
-            match open(in_trash.as_str())? {
-                Some(data) => self.backend_of(data.into()).map(Some),
-                None => open(directory)?.map(|data| self.backend_of(data.into())).transpose(),
-            }
+            let aside = self.first_present(name, &Aside::ALL)?.map(|aside| aside.in_path(name));
+            let entry = aside.as_deref().unwrap_or(directory);
+            let data = durable::open(&self.root, entry, OFlags::NONBLOCK).tolerate(Errno::NOENT)?;
+            data.map(|data| self.backend_of(data.into())).transpose()
         };
         recognize().context(|| self.describe("inspect the data of", name))
     }
@@ -60,7 +58,8 @@ impl Store {
     }
 
     /// Records the data of a copy again, as used. `new.size` is the size that it is known to have
-    /// reached. Data in the trash stays there, and no longer expires.
+    /// reached. Data in the trash stays there, and no longer expires. A source that was set aside
+    /// stays so, with a new token and no successor. A target that was not committed is filling again.
     ///
     /// A record that describes data which is there is kept, and so is one from a newer version.
     pub fn rebuild(&self, new: NewCopy) -> Result<Record> {
@@ -71,10 +70,23 @@ impl Store {
             Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
-        if self.has_data_in(&record.name, &in_trash(&record.name), record.backend)?
-            && !self.is_unclaimed(&record.name, &record.directory, record.backend)?
-        {
-            (record.state, record.holds_directory) = (State::Trashed { expires: u64::MAX }, false);
+        match self.data_aside(&record.name, &Aside::ALL, record.backend)? {
+            // What is at the directory of these two may be an empty stand-in.
+            Some(Aside::Superseded) => {
+                record.state = State::SetAside;
+                record.superseded = Some(supersede(serde_json::Value::Null)?);
+            }
+            Some(Aside::Incoming) => {
+                self.remove_lists(&record.name)?;
+                (record.state, record.used) = (State::Filling, false);
+            }
+            Some(Aside::Plain)
+                if !self.is_unclaimed(&record.name, &record.directory, record.backend)? =>
+            {
+                record.state = State::Trashed { expires: u64::MAX };
+                record.holds_directory = false;
+            }
+            Some(Aside::Plain) | None => {}
         }
         let copy = self.open_copy(record.clone())?;
         self.remove_marker(&record.name)?;
@@ -90,10 +102,12 @@ impl Store {
                 && record.usable_size < record.size
                 && copy.require_idle().is_ok();
         }
-        if copy.entry.is_aside {
-            let action = || self.describe("write the record of", &record.name);
-            let write = || durable::replace(&self.volumes, &record.name, &record).context(action);
-            return self.even_if_full(write).map(|()| record);
+        if record.state == State::SetAside && Taking::permit(self, record.clone()).is_err() {
+            // It may have been in the trash, and another copy may have got its directory since.
+            record.holds_directory = false;
+        }
+        if !record.holds_directory {
+            return self.write(&mut record).map(|()| record);
         }
         let project_id = record.project_id;
         let mut taking = Taking::permit(self, record)?;

@@ -1,5 +1,6 @@
 //! Deleted copies that can still be brought back.
 
+use super::Aside;
 use crate::{
     Record, Result, State, Store,
     gate::{Removal, Taking},
@@ -13,10 +14,13 @@ impl Store {
     pub fn trash(&self, name: &str, expires: u64) -> Result<()> {
         let mut record = self.require(name)?;
         let state = match record.state {
-            State::Ready | State::Fenced => State::Trashed { expires },
+            State::Ready | State::Fenced | State::SetAside => State::Trashed { expires },
             trashed @ State::Trashed { .. } => trashed,
-            State::Creating | State::Erasing => return Err(record.wrong_state("trash")),
+            State::Creating | State::Erasing | State::Filling | State::Filled => {
+                return Err(record.wrong_state("trash"));
+            }
         };
+        let aside = trash_of(&record);
         let mut removal = Removal::permit(self, &record)?;
         let is_in_place = removal.is_in_place();
         let Some(copy) = removal.copy() else {
@@ -25,9 +29,9 @@ impl Store {
         };
         if is_in_place {
             copy.require_idle()?;
-            removal.make_way()?;
+            removal.make_way(aside)?;
             self.update(&mut record, |record| record.state = state)?;
-            removal.move_aside()?;
+            removal.move_aside(aside)?;
         }
         if record.holds_directory {
             removal.prune_parents()?;
@@ -39,10 +43,17 @@ impl Store {
     }
 
     /// Takes a copy out of the trash to `directory`, which must be free and need not be the one
-    /// that it had.
+    /// that it had. A copy that is set aside comes back too. Either is no longer superseded.
     pub fn untrash(&self, name: &str, directory: &str) -> Result<()> {
         names::check_directory(directory)?;
         let mut record = self.require(name)?;
+        if record.state == State::SetAside {
+            if record.directory == directory {
+                return self.put_back(name);
+            }
+            self.trash(name, u64::MAX)?;
+            record = self.require(name)?;
+        }
         let State::Trashed { expires } = record.state else {
             record.require_live("restore")?;
             return self.open_copy(record)?.update(|_| {});
@@ -64,8 +75,12 @@ impl Store {
             };
             copy.record =
                 self.even_if_full(|| taking.write_record(made_parents, placed.project_id))?;
-            self.even_if_full(|| taking.move_into_place())?;
+            self.even_if_full(|| taking.move_into_place(trash_of(&placed)))?;
         }
-        copy.update(|record| record.state = State::Ready)
+        copy.update(|record| (record.state, record.superseded) = (State::Ready, None))
     }
+}
+
+fn trash_of(record: &Record) -> Aside {
+    if record.superseded.is_some() { Aside::Superseded } else { Aside::Plain }
 }

@@ -11,7 +11,7 @@ type Damage<'a> = &'a dyn Fn(&str) -> String;
 
 #[test]
 fn a_newer_or_damaged_record_keeps_its_data_and_its_directory() {
-    let newer = r#"{"version": 2, "directory": "a_shop_data", "state": {"snapshotting": 1}}"#;
+    let newer = r#"{"version": 3, "directory": "a_shop_data", "state": {"snapshotting": 1}}"#;
     let escaping = |record: &str| record.replace("a_shop_data", "../..");
     let damages: [(Damage, _); 3] = [
         (&|_| newer.into(), "upgrade localpool"),

@@ -147,6 +147,7 @@ impl Drop for Rig {
 pub fn volume(name: &str, backend: Backend, size: u64) -> NewCopy {
     NewCopy {
         name: name.into(),
+        epoch: 0,
         directory: format!("{name}_shop_data"),
         backend,
         size,

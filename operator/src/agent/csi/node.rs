@@ -49,7 +49,13 @@ fn code(error: &MountError) -> Code {
         MountError::Busy(_) => Code::Aborted,
         MountError::Refused(MountRefusal::HeldOff(_))
         | MountError::Unfinished(_)
-        | MountError::Disk(Error::Tool { .. } | Error::Io { .. }) => Code::Unavailable,
+        | MountError::Disk(
+            Error::Tool { .. }
+            | Error::DoesNotFit { .. }
+            | Error::CannotKeep { .. }
+            | Error::Transfer { .. }
+            | Error::Io { .. },
+        ) => Code::Unavailable,
         MountError::Refused(MountRefusal::OtherMode(..))
         | MountError::Disk(Error::Invalid { .. }) => Code::InvalidArgument,
         MountError::Disk(Error::NoSpace { .. }) => Code::ResourceExhausted,

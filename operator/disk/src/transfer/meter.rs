@@ -1,0 +1,46 @@
+//! What a caller tells a round, and what it can learn of it while it runs.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+/// One pass over the source, which brings the target up to date.
+#[derive(Clone, Debug, Default)]
+pub struct Round {
+    /// For the last round, the token that the source must be set aside with.
+    pub last: Option<String>,
+    pub meter: Arc<Meter>,
+}
+
+/// The figures and the bandwidth limit of a copy. One meter can serve all of its rounds.
+#[derive(Debug, Default)]
+pub struct Meter {
+    /// Bytes per second, or 0 for no limit.
+    bandwidth: AtomicU64,
+    copied: AtomicU64,
+    total: AtomicU64,
+    received: AtomicU64,
+}
+
+impl Meter {
+    /// Takes effect at once, also in a round that is running. The last round has no limit.
+    pub fn set_bandwidth(&self, bytes_per_second: Option<u64>) {
+        self.bandwidth.store(bytes_per_second.map_or(0, |limit| limit.max(1)), Relaxed);
+    }
+
+    /// How much of [`Self::total`] the target has. It falls when a round finds changes.
+    pub fn copied(&self) -> u64 {
+        self.copied.load(Relaxed).min(self.total())
+    }
+
+    /// The bytes of data that the source held when it was last listed. Holes do not count.
+    pub fn total(&self) -> u64 {
+        self.total.load(Relaxed)
+    }
+
+    /// The bytes that have come from the source in all rounds. It only rises.
+    pub fn received(&self) -> u64 {
+        self.received.load(Relaxed)
+    }
+}
