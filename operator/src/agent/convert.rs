@@ -87,6 +87,8 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         usable: Bytes(record.usable_size),
         mounted_once: record.used,
         holds_directory: record.holds_directory,
+        superseded: None,
+        filled_from: None,
     })
 }
 

@@ -110,6 +110,7 @@ impl Agent {
                 Ok(Erasure::Underway(_)) => return Ok(Stepped::Erasing),
                 Err(error) => return Err(convert::cause(&error, Reason::DeleteFailed)),
             },
+            _ => return Err(Cause::new(Reason::AgentOutdated, "this agent cannot copy volumes")),
         }
         Ok(Stepped::Done)
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use localpool_client::ApiError;
 use localpool_disk::Error;
 use localpool_plan::{
-    agent::{CopyOnPath, Stored, SweepStep, next_sweep_step},
+    agent::{CopyOnPath, Stored, SweepStep, next_sweep_step, successor_to_read},
     model::Timestamp,
 };
 
@@ -15,7 +15,7 @@ use super::{Agent, Job, erase::Erasure, records::OpenPath};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Swept {
     Nothing,
-    /// The copy's time in the trash ends after this.
+    /// The copy is to be looked at again after this, as when its time in the trash ends.
     ExpiresIn(Duration),
     /// A long job is erasing it.
     Erasing,
@@ -39,6 +39,13 @@ impl Agent {
             let removed = match step {
                 SweepStep::ReadObjects => {
                     live = Some(self.live_objects(&at.name)?);
+                    continue;
+                }
+                SweepStep::ReadSuccessor => {
+                    let Some(live) = &mut live else { return Ok(Swept::Nothing) };
+                    let successor = successor_to_read(&entry.found, live.pv.as_ref());
+                    let Some((name, node)) = successor else { return Ok(Swept::Nothing) };
+                    live.successor = Some(self.live_successor(&name, &node)?);
                     continue;
                 }
                 SweepStep::Leave => return Ok(Swept::Nothing),

@@ -25,6 +25,8 @@ use crate::queue::Again;
 const STEP_LIMIT: usize = 12;
 const RETRY_FAULT: Again =
     Again::Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const RETRY_QUICKLY: Again =
+    Again::Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(3) };
 
 /// What the work on the disk has led to.
 struct Reconciled {
@@ -97,6 +99,8 @@ impl Agent {
         let again = match (findings.retry(), swept) {
             (Some(Retry::Soon), _) => Again::After(Duration::from_secs(3)),
             (Some(Retry::WithBackoff), _) => RETRY_FAULT,
+            (Some(Retry::Quickly), _) => RETRY_QUICKLY,
+            (Some(Retry::After(delay)), _) => Again::After(delay),
             (None, Swept::ExpiresIn(left)) => Again::After(left),
             (None, Swept::Nothing | Swept::Erasing) => Again::WhenWoken,
         };

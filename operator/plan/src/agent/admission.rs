@@ -39,7 +39,10 @@ impl Inventory {
             Some(size) if size >= record.size => return Ok(()),
             Some(size) => ledger.admit_growth(record, record.size - size)?,
             None => {
-                self.check_name_is_free(record)?;
+                // A later copy is of a claim that has its volume already.
+                if name.epoch() == 0 {
+                    self.check_name_is_free(record)?;
+                }
                 self.check_no_pv_names(name, record)?;
                 ledger.admit(record)?;
             }

@@ -2,7 +2,7 @@
 
 use localpool_api::{Cause, Intent, NodeName, Reason};
 
-use super::rival::Rival;
+use super::{found::Superseded, rival::Rival};
 use crate::model::{CopyName, VolumeCopy, mend_advice};
 
 /// The command with which a person says that a directory holds the data of the PV that names it.
@@ -67,4 +67,18 @@ pub(super) fn partly_erased(copy: &VolumeCopy) -> Cause {
         ),
     };
     Cause::new(Reason::PartlyErased, message)
+}
+
+pub(super) fn superseded(copy: &VolumeCopy, mark: &Superseded) -> Cause {
+    let (node, record, successor) = (&copy.spec.node, &copy.spec.volume, &mark.successor);
+    let message = format!(
+        "a move has replaced {node}:{} with copy {}, which may have newer data; `kubectl localpool restore {pv} --from {}:{}` uses that one, and `--from {node}:{}` this one",
+        record.location(),
+        successor.name,
+        successor.node,
+        successor.path,
+        record.path,
+        pv = copy.name.volume(),
+    );
+    Cause::new(Reason::Superseded, message)
 }

@@ -1,6 +1,6 @@
 //! What a disk's records say of the copies on it.
 
-use localpool_api::Bytes;
+use localpool_api::{Bytes, CopyPlace};
 
 use super::manifest::Manifest;
 use crate::model::{CopyName, Timestamp, VolumeCopy};
@@ -36,6 +36,18 @@ pub struct Found {
     pub mounted_once: bool,
     /// False once it has given its directory up, as in the trash.
     pub holds_directory: bool,
+    /// Set from when a move sets it aside, through its time in the trash.
+    pub superseded: Option<Superseded>,
+    /// While it is Filled: the token of the source that its last round has read.
+    pub filled_from: Option<String>,
+}
+
+/// What a copy's record says of the move that has set it aside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Superseded {
+    /// New each time that the copy is set aside.
+    pub token: String,
+    pub successor: CopyPlace,
 }
 
 /// The state in a copy's record.
@@ -44,8 +56,16 @@ pub enum Stored {
     Creating,
     Ready,
     Fenced,
-    Trashed { expires: Timestamp },
+    Trashed {
+        expires: Timestamp,
+    },
     Erasing,
+    /// The target of a move, out of sight and incomplete.
+    Filling,
+    /// The same, once its last round has finished. It is not committed yet.
+    Filled,
+    /// The source of a move, out of its directory.
+    SetAside,
 }
 
 impl Found {
@@ -57,6 +77,16 @@ impl Found {
     /// Whether it is neither half made nor half erased.
     pub fn is_whole(&self) -> bool {
         !matches!(self.state, Stored::Creating | Stored::Erasing)
+    }
+
+    /// Whether it is the target of a move, and is not the volume yet.
+    pub fn is_uncommitted(&self) -> bool {
+        matches!(self.state, Stored::Filling | Stored::Filled)
+    }
+
+    /// Whether a move keeps it from being the volume: it is not committed yet, or is superseded.
+    pub fn is_out_of_sight(&self) -> bool {
+        self.is_uncommitted() || self.superseded.is_some()
     }
 
     /// Whether its PV was deleted on purpose, and left it in the trash or retained.

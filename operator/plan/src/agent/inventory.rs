@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{
     Bytes, Cause, CommandAnswer, FilesystemStatus, Intent, Phase, PoolNodeSpec, Stray, StrayKind,
-    VolumeRecord,
+    TransferEndpoint, VolumeRecord,
 };
 
 use super::found::{CopyOnPath, Found, Stored};
@@ -28,6 +28,8 @@ pub struct Inventory {
     pub(super) reservations: BTreeMap<CopyOnPath, VolumeRecord>,
     /// Why `paths.json` cannot be read.
     pub fault: Option<Cause>,
+    /// Where this agent serves copies to others.
+    pub transfer: Option<TransferEndpoint>,
     /// By the ID of the command or repair.
     pub answers: BTreeMap<String, CommandAnswer>,
 }
@@ -165,8 +167,8 @@ impl Inventory {
         expected.map(|copy| (copy.name.to_string(), copy.spec.volume.directory.clone())).collect()
     }
 
-    /// The other PoolVolumes of that disk: they still ask for a copy to be made or adopted, or are
-    /// done with theirs. The files in their directories may be anyone's.
+    /// The other PoolVolumes of that disk: they still ask for a copy to be made, filled or adopted, or
+    /// are done with theirs. The files in their directories may be anyone's.
     pub fn unconfirmed_copies(&self, path: &str, disk: &str) -> Vec<VolumeCopy> {
         self.pool_volumes_on(path, disk).filter(|copy| !is_expected(copy)).cloned().collect()
     }
@@ -228,7 +230,7 @@ impl Inventory {
         }
     }
 
-    /// The copies that no PoolVolume describes, except those that the agent is about to discard.
+    /// The copies that no PoolVolume describes, except those that the agent is about to remove.
     pub fn strays(&self) -> impl Iterator<Item = Stray> {
         let strays = self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found));
         strays.filter_map(|(name, entry)| {
@@ -236,6 +238,9 @@ impl Inventory {
             let (kind, expires) = match found.state {
                 Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
                 Stored::Erasing => (StrayKind::Trash, None),
+                Stored::Filling | Stored::Filled => return None,
+                // It may be the volume's only good copy.
+                Stored::SetAside => (StrayKind::Orphan, None),
                 _ if found.is_only_reserved() && !entry.undiscardable => return None,
                 _ if manifest.released => (StrayKind::Released, None),
                 _ => (StrayKind::Orphan, None),
@@ -245,12 +250,13 @@ impl Inventory {
                 kind,
                 expires,
                 volume: manifest.volume.clone(),
-                superseded_by: None,
+                superseded_by: found.superseded.as_ref().map(|it| it.successor.clone()),
             })
         })
     }
 }
 
 pub(super) fn is_expected(copy: &VolumeCopy) -> bool {
-    !matches!(copy.spec.intent, Intent::Create | Intent::Adopt) && !copy.in_phase(Phase::Done)
+    !matches!(copy.spec.intent, Intent::Create | Intent::Adopt | Intent::Fill)
+        && !copy.in_phase(Phase::Done)
 }

@@ -145,6 +145,10 @@ impl Inventory {
         };
         match (found, answers.has_unclaimed_data) {
             (Some(found), _) if has_data => with_data(copy, found, answers),
+            // Files in its directory are not its own, and `mend` must not record them as such.
+            (Some(found), _) if found.is_out_of_sight() => {
+                Looking::Known(Lookup::DataMissing(Box::new(found.clone())))
+            }
             (_, None) => Looking::Ask(Question::HasUnclaimedData),
             (_, Some(true)) => self.with_unclaimed_data(copy, answers),
             (Some(found), Some(false)) => without_data(copy, found, answers),
@@ -197,6 +201,7 @@ impl Inventory {
 fn with_data(copy: &VolumeCopy, found: &Found, answers: &Answers) -> Looking {
     let as_found = Lookup::Found(Box::new(found.clone()));
     match found.state {
+        _ if found.is_out_of_sight() => Looking::Known(as_found),
         // The agent may have died while it was making a discarded copy again.
         Stored::Creating => unless_discarded(copy, answers, as_found, Lookup::Discarded),
         Stored::Trashed { .. } if !found.holds_directory && copy.spec.intent == Intent::Keep => {
@@ -238,8 +243,9 @@ fn unless_discarded(
     otherwise: Lookup,
     discarded: fn(DirectoryAccess) -> Lookup,
 ) -> Looking {
-    // A copy that has been served may have held data, whatever a marker says.
-    if copy.spec.intent != Intent::Keep || copy.was_served() {
+    // A copy that has been served may have held data, whatever a marker says. A later copy is
+    // never meant to be empty.
+    if copy.spec.intent != Intent::Keep || copy.was_served() || copy.name.epoch() > 0 {
         return Looking::Known(otherwise);
     }
     let wanted = &copy.spec.volume;

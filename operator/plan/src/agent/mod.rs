@@ -10,6 +10,8 @@
 //! | Which disk must a path hold? | [`identify`], [`mend_identity`] |
 //! | What does the disk have of a copy? | [`Inventory::look_up`] |
 //! | What is done for a PoolVolume, erasing included? | [`next`] |
+//! | When does a move's next round run, and has it caught up? | [`next`], from [`Rounds`] |
+//! | Who may read a copy? | [`Inventory::check_reader`] |
 //! | Is there room and a slot? | [`Inventory::admit`] |
 //! | What becomes of a copy without a PoolVolume? | [`next_sweep_step`] |
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
@@ -31,29 +33,35 @@ mod measure;
 mod mend;
 mod mount;
 mod probe;
+mod readers;
 mod report;
 mod rival;
+mod rounds;
 mod stray;
+mod successor;
 mod volume;
 mod watch;
 
 pub use self::{
     advice::vouch_advice,
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
-    found::{CopyOnPath, Found, Stored},
+    found::{CopyOnPath, Found, Stored, Superseded},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
     inventory::{Entry, Inventory, PathState, Space, Synced},
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
     manifest::{Manifest, ManifestError},
     mend::{
         RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed, made_up_name,
-        mend_record, refusal_if_unconfirmed, when_to_set_aside,
+        mend_record, refusal_if_possibly_incomplete, refusal_if_unconfirmed, when_to_set_aside,
     },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     probe::{AfterProbe, Probe},
+    readers::ReadRefusal,
     report::{LISTED_STRAYS, LISTED_UNRECORDED},
     rival::{RecordNames, Rival},
+    rounds::{Figures, RoundEnd, Rounds},
     stray::{LiveObjects, Remover, SweepStep, is_needed, next_sweep_step},
-    volume::{Findings, Next, Retry, Step, changed_status, next},
+    successor::{LiveSuccessor, successor_to_read},
+    volume::{Findings, Next, Retry, Step, changed_status, next, next_retry},
     watch::{Event, Wakes},
 };

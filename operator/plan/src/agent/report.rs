@@ -42,7 +42,7 @@ impl Inventory {
             strays,
             unlisted_orphans,
             fault: self.fault.clone(),
-            transfer: None,
+            transfer: self.transfer.clone(),
             answers: self.request_ids().filter_map(|id| self.answers.get(id)).cloned().collect(),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use localpool_api::Phase;
+use localpool_api::{Intent, Phase};
 
 use super::inventory::{Inventory, is_expected};
 use crate::model::{CopyName, VolumeCopy, origin, overlap};
@@ -53,5 +53,6 @@ impl Inventory {
 
 /// Whether a PoolVolume shows where its copy's files are. A request that was never served does not.
 fn has_had_directory(copy: &VolumeCopy) -> bool {
-    is_expected(copy) || (copy.was_served() && !copy.in_phase(Phase::Done))
+    let was_served = copy.was_served() && copy.spec.intent != Intent::Fill;
+    is_expected(copy) || (was_served && !copy.in_phase(Phase::Done))
 }

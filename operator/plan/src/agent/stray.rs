@@ -1,7 +1,7 @@
 //! What becomes of a copy that no PoolVolume describes.
 //!
-//! The agent removes three kinds by itself: one that was only reserved, expired trash, and one that
-//! is half erased. Any other stays until a person restores or purges it.
+//! The agent removes four kinds by itself: one that was only reserved, the target of a move that was
+//! never committed, expired trash, and one that is half erased. Any other stays until a person restores or purges it.
 
 use std::time::Duration;
 
@@ -10,8 +10,14 @@ use localpool_api::{NodeName, VolumeRecord};
 use super::{
     found::{Found, Stored},
     inventory::Entry,
+    successor::{LiveSuccessor, may_expire},
 };
 use crate::model::{CopyName, Pv, Timestamp, VolumeCopy};
+
+/// How soon an uncommitted copy is looked at again, while a PV or a PoolVolume names it.
+const UNCOMMITTED_RECHECK: Duration = Duration::from_secs(5);
+/// The same for a move's source that is past its time in the trash, and has to stay.
+const SUPERSEDED_RECHECK: Duration = Duration::from_secs(300);
 
 /// What the API server itself has for a copy's name. No stray is removed on the word of a cache.
 #[derive(Clone, Debug, Default)]
@@ -19,14 +25,18 @@ pub struct LiveObjects {
     pub pool_volume: Option<VolumeCopy>,
     /// The PV of the copy's volume.
     pub pv: Option<Pv>,
+    /// `None` until [`SweepStep::ReadSuccessor`] asks for it.
+    pub successor: Option<LiveSuccessor>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SweepStep {
     /// Read the [`LiveObjects`], and ask again.
     ReadObjects,
+    /// Add the [`LiveSuccessor`] to them, and ask again.
+    ReadSuccessor,
     Leave,
-    /// It is in the trash for this much longer.
+    /// It stays for now, and is looked at again after this long.
     Wait(Duration),
     /// Its PV names this disk at another place, so a person has to see it.
     ListAsOrphan,
@@ -48,13 +58,24 @@ pub fn next_sweep_step(
         Stored::Trashed { expires } if now < expires => {
             return SweepStep::Wait(expires.duration_since(now).unsigned_abs());
         }
-        Stored::Trashed { .. } | Stored::Erasing => SweepStep::Erase,
+        Stored::Trashed { .. } | Stored::Erasing | Stored::Filling | Stored::Filled => {
+            SweepStep::Erase
+        }
         _ if found.is_only_reserved() && !entry.undiscardable => SweepStep::Discard,
         _ => return SweepStep::Leave,
     };
     let Some(live) = live else { return SweepStep::ReadObjects };
-    if !is_needed(node, name, found, live, Remover::Agent) {
+    let is_free = !is_needed(node, name, found, live, Remover::Agent);
+    if found.superseded.is_some() && found.state != Stored::Erasing {
+        match &live.successor {
+            None if is_free => SweepStep::ReadSuccessor,
+            Some(it) if is_free && may_expire(name, found, live.pv.as_ref(), it) => removal,
+            _ => SweepStep::Wait(SUPERSEDED_RECHECK),
+        }
+    } else if is_free {
         removal
+    } else if found.is_uncommitted() {
+        SweepStep::Wait(UNCOMMITTED_RECHECK)
     } else if removal == SweepStep::Discard && !is_needed(node, name, found, live, Remover::Person)
     {
         SweepStep::ListAsOrphan
@@ -93,9 +114,13 @@ pub fn is_needed(
     let by_pv = live.pv.as_ref().is_some_and(|pv| {
         // Another provisioner's PV does not say where its data is.
         pv.ours.as_deref().is_none_or(|active| {
-            (pv.copy_name() == *name || active.record.directory == own.directory)
-                && may_be_here(&active.node, &active.record)
+            // Under a `pathPattern`, a volume that moves back gets the directory that it has given up.
+            let has_moved_on = pv.copy.epoch() > name.epoch() && !found.holds_directory;
+            let has_directory = active.record.directory == own.directory && !has_moved_on;
+            (pv.copy == *name || has_directory) && may_be_here(&active.node, &active.record)
         })
     });
-    by_pool_volume || by_pv
+    // Until a move is committed, its source is the volume.
+    let mark = live.pv.as_ref().and_then(|pv| pv.uncommitted.as_ref());
+    by_pool_volume || by_pv || mark.is_some_and(|mark| mark.source.name == name.as_str())
 }

@@ -72,7 +72,7 @@ fn a_copy_of_a_disk_goes_on_a_persons_word_and_never_by_itself() {
     let Cluster { api, nodes, .. } = with_data();
     let volume = api.volume_of("a0").unwrap();
     let pv = api.truth.pv(&volume.name.volume()).cloned();
-    let live = LiveObjects { pool_volume: Some(volume.clone()), pv };
+    let live = LiveObjects { pool_volume: Some(volume.clone()), pv, successor: None };
     let table = [
         ("node1", None, Remover::Person, true),
         ("node2", None, Remover::Person, false),

@@ -33,7 +33,8 @@ async fn answer<T>(
     let outcome = work.await;
     let is_waiting = matches!(
         outcome,
-        Err(MountError::Refused(MountRefusal::HeldOff(_)) | MountError::NotGrown { .. })
+        Err(MountError::Refused(MountRefusal::HeldOff(_) | MountRefusal::Moving(_))
+            | MountError::NotGrown { .. })
     );
     metrics::count_operation(operation, begun, outcome.is_err() && !is_waiting);
     outcome.map_err(|error| {
@@ -47,7 +48,7 @@ fn code(error: &MountError) -> Code {
     match error {
         MountError::Unknown(_) | MountError::Disk(Error::NoSuchCopy { .. }) => Code::NotFound,
         MountError::Busy(_) => Code::Aborted,
-        MountError::Refused(MountRefusal::HeldOff(_))
+        MountError::Refused(MountRefusal::HeldOff(_) | MountRefusal::Moving(_))
         | MountError::Unfinished(_)
         | MountError::Disk(
             Error::Tool { .. }
@@ -61,6 +62,7 @@ fn code(error: &MountError) -> Code {
         MountError::Disk(Error::NoSpace { .. }) => Code::ResourceExhausted,
         MountError::Disk(Error::Conflict { .. }) => Code::AlreadyExists,
         MountError::NotGrown { .. }
+        | MountError::Refused(MountRefusal::Superseded(_))
         | MountError::Disk(
             Error::NotMounted { .. }
             | Error::DiskMissing { .. }

@@ -1,23 +1,73 @@
-//! Tells a PoolVolume that asks for its copy from one that gives it up.
+//! Tells apart the PoolVolumes that ask for their copy, give it up, or take part in a move.
 
-use localpool_api::Intent;
+use localpool_api::{Intent, Phase, PoolVolumeStatus, Reason};
 
 use super::{
+    commit::commit,
+    fill::{fill, last_round},
     remove::remove,
     serve::serve,
-    step::{Findings, Next},
+    source::source,
+    status::report,
+    step::{Findings, Next, Retry},
 };
 use crate::{
-    agent::lookup::Lookup,
+    agent::{advice::superseded, found::Superseded, lookup::Lookup},
     model::{Timestamp, VolumeCopy},
 };
 
 /// Decides the next step for a PoolVolume, or its status once no step is left.
 pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timestamp) -> Next {
-    match copy.spec.intent {
-        Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence | Intent::Fill => {
+    let intent = copy.spec.intent;
+    if let Lookup::Found(found) = lookup
+        && found.is_uncommitted()
+        && intent != Intent::Fill
+    {
+        return commit(copy, found, findings);
+    }
+    if let Some(outgoing) = copy.spec.outgoing.as_ref().filter(|_| intent == Intent::Keep) {
+        return source(copy, outgoing, lookup, findings, now);
+    }
+    // Only `restore` saves a PV here. A PoolVolume that is rebuilt from an old PV has none.
+    let is_restore = intent == Intent::Adopt && copy.saved_pv.is_some();
+    if let Some(mark) = superseded_mark(lookup).filter(|_| !is_restore) {
+        return report(copy, Phase::Unavailable, Some(superseded(copy, mark)));
+    }
+    match intent {
+        Intent::Fill => fill(copy, lookup, findings, now),
+        Intent::Create | Intent::Adopt | Intent::Keep | Intent::Fence => {
             serve(copy, lookup, findings)
         }
         Intent::Discard | Intent::Erase | Intent::Release => remove(copy, lookup, findings, now),
     }
+}
+
+fn superseded_mark(lookup: &Lookup) -> Option<&Superseded> {
+    match lookup {
+        Lookup::Found(found) | Lookup::DataMissing(found) if found.is_whole() => {
+            found.superseded.as_ref()
+        }
+        _ => None,
+    }
+}
+
+/// Says when to reconcile a copy again that has ended in `status`, if no event comes sooner.
+pub fn next_retry(
+    copy: &VolumeCopy,
+    status: &PoolVolumeStatus,
+    findings: &Findings,
+    now: Timestamp,
+) -> Option<Retry> {
+    // The agent watches neither PVs nor mounts.
+    let awaited = [Reason::StillMounted, Reason::Switching];
+    if status.fault.as_ref().is_some_and(|fault| awaited.contains(&fault.reason)) {
+        return Some(Retry::Quickly);
+    }
+    let has_rounds = status.fill.as_ref().is_some_and(|fill| fill.complete.is_none())
+        && copy.spec.incoming.is_some()
+        && !findings.is_erase_job_running;
+    findings.retry().or_else(|| {
+        let look = findings.rounds.next_look(last_round(copy), now);
+        has_rounds.then_some(Retry::After(look))
+    })
 }

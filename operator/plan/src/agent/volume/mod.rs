@@ -1,14 +1,17 @@
 //! One PoolVolume, a step at a time: the agent asks, does the step, looks at the disk, and asks again.
 
+mod commit;
 mod dispatch;
+mod fill;
 mod record;
 mod remove;
 mod serve;
+mod source;
 mod status;
 mod step;
 
 pub use self::{
-    dispatch::next,
+    dispatch::{next, next_retry},
     status::changed_status,
     step::{Findings, Next, Retry, Step},
 };

@@ -1,6 +1,6 @@
 //! Keeps the manifest on the disk in step with the PoolVolume.
 
-use localpool_api::Intent;
+use localpool_api::{Intent, OutgoingStep};
 
 use super::step::{Findings, Step};
 use crate::{
@@ -25,7 +25,12 @@ pub(super) fn update_manifest(
         (Some(known), Some(uid)) if known == uid => true,
         (Some(_), Some(uid)) => {
             let Some(live) = &findings.pv else { return Some(Step::ReadPv) };
-            live.as_ref().is_some_and(|pv| pv.meta.uid == *uid && pv.phase == PvPhase::Bound)
+            // A cancelled move has replaced the PV, whose claim may have been deleted meanwhile.
+            let resumes = copy.outgoing_step() == Some(OutgoingStep::Resume);
+            live.as_ref().filter(|pv| pv.meta.uid == *uid).is_some_and(|pv| {
+                let is_own = pv.is_committed_to(&copy.name);
+                (pv.phase == PvPhase::Bound && (is_own || pv.ours.is_none())) || (resumes && is_own)
+            })
         }
     };
     if takes_over {

@@ -81,7 +81,7 @@ fn is_late(copy: &VolumeCopy, found: &Found) -> bool {
 /// Decides for a copy that has its record and its data.
 fn serve_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
     let record = &copy.spec.volume;
-    let is_trashed = matches!(found.state, Stored::Trashed { .. });
+    let is_trashed = matches!(found.state, Stored::Trashed { .. } | Stored::SetAside);
     if !is_trashed && found.manifest.volume.directory != record.directory {
         let message = format!(
             "the data is at {}, not at {}; `kubectl localpool restore {}` corrects the PV",
@@ -94,6 +94,9 @@ fn serve_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
     if copy.spec.intent == Intent::Adopt && !is_trashed && !findings.holds_directory {
         return try_once(copy, findings, Step::CheckDirectory);
     }
+    if is_trashed && let Some(obstacle) = check_no_move_has_left(copy, findings) {
+        return obstacle;
+    }
     if findings.failure.is_none()
         && let Some(step) = step_for_found(copy, found, findings)
     {
@@ -102,10 +105,27 @@ fn serve_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
     report_found(copy, found, findings)
 }
 
+/// Keeps a copy that took part in a move in the trash while the live PV names another. Its record
+/// would say that it is superseded, but one that `mend` has written anew cannot.
+fn check_no_move_has_left(copy: &VolumeCopy, findings: &Findings) -> Option<Next> {
+    let has_moved = copy.spec.outgoing.is_some() || copy.name.epoch() > 0;
+    if !has_moved || copy.spec.intent == Intent::Adopt {
+        return None;
+    }
+    let Some(live) = &findings.pv else { return Some(Next::Do(Step::ReadPv)) };
+    let pv = live.as_ref().filter(|pv| !pv.is_committed_to(&copy.name))?;
+    let message = format!(
+        "{} comes out of the trash only once PV {} is committed to it",
+        copy.spec.volume.location(),
+        pv.name
+    );
+    Some(unavailable(copy, Cause::new(Reason::Switching, message)))
+}
+
 fn step_for_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Option<Step> {
     let is_fencing = copy.spec.intent == Intent::Fence;
     match found.state {
-        Stored::Trashed { .. } => Some(Step::Untrash),
+        Stored::Trashed { .. } | Stored::SetAside => Some(Step::Untrash),
         Stored::Fenced if !is_fencing => Some(Step::Unfence),
         Stored::Ready if is_fencing && !is_used(copy, findings) => Some(Step::Fence),
         _ => update_manifest(copy, found, findings).or_else(|| {
@@ -127,7 +147,7 @@ fn report_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
             );
             return unavailable(copy, Cause::new(failure.reason, message));
         }
-        (Stored::Fenced | Stored::Trashed { .. }, Some(failure)) => {
+        (Stored::Fenced | Stored::Trashed { .. } | Stored::SetAside, Some(failure)) => {
             return unavailable(copy, failure.clone());
         }
         _ if is_used(copy, findings) => Phase::Used,

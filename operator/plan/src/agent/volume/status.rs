@@ -10,6 +10,7 @@ pub fn changed_status(copy: &VolumeCopy, status: PoolVolumeStatus) -> Option<Poo
     // Nobody waits for an answer to a plain Keep. Following its generation would cost every volume a write.
     let is_awaited = copy.spec.intent != Intent::Keep
         || copy.spec.hold_mounts_until.is_some()
+        || copy.spec.outgoing.is_some()
         || !copy.is_status_recent();
     let before = copy.status.as_ref();
     let observed_generation =

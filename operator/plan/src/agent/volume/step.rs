@@ -1,9 +1,11 @@
 //! The steps that the agent can take for a PoolVolume, and what it learns from them.
 
-use localpool_api::{Bytes, Cause, DirectoryAccess, PoolVolumeStatus, Reason};
+use std::time::Duration;
+
+use localpool_api::{Bytes, Cause, CopyPlace, DirectoryAccess, PoolVolumeStatus, Reason};
 
 use crate::{
-    agent::manifest::Manifest,
+    agent::{manifest::Manifest, rounds::Rounds},
     model::{Pv, Timestamp},
 };
 
@@ -28,7 +30,8 @@ pub enum Step {
     Record(Box<Manifest>),
     Fence,
     Unfence,
-    /// Take it out of the trash, to the directory that the PoolVolume names.
+    /// Take it out of the trash, or back from a move that has superseded it, to the
+    /// directory that the PoolVolume names.
     Untrash,
     /// Admit any added bytes against the ledger, then grow.
     Grow(Bytes),
@@ -38,6 +41,25 @@ pub enum Step {
         expires: Timestamp,
     },
     Erase,
+    /// Admit the copy against the ledger, then make it out of sight, with no PV recorded. Its
+    /// [`Rounds`] start anew.
+    CreateIncoming,
+    /// Start a round as a long job, and note that in the [`Rounds`]. With a token it is the last.
+    StartRound {
+        last: Option<String>,
+    },
+    /// End the round that runs, and note that in the [`Rounds`].
+    StopRound,
+    /// Record that the last round for this token has finished.
+    MarkFilled(String),
+    /// Take that back, so that the copy may be written to again.
+    ResumeFilling,
+    /// Record that the copy is the volume, and put it in its directory.
+    Commit,
+    /// End its transfers, and set it aside for this successor. Fails with StillMounted unless it is idle.
+    SetAside(CopyPlace),
+    /// End its transfers, and undo [`Step::SetAside`].
+    PutBack,
 }
 
 impl Step {
@@ -56,6 +78,14 @@ impl Step {
             Self::Discard => "discard",
             Self::Trash { .. } => "trash",
             Self::Erase => "erase",
+            Self::CreateIncoming => "create_incoming",
+            Self::StartRound { .. } => "start_round",
+            Self::StopRound => "stop_round",
+            Self::MarkFilled(_) => "mark_filled",
+            Self::ResumeFilling => "resume_filling",
+            Self::Commit => "commit",
+            Self::SetAside(_) => "set_aside",
+            Self::PutBack => "put_back",
         }
     }
 }
@@ -79,6 +109,10 @@ pub struct Findings {
     pub holds_directory: bool,
     /// A long job has taken erasing over. Its end has the copy reconciled again.
     pub is_erase_job_running: bool,
+    /// [`Step::SetAside`] has succeeded.
+    pub is_set_aside: bool,
+    /// The rounds of a copy that is being filled. The caller keeps them from one reconcile to the next.
+    pub rounds: Rounds,
 }
 
 /// When to reconcile again, if no event comes sooner.
@@ -87,6 +121,9 @@ pub enum Retry {
     /// Within seconds, so that room which appears is used.
     Soon,
     WithBackoff,
+    /// Within a fraction of a second at first, since a move keeps a pod down meanwhile.
+    Quickly,
+    After(Duration),
 }
 
 impl Findings {

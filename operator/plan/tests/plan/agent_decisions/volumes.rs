@@ -68,10 +68,11 @@ fn a_stray_goes_by_itself_only_if_it_was_never_used_or_was_deleted_and_the_api_s
     let with_pv = |change: fn(&mut Pv)| {
         let mut pv = scene.pv.clone();
         change(&mut pv);
-        Some(LiveObjects { pool_volume: None, pv: Some(pv) })
+        Some(LiveObjects { pool_volume: None, pv: Some(pv), successor: None })
     };
     let nothing = || Some(LiveObjects::default());
-    let pool_volume = Some(LiveObjects { pool_volume: Some(scene.copy.clone()), pv: None });
+    let pool_volume =
+        Some(LiveObjects { pool_volume: Some(scene.copy.clone()), pv: None, successor: None });
     let table = [
         (scene.found.clone(), nothing(), Leave),
         (mounted, nothing(), Leave),
@@ -102,7 +103,7 @@ fn a_stray_goes_by_itself_only_if_it_was_never_used_or_was_deleted_and_the_api_s
 fn a_pv_keeps_and_erases_only_the_copy_that_it_names() {
     let scene = scene();
     let (name, mut found) = (scene.second_name(), scene.found.clone());
-    let live = LiveObjects { pool_volume: None, pv: Some(scene.pv.clone()) };
+    let live = LiveObjects { pool_volume: None, pv: Some(scene.pv.clone()), successor: None };
     let purge = |found: &Found| check_purge(&scene.copy.spec.node, &name, found, &live);
     assert!(
         matches!(purge(&found), Err(CommandRefusal::NotAStray { .. })),

@@ -292,6 +292,7 @@ impl Node {
                 findings.is_erase_job_running = true;
             }
             Step::Erase | Step::Discard => drop(self.disk.remove(name)),
+            _ => panic!("{step:?} is asked for, and nothing moves here"),
         }
         let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);
         let limit = capacity.unwrap_or(DISK_SIZE).min(DISK_SIZE - self.used_by_others).max(before);
@@ -311,6 +312,8 @@ impl Node {
             state: Stored::Creating,
             mounted_once: false,
             holds_directory: true,
+            superseded: None,
+            filled_from: None,
         };
         let fresh = OnDisk { found, data: None, mounts: BTreeSet::new() };
         let stored = self.disk.entry(name.clone()).or_insert(fresh);
@@ -329,6 +332,8 @@ impl Node {
             state: Stored::Ready,
             mounted_once: true,
             holds_directory: true,
+            superseded: None,
+            filled_from: None,
         };
         self.disk.insert(name.clone(), OnDisk { found, data, mounts: BTreeSet::new() });
     }
@@ -346,9 +351,12 @@ impl Node {
         let live = LiveObjects {
             pool_volume: api.truth.copy(name).cloned(),
             pv: api.truth.pv(&name.volume()).cloned(),
+            successor: Some(LiveSuccessor::default()),
         };
         match next_sweep_step(&self.name, name, entry, Some(&live), api.now) {
-            SweepStep::ReadObjects => panic!("the objects are asked for again"),
+            SweepStep::ReadObjects | SweepStep::ReadSuccessor => {
+                panic!("the objects are asked for again")
+            }
             SweepStep::Leave | SweepStep::Wait(_) => {}
             SweepStep::ListAsOrphan => entry.undiscardable = true,
             SweepStep::Discard | SweepStep::Erase if is_read_only => {}
