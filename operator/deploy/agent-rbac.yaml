@@ -21,6 +21,10 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumes]
   verbs: [get]
+# The source of a move stays in the trash while the node of the new copy is not Ready.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -28,10 +28,13 @@ spec:
         - {name: MALLOC_ARENA_MAX, value: "1"}
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
         - name: KUBELET_DIR
           value: /var/lib/kubelet
         ports:
         - {name: http, containerPort: 8080}
+        - {name: transfer, containerPort: 9443}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
           timeoutSeconds: 5
@@ -40,7 +43,8 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 5
         resources:
-          # For about 30 volumes on the node; see docs/performance.md.
+          # For about 30 volumes on the node; see docs/performance.md. There is no limit, since a
+          # move of a million files needs up to 256Mi, and two can run at once.
           requests: {cpu: 10m, memory: 24Mi}
         securityContext:
           privileged: true

@@ -8,4 +8,5 @@ resources:
 - controller.yaml
 - agent-rbac.yaml
 - agent-policy.yaml
+- agent-network.yaml
 - agent.yaml

@@ -16,6 +16,8 @@ pub enum Error {
         "cannot make the socket {path}: {source}; is --kubelet-dir this node's kubelet directory?"
     )]
     Socket { path: PathBuf, source: io::Error },
+    #[error("cannot set up TLS between agents: {0}")]
+    Tls(#[from] rustls::Error),
     #[error("cannot serve kubelet: {0}")]
     Grpc(#[from] tonic::transport::Error),
     #[error(transparent)]

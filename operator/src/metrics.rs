@@ -30,6 +30,7 @@ struct Activity {
     errors: Family<Labels, Counter>,
     events: Family<Labels, Counter>,
     pods_recreated: Counter,
+    transferred: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 static ACTIVITY: LazyLock<Activity> = LazyLock::new(|| Activity {
@@ -37,6 +38,7 @@ static ACTIVITY: LazyLock<Activity> = LazyLock::new(|| Activity {
     errors: Family::default(),
     events: Family::default(),
     pods_recreated: Counter::default(),
+    transferred: Family::default(),
 });
 
 pub fn count_operation(operation: &'static str, begun: Instant, failed: bool) {
@@ -52,6 +54,21 @@ pub fn count_event(reason: Reason) {
 
 pub fn count_eviction() {
     ACTIVITY.pods_recreated.inc();
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Sent,
+    Received,
+}
+
+/// Counts bytes that have passed between this agent and another.
+pub fn count_transfer(direction: Direction, bytes: usize) {
+    let direction = match direction {
+        Direction::Sent => "sent",
+        Direction::Received => "received",
+    };
+    ACTIVITY.transferred.get_or_create(&[("direction", direction)]).inc_by(bytes as u64);
 }
 
 /// The answer to one scrape.
@@ -74,6 +91,13 @@ impl Page {
     pub fn with_events(mut self) -> Self {
         self.add("events", "Kubernetes events written", &ACTIVITY.events);
         self.add("pods_recreated", "Pods evicted to finish a resize", &ACTIVITY.pods_recreated);
+        self
+    }
+
+    pub fn with_transfers(mut self) -> Self {
+        // The series exist from the start, so that `rate` sees the first bytes.
+        [Direction::Sent, Direction::Received].into_iter().for_each(|way| count_transfer(way, 0));
+        self.add("transfer_bytes", "Bytes exchanged with other agents", &ACTIVITY.transferred);
         self
     }
 

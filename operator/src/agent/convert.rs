@@ -3,7 +3,7 @@
 use localpool_api::{Backend, Bytes, Cause, FsType, Reason, VolumeRecord};
 use localpool_disk::{self as disk, Error, ImageFormat, NewCopy, Record, State};
 use localpool_plan::{
-    agent::{Found, Manifest, ManifestError, Stored},
+    agent::{Found, Manifest, ManifestError, Stored, Superseded, decode_successor},
     model::{CopyName, Timestamp},
 };
 
@@ -72,10 +72,9 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         State::Ready => Stored::Ready,
         State::Fenced => Stored::Fenced,
         State::Erasing => Stored::Erasing,
-        State::Filling | State::Filled | State::SetAside => {
-            let why = format!("it is {}", record.state);
-            return Err(Error::Unreadable { file: record.name.clone().into(), why });
-        }
+        State::Filling => Stored::Filling,
+        State::Filled => Stored::Filled,
+        State::SetAside => Stored::SetAside,
         State::Trashed { expires } => {
             let expires = i64::try_from(expires).ok().and_then(|s| Timestamp::from_second(s).ok());
             Stored::Trashed { expires: expires.unwrap_or(Timestamp::MAX) }
@@ -87,8 +86,11 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         usable: Bytes(record.usable_size),
         mounted_once: record.used,
         holds_directory: record.holds_directory,
-        superseded: None,
-        filled_from: None,
+        superseded: record.superseded.as_ref().map(|mark| Superseded {
+            token: mark.token.clone(),
+            successor: decode_successor(&mark.successor),
+        }),
+        filled_from: record.filled_from.clone(),
     })
 }
 

@@ -34,6 +34,7 @@ impl Agent {
             Some(Polled::Ended(Outcome::Finished | Outcome::Cancelled)) | None => {}
         }
         self.long_jobs.cancel(at, Operation::Measure);
+        self.end_transfers(at)?;
         let quick = Progress::cancelled_after(QUICK_ERASE);
         if path.store.erase_until_cancelled(at.name.as_str(), &quick)? == Ending::Finished {
             return Ok(Erasure::Gone);

@@ -28,14 +28,15 @@ pub(super) fn routes(agent: &Arc<Agent>) -> Router {
 
 /// A JSON object of volume names and quantities.
 fn used_bytes(readings: Vec<Reading>) -> String {
-    let known =
-        readings.into_iter().filter_map(|(name, _, it)| Some((name, Bytes(it?.used_bytes))));
+    let known = readings
+        .into_iter()
+        .filter_map(|(name, _, it)| Some((name.volume(), Bytes(it?.used_bytes))));
     serde_json::json!(known.collect::<BTreeMap<_, _>>()).to_string()
 }
 
 impl Agent {
     pub(super) fn page(&self, readings: Vec<Reading>) -> Page {
-        let mut page = Page::new("agent");
+        let mut page = Page::new("agent").with_transfers();
         self.add_paths(&mut page);
         self.add_volumes(&mut page, readings);
         self.add_long_jobs(&mut page);
@@ -81,7 +82,7 @@ impl Agent {
                 ("node", &self.node),
                 ("operation", &job.operation.name()),
                 ("path", &job.copy.path),
-                ("volume", &job.copy.name),
+                ("volume", &job.copy.name.volume()),
             ];
             entries.add(&labels, job.progress.entries());
             bytes.add(&labels, job.progress.bytes());
@@ -97,7 +98,7 @@ impl Agent {
             let labels: [(_, &dyn Display); 5] = [
                 ("node", &self.node),
                 ("pool", &record.pool),
-                ("volume", &name),
+                ("volume", &name.volume()),
                 ("claim_namespace", &record.claim.namespace),
                 ("claim", &record.claim.name),
             ];
@@ -115,7 +116,8 @@ impl Agent {
         {
             let inventory = self.inventory.lock();
             for (name, entry) in inventory.entries() {
-                if !inventory.is_stray(name, &entry.found) {
+                // While a volume moves, only the copy that pods use stands for it.
+                if !inventory.is_stray(name, &entry.found) && !entry.found.is_out_of_sight() {
                     let record = entry.found.manifest.volume.clone();
                     by_path.entry(record.path.clone()).or_default().push((
                         name.clone(),

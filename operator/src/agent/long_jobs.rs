@@ -1,4 +1,4 @@
-//! Runs work that can take minutes, such as erasing or measuring a tree.
+//! Runs work that can take minutes, such as erasing, measuring or copying a tree.
 //!
 //! A long job belongs to one copy. It runs without that copy's lock, on threads of its disk that
 //! nothing else uses, so it holds up no mount and no new volume. It must therefore write no record:
@@ -24,6 +24,10 @@ const LOG_EVERY: Duration = Duration::from_secs(30);
 pub(super) enum Operation {
     Erase,
     Measure,
+    /// One round of a move, at its source.
+    Send,
+    /// The same at its target.
+    Receive,
 }
 
 impl Operation {
@@ -32,6 +36,8 @@ impl Operation {
         match self {
             Self::Erase => "erase",
             Self::Measure => "measure",
+            Self::Send => "send",
+            Self::Receive => "receive",
         }
     }
 }
@@ -61,7 +67,14 @@ impl LongJob {
         ended.and_then(|outcome| outcome.clone()).unwrap_or(Outcome::Cancelled)
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    /// Asks it to stop.
+    pub fn cancel(&self) {
+        self.progress.cancel();
+        self.cancelled.cancel();
+    }
+
+    /// `None` until its thread has returned.
+    pub fn outcome(&self) -> Option<Outcome> {
         self.outcome.borrow().clone()
     }
 
@@ -177,8 +190,7 @@ impl LongJobs {
     /// Asks a copy's job to stop, and returns it if it has yet to. One that has ended is forgotten.
     pub fn cancel(&self, copy: &CopyOnPath, operation: Operation) -> Option<Arc<LongJob>> {
         let Polled::Running(job) = self.poll(copy, operation)? else { return None };
-        job.progress.cancel();
-        job.cancelled.cancel();
+        job.cancel();
         Some(job)
     }
 

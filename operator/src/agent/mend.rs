@@ -148,6 +148,7 @@ impl Mending<'_> {
     /// Makes a record count for nothing. The caller holds the copy's lock.
     fn set_record_aside(&self, name: &str) -> Result<(), Error> {
         self.agent.stop_erasing(&self.at(name));
+        self.agent.end_transfers(&self.at(name))?;
         self.open.store.set_record_aside(name)
     }
 

@@ -11,6 +11,7 @@ mod convert;
 mod csi;
 mod disks;
 mod erase;
+mod filling;
 mod gauges;
 mod identity;
 mod live;
@@ -22,16 +23,23 @@ mod mend;
 mod mount;
 mod paths;
 mod records;
+mod sending;
 mod steps;
 mod strays;
 #[cfg(test)]
 mod tests;
+mod transfers;
+mod transport;
 mod volume;
 mod watches;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
-use localpool_api::NodeName;
+use localpool_api::{NodeName, TransferEndpoint};
 use localpool_client::{ApiError, Client};
 use localpool_disk::{Host, unwatched};
 use localpool_plan::{
@@ -39,13 +47,16 @@ use localpool_plan::{
     effect::Effect,
 };
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
+use tokio::{net::TcpListener, runtime::Handle, sync::watch::Sender, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use self::{
     disks::Disks,
+    filling::Fills,
     locks::{Guard, Locks},
     long_jobs::LongJobs,
+    transfers::Transfers,
+    transport::Identity,
 };
 use crate::{
     cli::AgentOptions,
@@ -89,13 +100,29 @@ struct Agent {
     long_jobs: LongJobs,
     /// Follows the inventory's, for those who wait for it to change.
     synced: Sender<Synced>,
+    /// Signals that a copy has been reconciled, for the mounts that wait for a commit.
+    reconciled: Sender<()>,
+    identity: Identity,
+    fills: Fills,
+    transfers: Transfers,
+    /// For the tasks that a job on a disk's thread starts.
+    this: Weak<Self>,
 }
 
 pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(), Error> {
     tracing::info!(version = localpool_api::VERSION, node = options.node_name, "agent starting");
     let host = Host::new(&options.host_root, &options.kubelet_dir);
     let agent =
-        Agent::new(options.node_name.as_str().into(), connect().await?, host, shutdown.clone());
+        Agent::new(options.node_name.as_str().into(), connect().await?, host, shutdown.clone())?;
+    let listener = match options.pod_ip {
+        Some(ip) => Some(agent.listen(SocketAddr::new(ip, options.transfer_port)).await?),
+        None => {
+            tracing::warn!("POD_IP is not set, so no volume can move to or from this node");
+            None
+        }
+    };
+    let transfers =
+        async { Some(transport::serve(listener?, &agent.identity, agent.clone()).await) };
     // From the node's own memory, so that volumes mount with the control plane down.
     let known = agent.blocking(|agent| agent.host.known_paths()).await?;
     agent.note_known_paths(known.as_ref().err());
@@ -113,6 +140,7 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
     let outcome = tokio::select! {
         outcome = endpoints::serve(options.listen, readiness.clone(), gauges::routes(&agent)) => outcome,
         outcome = csi::serve(&agent, &options.kubelet_dir, readiness, shutdown.clone()) => outcome,
+        Some(Err(error)) = transfers => Err(error.into()),
         () = overdue => Ok(()),
         error = jobs => Err(error.into()),
         () = watches::run(&agent) => Ok(()),
@@ -123,8 +151,14 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
 }
 
 impl Agent {
-    fn new(node: NodeName, client: Client, host: Host, shutdown: CancellationToken) -> Arc<Self> {
-        Arc::new(Self {
+    fn new(
+        node: NodeName,
+        client: Client,
+        host: Host,
+        shutdown: CancellationToken,
+    ) -> Result<Arc<Self>, Error> {
+        let identity = Identity::generate()?;
+        Ok(Arc::new_cyclic(|this| Self {
             node,
             client,
             runtime: Handle::current(),
@@ -136,7 +170,23 @@ impl Agent {
             disks: Disks::default(),
             long_jobs: LongJobs::new(Handle::current(), shutdown),
             synced: Sender::default(),
-        })
+            reconciled: Sender::default(),
+            identity,
+            fills: Fills::default(),
+            transfers: Transfers::default(),
+            this: this.clone(),
+        }))
+    }
+
+    /// Opens the port for other agents, and has it published with this agent's key.
+    async fn listen(&self, address: SocketAddr) -> Result<TcpListener, Error> {
+        let failed = |source| Error::Listen { address, source };
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        self.inventory.lock().transfer = Some(TransferEndpoint {
+            address: listener.local_addr().map_err(failed)?.to_string(),
+            public_key: self.identity.public_key().into(),
+        });
+        Ok(listener)
     }
 
     async fn blocking<T: Send + 'static>(

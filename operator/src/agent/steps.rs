@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use localpool_api::{Backend, Cause, Reason, VolumeRecord};
-use localpool_disk::{Error, Fence, Growth, unwatched};
+use localpool_api::{Backend, Bytes, Cause, CopyPlace, Reason, VolumeRecord, VolumeType};
+use localpool_disk::{Error, Fence, Growth, PublishOptions, Store, unwatched};
 use localpool_plan::{
-    agent::{CopyOnPath, Findings, Step},
+    agent::{CopyOnPath, Findings, Rounds, Step, encode_successor},
     model::{CopyName, VolumeCopy},
 };
 
@@ -33,14 +33,22 @@ impl Agent {
         if outcome == Ok(Stepped::Erasing) {
             return outcome;
         }
-        let is_refusal = |cause: &Cause| matches!(cause.reason, Reason::NoRoom | Reason::NoSlot);
+        let is_refusal = |cause: &Cause| {
+            matches!(cause.reason, Reason::NoRoom | Reason::NoSlot | Reason::StillMounted)
+        };
         let has_failed = outcome.as_ref().is_err_and(|cause| !is_refusal(cause));
         metrics::count_operation(step.name(), begun, has_failed);
-        if has_failed && matches!(step, Step::Create(_)) {
+        if has_failed && matches!(step, Step::Create(_) | Step::CreateIncoming) {
             // So that the refusal reaches the controller with the news that the path takes no writes.
             self.try_a_write(path);
         }
-        let is_routine = matches!(step, Step::Record(_) | Step::CheckDirectory);
+        let is_routine = matches!(
+            step,
+            Step::Record(_)
+                | Step::CheckDirectory
+                | Step::StartRound { last: None }
+                | Step::StopRound
+        );
         if outcome.is_ok() && !findings.needs_unmount && !is_routine {
             tracing::info!(volume = %copy.name, location = copy.spec.volume.location(), ?step, "done");
         }
@@ -60,6 +68,8 @@ impl Agent {
             Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
             _ => convert::cause(&error, Reason::DataMissing),
         };
+        let at = CopyOnPath::of(copy);
+        let end_transfers = |reason| self.end_transfers(&at).map_err(failed(reason));
         match step {
             // It needs the API server, so the caller does it.
             Step::ReadPv => {}
@@ -69,6 +79,10 @@ impl Agent {
                 created.map(drop).map_err(failed(Reason::ProvisioningFailed))
             })?,
             Step::Grow(size) => self.with_room(path, copy, || {
+                // Growth that is only being finished can be repeated often, and must let rounds end.
+                if self.recorded_size(&at) < Some(*size) {
+                    end_transfers(Reason::GrowthFailed)?;
+                }
                 let growth = store.grow(name, size.0).map_err(failed(Reason::GrowthFailed))?;
                 findings.needs_unmount = growth == Growth::NeedsUnmount;
                 Ok(())
@@ -94,25 +108,82 @@ impl Agent {
                     store.fence(name).map_err(failed(Reason::PathUnusable))? == Fence::Used
             }
             Step::Unfence => store.unfence(name).map_err(failed(Reason::PathUnusable))?,
-            Step::Untrash => store.untrash(name, &record.directory).map_err(not_held)?,
+            Step::Untrash => {
+                end_transfers(Reason::DataMissing)?;
+                store.untrash(name, &record.directory).map_err(not_held)?
+            }
             Step::Discard => {
-                self.stop_erasing(&CopyOnPath::of(copy));
+                self.stop_erasing(&at);
+                end_transfers(Reason::DeleteFailed)?;
                 match store.discard(name) {
                     Err(Error::Used { .. }) => findings.used = true,
                     other => other.map_err(failed(Reason::DeleteFailed))?,
                 }
             }
-            Step::Trash { expires } => store
-                .trash(name, expires.as_second().unsigned_abs())
-                .map_err(failed(Reason::DeleteFailed))?,
-            Step::Erase => match self.erase(path, &CopyOnPath::of(copy)) {
+            Step::Trash { expires } => {
+                end_transfers(Reason::DeleteFailed)?;
+                let trashed = store.trash(name, expires.as_second().unsigned_abs());
+                trashed.map_err(failed(Reason::DeleteFailed))?
+            }
+            Step::Erase => match self.erase(path, &at) {
                 Ok(Erasure::Gone) => {}
                 Ok(Erasure::Underway(_)) => return Ok(Stepped::Erasing),
                 Err(error) => return Err(convert::cause(&error, Reason::DeleteFailed)),
             },
-            _ => return Err(Cause::new(Reason::AgentOutdated, "this agent cannot copy volumes")),
+            Step::CreateIncoming => {
+                end_transfers(Reason::ProvisioningFailed)?;
+                self.fills.forget(&at);
+                findings.rounds = Rounds::default();
+                self.with_room(path, copy, || create_incoming(store, copy))?
+            }
+            Step::StartRound { last } => {
+                self.start_round(path, copy, last.clone())?;
+                findings.rounds = self.fills.rounds(&at);
+            }
+            Step::StopRound => {
+                end_transfers(Reason::CopyFailed)?;
+                findings.rounds = self.fills.rounds(&at);
+            }
+            Step::MarkFilled(token) => {
+                store.mark_filled(name, token).map_err(failed(Reason::CopyFailed))?
+            }
+            Step::ResumeFilling => {
+                store.resume_filling(name).map_err(failed(Reason::CopyFailed))?
+            }
+            Step::Commit => {
+                end_transfers(Reason::CopyFailed)?;
+                store.commit(name).map_err(not_held)?
+            }
+            Step::SetAside(successor) => {
+                self.set_aside(store, &at, successor).map_err(|error| match error {
+                    Error::InUse { .. } => Cause::new(Reason::StillMounted, error.to_string()),
+                    _ => convert::cause(&error, Reason::PathUnusable),
+                })?;
+                findings.is_set_aside = true;
+            }
+            Step::PutBack => {
+                end_transfers(Reason::PathUnusable)?;
+                store.put_back(name).map_err(not_held)?
+            }
         }
         Ok(Stepped::Done)
+    }
+
+    fn recorded_size(&self, at: &CopyOnPath) -> Option<Bytes> {
+        self.inventory.lock().entry(at).map(|entry| entry.found.manifest.volume.size)
+    }
+
+    fn set_aside(
+        &self,
+        store: &Store,
+        at: &CopyOnPath,
+        successor: &CopyPlace,
+    ) -> Result<(), Error> {
+        // A repeated call only syncs, and the last round may have begun.
+        if store.record(at.name.as_str())?.is_some_and(|record| record.superseded.is_none()) {
+            self.end_transfers(at)?;
+        }
+        store.set_aside(at.name.as_str(), encode_successor(successor)).map(drop)
     }
 
     /// Runs `work` with the copy's room reserved, against free space as it is this moment.
@@ -144,4 +215,19 @@ impl Agent {
             Err(error) => tracing::warn!(volume = %name, %error, "cannot reserve its space again"),
         }
     }
+}
+
+/// Makes the target of a move, unless its pods could not mount it with the PV's options.
+fn create_incoming(store: &Store, copy: &VolumeCopy) -> Result<(), Cause> {
+    // The PV that may erase it does not exist yet.
+    let record = VolumeRecord { pv_uid: None, ..copy.spec.volume.clone() };
+    let new = convert::new_copy(&copy.name, &record);
+    if record.volume_type == VolumeType::Csi && !record.is_block() {
+        let options = PublishOptions { read_only: false, mount_flags: record.mount_options };
+        options.check(new.backend).map_err(|error| convert::cause(&error, Reason::NotMovable))?;
+    }
+    store.create_incoming(new).map(drop).map_err(|error| match error {
+        Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
+        _ => convert::cause(&error, Reason::ProvisioningFailed),
+    })
 }

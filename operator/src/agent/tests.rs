@@ -199,7 +199,7 @@ fn pool_node(commands: Value) -> PoolNode {
 
 fn start_agent(root: &TempDir, client: &Client, shutdown: &CancellationToken) -> Arc<Agent> {
     let host = Host::new(root.path(), "/kubelet");
-    let agent = Agent::new("node1".into(), client.clone(), host, shutdown.clone());
+    let agent = Agent::new("node1".into(), client.clone(), host, shutdown.clone()).unwrap();
     {
         let mut inventory = agent.inventory.lock();
         inventory.note_pool_node(Event::Put(pool_node(json!([]))));

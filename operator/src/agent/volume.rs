@@ -6,7 +6,10 @@ use localpool_api::{Cause, Intent, Phase, PoolVolumeStatus, Reason};
 use localpool_client::ApiError;
 use localpool_disk::Error;
 use localpool_plan::{
-    agent::{CopyOnPath, Findings, Lookup, Next, Retry, Step, changed_status, needs_refill, next},
+    agent::{
+        CopyOnPath, Findings, Lookup, Next, Retry, Step, changed_status, needs_refill, next,
+        next_retry,
+    },
     effect::Effect,
     model::{Timestamp, VolumeCopy},
 };
@@ -52,6 +55,7 @@ impl Agent {
         if !self.is_synced() {
             return Ok(Again::After(Duration::from_millis(200)));
         }
+        self.revoke_reader(&at);
         let copy = at.clone();
         let work = move |agent: &Self| agent.reconcile_on_disk(&copy);
         let reconciled = match self.on_disk(&at.path, Lane::Job, work).await {
@@ -59,12 +63,16 @@ impl Agent {
             Err(Unfinished::Hung(_)) => self.reconcile_without_disk(&at),
             Err(Unfinished::Stopped(_)) => return Ok(RETRY),
         };
+        self.reconciled.send_replace(());
         if let Some((volume, status)) = reconciled.report {
             if status.phase == Phase::Refused {
                 // So that the controller's sums agree with the refusal when it reads it.
                 self.report(true).await.ok();
             }
-            if let Some(fault) = status.fault.as_ref().or(reconciled.failure.as_ref()) {
+            // A fill's progress is written every few seconds, perhaps with the same fault.
+            let is_news = status.fill.is_none() || status.fault.as_ref() != volume.fault();
+            let fault = status.fault.as_ref().or(reconciled.failure.as_ref());
+            if let Some(fault) = fault.filter(|_| is_news) {
                 tracing::warn!(volume = %at.name, reason = %fault.reason, "{}", fault.message);
             }
             let write = Effect::set_status(&volume.meta, volume.status.as_ref(), &status);
@@ -90,13 +98,24 @@ impl Agent {
         let _guard = self.lock_copy(at);
         let swept = self.sweep_stray(at)?;
         let copy = self.inventory.lock().pool_volume_at(at).cloned();
+        self.follow_incoming(at, copy.as_ref());
         let mut findings = Findings::default();
         let converged = copy.as_ref().map(|copy| self.converge(copy, &mut findings)).transpose()?;
         if swept != Swept::Erasing && !findings.is_erase_job_running {
             // Whatever called for erasing no longer does, so the files that are left stay.
             self.long_jobs.cancel(at, Operation::Erase);
         }
-        let again = match (findings.retry(), swept) {
+        let retry = match (&copy, &converged) {
+            (Some(copy), Some(Converged::Status(status))) => {
+                if status.phase != Phase::Filling {
+                    // A copy that is refused or out of reach gets no more data.
+                    self.long_jobs.cancel(at, Operation::Receive);
+                }
+                next_retry(copy, status, &findings, Timestamp::now())
+            }
+            _ => findings.retry(),
+        };
+        let again = match (retry, swept) {
             (Some(Retry::Soon), _) => Again::After(Duration::from_secs(3)),
             (Some(Retry::WithBackoff), _) => RETRY_FAULT,
             (Some(Retry::Quickly), _) => RETRY_QUICKLY,
@@ -126,6 +145,7 @@ impl Agent {
             _ => convert::cause(&error, Reason::DiskMissing),
         });
         let open = probed.check_opened(copy, open);
+        findings.rounds = self.fills.rounds(&CopyOnPath::of(copy));
         for _ in 0..STEP_LIMIT {
             let lookup = match &open {
                 Ok(open) => self.inspect(open, copy, findings),

@@ -22,6 +22,11 @@ const ACCESS_TIMES: MountFlags =
     MountFlags::NOATIME.union(MountFlags::RELATIME).union(MountFlags::STRICTATIME);
 
 impl PublishOptions {
+    /// Fails if a copy of `backend` would not be mounted with these options.
+    pub fn check(&self, backend: Backend) -> Result<()> {
+        self.parse(backend).map(drop)
+    }
+
     pub(crate) fn parse(&self, backend: Backend) -> Result<Flags> {
         let none = MountFlags::empty();
         let mut flags = Flags { set: none, cleared: none, filesystem: Vec::new() };

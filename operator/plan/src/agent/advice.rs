@@ -70,15 +70,16 @@ pub(super) fn partly_erased(copy: &VolumeCopy) -> Cause {
 }
 
 pub(super) fn superseded(copy: &VolumeCopy, mark: &Superseded) -> Cause {
-    let (node, record, successor) = (&copy.spec.node, &copy.spec.volume, &mark.successor);
-    let message = format!(
-        "a move has replaced {node}:{} with copy {}, which may have newer data; `kubectl localpool restore {pv} --from {}:{}` uses that one, and `--from {node}:{}` this one",
-        record.location(),
-        successor.name,
-        successor.node,
-        successor.path,
-        record.path,
-        pv = copy.name.volume(),
-    );
+    let (node, record, pv) = (&copy.spec.node, &copy.spec.volume, copy.name.volume());
+    let (location, path) = (record.location(), &record.path);
+    let message = match &mark.successor {
+        Some(later) => format!(
+            "a move has replaced {node}:{location} with copy {}, which may have newer data; `kubectl localpool restore {pv} --from {}:{}` uses that one, and `--from {node}:{path}` this one",
+            later.name, later.node, later.path
+        ),
+        None => format!(
+            "a move has replaced {node}:{location} with another copy, which may have newer data; `kubectl localpool restore {pv} --from {node}:{path}` uses this one all the same"
+        ),
+    };
     Cause::new(Reason::Superseded, message)
 }

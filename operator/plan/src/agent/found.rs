@@ -47,7 +47,15 @@ pub struct Found {
 pub struct Superseded {
     /// New each time that the copy is set aside.
     pub token: String,
-    pub successor: CopyPlace,
+    /// `None` in a record that `mend` has written anew.
+    pub successor: Option<CopyPlace>,
+}
+
+impl Superseded {
+    /// Whether the copy of this name is known to be the successor.
+    pub(super) fn is_for(&self, name: &str) -> bool {
+        self.successor.as_ref().is_some_and(|successor| successor.name == name)
+    }
 }
 
 /// The state in a copy's record.

@@ -250,7 +250,7 @@ impl Inventory {
                 kind,
                 expires,
                 volume: manifest.volume.clone(),
-                superseded_by: found.superseded.as_ref().map(|it| it.successor.clone()),
+                superseded_by: found.superseded.as_ref().and_then(|it| it.successor.clone()),
             })
         })
     }

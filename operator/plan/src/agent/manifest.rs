@@ -1,7 +1,8 @@
 //! The agent's part of a copy's record, and its conversion to and from the disk's format.
 
 use localpool_api::{
-    Backend, ClaimRecord, DirectoryAccess, FsType, Mode, TypeSource, VolumeRecord, VolumeType,
+    Backend, ClaimRecord, CopyPlace, DirectoryAccess, FsType, Mode, TypeSource, VolumeRecord,
+    VolumeType,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -109,6 +110,19 @@ impl Manifest {
         };
         json!(format::Manifest { volume, released: self.released, unknown: old.unknown })
     }
+}
+
+/// Encodes the copy that a record names as its successor.
+pub fn encode_successor(place: &CopyPlace) -> Value {
+    let CopyPlace { name, node, path, disk } = place.clone();
+    json!(format::Successor { name, node: node.to_string(), path, disk })
+}
+
+/// `None` if the record does not say, as after `mend`.
+pub fn decode_successor(stored: &Value) -> Option<CopyPlace> {
+    let format::Successor { name, node, path, disk } =
+        format::Successor::deserialize(stored).ok()?;
+    Some(CopyPlace { name, node: node.into(), path, disk })
 }
 
 /// Converts both ways between an enum of the API and that of the format. A variant that is added to

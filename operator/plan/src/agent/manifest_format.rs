@@ -113,3 +113,12 @@ pub(super) enum TypeSource {
     #[default]
     Pool,
 }
+
+/// What format 2 stores of the copy that has superseded this one. It is never rewritten.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Successor {
+    pub name: String,
+    pub node: String,
+    pub path: String,
+    pub disk: String,
+}

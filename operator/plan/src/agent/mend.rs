@@ -1,17 +1,16 @@
 //! Decides what `mend` does with each record of a path, and with data that has none.
 
 use localpool_api::{
-    Backend, Bytes, ClaimRecord, FsType, Intent, NodeName, Phase, Reason, Repair, VolumeRecord,
-    names,
+    Backend, Bytes, ClaimRecord, FsType, Intent, Phase, Reason, Repair, VolumeRecord, names,
 };
 
 use super::{
-    advice::{contested, in_trash_and_in_place, not_mendable_yet, partly_erased, vouch_advice},
+    advice::{contested, in_trash_and_in_place, not_mendable_yet, partly_erased},
     inventory::Inventory,
     lookup::Lookup,
     rival::Rival,
 };
-use crate::model::{CopyName, Origin, Pv, VolumeCopy, origin, overlap};
+use crate::model::{Origin, Pv, VolumeCopy, origin, overlap};
 
 /// Whether a repair covers the claims of a namespace. Only one without a namespace covers data whose
 /// claim is unknown.
@@ -63,25 +62,6 @@ pub fn is_confirmed(copy: &VolumeCopy, pv: Option<&Pv>) -> bool {
     // Only its own record can say that the target of a move is complete.
     let is_out = copy.in_phase(Phase::Done) || copy.spec.intent == Intent::Fill;
     !is_out && (was_held || pv.is_some_and(|pv| copy.is_named_by(pv) && pv.uncommitted.is_none()))
-}
-
-/// Why the data in `directory`, which has neither record nor PoolVolume, gets no record unless the
-/// person has named it. Out of sight, a later copy may be one that was never filled.
-pub fn refusal_if_possibly_incomplete(
-    repair: &Repair,
-    node: &NodeName,
-    path: &str,
-    directory: &str,
-) -> Option<String> {
-    let is_aside = |origin: &Origin| origin.claim.is_none();
-    let name = CopyName::from(origin(directory).filter(is_aside)?.name);
-    let is_named = repair.directories.iter().any(|named| named == directory);
-    (name.epoch() > 0 && !is_named).then(|| {
-        format!(
-            "{path}/{directory} may be an incomplete copy from a move, so look at its files; to list it as trash that can be restored or purged, {}",
-            vouch_advice(node, path, directory)
-        )
-    })
 }
 
 /// Why `mend` fails for a copy that is not confirmed, if its record needs mending.

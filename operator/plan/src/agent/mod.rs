@@ -49,10 +49,10 @@ pub use self::{
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
     inventory::{Entry, Inventory, PathState, Space, Synced},
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},
-    manifest::{Manifest, ManifestError},
+    manifest::{Manifest, ManifestError, decode_successor, encode_successor},
     mend::{
         RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed, made_up_name,
-        mend_record, refusal_if_possibly_incomplete, refusal_if_unconfirmed, when_to_set_aside,
+        mend_record, refusal_if_unconfirmed, when_to_set_aside,
     },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     probe::{AfterProbe, Probe},

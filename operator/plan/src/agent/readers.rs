@@ -40,7 +40,7 @@ impl Inventory {
         let is_readable = found.is_some_and(|found| {
             found.belongs_to(copy)
                 && matches!(found.state, Stored::Ready | Stored::SetAside)
-                && found.superseded.as_ref().is_none_or(|it| it.successor.name == reader.as_str())
+                && found.superseded.as_ref().is_none_or(|it| it.is_for(reader.as_str()))
         });
         is_readable.then_some(copy).ok_or_else(|| ReadRefusal::NotReadable(name.clone()))
     }

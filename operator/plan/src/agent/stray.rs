@@ -10,7 +10,7 @@ use localpool_api::{NodeName, VolumeRecord};
 use super::{
     found::{Found, Stored},
     inventory::Entry,
-    successor::{LiveSuccessor, may_expire},
+    successor::{LiveSuccessor, may_expire, successor_to_read},
 };
 use crate::model::{CopyName, Pv, Timestamp, VolumeCopy};
 
@@ -68,7 +68,9 @@ pub fn next_sweep_step(
     let is_free = !is_needed(node, name, found, live, Remover::Agent);
     if found.superseded.is_some() && found.state != Stored::Erasing {
         match &live.successor {
-            None if is_free => SweepStep::ReadSuccessor,
+            None if is_free && successor_to_read(found, live.pv.as_ref()).is_some() => {
+                SweepStep::ReadSuccessor
+            }
             Some(it) if is_free && may_expire(name, found, live.pv.as_ref(), it) => removal,
             _ => SweepStep::Wait(SUPERSEDED_RECHECK),
         }

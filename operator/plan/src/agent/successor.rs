@@ -15,11 +15,14 @@ pub struct LiveSuccessor {
 }
 
 /// The copy that has taken a superseded one's place, and its node. That is the one in the live PV,
-/// since the volume may have moved on. `None` if `found` is not superseded.
+/// since the volume may have moved on. `None` if neither the PV nor the record names one.
 pub fn successor_to_read(found: &Found, pv: Option<&Pv>) -> Option<(CopyName, NodeName)> {
-    let recorded = &found.superseded.as_ref()?.successor;
     let of_pv = pv.and_then(|pv| Some((pv.copy_name(), pv.ours.as_ref()?.node.clone())));
-    Some(of_pv.unwrap_or_else(|| (recorded.name.as_str().into(), recorded.node.clone())))
+    of_pv.or_else(|| recorded(found).map(|it| (it.name.as_str().into(), it.node.clone())))
+}
+
+fn recorded(found: &Found) -> Option<&CopyPlace> {
+    found.superseded.as_ref()?.successor.as_ref()
 }
 
 /// Whether the superseded copy `name` is certain not to be the volume's only good one.
@@ -31,10 +34,10 @@ pub(super) fn may_expire(
 ) -> bool {
     let is_node_ready = live.node.as_ref().is_some_and(|node| node.not_ready_since.is_none());
     is_node_ready
-        && match (pv, &live.pool_volume, &found.superseded, &live.pool_node) {
+        && match (pv, &live.pool_volume, recorded(found), &live.pool_node) {
             (Some(pv), Some(later), ..) => is_served_later(name, pv, later),
-            (None, None, Some(superseded), Some(pool_node)) => {
-                was_deleted(found, &superseded.successor, pool_node)
+            (None, None, Some(successor), Some(pool_node)) => {
+                was_deleted(found, successor, pool_node)
             }
             _ => false,
         }

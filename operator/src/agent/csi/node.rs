@@ -148,9 +148,8 @@ impl Node for Service {
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
         let options = PublishOptions { read_only: request.readonly, mount_flags };
         let block = capability.block.is_some();
-        let publish = self.0.on_volume(request.volume_id.into(), move |agent, name, record| {
-            agent.publish(name, record, &request.target_path, block, &options)
-        });
+        let publish =
+            self.0.publish_volume(request.volume_id.into(), request.target_path, block, options);
         answer("mount", publish).await.map_err(never_final)?;
         Ok(Response::new(Empty {}))
     }

@@ -94,32 +94,12 @@ fn serve_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
     if copy.spec.intent == Intent::Adopt && !is_trashed && !findings.holds_directory {
         return try_once(copy, findings, Step::CheckDirectory);
     }
-    if is_trashed && let Some(obstacle) = check_no_move_has_left(copy, findings) {
-        return obstacle;
-    }
     if findings.failure.is_none()
         && let Some(step) = step_for_found(copy, found, findings)
     {
         return Next::Do(step);
     }
     report_found(copy, found, findings)
-}
-
-/// Keeps a copy that took part in a move in the trash while the live PV names another. Its record
-/// would say that it is superseded, but one that `mend` has written anew cannot.
-fn check_no_move_has_left(copy: &VolumeCopy, findings: &Findings) -> Option<Next> {
-    let has_moved = copy.spec.outgoing.is_some() || copy.name.epoch() > 0;
-    if !has_moved || copy.spec.intent == Intent::Adopt {
-        return None;
-    }
-    let Some(live) = &findings.pv else { return Some(Next::Do(Step::ReadPv)) };
-    let pv = live.as_ref().filter(|pv| !pv.is_committed_to(&copy.name))?;
-    let message = format!(
-        "{} comes out of the trash only once PV {} is committed to it",
-        copy.spec.volume.location(),
-        pv.name
-    );
-    Some(unavailable(copy, Cause::new(Reason::Switching, message)))
 }
 
 fn step_for_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Option<Step> {

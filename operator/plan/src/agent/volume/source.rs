@@ -53,8 +53,10 @@ pub(super) fn source(
         Lookup::Found(found) | Lookup::DataMissing(found)
             if let Some(mark) = found.superseded.as_ref().filter(|_| found.is_whole()) =>
         {
-            let is_this_move =
-                found.state == Stored::SetAside && mark.successor.name == outgoing.to.name;
+            // Where the record does not tell, only the steps that ask the live PV are taken.
+            let asks_pv = matches!(outgoing.step, OutgoingStep::Resume | OutgoingStep::Retire);
+            let is_this_move = found.state == Stored::SetAside
+                && (mark.is_for(&outgoing.to.name) || (mark.successor.is_none() && asks_pv));
             match outgoing.step {
                 _ if !is_this_move => {
                     report(copy, Phase::Unavailable, Some(superseded(copy, mark)))

@@ -1,0 +1,229 @@
+//! Runs the rounds that fill the target of a move. Each is a long job, whose end has the copy
+//! reconciled again. When they run is decided by [`Rounds`].
+
+use std::{
+    collections::BTreeMap,
+    os::unix::net::UnixStream,
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
+
+use localpool_api::{Bytes, Cause, CopyPlace, Intent, Reason};
+use localpool_disk::{Ending, Error, Meter, Progress, Round};
+use localpool_plan::{
+    agent::{CopyOnPath, Figures, RoundEnd, Rounds},
+    model::{Timestamp, VolumeCopy},
+};
+use parking_lot::Mutex;
+
+use super::{
+    Agent, Job, convert,
+    long_jobs::{LongJob, Operation, Outcome},
+    records::OpenPath,
+    transport::{Request, carry, dial},
+};
+use crate::metrics;
+
+/// What is kept of each copy that is being filled. An entry changes only under its copy's lock.
+#[derive(Default)]
+pub(super) struct Fills(Mutex<BTreeMap<CopyOnPath, Fill>>);
+
+#[derive(Default)]
+struct Fill {
+    rounds: Rounds,
+    meter: Arc<Meter>,
+    running: Option<Running>,
+}
+
+struct Running {
+    job: Arc<LongJob>,
+    begun: Instant,
+    /// Why the source was not reached or was lost. It is set before the job finds its socket closed.
+    lost: Arc<OnceLock<Cause>>,
+}
+
+impl Fills {
+    /// Takes in how far a copy's round has got, or how it has ended.
+    pub fn rounds(&self, at: &CopyOnPath) -> Rounds {
+        let mut fills = self.0.lock();
+        let Some(Fill { rounds, meter, running }) = fills.get_mut(at) else {
+            return Rounds::default();
+        };
+        let outcome = running.as_ref().and_then(|running| running.job.outcome());
+        let (copied, total, received) = (meter.copied(), meter.total(), meter.received());
+        let figures =
+            Figures { copied: Bytes(copied), total: Bytes(total), received: Bytes(received) };
+        match outcome.and_then(|outcome| Some((outcome, running.take()?))) {
+            Some((outcome, ended)) => rounds.end(ended.end(outcome), figures, Timestamp::now()),
+            None => rounds.note_progress(figures, Timestamp::now()),
+        }
+        rounds.clone()
+    }
+
+    pub fn forget(&self, at: &CopyOnPath) {
+        self.0.lock().remove(at);
+    }
+}
+
+impl Running {
+    fn end(self, outcome: Outcome) -> RoundEnd {
+        let end = match outcome {
+            Outcome::Finished => RoundEnd::Finished,
+            Outcome::Cancelled => return RoundEnd::Cancelled,
+            Outcome::Failed(error) => match *error {
+                Error::DoesNotFit { .. } => {
+                    RoundEnd::Refused(Cause::new(Reason::DoesNotFit, error.to_string()))
+                }
+                Error::CannotKeep { .. } => {
+                    RoundEnd::Refused(Cause::new(Reason::CopyFailed, error.to_string()))
+                }
+                _ => RoundEnd::Failed(
+                    (self.lost.get().cloned())
+                        .unwrap_or_else(|| Cause::new(Reason::CopyFailed, error.to_string())),
+                ),
+            },
+        };
+        metrics::count_operation("round", self.begun, end != RoundEnd::Finished);
+        tracing::debug!(volume = %self.job.copy.name, ?end, took = ?self.begun.elapsed(), "a round has ended");
+        end
+    }
+}
+
+/// Fills a copy on a thread of its disk.
+type Work = Box<dyn FnOnce(&Progress) -> Result<Ending, Error> + Send>;
+
+impl Agent {
+    /// Applies a PoolVolume's bandwidth to its round, or stops the round if it is no longer asked for.
+    /// The caller holds the copy's lock.
+    pub(super) fn follow_incoming(&self, at: &CopyOnPath, copy: Option<&VolumeCopy>) {
+        match copy.filter(|copy| copy.spec.intent == Intent::Fill) {
+            Some(copy) => {
+                if let Some(fill) = self.fills.0.lock().get(at) {
+                    fill.meter.set_bandwidth(bandwidth(copy));
+                }
+            }
+            None => {
+                self.long_jobs.cancel(at, Operation::Receive);
+                self.fills.forget(at);
+            }
+        }
+    }
+
+    /// Starts a round. The caller holds the copy's lock.
+    pub(super) fn start_round(
+        &self,
+        path: &OpenPath,
+        copy: &VolumeCopy,
+        last: Option<String>,
+    ) -> Result<(), Cause> {
+        let (at, name) = (CopyOnPath::of(copy), copy.name.to_string());
+        let failed = |error: Error| convert::cause(&error, Reason::CopyFailed);
+        let Some(from) = copy.spec.incoming.as_ref().map(|it| it.from.clone()) else {
+            return Err(Cause::new(Reason::CopyFailed, format!("{name} names no copy to read")));
+        };
+        // A job that is still stopping would be taken for this round.
+        self.stop_job(&at, Operation::Receive).map_err(failed)?;
+        let store = self.open_path(&path.path, &path.disk).map_err(failed)?.store;
+        let meter = self.fills.0.lock().entry(at.clone()).or_default().meter.clone();
+        meter.set_bandwidth(bandwidth(copy));
+        let round = Round { last: last.clone(), meter };
+        let request =
+            Request { copy: from.name.clone(), reader: name.clone(), node: self.node.clone() };
+        let lost = Arc::<OnceLock<Cause>>::default();
+
+        // Between two disks each side gets a job of its own, so that one which hangs is not taken
+        // for the other. If the source refuses, the other way reports that too.
+        let shares_disk = from.node == self.node
+            && Arc::ptr_eq(&self.disks.of(&from.path), &self.disks.of(&at.path));
+        let job = match shares_disk.then(|| self.lock_source(&request).ok()).flatten() {
+            Some((_guard, source)) => {
+                let (host, read) = (self.host.clone(), CopyOnPath::of(&source));
+                let receive = move |progress: &Progress| {
+                    let record = source.spec.volume;
+                    let opened = host.open(&record.path, &record.disk.into())?;
+                    store.receive_local(&name, &opened, source.name.as_str(), &round, progress)
+                };
+                let job = self.start_receive_job(&at, Box::new(receive));
+                self.transfers.note_reader(&read, request, &job);
+                job
+            }
+            None => {
+                let (ours, theirs) = UnixStream::pair().map_err(|source| {
+                    failed(Error::Io { action: format!("make a socket to fill {name}"), source })
+                })?;
+                let receive =
+                    move |progress: &Progress| store.receive(&name, theirs, &round, progress);
+                let job = self.start_receive_job(&at, Box::new(receive));
+                if let Some(agent) = self.this.upgrade() {
+                    self.runtime.spawn(agent.join(from, request, ours, job.clone(), lost.clone()));
+                }
+                job
+            }
+        };
+        let mut fills = self.fills.0.lock();
+        let fill = fills.entry(at).or_default();
+        let reported = copy.status.as_ref().and_then(|status| status.fill.as_ref());
+        fill.rounds.begin(last, reported, Timestamp::now());
+        fill.running = Some(Running { job, begun: Instant::now(), lost });
+        Ok(())
+    }
+
+    fn start_receive_job(&self, at: &CopyOnPath, work: Work) -> Arc<LongJob> {
+        let (queue, reconcile) = (self.queue.clone(), Job::Volume(at.clone()));
+        let (disk, on_end) = (self.disks.of(&at.path), move || queue.wake(reconcile));
+        self.long_jobs.start(at, Operation::Receive, disk, work, on_end)
+    }
+
+    /// Joins a round's socket to its source, for as long as the round lasts.
+    async fn join(
+        self: Arc<Self>,
+        from: CopyPlace,
+        request: Request,
+        socket: UnixStream,
+        job: Arc<LongJob>,
+        lost: Arc<OnceLock<Cause>>,
+    ) {
+        // `socket` stays open until the cause is noted.
+        let outcome = match socket.try_clone() {
+            Ok(socket) if from.node == self.node => (self.start_sending(request, socket).await)
+                .map(drop)
+                .map_err(|error| format!("cannot read {} on this node: {error}", from.name)),
+            Ok(socket) => self.read_from_peer(&from, &request, socket, &job).await,
+            Err(error) => Err(format!("cannot make a socket to read {}: {error}", from.name)),
+        };
+        if let Err(message) = outcome {
+            lost.get_or_init(|| Cause::new(Reason::PeerUnreachable, message));
+        }
+    }
+
+    async fn read_from_peer(
+        &self,
+        CopyPlace { name, node, .. }: &CopyPlace,
+        request: &Request,
+        socket: UnixStream,
+        job: &LongJob,
+    ) -> Result<(), String> {
+        let endpoint = (self.live_endpoint(node).await)
+            .map_err(|error| format!("cannot read the PoolNode of {node}, which has {name}: {error}"))?
+            .ok_or_else(|| {
+                format!("the agent on {node} has published no address to read {name} from; check that it runs this release")
+            })?;
+        let failed = |error: &dyn std::error::Error| {
+            format!("cannot read {name} from the agent on {node} at {}: {error}", endpoint.address)
+        };
+        // Once the round has ended, its request would only put an end to the next one's.
+        let connection = tokio::select! {
+            biased;
+            _ = job.ended() => return Ok(()),
+            dialed = dial(&self.identity, &endpoint, request) => dialed.map_err(|it| failed(&it))?,
+        };
+        let round = async { drop(job.ended().await) };
+        carry(connection, socket, round).await.map_err(|error| failed(&error))
+    }
+}
+
+/// The limit in bytes per second. The last round has none, since a pod waits for it.
+fn bandwidth(copy: &VolumeCopy) -> Option<u64> {
+    let incoming = copy.spec.incoming.as_ref().filter(|it| it.last_round.is_none())?;
+    incoming.bandwidth.map(|limit| limit.0).filter(|limit| *limit > 0)
+}
