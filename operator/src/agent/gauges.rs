@@ -117,7 +117,8 @@ impl Agent {
             let inventory = self.inventory.lock();
             for (name, entry) in inventory.entries() {
                 // While a volume moves, only the copy that pods use stands for it.
-                if !inventory.is_stray(name, &entry.found) && !entry.found.is_out_of_sight() {
+                let copy = inventory.pool_volumes.get(name).filter(|it| entry.found.belongs_to(it));
+                if copy.is_some_and(|copy| !inventory.is_out_of_sight(copy)) {
                     let record = entry.found.manifest.volume.clone();
                     by_path.entry(record.path.clone()).or_default().push((
                         name.clone(),

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 /// The least time between two reads of one node's key.
-const BETWEEN_READS: Duration = Duration::from_millis(200);
+pub(super) const BETWEEN_READS: Duration = Duration::from_millis(100);
 
 /// A node's key if it has published one, or why that cannot be told.
 pub type KeyReading = Result<Option<String>, String>;

@@ -20,8 +20,12 @@ use tokio::{
 };
 
 use super::{
-    carry::SILENCE, dial::DialError, greeting::GREETING_PATIENCE, listen::GREETINGS_AT_ONCE,
-    peer_keys::KeyReading, *,
+    carry::SILENCE,
+    dial::DialError,
+    greeting::GREETING_PATIENCE,
+    listen::GREETINGS_AT_ONCE,
+    peer_keys::{BETWEEN_READS, KeyReading},
+    *,
 };
 
 /// Sends `pvc-1` to `node2`. Its rounds send back what they get.
@@ -146,7 +150,7 @@ async fn strangers_cause_few_reads_and_none_for_a_node_that_is_sent_nothing() {
 
     let begun = Instant::now();
     assert!(join_all((0..20).map(|_| ask("node2"))).await.into_iter().all(|refused| refused));
-    let allowed = 1 + begun.elapsed().as_millis() / 200;
+    let allowed = 1 + begun.elapsed().as_millis() / BETWEEN_READS.as_millis();
     assert!(rig.source.key_reads.load(SeqCst) as u128 <= allowed);
 }
 

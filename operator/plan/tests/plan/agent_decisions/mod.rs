@@ -3,6 +3,7 @@
 mod commands;
 mod lookups;
 mod mending;
+mod moves;
 mod paths;
 mod scene;
 mod volumes;
