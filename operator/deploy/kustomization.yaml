@@ -6,6 +6,7 @@ resources:
 - driver.yaml
 - controller-rbac.yaml
 - controller.yaml
+- mover-rbac.yaml
 - agent-rbac.yaml
 - agent-policy.yaml
 - agent-network.yaml

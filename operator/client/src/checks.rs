@@ -29,10 +29,15 @@ impl Client {
                     .is_some_and(|pod| pod.meta.target() == *target && pod.is_waiting())
             }
             Check::NoUnscheduledPod(claim) => {
-                !self.is_named_by_a_pod(claim, "spec.nodeName=").await?
+                // A pod that ended without a node, as a deleted one does for a moment, will never get one.
+                !self.is_named_by_a_pod(claim, "spec.nodeName=", |pod| !pod.finished).await?
             }
             Check::NoScheduledPod(claim) => {
-                !self.is_named_by_a_pod(claim, "spec.nodeName!=").await?
+                !self.is_named_by_a_pod(claim, "spec.nodeName!=", |_| true).await?
+            }
+            Check::NoOtherPod { claim, node, uids } => {
+                let is_other = |pod: &Pod| !pod.finished && !uids.contains(&pod.meta.uid);
+                !self.is_named_by_a_pod(claim, &format!("spec.nodeName={node}"), is_other).await?
             }
         };
         holds.then_some(()).ok_or_else(|| ApiError::Conflict(format!("{check:?} does not hold")))
@@ -46,12 +51,16 @@ impl Client {
         }))
     }
 
-    async fn is_named_by_a_pod(&self, claim: &Key, fields: &str) -> Result<bool, ApiError> {
+    async fn is_named_by_a_pod(
+        &self,
+        claim: &Key,
+        fields: &str,
+        counts: impl Fn(&Pod) -> bool,
+    ) -> Result<bool, ApiError> {
         let mut is_named = false;
         let look_at = |pod: core::Pod| {
             let pod = Pod::from(pod);
-            // A pod that ended without a node, as a deleted one does for a moment, will never get one.
-            is_named |= (!pod.finished || pod.node.is_some()) && pod.claims.contains(&claim.name);
+            is_named |= counts(&pod) && pod.claims.contains(&claim.name);
         };
         self.for_each(&claim.namespace, ListParams::default().fields(fields), look_at).await?;
         Ok(is_named)

@@ -38,4 +38,6 @@ kinds! {
     Pod: core::Pod,
     Budget: policy::PodDisruptionBudget,
     StatefulSet: apps::StatefulSet,
+    Move: api::VolumeMove,
+    PoolMove: api::PoolMove,
 }

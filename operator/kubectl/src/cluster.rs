@@ -14,7 +14,9 @@ use kube::{
     api::{ApiResource, ListParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, names};
+use localpool_api::{
+    LocalStoragePool, NodePathConfig, PoolMove, PoolNode, PoolVolume, VolumeMove, names,
+};
 use localpool_client::{ApiError, Applied, Client, Decoded, view_of};
 use localpool_plan::{
     effect::Effect,
@@ -84,6 +86,7 @@ impl Cluster {
         read!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
         read!(Class: StorageClass, Node: Node, Pod: Pod, Pv: PersistentVolume, Claim: PersistentVolumeClaim);
         read!(Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
+        read!(Move: VolumeMove, PoolMove: PoolMove);
         world.recall_published_facts();
         let agent = world.pods().find(|pod| pod.agent).map(|pod| pod.meta.key.namespace.clone());
         world.install.namespace = agent.unwrap_or_default();

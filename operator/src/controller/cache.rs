@@ -9,7 +9,9 @@ use k8s_openapi::api::{
     storage::v1::{CSIStorageCapacity, StorageClass},
 };
 use kube::{Api, Resource, runtime::watcher::Config};
-use localpool_api::{Cause, LocalStoragePool, NodePathConfig, PoolNode, PoolVolume, Reason};
+use localpool_api::{
+    Cause, LocalStoragePool, NodePathConfig, PoolMove, PoolNode, PoolVolume, Reason, VolumeMove,
+};
 use localpool_client::Decoded;
 use localpool_plan::{
     effect::{Effect, objects::CAPACITY_SELECTOR},
@@ -59,6 +61,7 @@ impl Cache {
         all!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
         all!(Class: StorageClass, Claim: PersistentVolumeClaim, Pv: PersistentVolume, Node: Node);
         all!(Pod: Pod, Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
+        all!(Move: VolumeMove, PoolMove: PoolMove);
         let api =
             Api::namespaced(leader.client.kube().clone(), &self.world.lock().install.namespace);
         let ours = Config::default().labels(CAPACITY_SELECTOR);

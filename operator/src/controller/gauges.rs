@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
+use localpool_api::Reason;
 use localpool_plan::{
     model::{Class, World},
     rules::offer::PoolRoom,
@@ -16,6 +17,7 @@ pub fn page(world: Option<&World>) -> Page {
     if let Some(world) = world {
         add_pools(&mut page, world);
         add_claims(&mut page, world);
+        add_moves(&mut page, world);
     }
     page
 }
@@ -53,5 +55,30 @@ fn add_claims(page: &mut Page, world: &World) {
             &[("pool", &pool), ("state", &state), ("reason", &reason), ("fault", &fault)],
             count,
         );
+    }
+}
+
+fn add_moves(page: &mut Page, world: &World) {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for volume_move in world.volume_moves() {
+        let Some(reason) = volume_move.status.reason else { continue };
+        *counts.entry((volume_move.phase(), reason)).or_default() += 1;
+    }
+    let moves = page.gauge("moves", "VolumeMoves by phase and reason");
+    for ((phase, reason), count) in counts {
+        moves.add(&[("phase", &phase), ("reason", &reason), ("fault", &reason.is_fault())], count);
+    }
+    let copied = page.gauge("move_copied_bytes", "Bytes that an unfinished move has on its target");
+    let total = page.gauge("move_total_bytes", "Bytes that an unfinished move has to copy");
+    for volume_move in world.unfinished_moves() {
+        let (key, status) = (&volume_move.meta.key, &volume_move.status);
+        let labels: [(_, &dyn Display); 4] = [
+            ("move_namespace", &key.namespace),
+            ("move", &key.name),
+            ("phase", &volume_move.phase()),
+            ("reason", &status.reason.unwrap_or(Reason::WaitingForTurn)),
+        ];
+        copied.add(&labels, status.copied.unwrap_or_default().0);
+        total.add(&labels, status.total.unwrap_or_default().0);
     }
 }

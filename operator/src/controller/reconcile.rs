@@ -74,6 +74,7 @@ fn operation(work: &Work) -> &'static str {
         Work::StatefulSet(_) => "reconcile_stateful_set",
         Work::Config(_) => "reconcile_config",
         Work::Pool(_) => "reconcile_pool",
+        Work::Move(_) | Work::MoveQueue | Work::OwnMoves => "reconcile_move",
     }
 }
 

@@ -1,6 +1,6 @@
 //! One request to the API server.
 
-use localpool_api::Bytes;
+use localpool_api::{Bytes, NodeName};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -28,6 +28,8 @@ pub enum Check {
     NoUnscheduledPod(Key),
     /// No pod that has a node names the claim, in any phase.
     NoScheduledPod(Key),
+    /// Of the unfinished pods on the node, only those with these UIDs name the claim.
+    NoOtherPod { claim: Key, node: NodeName, uids: Vec<String> },
 }
 
 #[derive(Clone, Debug, PartialEq)]

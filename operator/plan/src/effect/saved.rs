@@ -1,6 +1,6 @@
 //! What is created in place of a claim, a PV or a bare pod that has to be deleted.
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
 use localpool_api::{ReclaimPolicy, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,13 +20,15 @@ pub enum Replacement {
     RestoredPv(Box<PersistentVolume>),
     /// The same, in place of another provisioner's PV. It keeps the data if either PV would.
     AdoptedPv(Box<PersistentVolume>),
+    /// The old PV, with the place and the type of this one.
+    MovedPv(Box<PersistentVolume>),
 }
 
 impl Replacement {
     /// Whether it may be made of an object that is being deleted. A claim or a pod that somebody
     /// else deletes must not be brought back. A PV is saved again before its finalizers are removed.
     pub fn allows_terminating(&self) -> bool {
-        matches!(self, Self::RestoredPv(_) | Self::AdoptedPv(_))
+        matches!(self, Self::RestoredPv(_) | Self::AdoptedPv(_) | Self::MovedPv(_))
     }
 
     pub fn build(&self, old: &Value) -> Value {
@@ -50,6 +52,7 @@ impl Replacement {
             }
             Self::RestoredPv(new) => json!(carry_over(&read(old), new)),
             Self::AdoptedPv(new) => json!(adopted(&read(old), new)),
+            Self::MovedPv(new) => json!(moved(&read(old), new)),
         }
     }
 }
@@ -63,7 +66,7 @@ fn read(pv: &Value) -> PersistentVolume {
 fn carry_over(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolume {
     let describes_the_old_pv = |key: &str| {
         key.starts_with("pv.kubernetes.io/")
-            || key == names::REPLACEMENT
+            || [names::REPLACEMENT, names::COPY, names::UNCOMMITTED, names::NUDGE].contains(&key)
             || key == "kubectl.kubernetes.io/last-applied-configuration"
     };
     let (old, mut new) = (&old.metadata, new.clone());
@@ -91,6 +94,20 @@ fn adopted(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolume {
             Some(ReclaimPolicy::Retain.to_string());
     }
     new
+}
+
+/// Only where the data is and how it is mounted come from `new`.
+fn moved(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolume {
+    let mut moved = carry_over(old, new);
+    let place = new.spec.clone().unwrap_or_default();
+    moved.spec = Some(PersistentVolumeSpec {
+        csi: place.csi,
+        local: place.local,
+        host_path: place.host_path,
+        node_affinity: place.node_affinity,
+        ..old.spec.clone().unwrap_or_default()
+    });
+    moved
 }
 
 /// The claim as it was, minus its binding and its data source, whose data is as old as the claim.

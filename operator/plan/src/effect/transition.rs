@@ -1,5 +1,5 @@
 //! Every write that moves a copy from one [`Stage`](crate::model::Stage) to another, or changes its
-//! PoolVolume's spec.
+//! PoolVolume's spec. Those of a move are in `move_transition`.
 //!
 //! Each is made only if the PoolVolume is still as it was seen. A function that returns an `Option`
 //! returns `None` when there is nothing to change. The agent makes the remaining moves, such as
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
-    model::{ActiveCopy, Claim, CopyName, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
+    model::{ActiveCopy, Claim, CopyName, Key, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
     rules::reclaim::Fate,
 };
 
@@ -94,6 +94,9 @@ pub fn save_patch(replacement: &Replacement, old_uid: &str, new: &Value) -> Valu
     match replacement {
         Replacement::Pod => json!({ "spec": { "savedPods": { old_uid: text } } }),
         Replacement::ReplacedClaim => json!({ "spec": { "savedClaim": text } }),
+        Replacement::MovedPv(_) => {
+            json!({ "spec": { "savedPvs": { Key::of_json(new).name: text } } })
+        }
         Replacement::ReleasedClaim | Replacement::RestoredPv(_) | Replacement::AdoptedPv(_) => {
             json!({ "metadata": { "annotations": { names::REPLACEMENT: text } } })
         }
@@ -158,7 +161,7 @@ pub(crate) fn forget(copy: &VolumeCopy) -> Effect {
     Effect::Delete(copy.meta.unchanged())
 }
 
-fn edit(copy: &VolumeCopy, change: impl FnOnce(&mut PoolVolumeSpec)) -> Option<Effect> {
+pub(super) fn edit(copy: &VolumeCopy, change: impl FnOnce(&mut PoolVolumeSpec)) -> Option<Effect> {
     let mut spec = copy.spec.clone();
     change(&mut spec);
     (spec != copy.spec).then(|| Effect::set_spec(&copy.meta, &copy.spec, &spec))

@@ -21,6 +21,9 @@ pub enum Kind {
     Pod,
     Budget,
     StatefulSet,
+    /// A VolumeMove.
+    Move,
+    PoolMove,
 }
 
 /// An object's namespace, which is empty for cluster-scoped kinds, and name.

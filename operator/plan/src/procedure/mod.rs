@@ -2,3 +2,4 @@
 
 pub(crate) mod evict;
 pub(crate) mod rebind;
+pub(crate) mod saved_pod;

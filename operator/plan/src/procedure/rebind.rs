@@ -10,12 +10,15 @@
 //! | Claim | An annotation of its PV | `release` |
 //! | PV | An annotation of its PoolVolume | `restore`, `adopt` |
 //! | Bare pod | PoolVolume `spec.savedPods` | Resizes, and pods on the wrong node |
+//! | PV, bare pod | PoolMove `spec.savedPvs`, `spec.savedPods` | Moves |
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use crate::{
     effect::{Check, Effect, Part, saved::Replacement},
-    model::{Key, Kind, Meta, Pod, Pv, Target, VolumeCopy, VolumeName, World},
+    model::{Key, Kind, Meta, Pod, PoolMove, Pv, Target, VolumeCopy, VolumeName, World},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,12 +98,53 @@ impl<'a> Rebind<'a> {
     /// A pod of the copy's claim that no controller would replace.
     pub fn bare_pod(world: &'a World, copy: &'a VolumeCopy, name: &str, uid: &str) -> Self {
         let original = Target::with_uid(Kind::Pod, copy.claim_key().sibling(name), uid);
+        Self::pod(world, original, &copy.meta, &copy.spec.saved_pods)
+    }
+
+    /// The PV of a volume that is being moved, whichever that is at the moment.
+    pub fn moved_pv(
+        world: &'a World,
+        pool_move: &'a PoolMove,
+        name: &VolumeName,
+        replacement: Replacement,
+    ) -> Self {
+        let seen = world.pv(name).map(|pv| &pv.meta);
         Self {
-            seen: world.pod(&original.key).map(|pod| &pod.meta).filter(|seen| seen.uid == uid),
+            original: seen.map_or_else(|| name.target(), Meta::target),
+            seen,
+            replacement,
+            store: Some(&pool_move.meta),
+            saved: pool_move.spec.saved_pvs.get(name.as_str()).map(String::as_str),
+            delete: Effect::Delete,
+        }
+    }
+
+    /// A pod of a move's claims that no controller would replace.
+    pub fn moved_pod(world: &'a World, pool_move: &'a PoolMove, name: &str, uid: &str) -> Self {
+        let key = Key::new(&pool_move.spec.claim_namespace, name);
+        Self::pod(
+            world,
+            Target::with_uid(Kind::Pod, key, uid),
+            &pool_move.meta,
+            &pool_move.spec.saved_pods,
+        )
+    }
+
+    fn pod(
+        world: &'a World,
+        original: Target,
+        store: &'a Meta,
+        saved_pods: &'a BTreeMap<String, String>,
+    ) -> Self {
+        Self {
+            seen: world
+                .pod(&original.key)
+                .map(|pod| &pod.meta)
+                .filter(|it| it.target() == original),
+            saved: original.uid.as_ref().and_then(|uid| saved_pods.get(uid)).map(String::as_str),
             original,
             replacement: Replacement::Pod,
-            store: Some(&copy.meta),
-            saved: copy.spec.saved_pods.get(uid).map(String::as_str),
+            store: Some(store),
             delete: Effect::Delete,
         }
     }
@@ -193,10 +237,22 @@ pub(crate) fn saved_pods<'a>(
     world: &'a World,
     copy: &'a VolumeCopy,
 ) -> impl Iterator<Item = (&'a str, Rebind<'a>)> {
-    copy.spec.saved_pods.iter().map(move |(uid, text)| {
-        let name = Key::of_json(&serde_json::from_str(text).unwrap_or_default()).name;
-        (uid.as_str(), Rebind::bare_pod(world, copy, &name, uid))
+    let saved = copy.spec.saved_pods.iter();
+    saved.map(move |(uid, text)| (uid.as_str(), Rebind::bare_pod(world, copy, &name_in(text), uid)))
+}
+
+/// The same for a PoolMove.
+pub(crate) fn moved_pods<'a>(
+    world: &'a World,
+    pool_move: &'a PoolMove,
+) -> impl Iterator<Item = (&'a str, Rebind<'a>)> {
+    pool_move.spec.saved_pods.iter().map(move |(uid, text)| {
+        (uid.as_str(), Rebind::moved_pod(world, pool_move, &name_in(text), uid))
     })
+}
+
+fn name_in(saved: &str) -> String {
+    Key::of_json(&serde_json::from_str(saved).unwrap_or_default()).name
 }
 
 /// Asks whether a pod could be created again, whether or not it has been saved.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     claim::planner::plan_claim,
+    moves::{own::plan_own_moves, planner::plan_move, queue::plan_queue},
     node::plan_node,
     stateful_set::plan_stateful_set,
     status::{config::plan_config, pool::plan_pool},
@@ -28,6 +29,9 @@ pub fn plan(world: &World, work: &Work, now: Timestamp) -> Plan {
         Work::Pool(name) => plan_pool(world, name, &clock, &mut plan),
         Work::Config(name) => plan_config(world, name, &clock, &mut plan),
         Work::StatefulSet(key) => plan_stateful_set(world, key, &mut plan),
+        Work::Move(name) => plan_move(world, name, &clock, &mut plan),
+        Work::MoveQueue => plan_queue(world, &clock, &mut plan),
+        Work::OwnMoves => plan_own_moves(world, &clock, &mut plan),
     }
     plan.leave_undecodable_alone(world);
     if plan.effects.iter().chain(&plan.reports).any(|effect| matches!(effect, Effect::Create(..))) {

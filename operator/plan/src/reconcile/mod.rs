@@ -3,6 +3,7 @@
 mod capacity;
 mod claim;
 pub mod dispatch;
+mod moves;
 mod node;
 pub mod repair;
 mod stateful_set;

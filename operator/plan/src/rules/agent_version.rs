@@ -1,6 +1,6 @@
 //! Whether a node's agent understands what this release asks of it.
 
-use localpool_api::{NodeName, VERSION};
+use localpool_api::{Cause, NodeName, Reason, VERSION};
 
 use crate::model::World;
 
@@ -13,5 +13,21 @@ pub fn check_agent_version(world: &World, node: &NodeName) -> Result<(), String>
             status.version
         )),
         None => Err(format!("a report from the agent on {node} not found")),
+    }
+}
+
+/// Fails unless the node's agent can send and receive copies. An earlier one would ignore the new
+/// fields. Messages follow the node's name.
+pub fn check_agent_copies(world: &World, node: &NodeName) -> Result<(), Cause> {
+    match world.pool_node(node).and_then(|pool_node| pool_node.status.as_ref()) {
+        Some(status) if status.version == VERSION && status.transfer.is_some() => Ok(()),
+        Some(status) => {
+            let message = format!(
+                "has an agent of version {} that is given no data to copy; finish the upgrade to {VERSION}",
+                status.version
+            );
+            Err(Cause::new(Reason::AgentOutdated, message))
+        }
+        None => Err(Cause::new(Reason::WaitingForAgents, "has no report from a localpool agent")),
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn wanted_spec(world: &World, node: &Node) -> PoolNodeSpec {
                 backend: pool.spec.backend,
                 overcommit_percent: pool.spec.overcommit_percent,
                 require_mount_point: entry.require_mount_point,
-                cordon: entry.cordon,
+                cordon: entry.cordon || entry.evacuate,
                 reserved: entry.reserved,
                 capacity: entry.capacity,
             });

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 use localpool_api::{Bytes, Cause, Reason};
 
 use super::selector;
-use crate::model::{Key, Node, Pod, World};
+use crate::model::{Key, Node, Pod, Resources, World};
 
 /// What keeps the pod off the node.
 pub fn obstacle(world: &World, pod: &Pod, node: &Node) -> Option<Cause> {
@@ -75,6 +75,12 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     unset_or(&toleration.effect, &taint.effect)
         && unset_or(&toleration.key, &taint.key)
         && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
+}
+
+/// What the node lacks to run all of the pods besides those that it has.
+pub(crate) fn shortage_for_all(world: &World, pods: &[&Pod], node: &Node) -> Option<Cause> {
+    let requests = pods.iter().fold(Resources::default(), |sum, pod| sum.plus(&pod.requests));
+    shortage(world, &Pod { requests, ..(*pods.first()?).clone() }, node)
 }
 
 fn shortage(world: &World, pod: &Pod, node: &Node) -> Option<Cause> {

@@ -52,6 +52,8 @@ pub struct Ledger<'a> {
     slots_taken: u32,
     /// Paths that are chosen last, in this order.
     avoided: &'a [String],
+    /// Paths that are not chosen, since a move is to leave them.
+    left_behind: &'a [String],
 }
 
 /// The real bytes that a promise holds: less than its size in an overcommitted pool.
@@ -72,8 +74,15 @@ impl<'a> Ledger<'a> {
         promises: impl IntoIterator<Item = Promise<'p>>,
     ) -> Self {
         let promised = vec![Bytes::ZERO; spec.paths.len()];
-        let mut ledger =
-            Self { spec, status, left: Vec::new(), promised, slots_taken: 0, avoided: &[] };
+        let mut ledger = Self {
+            spec,
+            status,
+            left: Vec::new(),
+            promised,
+            slots_taken: 0,
+            avoided: &[],
+            left_behind: &[],
+        };
         for (index, filesystem) in status.filesystems.iter().enumerate() {
             let default = Reserve::default_for(filesystem.holds_kubelet);
             let reserved = (spec.paths.iter())
@@ -89,6 +98,11 @@ impl<'a> Ledger<'a> {
     /// Has new volumes go to these paths only if no other will do, and then to the earliest of them.
     pub(crate) fn avoiding(self, paths: &'a [String]) -> Self {
         Self { avoided: paths, ..self }
+    }
+
+    /// Has no new volume go to these paths.
+    pub(crate) fn leaving(self, paths: &'a [String]) -> Self {
+        Self { left_behind: paths, ..self }
     }
 
     fn promise(&mut self, Promise { pool, path, size, takes_slot }: Promise) {
@@ -136,7 +150,9 @@ impl<'a> Ledger<'a> {
 
     /// The pool's paths that take new volumes, the roomiest first; or `only` that one, if it does.
     pub fn places(&self, pool: &str, only: Option<&str>) -> Vec<Place<'a>> {
-        let open = self.configured(pool, only).filter(|wanted| !wanted.cordon);
+        let open = self
+            .configured(pool, only)
+            .filter(|wanted| !wanted.cordon && !self.left_behind.contains(&wanted.path));
         let mut places: Vec<Place> = open.filter_map(|wanted| self.check(wanted).ok()).collect();
         places.sort_by_key(|place| Reverse(self.room(pool, place.path)));
         places
@@ -237,7 +253,8 @@ impl<'a> Ledger<'a> {
     fn no_path(&self, &Need { pool, path, .. }: &Need) -> Cause {
         let closed: Vec<String> = (self.configured(pool, path))
             .map(|wanted| match self.check(wanted) {
-                Ok(_) => format!("{} is cordoned", wanted.path),
+                Ok(_) if wanted.cordon => format!("{} is cordoned", wanted.path),
+                Ok(_) => format!("{} is to be left", wanted.path),
                 Err(fault) => fault.message,
             })
             .collect();

@@ -3,11 +3,13 @@
 
 pub mod admission;
 pub mod agent_version;
+pub(crate) mod budget;
 pub mod claim;
 pub mod configs;
 pub mod fit;
 pub mod invariants;
 pub mod ledger;
+pub mod moves;
 pub mod offer;
 pub mod pattern;
 pub mod reclaim;

@@ -11,16 +11,17 @@ use k8s_openapi::{
 use localpool_api::{NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names};
 
 use super::metadata::{named, string_map};
-use crate::model::VolumeName;
+use crate::model::CopyName;
 
-/// The PV of a volume. With an empty claim UID it binds to whichever claim has that name.
+/// The PV that names a copy. With an empty claim UID it binds to whichever claim has that name.
 pub fn persistent_volume(
-    name: &VolumeName,
+    copy: &CopyName,
     node: &NodeName,
     volume: &VolumeRecord,
     reclaim_policy: ReclaimPolicy,
 ) -> PersistentVolume {
-    let metadata = ObjectMeta {
+    let name = copy.volume();
+    let mut metadata = ObjectMeta {
         labels: string_map([(names::NODE, node.label()), (names::POOL, volume.pool.clone())]),
         annotations: string_map([
             (names::PROVISIONED_BY, names::DRIVER.to_owned()),
@@ -35,6 +36,9 @@ pub fn persistent_volume(
         finalizers: Some(vec![names::FINALIZER.into()]),
         ..named(name.as_str())
     };
+    if copy.epoch() > 0 {
+        metadata.annotations.get_or_insert_default().insert(names::COPY.into(), copy.to_string());
+    }
     let on_node = NodeSelectorTerm {
         match_expressions: Some(vec![NodeSelectorRequirement {
             key: names::NODE.into(),

@@ -6,6 +6,7 @@ pub(super) mod class;
 pub(super) mod copy;
 pub(super) mod custom;
 mod fields;
+pub(super) mod moves;
 pub(super) mod node;
 pub(super) mod object;
 pub(super) mod pod;

@@ -6,6 +6,7 @@ use super::{
     class::Class,
     copy::VolumeCopy,
     custom::{Config, Pool, PoolNode},
+    moves::{Move, PoolMove},
     node::Node,
     pod::Pod,
     pv::Pv,
@@ -28,6 +29,8 @@ pub enum Object {
     Pod(Box<Pod>),
     Budget(Box<Budget>),
     StatefulSet(Box<StatefulSet>),
+    Move(Box<Move>),
+    PoolMove(Box<PoolMove>),
 }
 
 /// Converts each API type to its view.
@@ -63,4 +66,6 @@ views! {
     Pod from k8s_openapi::api::core::v1::Pod,
     Budget from k8s_openapi::api::policy::v1::PodDisruptionBudget,
     StatefulSet from k8s_openapi::api::apps::v1::StatefulSet,
+    Move from localpool_api::VolumeMove,
+    PoolMove from localpool_api::PoolMove,
 }

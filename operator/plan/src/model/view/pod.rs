@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
+use k8s_openapi::{
+    api::core::v1 as core,
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+    },
+};
 use localpool_api::{NodeName, parse_scaled};
 
 use super::string_map::StringMap;
@@ -37,6 +43,9 @@ pub struct Pod {
     pub tolerations: Vec<core::Toleration>,
     pub node_selector: StringMap,
     pub node_affinity: Option<core::NodeSelector>,
+    /// Its required anti-affinity to pods of its own namespace: whom, and by which node label.
+    pub anti_affinity: Box<[(LabelSelector, String)]>,
+    pub pin: Option<Pin>,
     /// The scheduler's message, while it finds no node.
     pub unschedulable: Option<String>,
     pub grace: Duration,
@@ -53,6 +62,14 @@ pub enum Owner {
     Controller(String),
 }
 
+/// Why a pod's replacement would have the same node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pin {
+    DaemonSet,
+    /// Its author has set `spec.nodeName`.
+    NodeName,
+}
+
 /// Amounts by resource name: millicores for `cpu`, whole units otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resources(pub Vec<(String, u64)>);
@@ -67,6 +84,10 @@ impl Resources {
 
     pub fn get(&self, name: &str) -> u64 {
         self.0.iter().find(|(found, _)| found == name).map_or(0, |(_, amount)| *amount)
+    }
+
+    pub(crate) fn plus(self, other: &Self) -> Self {
+        self.combine(other, u64::saturating_add)
     }
 
     fn combine(mut self, other: &Self, rule: fn(u64, u64) -> u64) -> Self {
@@ -139,10 +160,37 @@ fn has_run(status: &core::PodStatus) -> bool {
     states.flatten().any(|state| state.running.is_some() || state.terminated.is_some())
 }
 
+/// The scheduler's binding leaves no trace in the managed fields, and an author's own write does.
+fn pin(metadata: &ObjectMeta) -> Option<Pin> {
+    let mut fields = metadata.managed_fields.iter().flatten().flat_map(|entry| &entry.fields_v1);
+    if metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet") {
+        Some(Pin::DaemonSet)
+    } else {
+        fields.any(|it| it.0.pointer("/f:spec/f:nodeName").is_some()).then_some(Pin::NodeName)
+    }
+}
+
+fn anti_affinity(spec: &core::PodSpec, namespace: &str) -> Box<[(LabelSelector, String)]> {
+    let rules = spec.affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity);
+    let terms = rules.flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
+    let in_own_namespace = terms.flatten().filter(|term| {
+        let named = term.namespaces.as_deref().unwrap_or_default();
+        named.iter().any(|it| it == namespace)
+            || term
+                .namespace_selector
+                .as_ref()
+                .map_or(named.is_empty(), |it| *it == Default::default())
+    });
+    let selecting = in_own_namespace
+        .filter_map(|term| Some((term.label_selector.clone()?, term.topology_key.clone())));
+    selecting.collect()
+}
+
 impl From<core::Pod> for Pod {
     fn from(pod: core::Pod) -> Self {
         let meta = Meta::of(Kind::Pod, &pod.metadata);
         let finalizer = foreign_finalizer(&pod.metadata).map(String::from);
+        let pin = pin(&pod.metadata);
         let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
         let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let mut labels = pod.metadata.labels.unwrap_or_default();
@@ -170,6 +218,8 @@ impl From<core::Pod> for Pod {
             )
         });
         Self {
+            anti_affinity: anti_affinity(&spec, &meta.key.namespace),
+            pin,
             meta,
             created: pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             foreign_finalizer: finalizer,

@@ -76,6 +76,12 @@ impl Pv {
         self.finalizers.iter().any(|held| held == names::FINALIZER)
     }
 
+    /// A finalizer whose owner's work would be cut short if the PV were removed by force.
+    pub fn foreign_finalizer(&self) -> Option<&str> {
+        let known = ["kubernetes.io/pv-protection", names::FINALIZER];
+        self.finalizers.iter().map(String::as_str).find(|held| !known.contains(held))
+    }
+
     pub fn claim_key(&self) -> Key {
         Key::new(&self.claim.namespace, &self.claim.name)
     }

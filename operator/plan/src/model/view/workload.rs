@@ -44,6 +44,9 @@ pub struct StatefulSet {
     pub sizes: BTreeMap<String, String>,
     /// The templates' own requests.
     pub templates: BTreeMap<String, Bytes>,
+    /// Whether it creates a pod only while those of all lower ordinals are Ready.
+    pub is_ordered: bool,
+    pub first_ordinal: i32,
 }
 
 impl From<apps::StatefulSet> for StatefulSet {
@@ -51,13 +54,19 @@ impl From<apps::StatefulSet> for StatefulSet {
         let meta = Meta::of(Kind::StatefulSet, &set.metadata);
         let sizes = (set.metadata.annotations.into_iter().flatten())
             .filter_map(|(key, size)| Some((key.strip_prefix(names::SIZE_PREFIX)?.into(), size)));
-        let templates = set.spec.and_then(|spec| spec.volume_claim_templates);
-        let templates = templates.into_iter().flatten().filter_map(|template| {
+        let spec = set.spec.unwrap_or_default();
+        let templates = spec.volume_claim_templates.into_iter().flatten().filter_map(|template| {
             Some((
                 template.metadata.name?,
                 storage_bytes(template.spec?.resources?.requests.as_ref()),
             ))
         });
-        Self { meta, sizes: sizes.collect(), templates: templates.collect() }
+        Self {
+            meta,
+            sizes: sizes.collect(),
+            templates: templates.collect(),
+            is_ordered: spec.pod_management_policy.as_deref() != Some("Parallel"),
+            first_ordinal: spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod index;
 pub(super) mod memory;
+mod moves;
 mod observe;
 pub(super) mod published;
 mod queries;

@@ -47,6 +47,7 @@ impl World {
         wakes.now.insert(Work::Pool(name.into()));
         self.wake_nodes(wakes);
         self.wake_statuses(wakes);
+        self.wake_waiting_moves(wakes);
         self.classes_of(name).for_each(|class| self.wake_class(class.meta.name(), wakes));
         let copies = self.copies().filter(|copy| copy.spec.volume.pool == name);
         wakes.now.extend(copies.map(|copy| Work::Volume(copy.name.volume())));
@@ -56,6 +57,9 @@ impl World {
         wakes.soon.extend(sides(change).map(|config| Work::Config(config.meta.name().into())));
         if differs(change, |config| &config.spec) {
             self.wake_nodes(wakes);
+            if sides(change).any(|config| config.spec.paths.iter().any(|path| path.evacuate)) {
+                wakes.soon.insert(Work::OwnMoves);
+            }
             wakes.soon.extend(sides(change).map(|config| Work::Pool(config.spec.pool.clone())));
         }
     }
@@ -97,6 +101,7 @@ impl World {
             let retaining = self.copies_on(&node).filter(|it| it.stage() == Stage::Retaining);
             wakes.now.extend(retaining.map(|copy| Work::Volume(copy.name.volume())));
         }
+        self.wake_moves_on(&node, wakes);
         wakes.now.insert(Work::Node(node));
         self.wake_statuses(wakes);
         self.wake_waiting_claims(wakes);
@@ -110,6 +115,7 @@ impl World {
         for copy in sides(change) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
             self.wake_with_siblings(&copy.claim_key(), wakes);
+            self.wake_moves_of(&copy.name.volume(), wakes);
             wakes.soon.insert(Work::Pool(copy.spec.volume.pool.clone()));
             let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
             pace.insert(Work::Node(copy.spec.node.clone()));
@@ -131,6 +137,7 @@ impl World {
             self.wake_class(class.meta.name(), wakes);
         }
         if sides(change).any(Class::is_ours) {
+            self.wake_waiting_moves(wakes);
             self.wake_nodes(wakes);
         }
     }
@@ -163,6 +170,7 @@ impl World {
         self.wake_volumes_of(key, wakes);
         for claim in sides(change) {
             wakes.now.extend(claim.volume.clone().map(Work::Volume));
+            self.wake_moves_of(&claim.volume_name(), wakes);
             let pool = self.class(&claim.class).and_then(Class::pool);
             wakes.soon.extend(pool.map(|pool| Work::Pool(pool.into())));
         }
@@ -183,6 +191,7 @@ impl World {
         for pv in sides(change) {
             wakes.soon.extend(pv.ours.iter().map(|ours| Work::Node(ours.node.clone())));
             wakes.now.insert(Work::Volume(pv.name.clone()));
+            self.wake_moves_of(&pv.name, wakes);
             self.wake_with_siblings(&pv.claim_key(), wakes);
         }
     }
@@ -190,6 +199,7 @@ impl World {
     pub(super) fn on_node(&mut self, change: Change<Node>, wakes: &mut Wakes) {
         let Some(name) = sides(change).next().map(|node| &node.name) else { return };
         wakes.now.insert(Work::Node(name.clone()));
+        self.wake_moves_on(name, wakes);
         for copy in self.copies_on(name) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
             wakes.now.insert(Work::Claim(copy.claim_key()));
@@ -210,7 +220,9 @@ impl World {
                 self.wake_volumes_of(&claim, wakes);
                 wakes.now.insert(Work::Claim(claim));
             }
+            self.wake_moves_in(&pod.meta.key.namespace, wakes);
             if pod.agent {
+                pod.node.iter().for_each(|node| self.wake_moves_on(node, wakes));
                 wakes.now.extend(pod.node.clone().map(Work::Node));
                 self.wake_statuses(wakes);
             }
@@ -220,7 +232,8 @@ impl World {
         }
     }
 
-    pub(super) fn on_budget(&mut self, _: Change<Budget>, wakes: &mut Wakes) {
+    pub(super) fn on_budget(&mut self, change: Change<Budget>, wakes: &mut Wakes) {
+        sides(change).for_each(|budget| self.wake_moves_in(&budget.meta.key.namespace, wakes));
         self.wake_waiting_claims(wakes);
     }
 
@@ -233,6 +246,7 @@ impl World {
         self.sets_by_prefix.update(change, prefixes);
         for set in sides(change) {
             wakes.now.insert(Work::StatefulSet(set.meta.key.clone()));
+            self.wake_moves_in(&set.meta.key.namespace, wakes);
             let claims = prefixes(set).into_iter().flat_map(|(prefix, _)| self.claims_from(prefix));
             wakes.now.extend(claims.map(|claim| Work::Claim(claim.meta.key.clone())));
         }

@@ -1,9 +1,13 @@
 //! The planners' questions that span several objects.
 
-use localpool_api::{NodeName, PathStatus, Stray, VolumeRecord, VolumeType};
+use localpool_api::{NodeName, OutgoingStep, PathStatus, Stray, VolumeRecord, VolumeType};
 
-use super::{tables::World, work::Work};
+use super::{
+    tables::{Table, World},
+    work::Work,
+};
 use crate::model::{
+    lifecycle::Stage,
     names::{CopyName, VolumeName},
     object::{Key, Meta},
     origin::{Origin, origin},
@@ -22,9 +26,23 @@ use crate::model::{
 };
 
 impl World {
-    /// The name of the copy that the volume's PV names, or would name.
+    /// The name of the copy that is the volume: the one that its PV names, or would name. Until a move
+    /// is committed that is its source, though the PV names the target.
     pub fn active_copy_name(&self, volume: &VolumeName) -> CopyName {
-        self.pv(volume).map_or_else(|| volume.first_copy(), Pv::copy_name)
+        if let Some(pv) = self.pv(volume).filter(|pv| pv.uncommitted.is_none()) {
+            return pv.copy_name();
+        }
+        let marked = self.pv(volume).and_then(|pv| pv.uncommitted.as_deref());
+        let source = marked.map(|it| CopyName::from(it.source.name.as_str()));
+        source.filter(|source| source.volume() == *volume).unwrap_or_else(|| {
+            let whole = self.copies_of(volume).filter(|copy| {
+                copy.stage() != Stage::Filling && copy.outgoing_step() != Some(OutgoingStep::Retire)
+            });
+            let latest = whole.max_by_key(|copy| {
+                (copy.stage().is_in_adoption(), !copy.stage().is_new(), copy.name.epoch())
+            });
+            latest.map_or_else(|| volume.first_copy(), |copy| copy.name.clone())
+        })
     }
 
     pub fn active_copy(&self, volume: &VolumeName) -> Option<&VolumeCopy> {
@@ -181,6 +199,8 @@ impl World {
             Work::StatefulSet(key) => self.stateful_set(key).map(|set| &set.meta),
             Work::Config(name) => self.config(name).map(|config| &config.meta),
             Work::Pool(name) => self.pool(name).map(|pool| &pool.meta),
+            Work::Move(name) => self.move_behind(self.pool_move(name)?).map(|it| &it.meta),
+            Work::MoveQueue | Work::OwnMoves => None,
         }
     }
 
@@ -202,8 +222,15 @@ impl World {
     }
 
     pub fn budgets_in(&self, namespace: &str) -> impl Iterator<Item = &Budget> {
-        let from_namespace = self.budgets.range(Key::new(namespace, "")..);
-        from_namespace.take_while(move |(key, _)| key.namespace == namespace).map(|(_, b)| &**b)
+        in_namespace(&self.budgets, namespace)
+    }
+
+    pub fn pods_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        in_namespace(&self.pods, namespace)
+    }
+
+    pub fn stateful_sets_in(&self, namespace: &str) -> impl Iterator<Item = &StatefulSet> {
+        in_namespace(&self.stateful_sets, namespace)
     }
 
     /// The claims whose names begin with `prefix.name`.
@@ -232,4 +259,13 @@ impl World {
     pub(crate) fn unreported_pool_nodes(&self) -> impl Iterator<Item = &PoolNode> {
         self.unreported.iter().filter_map(|node| self.pool_node(node))
     }
+}
+
+fn in_namespace<'a, T>(
+    table: &'a Table<Key, T>,
+    namespace: &str,
+) -> impl Iterator<Item = &'a T> + use<'a, T> {
+    // No namespace sorts between this one and this one with a NUL after it.
+    let (first, beyond) = (Key::new(namespace, ""), Key::new(format!("{namespace}\0"), ""));
+    table.range(first..beyond).map(|(_, object)| &**object)
 }

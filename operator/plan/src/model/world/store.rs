@@ -71,8 +71,10 @@ impl World {
             Kind::PoolVolume => {
                 let volume = CopyName::from(key.name.as_str()).volume();
                 wakes.now.extend(self.pv(&volume).map(|pv| Work::Claim(pv.claim_key())));
+                self.wake_moves_of(&volume, &mut wakes);
                 wakes.now.insert(Work::Volume(volume));
             }
+            Kind::PoolMove => wakes.now.extend([Work::Move(key.name.clone()), Work::MoveQueue]),
             _ => {}
         }
         wakes
@@ -97,6 +99,8 @@ impl World {
             Object::StatefulSet(o) => {
                 store!(self.stateful_sets[o.meta.key.clone()] = Some(o), on_stateful_set)
             }
+            Object::Move(o) => store!(self.volume_moves[o.meta.key.clone()] = Some(o), on_move),
+            Object::PoolMove(o) => store!(self.pool_moves[name(&o.meta)] = Some(o), on_pool_move),
         }
     }
 
@@ -122,6 +126,8 @@ impl World {
             Kind::Pod => store!(self.pods[key] = None, on_pod),
             Kind::Budget => store!(self.budgets[key] = None, on_budget),
             Kind::StatefulSet => store!(self.stateful_sets[key] = None, on_stateful_set),
+            Kind::Move => store!(self.volume_moves[key] = None, on_move),
+            Kind::PoolMove => store!(self.pool_moves[key.name] = None, on_pool_move),
         }
     }
 
@@ -146,6 +152,8 @@ impl World {
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::Budget => self.budgets.keys().cloned().collect(),
             Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
+            Kind::Move => self.volume_moves.keys().cloned().collect(),
+            Kind::PoolMove => names(&self.pool_moves),
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::model::{
         class::Class,
         copy::VolumeCopy,
         custom::{Config, Pool, PoolNode},
+        moves::{Move, PoolMove},
         node::Node,
         pod::Pod,
         pv::Pv,
@@ -46,6 +47,8 @@ pub struct World {
     pub(super) pods: Table<Key, Pod>,
     pub(super) budgets: Table<Key, Budget>,
     pub(super) stateful_sets: Table<Key, StatefulSet>,
+    pub(super) volume_moves: Table<Key, Move>,
+    pub(super) pool_moves: Table<String, PoolMove>,
 
     pub(super) pods_by_claim: Index<Key, String>,
     pub(super) pods_by_node: Index<NodeName, Key>,
@@ -63,6 +66,8 @@ pub struct World {
     pub(super) orphans_by_claim: Index<String, NodeName>,
     /// By namespace and `<template>-<set>`, which is how their claims' names begin.
     pub(super) sets_by_prefix: Index<Key, String>,
+    pub(super) pool_moves_by_volume: Index<VolumeName, String>,
+    pub(super) unfinished_moves: BTreeSet<Key>,
     /// Nodes whose agent has never reported.
     pub(super) unreported: BTreeSet<NodeName>,
 
@@ -101,6 +106,8 @@ impl World {
         node, nodes: NodeName => Node;
         pod, pods: Key => Pod;
         stateful_set, stateful_sets: Key => StatefulSet;
+        volume_move, volume_moves: Key => Move;
+        pool_move, pool_moves: str => PoolMove;
     }
 
     pub fn copy_count(&self) -> usize {

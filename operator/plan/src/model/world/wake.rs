@@ -29,6 +29,7 @@ impl World {
             _ => vec![object.key.clone()],
         };
         let mut wakes = Wakes::default();
+        self.wake_moves(|_| true, &mut wakes);
         for claim in &claims {
             self.wake_with_siblings(claim, &mut wakes);
             self.wake_volumes_of(claim, &mut wakes);

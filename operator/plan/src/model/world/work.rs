@@ -16,6 +16,12 @@ pub enum Work {
     StatefulSet(Key),
     Config(String),
     Pool(String),
+    /// A PoolMove, and the status of its VolumeMove.
+    Move(String),
+    /// All VolumeMoves that have yet to begin. One planner for all keeps two from taking one turn.
+    MoveQueue,
+    /// The VolumeMoves that localpool creates itself.
+    OwnMoves,
 }
 
 /// The work that a change calls for.

@@ -8,4 +8,5 @@ mod pod_restart;
 mod provision;
 mod refusal;
 mod replace;
+mod rescue;
 mod stateful;

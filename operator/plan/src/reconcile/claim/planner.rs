@@ -59,7 +59,7 @@ fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, 
     }
 }
 
-/// Warns of a volume type annotation that was added or edited too late: a PV's type cannot change.
+/// Warns of a volume type annotation that was added or edited too late: only a move changes a PV's type.
 fn warn_of_other_type(facts: &ClaimFacts, plan: &mut Plan) {
     let claim = facts.claim;
     let ours =
@@ -69,10 +69,12 @@ fn warn_of_other_type(facts: &ClaimFacts, plan: &mut Plan) {
         Ok(Some(asked)) if asked != record.volume_type => Cause::new(
             Reason::VolumeTypeMismatch,
             format!(
-                "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; a PV's type cannot change, so copy the data to a new claim or remove the annotation",
+                "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; `kubectl localpool move pvc/{} -n {} --volume-type {asked}` converts it, or remove the annotation",
                 claim.volume_name(),
                 record.volume_type,
                 record.volume_type_from,
+                claim.meta.name(),
+                claim.meta.key.namespace,
             ),
         ),
         Ok(_) => return,

@@ -84,7 +84,7 @@ fn create_copies(
 
 fn create_pv(copy: &VolumeCopy, policy: ReclaimPolicy, plan: &mut Plan) {
     let PoolVolumeSpec { node, volume: record, .. } = &copy.spec;
-    let pv = objects::persistent_volume(&copy.name.volume(), node, record, policy);
+    let pv = objects::persistent_volume(&copy.name, node, record, policy);
     // The agent discards a new copy as soon as its PoolVolume is gone. Should that happen between
     // this check and the write, the agent knows that the copy was empty, and makes it again.
     plan.confirm(Check::Present(copy.meta.target()));

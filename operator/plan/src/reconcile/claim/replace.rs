@@ -6,8 +6,9 @@
 
 use std::time::Duration;
 
-use localpool_api::{Cause, ClaimState, Reason};
+use localpool_api::{Cause, ClaimState, Reason, StrandedPolicy};
 
+use super::rescue;
 use crate::{
     effect::{Check, Plan, transition},
     model::{Stage, VolumeCopy, World, admission_advice},
@@ -21,15 +22,26 @@ pub(super) fn plan(facts: &ClaimFacts, state: ClaimState, plan: &mut Plan) {
         copy.stage().is_in_service() || matches!(copy.stage(), Stage::Fencing | Stage::Fenced)
     };
     let Some(copy) = facts.copy.filter(is_undecided) else { return };
-    if state != ClaimState::Stranded || !replaceable::is_due(facts) {
+    let is_in_move =
+        copy.spec.outgoing.is_some() || world.pool_move_of(&copy.name.volume()).is_some();
+    if state != ClaimState::Stranded || is_in_move || !replaceable::is_due(facts) {
         return plan.effects.extend(transition::serve(copy));
     }
     let group = match checked_group(facts, copy, plan) {
         Ok(group) => group,
         Err(why) => {
-            let message = format!("the claim stays on {}: {why}", copy.spec.node);
-            plan.warn(world, &claim.meta, Cause::new(Reason::NotReplaced, message));
-            return plan.effects.extend(transition::serve(copy));
+            plan.effects.extend(transition::serve(copy));
+            let policy = facts.pool().map(|pool| pool.spec.recovery.stranded);
+            let outcome = match policy {
+                Some(StrandedPolicy::Move) if !plan.effects.is_empty() => Ok(()),
+                Some(StrandedPolicy::Move) => rescue::plan(facts, plan),
+                _ => Err(why),
+            };
+            if let Err(why) = outcome {
+                let message = format!("the claim stays on {}: {why}", copy.spec.node);
+                plan.warn(world, &claim.meta, Cause::new(Reason::NotReplaced, message));
+            }
+            return;
         }
     };
     let is_fenced = |it: &&VolumeCopy| matches!(it.stage(), Stage::Fenced | Stage::ReplacingClaim);

@@ -101,7 +101,7 @@ impl Adoption {
     fn rebind<'a>(&'a self, world: &'a World) -> Rebind<'a> {
         let ActiveCopy { node, record } = &self.place;
         let policy = if self.must_retain { ReclaimPolicy::Retain } else { ReclaimPolicy::Delete };
-        let new = objects::persistent_volume(&self.volume, node, record, policy);
+        let new = objects::persistent_volume(&self.volume.first_copy(), node, record, policy);
         Rebind::pv(
             world,
             &self.old_pv,

@@ -98,7 +98,7 @@ impl Restore {
     fn new_pv(&self, claim_uid: &str) -> PersistentVolume {
         let Candidate { node, mut record, .. } = self.candidate.clone();
         record.claim.uid = claim_uid.into();
-        objects::persistent_volume(&self.volume, &node, &record, ReclaimPolicy::Retain)
+        objects::persistent_volume(&self.candidate.name, &node, &record, ReclaimPolicy::Retain)
     }
 
     fn new_claim(&self) -> Value {

@@ -9,13 +9,9 @@ use crate::{
     model::{ActiveCopy, Binding, Claim, CopyName, Pv, VolumeCopy, VolumeName, World},
 };
 
-/// Kubernetes' own finalizer, which keeps a PV for as long as it is bound.
-const PV_PROTECTION: &str = "kubernetes.io/pv-protection";
-
 /// Fails if removing the PV by force would cut another controller's work short.
 pub(super) fn check_pv_finalizers(pv: &Pv) -> Result<(), String> {
-    let is_foreign = |it: &&String| ![PV_PROTECTION, names::FINALIZER].contains(&it.as_str());
-    pv.finalizers.iter().find(is_foreign).map_or(Ok(()), |other| {
+    pv.foreign_finalizer().map_or(Ok(()), |other| {
         Err(format!(
             "PV {} has another controller's finalizer, {other}; let that controller finish, or remove its finalizer",
             pv.name

@@ -5,7 +5,7 @@ use localpool_api::{Cause, Reason};
 
 use crate::model::{Timestamp, first_few};
 
-pub(super) enum Health {
+pub(crate) enum Health {
     Ready(Cause),
     /// Waits for something that is likely on its way.
     Reconciling(Cause),
@@ -15,7 +15,7 @@ pub(super) enum Health {
 
 /// Builds the list of conditions. Each keeps its transition time while its status holds, so a list in
 /// which nothing has changed is equal to the one `before`.
-pub(super) fn conditions(
+pub(crate) fn conditions(
     health: &Health,
     problems: &[Cause],
     generation: i64,

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     effect::{Effect, Plan},
     model::{Clock, World, normal_path},
-    rules::{configs::config_matches, offer},
+    rules::{configs::config_matches, moves::evacuation::remainder, offer},
 };
 
 pub(crate) fn plan_config(world: &World, name: &str, clock: &Clock, plan: &mut Plan) {
@@ -47,12 +47,14 @@ pub(crate) fn plan_config(world: &World, name: &str, clock: &Clock, plan: &mut P
         survey.problems.extend((survey.nodes == 0).then(|| Cause::new(Reason::NoNodes, no_nodes)));
         health
     };
+    let remainder = remainder(world, config);
+    survey.problems.extend(remainder.iter().flat_map(|it| it.problems.clone()));
     let before = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let status = ConfigStatus {
         observed_generation: config.generation,
         conditions: conditions(&health, &survey.problems, config.generation, before, clock.now),
         nodes: survey.column(),
-        volumes_left: None,
+        volumes_left: remainder.map(|remainder| remainder.volumes),
     };
     if config.status.as_ref() != Some(&status) {
         plan.reports.push(Effect::set_status(&config.meta, config.status.as_ref(), &status));

@@ -1,7 +1,7 @@
 //! The status of pools and configs, and the pool's StorageClass.
 
 mod class;
-mod conditions;
+pub(super) mod conditions;
 pub(super) mod config;
 pub(super) mod pool;
 mod survey;

@@ -79,6 +79,10 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
         (Ok(_), health) => health,
     };
     let volumes: BTreeSet<VolumeName> = copies.iter().map(|copy| copy.name.volume()).collect();
+    let other_backends: Vec<Backend> = (copies.iter().filter(|copy| is_active(world, copy)))
+        .map(|copy| copy.spec.volume.backend)
+        .filter(|backend| *backend != pool.spec.backend)
+        .collect();
     let before = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let status = PoolStatus {
         observed_generation: pool.generation,
@@ -90,14 +94,23 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
         used: used.to_string(),
         largest: largest.to_string(),
         volumes: volumes.len().try_into().ok(),
-        volumes_of_other_backends: None,
-        sizes_enforced: Some(pool.spec.backend != Backend::Directory),
+        volumes_of_other_backends: other_backends.len().try_into().ok().filter(|count| *count > 0),
+        sizes_enforced: Some(
+            pool.spec.backend != Backend::Directory
+                && !other_backends.contains(&Backend::Directory),
+        ),
         claims,
         attention: attention.column(),
     };
     if pool.status.as_ref() != Some(&status) {
         plan.reports.push(Effect::set_status(&pool.meta, pool.status.as_ref(), &status));
     }
+}
+
+/// Only the copy of a move can be another than its volume's active one, which saves most lookups.
+fn is_active(world: &World, copy: &VolumeCopy) -> bool {
+    (copy.spec.outgoing.is_none() && copy.spec.incoming.is_none())
+        || world.active_copy_name(&copy.name.volume()) == copy.name
 }
 
 /// Notes what the agent found besides the configured paths. Returns the pool's bytes in use.
@@ -160,7 +173,7 @@ fn count_claims(
     let unbound =
         (world.classes_of(pool).flat_map(|class| world.claims_in_class(class.meta.name())))
             .filter(|claim| world.pv(&claim.volume_name()).is_none());
-    let with_volume = (copies.iter()).filter_map(|v| {
+    let with_volume = (copies.iter().filter(|copy| is_active(world, copy))).filter_map(|v| {
         world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.name.volume())
     });
     let unreadable = world.undecodable().filter_map(|(object, _)| {

@@ -1,6 +1,7 @@
 //! Keeps the PoolVolumes of a volume in step with its PV. Start at [`planner::plan_volume`].
 
 mod misplaced;
+mod moved;
 pub(super) mod planner;
 mod recreate;
 mod with_pv;

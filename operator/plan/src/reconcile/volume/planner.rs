@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{misplaced, recreate, with_pv, without_pv};
+use super::{misplaced, moved, recreate, with_pv, without_pv};
 use crate::{
     effect::{Check, Plan, transition},
     model::{Binding, Clock, Pv, Stage, VolumeCopy, VolumeName, World, after},
@@ -17,7 +17,14 @@ pub(crate) fn plan_volume(world: &World, name: &VolumeName, clock: &Clock, plan:
     if world.decoding_error(&active.target()).is_some() {
         return;
     }
+    if let Some((pv, mark)) = pv.and_then(|pv| Some((pv, pv.uncommitted.as_deref()?))) {
+        return moved::rebuild_pool_move(world, pv, &mark.pool_move, clock, plan);
+    }
+    if moved::is_switching(world, name) {
+        return;
+    }
     match world.copy(&active) {
+        Some(copy) if moved::plan(world, copy, true, plan) => {}
         Some(copy) if copy.stage() == Stage::ReplacingClaim => {
             recreate::claim(world, copy, clock, plan)
         }
@@ -26,7 +33,9 @@ pub(crate) fn plan_volume(world: &World, name: &VolumeName, clock: &Clock, plan:
     }
     // The PV says nothing about the other copies, so it can have none of them erased.
     for other in world.copies_of(name).filter(|copy| copy.name != active) {
-        without_pv::plan(world, other, plan);
+        if !moved::plan(world, other, false, plan) {
+            without_pv::plan(world, other, plan);
+        }
     }
 }
 

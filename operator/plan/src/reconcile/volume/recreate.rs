@@ -1,18 +1,16 @@
 //! Finishes the rebind of the claim or the pods that a PoolVolume has saved.
 
-use std::time::Duration;
-
 use localpool_api::{Cause, Reason, names};
 use serde_json::json;
 
 use crate::{
     effect::{Check, Effect, Plan, saved, transition},
-    model::{Claim, Clock, Memo, Owner, Pod, VolumeCopy, World, after},
-    procedure::rebind::{Rebind, RebindStage, saved_pods},
+    model::{Claim, Clock, Owner, Pod, VolumeCopy, World},
+    procedure::{
+        rebind::{Rebind, saved_pods},
+        saved_pod,
+    },
 };
-
-/// The API server gives a request up after this long, by default.
-const API_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Deletes the claim of a fenced copy, creates it again unbound, and has the copy discarded.
 pub(super) fn claim(world: &World, copy: &VolumeCopy, clock: &Clock, plan: &mut Plan) {
@@ -101,25 +99,10 @@ pub(super) fn pods(
     let is_evicting = copy.mounts_held_until().is_some_and(|until| clock.now < until);
     for (uid, rebind) in saved_pods(world, copy) {
         let is_about_to_go = is_evicting || misplaced.iter().any(|pod| pod.meta.uid == uid);
-        match rebind.stage() {
-            RebindStage::Gone => plan.effects.extend(rebind.next([])),
-            RebindStage::Saved if is_about_to_go => {
-                plan.remember(Memo::PodStays(uid.into(), None));
-                continue;
-            }
-            RebindStage::Saved => {
-                // An eviction may still be on its way, from this controller or an earlier one.
-                let since = world.pod_stays_since(uid).unwrap_or(clock.now);
-                plan.remember(Memo::PodStays(uid.into(), Some(since)));
-                if !clock.reached(after(since, API_REQUEST_TIMEOUT)) {
-                    continue;
-                }
-                plan.confirm(Check::NotTerminating(rebind.original().clone()));
-            }
-            _ => continue,
+        if saved_pod::finish(world, (uid, &rebind), is_about_to_go, clock, plan) {
+            plan.effects.extend(transition::forget_pod(copy, uid));
+            return true;
         }
-        plan.effects.extend(transition::forget_pod(copy, uid));
-        return true;
     }
     false
 }

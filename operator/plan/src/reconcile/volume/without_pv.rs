@@ -21,6 +21,15 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
         }
         Stage::Retaining => is_disk_expected(world, copy),
         Stage::Retained => false,
+        // The PV names another copy, as after a restore. This one is listed as a stray from now on.
+        stage
+            if !is_active
+                && !stage.is_in_adoption()
+                && let Some(pv) = world.pv(&volume) =>
+        {
+            plan.confirm(Check::Present(pv.meta.unchanged()));
+            false
+        }
         // While its claim lives, it tells where the data is.
         _ => claim.is_some(),
     };
@@ -38,7 +47,7 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
 
 /// Whether the copy's disk may yet answer. Nobody waits for a deleted node, or for a missing disk
 /// whose path has left the configs.
-fn is_disk_expected(world: &World, copy: &VolumeCopy) -> bool {
+pub(super) fn is_disk_expected(world: &World, copy: &VolumeCopy) -> bool {
     let (node, path) = (&copy.spec.node, &copy.spec.volume.path);
     let is_retired = world
         .pool_node(node)

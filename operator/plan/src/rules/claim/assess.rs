@@ -50,8 +50,9 @@ pub(crate) fn assess<'a>(facts: &ClaimFacts<'a>) -> Option<Assessment<'a>> {
             remedy: Remedy::Nothing,
         });
     }
-    let is_bound = facts.claim.binding == Binding::Bound;
-    let growth = (driver == Driver::Localpool && is_bound).then(|| growth::assess(facts)).flatten();
+    // Growth waits while it is open which copy is to be the volume.
+    let may_grow = facts.claim.binding == Binding::Bound && state != ClaimState::Moving;
+    let growth = (driver == Driver::Localpool && may_grow).then(|| growth::assess(facts)).flatten();
 
     let (cause, remedy) = match (state, driver) {
         (ClaimState::Pending, Driver::Localpool) => {

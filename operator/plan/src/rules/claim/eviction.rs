@@ -5,7 +5,7 @@ use localpool_api::{Cause, Reason, RestartPods};
 use super::facts::ClaimFacts;
 use crate::{
     model::{AdmissionRequest, Owner, Pod, World, admission_advice},
-    rules::{fit, selector},
+    rules::{budget, fit},
 };
 
 /// Fails unless each pod would really go, and could come back as far as dry runs have shown.
@@ -68,24 +68,12 @@ pub(super) fn may_evict(facts: &ClaimFacts, pods: &[&Pod]) -> Result<(), Cause> 
             return Err(Cause::new(obstacle.reason, message));
         }
     }
-    for budget in world.budgets_in(&claim.meta.key.namespace) {
-        let selects = |pod: &&&Pod| {
-            pod.started
-                && budget
-                    .selector
-                    .as_ref()
-                    .is_some_and(|s| selector::matches_labels(s, &pod.labels))
-        };
-        let needed =
-            pods.iter().filter(selects).filter(|pod| pod.ready || !budget.allows_unready).count();
-        if needed > budget.allowed {
-            let message = format!(
-                "PodDisruptionBudget {} allows {} evictions, and the filesystem needs {needed} to grow",
-                budget.meta.name(),
-                budget.allowed
-            );
-            return Err(Cause::new(Reason::DisruptionBudget, message));
-        }
-    }
-    Ok(())
+    budget::exceeded(world, pods).map_or(Ok(()), |(budget, needed)| {
+        let message = format!(
+            "PodDisruptionBudget {} allows {} evictions, and the filesystem needs {needed} to grow",
+            budget.meta.name(),
+            budget.allowed
+        );
+        Err(Cause::new(Reason::DisruptionBudget, message))
+    })
 }

@@ -6,6 +6,7 @@ mod earlier_data;
 pub(crate) mod eviction;
 pub mod facts;
 pub(crate) mod growth;
+mod moving;
 pub mod node_verdicts;
 pub(crate) mod other_drivers;
 pub(crate) mod pending;

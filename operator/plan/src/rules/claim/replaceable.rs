@@ -14,7 +14,7 @@ const REPLACE_LIMIT: u32 = 3;
 pub(crate) fn is_due(facts: &ClaimFacts) -> bool {
     facts.pool().map(|pool| pool.spec.recovery).is_some_and(|recovery| {
         !facts.pods.is_empty()
-            && recovery.stranded == StrandedPolicy::Reschedule
+            && recovery.stranded != StrandedPolicy::Report
             && facts.has_been(ClaimState::Stranded, recovery.stranded_after.duration())
     })
 }
@@ -56,7 +56,7 @@ fn movable<'a>(
     let world = facts.world;
     let record = &copy.spec.volume;
     let policy = world.pool(&record.pool).map(|pool| pool.spec.recovery.stranded);
-    if copy.in_phase(Phase::Used) || claim.source.is_some() {
+    if copy.in_phase(Phase::Used) || claim.source.is_some() || copy.name.epoch() > 0 {
         Err("holds data, or has been mounted".into())
     } else if let Some(fault) = copy.why_unavailable() {
         Err(format!("cannot be proved empty, since {}", fault.message))
@@ -67,7 +67,7 @@ fn movable<'a>(
         ))
     } else if world.pods_naming(&claim.meta.key).any(|pod| pod.node.is_some()) {
         Err("is named by a pod that has a node".into())
-    } else if policy != Some(StrandedPolicy::Reschedule) {
+    } else if policy.is_none_or(|policy| policy == StrandedPolicy::Report) {
         Err("is in a pool that does not reschedule".into())
     } else if world.pv(&copy.name.volume()).is_none() {
         Err("has lost its PV".into())

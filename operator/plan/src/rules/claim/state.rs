@@ -2,7 +2,7 @@
 
 use localpool_api::{Cause, ClaimState, Reason};
 
-use super::{facts::ClaimFacts, stranded};
+use super::{facts::ClaimFacts, moving, stranded};
 use crate::model::Binding;
 
 /// A claim's state, and why.
@@ -28,6 +28,8 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
             Binding::Lost => ClaimState::Lost,
         };
         verdict(state, Reason::Undecodable, message)
+    } else if let Some(cause) = moving::cause(facts) {
+        Verdict { state: ClaimState::Moving, cause }
     } else if let Some(cause) = lost(facts) {
         Verdict { state: ClaimState::Lost, cause }
     } else if claim.binding != Binding::Bound {

@@ -6,7 +6,7 @@ use localpool_api::{Cause, Reason};
 
 use super::{admissible::unprovisioned_on, facts::ClaimFacts};
 use crate::{
-    model::{Node, Pod, World, after},
+    model::{Key, Node, Pod, World, after},
     rules::{fit, offer},
 };
 
@@ -28,10 +28,21 @@ pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
         let obstacles = facts.pods.iter().map(|pod| obstacle(facts, pod, node));
         obstacles.collect::<Option<Vec<Obstacle>>>()?.into_iter().next()?
     };
-    let message = format!(
-        "the volume is on {}, which {message}; {way_out}, or delete the claim to start afresh without its data",
-        node.name
-    );
+    let Key { namespace, name } = &facts.claim.meta.key;
+    let (world, node) = (facts.world, &node.name);
+    let message = match world.unfinished_move_of(&facts.claim.meta.key) {
+        Some(it) => format!(
+            "the volume is on {node}, which {message}; VolumeMove {} is to move it",
+            it.meta.name()
+        ),
+        // Only the node's own agent can read the data.
+        None if reason == Reason::NodeNotReady => format!(
+            "the volume is on {node}, which {message}; {way_out}, or delete the claim to start afresh without its data"
+        ),
+        None => format!(
+            "the volume is on {node}, which {message}; {way_out}, move the volume with `kubectl localpool move pvc/{name} -n {namespace}`, or delete the claim to start afresh without its data"
+        ),
+    };
     Some(Cause::new(reason, message))
 }
 
@@ -46,7 +57,7 @@ fn obstacle(facts: &ClaimFacts, pod: &Pod, node: &Node) -> Option<Obstacle> {
     // The scheduler has the last word: it may yet preempt, or be waiting for another claim.
     let refusal = pod.unschedulable.as_ref()?;
     if let Some(cause) = fit::distant_volume(world, pod.claim_keys(), node) {
-        return Some((cause, "copy the data to claims on one node"));
+        return Some((cause, "bring its claims together on one node"));
     }
     refused_by_scheduler(world, pod, node, refusal).map(with_way_out)
 }

@@ -36,6 +36,8 @@ pub enum Breach {
     Unplaceable,
     /// A released volume is kept, for a reason that its PoolVolume gives.
     NotDeleted,
+    /// A move gets no further, for a reason that it gives.
+    BlockedMove,
     SlotsExceeded,
     RoomExceeded,
     VersionSkew,
@@ -63,7 +65,9 @@ impl Breach {
             PvWithoutVolume | VolumeWithoutPv | MissingFinalizer | StuckPending | StuckReleased
             | StuckResizing | Leftover => Holds::OnceSettled,
             Orphan | Lost | BadPath | UnreadableRecord | Unrecorded | Unplaceable | NotDeleted
-            | SlotsExceeded | RoomExceeded | VersionSkew | Undecodable => Holds::UnlessDisturbed,
+            | BlockedMove | SlotsExceeded | RoomExceeded | VersionSkew | Undecodable => {
+                Holds::UnlessDisturbed
+            }
         }
     }
 }

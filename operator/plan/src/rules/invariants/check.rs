@@ -10,6 +10,8 @@ pub fn check(world: &World, now: Timestamp) -> Vec<Violation> {
     audit.undecodable();
     world.pvs().for_each(|pv| audit.pv(pv));
     world.copies().for_each(|copy| audit.copy(copy));
+    world.copies().for_each(|copy| audit.moved_copy(copy));
+    world.unfinished_moves().for_each(|volume_move| audit.volume_move(volume_move));
     world.claims().for_each(|claim| audit.claim(claim));
     for (pool_node, status) in
         world.pool_nodes().filter_map(|pool_node| Some((pool_node, pool_node.status.as_ref()?)))

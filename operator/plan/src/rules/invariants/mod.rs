@@ -3,5 +3,6 @@
 mod audit;
 pub mod breach;
 pub mod check;
+mod moves;
 mod nodes;
 mod volumes;

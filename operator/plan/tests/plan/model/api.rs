@@ -66,7 +66,8 @@ fn project(kind: Kind, object: &Value) -> Object {
         Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume,
         Class: storage::StorageClass, Capacity: storage::CSIStorageCapacity, Node: core::Node,
         Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod,
-        StatefulSet: apps::StatefulSet, Budget: policy::PodDisruptionBudget
+        StatefulSet: apps::StatefulSet, Budget: policy::PodDisruptionBudget,
+        Move: localpool_api::VolumeMove, PoolMove: localpool_api::PoolMove
     )
 }
 

@@ -16,9 +16,24 @@ use super::{
     executor::{Executor, Sender},
 };
 
-pub const KINDS: [Kind; 12] = {
+pub const KINDS: [Kind; 14] = {
     use Kind::*;
-    [Pool, Config, PoolNode, PoolVolume, Class, Capacity, Claim, Pv, Node, Pod, StatefulSet, Budget]
+    [
+        Pool,
+        Config,
+        PoolNode,
+        PoolVolume,
+        Class,
+        Capacity,
+        Claim,
+        Pv,
+        Node,
+        Pod,
+        StatefulSet,
+        Budget,
+        Move,
+        PoolMove,
+    ]
 };
 
 pub struct Controller {

@@ -203,5 +203,8 @@ fn holds(check: &Check, api: &Api) -> bool {
         }
         Check::NoUnscheduledPod(claim) => !has_pod(claim, false),
         Check::NoScheduledPod(claim) => !has_pod(claim, true),
+        Check::NoOtherPod { claim, node, uids } => api.truth.pods_naming(claim).all(|pod| {
+            pod.finished || pod.node.as_ref() != Some(node) || uids.contains(&pod.meta.uid)
+        }),
     }
 }

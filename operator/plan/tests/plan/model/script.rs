@@ -15,7 +15,7 @@ use crate::objects::{self, NAMESPACE};
 impl Api {
     pub fn target(kind: Kind, name: &str) -> Target {
         let is_namespaced =
-            matches!(kind, Kind::Claim | Kind::Pod | Kind::StatefulSet | Kind::Budget);
+            matches!(kind, Kind::Claim | Kind::Pod | Kind::StatefulSet | Kind::Budget | Kind::Move);
         let namespace = if is_namespaced { NAMESPACE } else { "" };
         Target::named(kind, Key::new(namespace, name))
     }

@@ -1,0 +1,104 @@
+//! Points a volume's PV at its target, or back at its source, and has its claim bound again.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use localpool_api::{MovedCopy, MovedVolume, ReclaimPolicy, names};
+use serde_json::json;
+
+use super::facts::{MoveFacts, Volume};
+use crate::{
+    effect::{Check, Effect, Plan, move_transition, objects, saved::Replacement},
+    model::{Binding, Kind, Pv, PvPhase, Uncommitted},
+    procedure::rebind::Rebind,
+};
+
+/// The PV that names the copy. Where it replaces another, that one's policy and size are kept.
+pub(super) fn naming(copy: &MovedCopy) -> PersistentVolume {
+    let name = copy.name.as_str().into();
+    objects::persistent_volume(&name, &copy.node, &copy.volume, ReclaimPolicy::Retain)
+}
+
+/// A PV that names the target, is marked as uncommitted, and says which copy is still the volume.
+pub(super) fn to_target(pool_move: &str, volume: &MovedVolume) -> Replacement {
+    let mark = Uncommitted { pool_move: pool_move.into(), source: volume.source.clone() };
+    let mut new = naming(&volume.target);
+    let annotations = new.metadata.annotations.get_or_insert_default();
+    annotations.insert(names::UNCOMMITTED.into(), json!(mark).to_string());
+    Replacement::MovedPv(Box::new(new))
+}
+
+/// Takes the next step towards PVs that name the targets. Returns whether they all do.
+pub(super) fn point_at_targets(facts: &MoveFacts, plan: &mut Plan) -> bool {
+    facts.volumes.iter().all(|volume| {
+        let replacement = to_target(facts.name(), volume.moved);
+        replace(facts, volume, replacement, |pv| facts.has_marked(pv), plan)
+    })
+}
+
+/// The same for the sources. A PV that this move has not touched is left as it is, whatever it names.
+pub(super) fn point_at_sources(facts: &MoveFacts, plan: &mut Plan) -> bool {
+    facts.volumes.iter().all(|volume| {
+        let replacement = Replacement::MovedPv(Box::new(naming(&volume.moved.source)));
+        replace(facts, volume, replacement, |pv| !facts.has_marked(pv), plan)
+    })
+}
+
+/// Each step writes the PoolMove, so only one volume takes one at a time.
+fn replace(
+    facts: &MoveFacts,
+    volume: &Volume,
+    replacement: Replacement,
+    is_wanted: impl Fn(&Pv) -> bool,
+    plan: &mut Plan,
+) -> bool {
+    let rebind = Rebind::moved_pv(facts.world, facts.record, &volume.name, replacement.clone());
+    match (volume.pv, rebind.saved()) {
+        // Somebody else has removed it, and `restore` brings it back.
+        (None, None) => return true,
+        (Some(pv), None) if is_wanted(pv) => return true,
+        // The move may have turned round since the PV was saved.
+        (None, Some(saved)) => {
+            plan.confirm(Check::Absent(volume.name.target()));
+            plan.push(Effect::Recreate(Kind::Pv, replacement.build(&saved)));
+        }
+        (Some(pv), Some(saved)) if is_wanted(pv) && !pv.meta.terminating => {
+            let is_replaced = saved["metadata"]["annotations"][names::UNCOMMITTED].is_null()
+                == pv.uncommitted.is_none();
+            if is_replaced {
+                plan.confirm(Check::Present(pv.meta.target()));
+            } else {
+                // Its deletion may still be on its way. Any write makes that fail.
+                let nudge = json!({ names::NUDGE: pv.meta.version });
+                plan.push(Effect::annotate(pv.meta.unchanged(), nudge));
+                plan.push(Effect::annotate(pv.meta.target(), json!({ names::NUDGE: null })));
+            }
+            // What was saved would undo later changes, to Retain above all, if it were used again.
+            plan.push(move_transition::forget_pv(facts.record, pv));
+        }
+        (Some(_), _) => plan.effects.extend(rebind.next([])),
+    }
+    false
+}
+
+/// Returns whether every claim that has a PV is bound to it. Kubernetes looks at a Lost claim only
+/// every 15 s, or when it is written to, so each such claim is written to once a second.
+pub(super) fn bind_claims(facts: &MoveFacts, plan: &mut Plan) -> bool {
+    let mut are_bound = true;
+    for (claim, pv) in facts.volumes.iter().filter_map(|volume| volume.claim.zip(volume.pv)) {
+        let nudge = (claim.binding != Binding::Bound).then(|| {
+            facts.clock.look_again_in(Duration::from_secs(1));
+            format!(
+                "{}-{}",
+                pv.meta.version.as_deref().unwrap_or_default(),
+                facts.clock.now.as_second()
+            )
+        });
+        if claim.annotation(names::NUDGE) != nudge.as_deref() {
+            plan.reports
+                .push(Effect::annotate(claim.meta.target(), json!({ names::NUDGE: nudge })));
+        }
+        are_bound &= claim.binding == Binding::Bound && pv.phase == PvPhase::Bound;
+    }
+    are_bound
+}

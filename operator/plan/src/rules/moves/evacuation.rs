@@ -1,0 +1,150 @@
+//! What is left on the paths that have `evacuate`.
+
+use std::collections::BTreeSet;
+
+use localpool_api::{Cause, MovePhase, NodeName, Reason, StrayKind, VolumeRecord};
+
+use crate::{
+    model::{Claim, Config, Key, Move, Purpose, Stage, VolumeCopy, VolumeName, World, normal_path},
+    rules::configs::config_matches,
+};
+
+/// The config that has the copy's path evacuated for its pool, if one does.
+pub fn evacuating_config<'a>(
+    world: &'a World,
+    node: &NodeName,
+    record: &VolumeRecord,
+) -> Option<&'a Config> {
+    let mut paths = world.pool_node(node)?.spec.paths.iter();
+    // Until the PoolNode has the path cordoned, a volume could be moved right back to it.
+    let wanted = paths.find(|it| it.cordon && it.path == record.path && it.pool == record.pool)?;
+    world.config(&wanted.config).filter(|config| {
+        config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == record.path)
+    })
+}
+
+/// Whether the claim's data is on a path that has `evacuate`.
+pub fn must_leave(world: &World, claim: &Claim) -> bool {
+    let copy = claim.volume.as_ref().and_then(|volume| world.active_copy(volume));
+    copy.is_some_and(|copy| {
+        copy.spec.volume.claim.uid == claim.meta.uid
+            && !claim.meta.terminating
+            && evacuating_config(world, &copy.spec.node, &copy.spec.volume).is_some()
+    })
+}
+
+/// Whether the reason for which localpool has created a move still holds.
+pub fn is_still_wanted(world: &World, volume_move: &Move) -> bool {
+    let mut claims =
+        volume_move.spec.claims.iter().map(|name| world.claim(&volume_move.meta.key.sibling(name)));
+    match volume_move.purpose {
+        None => true,
+        Some(Purpose::Evacuate) => claims.all(|it| it.is_some_and(|it| must_leave(world, it))),
+        Some(Purpose::Stranded) => claims.all(|it| it.is_some_and(|it| awaits_rescue(world, it))),
+    }
+}
+
+/// Whether the claim has pods that all lack a node, while its own is neither cordoned nor NotReady.
+pub fn awaits_rescue(world: &World, claim: &Claim) -> bool {
+    let pods = world.pods_of(claim);
+    let node = world.active_copy(&claim.volume_name()).and_then(|copy| world.node(&copy.spec.node));
+    node.is_some_and(|node| !node.cordoned && node.not_ready_since.is_none())
+        && !pods.is_empty()
+        && pods.iter().all(|pod| pod.node.is_none())
+}
+
+/// What a config's evacuated paths still hold.
+#[derive(Debug, Default)]
+pub struct Remainder {
+    pub volumes: u32,
+    /// One for each volume that will not leave without a person.
+    pub problems: Vec<Cause>,
+}
+
+/// `None` if the config has no path with `evacuate`. The trash does not count.
+pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
+    if config.spec.paths.iter().all(|path| !path.evacuate) {
+        return None;
+    }
+    let is_here = |node: &NodeName, record: &VolumeRecord| {
+        record.pool == config.spec.pool
+            && config
+                .spec
+                .paths
+                .iter()
+                .any(|it| it.evacuate && normal_path(&it.path) == record.path)
+            && world.node(node).is_some_and(|it| config_matches(config, it))
+    };
+    let (mut volumes, mut problems) = (BTreeSet::<VolumeName>::new(), Vec::new());
+    for copy in world.copies().filter(|copy| is_here(&copy.spec.node, &copy.spec.volume)) {
+        volumes.insert(copy.name.volume());
+        problems.extend(why_it_stays(world, copy));
+    }
+    for (pool_node, stray) in world.strays().filter(|(_, stray)| stray.kind != StrayKind::Trash) {
+        let node = NodeName::from(pool_node.meta.name());
+        if is_here(&node, &stray.volume) {
+            volumes.insert(stray.name.as_str().into());
+            problems.push(format!(
+                "{node}:{} has no claim, and only claims are moved; restore or purge {}",
+                stray.volume.location(),
+                stray.name
+            ));
+        }
+    }
+    Some(Remainder {
+        volumes: volumes.len().try_into().unwrap_or(u32::MAX),
+        problems: problems.into_iter().map(|it| Cause::new(Reason::NotEvacuated, it)).collect(),
+    })
+}
+
+fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {
+    let (key, volume) = (copy.claim_key(), copy.name.volume());
+    if !copy.stage().is_in_service() && copy.stage() != Stage::Adopted {
+        return None;
+    }
+    if world.active_copy_name(&volume) != copy.name {
+        return None;
+    }
+    if world.claim_of(copy).is_none() {
+        return Some(format!(
+            "PV {volume} has no claim, and only claims are moved; `kubectl localpool restore {volume}` gives it one"
+        ));
+    }
+    if evacuating_config(world, &copy.spec.node, &copy.spec.volume).is_none() {
+        return overridden_by(world, copy).map(|other| {
+            format!(
+                "claim {key} stays, since config {other} has its path too, and without evacuate"
+            )
+        });
+    }
+    let volume_move = world.unfinished_move_of(&key).or_else(|| failed_evacuation(world, &key))?;
+    let (name, message) = (volume_move.meta.name(), &volume_move.status.message);
+    match volume_move.phase() {
+        MovePhase::Failed => {
+            Some(format!("claim {key} stays: {message}; delete VolumeMove {name} to try again"))
+        }
+        _ if volume_move.status.reason?.is_fault() => Some(format!("claim {key} waits: {message}")),
+        _ => None,
+    }
+}
+
+/// The config whose settings hold for the copy's path, if it does not evacuate that.
+fn overridden_by<'a>(world: &'a World, copy: &VolumeCopy) -> Option<&'a str> {
+    let record = &copy.spec.volume;
+    let mut paths = world.pool_node(&copy.spec.node)?.spec.paths.iter();
+    let config =
+        world.config(&paths.find(|it| it.path == record.path && it.pool == record.pool)?.config)?;
+    let evacuates =
+        config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == record.path);
+    (!evacuates).then(|| config.meta.name())
+}
+
+/// An evacuation of the claim that has failed. It is not tried again while it exists.
+pub fn failed_evacuation<'a>(world: &'a World, claim: &Key) -> Option<&'a Move> {
+    world.volume_moves().find(|it| {
+        it.purpose == Some(Purpose::Evacuate)
+            && it.phase() == MovePhase::Failed
+            && it.meta.key.namespace == claim.namespace
+            && it.spec.claims.contains(&claim.name)
+    })
+}
