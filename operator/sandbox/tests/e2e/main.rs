@@ -17,6 +17,7 @@ mod lifecycle;
 mod metrics;
 mod migration;
 mod mistakes;
+mod moves;
 mod old_pvs;
 mod old_records;
 mod placement;

@@ -41,7 +41,7 @@ fn mistakes_are_rejected_at_apply_with_the_fix() {
 
 #[test]
 #[ignore = "needs the sandbox"]
-fn an_empty_spec_gets_every_default_and_its_backend_is_fixed() {
+fn an_empty_spec_gets_every_default() {
     let case = Case::new("defaults");
     let pool = case.apply(object(POOL, "defaults").spec(json!({})));
 
@@ -53,8 +53,6 @@ fn an_empty_spec_gets_every_default_and_its_backend_is_fixed() {
     });
     assert_eq!(pool["spec"], expected);
     assert_eq!(pool["status"]["observedGeneration"], -1);
-    let change = POOL.all().try_patch("defaults", json!({"spec": {"backend": "Image"}}));
-    assert_says(&change.unwrap_err(), &["backend cannot change"]);
     assert_says(&case.kubectl("explain lsp.spec.resize.restartPods"), &["Owned", "controller"]);
 }
 

@@ -170,3 +170,53 @@ fn pods_are_recreated_when_a_filesystem_cannot_grow_mounted() {
     assert!(case.df_mib("db-0", "data") > 100);
     assert_eq!(case.checksum("db-0", "data"), checksum);
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_stranded_pod_takes_its_data_to_a_node_with_room() {
+    let case = Case::exclusive("rescued");
+    case.serve(json!({"recovery": {"stranded": "Move", "strandedAfter": "2s"}}));
+    case.place("data", "10Mi", "node1");
+    let (_, checksum) = case.with_data("data", "10Mi");
+    let cpus: u64 = text(&NODE.all().get("node1")["status"]["allocatable"]["cpu"]).parse().unwrap();
+    let hungry = container(json!({"resources": {"requests": {"cpu": format!("{}m", cpus * 600)}}}));
+    case.apply(pod("neighbour", &[]).spec(hungry.clone()).spec(only_on(&["node1"])));
+    case.running("neighbour");
+
+    println!("The volume holds data, and node1 has too little CPU left for its pod.\n");
+    case.apply(pod("app", &["data"]).spec(hungry));
+    let node = case.running("app");
+
+    assert_ne!(node, "node1");
+    assert_eq!(case.checksum("app", "data"), checksum);
+    case.state("data", "healthy", "InUse");
+    let moves =
+        until("the move to be Done", || case.all(VOLUME_MOVE).list(), |it| is(&it[0], "Ready"));
+    assert_eq!(moves.len(), 1);
+    case.show("get volumemoves");
+    case.show("events --for pvc/data");
+    println!("The pod runs on {node}, with its data.\n");
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn one_command_drains_a_disk_under_running_pods() {
+    let case = Case::new("drain");
+    case.serve(json!({}));
+    let pods = ["db-0", "db-1"];
+    for pod in pods {
+        case.place(&format!("data-{pod}"), "10Mi", "node1");
+    }
+    case.apply(stateful_set(2, &pod("db", &[]), &case.claim("data", "10Mi")));
+    case.replicas("db", 2);
+    let checksums = pods.map(|pod| case.write(pod, "data"));
+    case.show("get pods -o wide");
+
+    case.show(&format!("localpool drain node1:{} --yes", case.path));
+
+    assert!(pods.iter().all(|pod| case.running(pod) != "node1"));
+    assert_eq!(pods.map(|pod| case.checksum(pod, "data")), checksums);
+    assert_eq!(volumes_in("node1", &case.path), Vec::<String>::new());
+    case.show("get pods -o wide");
+    case.show("get volumemoves");
+}

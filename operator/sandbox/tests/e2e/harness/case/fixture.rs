@@ -108,7 +108,7 @@ impl Case {
     }
 
     fn print_diagnostics(&self) {
-        let ours = "pools,nodepathconfigs,poolvolumes";
+        let ours = "pools,nodepathconfigs,poolvolumes,volumemoves -owide";
         for arguments in ["events", "get pods,pvc -owide --show-labels", &format!("get {ours}")] {
             let output = run_shell(&self.name, &format!("kubectl {arguments}"));
             eprintln!("{}", output.unwrap_or_else(|error| error));
@@ -134,7 +134,7 @@ impl Case {
     }
 
     fn remove_workloads_and_volumes(&self) {
-        for kind in [STATEFUL_SET, DEPLOYMENT, JOB, BUDGET, POD, CLAIM] {
+        for kind in [VOLUME_MOVE, STATEFUL_SET, DEPLOYMENT, JOB, BUDGET, POD, CLAIM] {
             self.all(kind).delete_all();
         }
         eventually("the pods and claims to go", || {

@@ -3,6 +3,7 @@
 mod commands;
 mod data;
 mod fixture;
+mod moves;
 mod observe;
 mod panics;
 mod pools;

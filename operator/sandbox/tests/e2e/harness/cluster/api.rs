@@ -55,11 +55,13 @@ kinds! {
     NODE: "v1" "Node" "nodes" false,
     POD: "v1" "Pod" "pods" true,
     POOL: "localpool.dev/v1alpha1" "LocalStoragePool" "localstoragepools" false,
+    POOL_MOVE: "localpool.dev/v1alpha1" "PoolMove" "poolmoves" false,
     POOL_NODE: "localpool.dev/v1alpha1" "PoolNode" "poolnodes" false,
     POOL_VOLUME: "localpool.dev/v1alpha1" "PoolVolume" "poolvolumes" false,
     PV: "v1" "PersistentVolume" "persistentvolumes" false,
     QUOTA: "v1" "ResourceQuota" "resourcequotas" true,
     STATEFUL_SET: "apps/v1" "StatefulSet" "statefulsets" true,
+    VOLUME_MOVE: "localpool.dev/v1alpha1" "VolumeMove" "volumemoves" true,
 }
 
 impl Kind {
