@@ -56,8 +56,8 @@ spec:
             properties:
               bandwidth:
                 description: >-
-                  The most that is copied in a second while the pods run, like 100Mi. It can be
-                  changed.
+                  The most that is copied of each claim in a second while the pods run, like
+                  100Mi. It can be changed.
                 pattern: ^[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:

@@ -67,7 +67,7 @@ pub struct VolumeMoveSpec {
     /// are saved and created again. Never: the move goes on copying until the pods are stopping.
     #[serde(default)]
     pub restart_pods: RestartPods,
-    /// The most that is copied in a second while the pods run, like 100Mi. It can be changed.
+    /// The most that is copied of each claim in a second while the pods run, like 100Mi. It can be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "bandwidth_schema")]
     pub bandwidth: Option<Bytes>,

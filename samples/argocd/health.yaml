@@ -1,4 +1,4 @@
-# Merge this into Argo CD's own ConfigMap, so that it reads the conditions of pools and configs.
+# Merge this into Argo CD's own ConfigMap, so that it reads the conditions of pools, configs and moves.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -22,3 +22,4 @@ data:
     end
     return health
   resource.customizations.health.localpool.dev_NodePathConfig: *health
+  resource.customizations.health.localpool.dev_VolumeMove: *health

@@ -9,6 +9,16 @@ tests:
     values: 1x30
   - series: localpool_claims{pool="fast", state="dangling", reason="Idle", fault="false"}
     values: 5x30
+  - series: localpool_moves{phase="Copying", reason="PeerUnreachable", fault="true"}
+    values: 1x30
+  - series: localpool_moves{phase="Copying", reason="Copying", fault="false"}
+    values: 2x30
+  - series: localpool_moves{phase="Failed", reason="DoesNotFit", fault="true"}
+    values: 1x30
+  - series: localpool_move_total_bytes{move_namespace="shop", move="db", phase="Switching"}
+    values: 0x30
+  - series: localpool_move_total_bytes{move_namespace="shop", move="logs", phase="Copying"}
+    values: 100x30
   - series: localpool_path_healthy{node="a", path="/mnt/x"}
     values: 0x30
   - series: localpool_path_healthy{node="b", path="/mnt/x"}
@@ -63,6 +73,16 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, claim_namespace: shop, claim: db}
       exp_annotations: {summary: "Claim shop/db has less than 10% left"}
+  - alertname: LocalpoolMoveStuck
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: warning, phase: Copying, reason: PeerUnreachable}
+      exp_annotations: {summary: "1 VolumeMoves get no further than Copying (PeerUnreachable)"}
+  - alertname: LocalpoolMoveKeepsPodsDown
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: critical, move_namespace: shop, move: db}
+      exp_annotations: {summary: "VolumeMove shop/db has been Switching for 15 minutes"}
   - alertname: LocalpoolPoolNotReady
     eval_time: 25m
     exp_alerts:

@@ -13,6 +13,18 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} claims of pool {{ $labels.pool }} are {{ $labels.state }} ({{ $labels.reason }})"
+  - alert: LocalpoolMoveStuck
+    expr: sum by (phase, reason) (localpool_moves{fault="true", phase!="Failed"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} VolumeMoves get no further than {{ $labels.phase }} ({{ $labels.reason }})"
+  - alert: LocalpoolMoveKeepsPodsDown
+    expr: count by (move_namespace, move) (localpool_move_total_bytes{phase="Switching"})
+    for: 15m
+    labels: {severity: critical}
+    annotations:
+      summary: "VolumeMove {{ $labels.move_namespace }}/{{ $labels.move }} has been Switching for 15 minutes"
   - alert: LocalpoolPathUnhealthy
     expr: min by (node, path) (localpool_path_healthy) == 0
     for: 2m

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use localpool_api::Reason;
 use localpool_plan::{
     model::{Class, World},
     rules::offer::PoolRoom,
@@ -72,11 +71,10 @@ fn add_moves(page: &mut Page, world: &World) {
     let total = page.gauge("move_total_bytes", "Bytes that an unfinished move has to copy");
     for volume_move in world.unfinished_moves() {
         let (key, status) = (&volume_move.meta.key, &volume_move.status);
-        let labels: [(_, &dyn Display); 4] = [
+        let labels: [(_, &dyn Display); 3] = [
             ("move_namespace", &key.namespace),
             ("move", &key.name),
             ("phase", &volume_move.phase()),
-            ("reason", &status.reason.unwrap_or(Reason::WaitingForTurn)),
         ];
         copied.add(&labels, status.copied.unwrap_or_default().0);
         total.add(&labels, status.total.unwrap_or_default().0);
