@@ -9,6 +9,8 @@ use rustix::fs::Dev;
 
 #[derive(Default)]
 pub(crate) struct FilesystemLocks {
+    /// Keeps a round, which has no lock of its copy, from attaching an image a second time.
+    pub(crate) attaching: Mutex<()>,
     /// Keeps one call from refilling a ballast while another needs its space.
     pub(crate) ballast: Mutex<()>,
     /// Keeps an empty parent from being removed while a copy is moved to or into it.

@@ -7,6 +7,7 @@ mod quota;
 
 use std::{fmt, io, os::fd::OwnedFd};
 
+pub(crate) use image::{PrivateMount, tool};
 use rustix::fs::{Gid, Mode, Uid};
 use serde::{Deserialize, Serialize};
 

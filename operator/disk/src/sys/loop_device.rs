@@ -19,6 +19,7 @@ use rustix::{fs::Dev, io::Errno};
 use super::ioctl::{Command, Request};
 use crate::{
     error::Tolerate,
+    locks::{FilesystemLocks, lock},
     mount::{Mount, MountTable},
     step,
 };
@@ -98,6 +99,7 @@ impl LoopDevice {
     /// Attaches `image` unless it is attached: two devices on one image would corrupt it.
     /// A new device detaches itself once nothing has it open or mounted.
     pub(crate) fn attach(image: BorrowedFd<'_>) -> io::Result<Self> {
+        let _alone = lock(&FilesystemLocks::of(rustix::fs::fstat(image)?.st_dev).attaching);
         let device = match Self::find(image)? {
             Some(device) => device,
             None => Self::configure_free(image)?,
@@ -141,6 +143,11 @@ impl LoopDevice {
             SET_STATUS.call(&self.file, |argument| *argument = status)?;
         }
         Ok(())
+    }
+
+    /// Writes what the device's users have left in its cache through to the image.
+    pub(crate) fn flush(&self) -> io::Result<()> {
+        self.file.sync_all()
     }
 
     pub(crate) fn follow_image_size(&self) -> io::Result<()> {
@@ -195,7 +202,7 @@ impl LoopDevice {
         opened.tolerate(Errno::NXIO)
     }
 
-    /// Takes no lock, which a call that hangs on one disk would keep from all others.
+    /// Takes no lock of the node, which a call that hangs on one disk would keep from all others.
     fn configure_free(image: BorrowedFd<'_>) -> io::Result<Self> {
         let control = File::open(Self::CONTROL)?;
         for _ in 0..ATTACH_TRIES {

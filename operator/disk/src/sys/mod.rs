@@ -3,6 +3,7 @@
 pub(crate) mod btrfs;
 pub(crate) mod grow;
 mod ioctl;
+pub(crate) mod jail;
 mod loop_device;
 mod namespace;
 pub(crate) mod project;

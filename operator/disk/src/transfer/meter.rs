@@ -43,4 +43,21 @@ impl Meter {
     pub fn received(&self) -> u64 {
         self.received.load(Relaxed)
     }
+
+    pub(super) fn bandwidth(&self) -> Option<u64> {
+        Some(self.bandwidth.load(Relaxed)).filter(|limit| *limit > 0)
+    }
+
+    pub(super) fn set(&self, copied: u64, total: u64) {
+        self.copied.store(copied, Relaxed);
+        self.total.store(total, Relaxed);
+    }
+
+    pub(super) fn add_copied(&self, bytes: u64) {
+        self.copied.fetch_add(bytes, Relaxed);
+    }
+
+    pub(super) fn add_received(&self, bytes: u64) {
+        self.received.fetch_add(bytes, Relaxed);
+    }
 }

@@ -11,7 +11,7 @@ use localpool_disk::{
     Backend, Ending, Error, Fence, Growth, ImageFormat, NewCopy, Progress, State, step,
 };
 
-use crate::rig::*;
+use crate::{rig::*, transfer::pair::eventually};
 
 pub fn conforms(rig: &Rig, backend: Backend) {
     rig.store().supports(backend).unwrap();
@@ -19,6 +19,8 @@ pub fn conforms(rig: &Rig, backend: Backend) {
     let with_crashes = (0..).take_while(|step| lives_and_dies(rig, backend, &Crash::at(*step)));
     let steps = with_crashes.count();
     assert!(steps >= 5, "only {steps} steps were crashed at");
+    let steps = (0..).take_while(|step| is_moved(rig, backend, &Crash::at(*step))).count();
+    assert!(steps >= 5, "only {steps} steps of a move were crashed at");
 }
 
 fn small(backend: Backend) -> u64 {
@@ -122,6 +124,63 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     assert_data(&rig.publish("a"));
     rig.unpublish("a");
 
+    crash.then_repeat(|| store.erase("a").unwrap());
+    rig.assert_nothing_is_left();
+    crash.happened.get()
+}
+
+/// Takes one copy through the life of a target, and then through that of a source.
+fn is_moved(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
+    let (store, size) = (rig.store(), small(backend));
+    let new = || NewCopy { directory: "shop/a".into(), epoch: 7, ..volume("a", backend, size) };
+    let record = || store.record("a").unwrap().unwrap();
+    // kubelet mounts whatever is at the directory, whenever the agent dies.
+    let assert_in_place_only_if_ready = || {
+        let is_ready = store.record("a").unwrap().is_some_and(|it| it.state == State::Ready);
+        assert_eq!(rig.at("shop/a").exists(), is_ready);
+    };
+    let survives = |call: &dyn Fn() -> Result<(), Error>, state| {
+        crash.during(call);
+        assert_in_place_only_if_ready();
+        // Another test's process may have a copy of our mounts for a moment.
+        eventually("the copy is idle", || match call() {
+            Err(Error::InUse { .. }) => None,
+            outcome => Some(outcome),
+        })
+        .unwrap();
+        let first = record();
+        call().unwrap();
+        assert_eq!((record(), first.state), (first, state));
+        assert_in_place_only_if_ready();
+    };
+    let set_aside = || store.set_aside("a", "b".into()).map(drop);
+
+    crash.during(|| store.create_incoming(new()));
+    crash.then_repeat(|| store.erase("a").unwrap());
+    rig.assert_nothing_is_left();
+
+    survives(&|| store.create_incoming(new()).map(drop), State::Filling);
+    survives(&|| store.mark_filled("a", "first"), State::Filled);
+    survives(&|| store.resume_filling("a"), State::Filling);
+    survives(&|| store.mark_filled("a", "second"), State::Filled);
+    survives(&|| store.commit("a"), State::Ready);
+    assert_eq!((record().used, record().epoch, record().filled_from), (true, 7, None));
+    write_data(&rig.publish("a"));
+    assert!(matches!(set_aside(), Err(Error::InUse { .. })));
+    rig.unpublish("a");
+
+    survives(&set_aside, State::SetAside);
+    survives(&|| store.put_back("a"), State::Ready);
+    assert_eq!(record().superseded, None);
+    survives(&set_aside, State::SetAside);
+    survives(&|| store.trash("a", 99), State::Trashed { expires: 99 });
+    assert_eq!(record().superseded.unwrap().successor, "b");
+    crash.then_repeat(|| store.untrash("a", "shop/a").unwrap());
+    assert_eq!(record().superseded, None);
+    assert_data(&rig.publish("a"));
+    rig.unpublish("a");
+
+    survives(&set_aside, State::SetAside);
     crash.then_repeat(|| store.erase("a").unwrap());
     rig.assert_nothing_is_left();
     crash.happened.get()

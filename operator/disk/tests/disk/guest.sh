@@ -15,14 +15,20 @@ mkdir -p root/dev root/proc root/sys root/tmp root/modules
 install -D "$(command -v busybox)" root/bin/busybox
 install -D /etc/mke2fs.conf root/etc/mke2fs.conf
 add_program "$binary" tests
-for program in insmod mkfs.ext4 mkfs.xfs; do
+for program in insmod mkfs.ext4 mkfs.xfs rsync; do
     add_program "$(command -v "$program")" "$program"
 done
 modprobe --dirname "$kernel" --set-version "$version" --show-depends --all loop quota_v2 ext4 xfs |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >modules
 xargs cp -t root/modules <modules
 
+# pivot_root, which confines rsync, cannot leave the initramfs. So the test runs in a bind mount of it.
 cat >root/init <<INIT
+#!/bin/busybox sh
+/bin/busybox mount --bind / /tmp; cd /tmp; /bin/busybox mount --move . /
+exec /bin/busybox chroot . /test
+INIT
+cat >root/test <<INIT
 #!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/usr/bin:/bin $variable=1
@@ -31,7 +37,7 @@ $(sed 's|.*/|/usr/bin/insmod /modules/|' modules)
 tests --ignored --exact $name
 poweroff -f
 INIT
-chmod +x root/init
+chmod +x root/init root/test
 (cd root && find . | cpio --quiet -o -H newc) >initramfs
 
 timeout 600 qemu-system-x86_64 -accel tcg -m 768 -nic none -nographic -no-reboot \

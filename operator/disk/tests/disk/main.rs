@@ -15,3 +15,4 @@ mod quota;
 mod rig;
 mod safety;
 mod sick;
+mod transfer;

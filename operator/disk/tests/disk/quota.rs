@@ -4,7 +4,16 @@ use std::{collections::BTreeSet, thread};
 
 use localpool_disk::Backend;
 
-use crate::{conformance::conforms, damage::a_lost_record_is_rebuilt, guest::in_guest, rig::*};
+use crate::{
+    conformance::conforms,
+    damage::a_lost_record_is_rebuilt,
+    guest::in_guest,
+    rig::*,
+    transfer::{
+        pair::{EXT4_IMAGE, Pair},
+        random::copies_random_trees,
+    },
+};
 
 fn works_on(filesystem: Filesystem, without_quotas: Filesystem) {
     let refusal = Rig::on(without_quotas, 320).store().supports(Backend::Quota).unwrap_err();
@@ -17,6 +26,21 @@ fn works_on(filesystem: Filesystem, without_quotas: Filesystem) {
     let first = projects_of_volumes_made_at_once(&rig);
     assert_eq!(first, (500_000..500_016).collect());
     assert_eq!(projects_of_volumes_made_at_once(&rig), first);
+
+    copies_count_against_their_own_project(&rig);
+}
+
+fn copies_count_against_their_own_project(rig: &Rig) {
+    let (quota, image) = ((rig, Backend::Quota, 32), (rig, EXT4_IMAGE, 48));
+    let pairs =
+        [Pair::new("a", quota, quota), Pair::new("b", image, quota), Pair::new("c", quota, image)];
+    copies_random_trees(&pairs);
+    for pair in &pairs[..2] {
+        rig.sh("sync; df .");
+        let inodes = rig.sh(&format!("find {}_shop_data -exec stat -c %i {{}} +", pair.target));
+        let counted = rig.store().usage(&pair.target).unwrap().unwrap().used_inodes;
+        assert_eq!(counted, Some(BTreeSet::from_iter(inodes.lines()).len() as u64));
+    }
 }
 
 fn projects_of_volumes_made_at_once(rig: &Rig) -> BTreeSet<u32> {

@@ -2,7 +2,8 @@
 
 mod allocation;
 mod filesystem;
-mod tool;
+mod private_mount;
+pub(crate) mod tool;
 
 use std::{
     io,
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub(super) use filesystem::Filesystem;
+pub(crate) use private_mount::PrivateMount;
 use rustix::{
     fs::{CWD, IFlags, OFlags, SeekFrom},
     io::Errno,

@@ -1,0 +1,64 @@
+//! An image's filesystem, mounted where only this process can reach it.
+
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+};
+
+use rustix::mount::MountFlags;
+
+use super::{DATA, Filesystem};
+use crate::{
+    Backend, ImageFormat, Result, durable,
+    mount::{Flags, MountTable, detached},
+    store::OpenCopy,
+    sys::LoopDevice,
+};
+
+/// Keeps an image attached. If pods have it mounted, its mounts share their device and their cache.
+pub(crate) struct PrivateMount {
+    filesystem: Filesystem,
+    device: LoopDevice,
+    sys_block: PathBuf,
+}
+
+impl PrivateMount {
+    /// `None` if the copy has no filesystem of its own.
+    pub(crate) fn of(copy: &OpenCopy<'_>) -> Result<Option<Self>> {
+        let filesystem = match copy.record.backend {
+            Backend::Image(ImageFormat::Xfs) => Filesystem::Xfs,
+            Backend::Image(ImageFormat::Ext4) => Filesystem::Ext4,
+            _ => return Ok(None),
+        };
+        if copy.record.needs_repair {
+            return Err(copy.failed("mount")(io::Error::other("its growth has to finish first")));
+        }
+        let device = LoopDevice::attach(copy.data.as_fd()).map_err(copy.failed("attach"))?;
+        let sys_block = copy.store.host.sys_block();
+        // Holes are also refilled, so a failure is no reason to stop.
+        let _ = device.refuse_discards(&sys_block);
+        Ok(Some(Self { filesystem, device, sys_block }))
+    }
+
+    /// The directory that pods see, on a mount that lasts as long as the descriptor.
+    pub(crate) fn open(&self) -> io::Result<OwnedFd> {
+        durable::open_directory(self.filesystem.open_top(&self.device)?, DATA)
+    }
+
+    /// A detached mount of that directory alone.
+    pub(crate) fn detached(&self) -> io::Result<OwnedFd> {
+        let none = MountFlags::empty();
+        let flags = Flags { set: none, cleared: none, filesystem: Vec::new() };
+        detached::shape(self.filesystem.mount(&self.device, &[])?, DATA, &flags)
+    }
+}
+
+impl Drop for PrivateMount {
+    fn drop(&mut self) {
+        // The device detaches itself in any case. This also gives it back its settings.
+        if let Ok(mounts) = MountTable::read() {
+            let _ = self.device.release_if_idle(&mounts, &self.sys_block);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The source's end of a round. It keeps nothing, and only reads.
+
+use std::{fs::File, io, ops::Range, os::fd::AsFd, path::PathBuf};
+
+use linux_raw_sys::general::TMPFS_MAGIC;
+use rustix::fs::OFlags;
+
+use super::{
+    chunks::{Chunks, Part, WINDOW},
+    list::Version,
+    lister::{Lister, stat},
+    message::{Message, PROTOCOL},
+    rsync,
+    saved_list::now,
+    tree::Tree,
+    wire::{FRAME_SIZE, Wire},
+};
+use crate::{
+    Backend, Error, ImageFormat, MAX_SIZE, Result, State, Store, mount::path_of, store::OpenCopy,
+    sys::LoopDevice,
+};
+
+pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
+    let Message::Begin { protocol: PROTOCOL, is_block, last } = wire.next_message()? else {
+        return Err(wire.confused());
+    };
+    let copy = open_source(store, name, last.as_deref(), wire)?;
+    if is_block != (copy.record.backend == Backend::Image(ImageFormat::Block)) {
+        let why = "a block volume and a filesystem cannot be copied to each other".to_owned();
+        return Err(Error::CannotKeep { name: name.to_owned(), file: "/".into(), why });
+    }
+    if last.is_some() {
+        // A crash may have come between setting it aside and the second look for users.
+        copy.require_idle_on_node()?;
+    }
+    if is_block {
+        let image = open_image(&copy).map_err(copy.failed("flush"))?;
+        wire.send(&opened(&image.file).map_err(copy.failed("inspect"))?)?;
+        Sender { wire, copy: &copy, tree: None, open: Some((PathBuf::new(), image)) }.answer()?;
+    } else {
+        let tree = Tree::open(&copy)?;
+        send_list(&tree, wire)?;
+        Sender { wire, copy: &copy, tree: Some(&tree), open: None }.answer()?;
+    }
+    // A source that was erased or put back meanwhile would pass for one whose files were deleted.
+    let still = open_source(store, name, last.as_deref(), wire)?;
+    let inode = |copy: &OpenCopy<'_>| {
+        let found = stat(&copy.data, c"").map_err(copy.failed("inspect"))?;
+        Ok::<_, Error>((found.stx_dev_minor, found.stx_ino))
+    };
+    if inode(&still)? != inode(&copy)? {
+        return Err(wire.failure("the source was replaced during the round"));
+    }
+    wire.send_last(&Message::Done)
+}
+
+fn open_source<'a>(
+    store: &'a Store,
+    name: &str,
+    last: Option<&str>,
+    wire: &Wire<'_>,
+) -> Result<OpenCopy<'a>> {
+    let record = store.require(name)?;
+    let token = record.superseded.as_ref().map(|superseded| superseded.token.as_str());
+    match (record.state, last) {
+        (State::Ready | State::SetAside, None) => store.open_copy(record),
+        (State::SetAside, Some(_)) if token == last => store.open_copy(record),
+        (State::Ready | State::SetAside, Some(last)) => {
+            Err(wire.failure(format!("volume {name} is not set aside with the token {last}")))
+        }
+        _ => Err(record.wrong_state("send")),
+    }
+}
+
+fn open_image(copy: &OpenCopy<'_>) -> io::Result<Chunks> {
+    if let Some(device) = LoopDevice::find(copy.data.as_fd())? {
+        device.flush()?;
+    }
+    Ok(Chunks::of_image(copy.data.try_clone()?.into()))
+}
+
+fn opened(file: &File) -> io::Result<Message> {
+    let found = stat(file, c"")?;
+    Ok(Message::Opened { version: Version::of(&found), size: found.stx_size })
+}
+
+fn send_list(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
+    // At least a second back. That covers coarse timestamps, and a write that has set the ctime and
+    // has yet to bring its data.
+    let recent_from = now() - 1;
+    // A write through mmap changes the ctime only if its page was clean, which tmpfs's never are.
+    tree.sync()?;
+    let filesystem = rustix::fs::fstatfs(&tree.root).map_err(tree.copy.failed("inspect"))?;
+    let hides_writes = filesystem.f_type as u32 == TMPFS_MAGIC;
+    let (mut lister, mut bytes) = (Lister::new(tree), Vec::new());
+    while let Some(mut entry) = lister.next()? {
+        wire.check()?;
+        entry.is_recent = hides_writes || entry.version.ctime.0 >= recent_from;
+        entry.encode(&mut bytes);
+        if bytes.len() >= FRAME_SIZE {
+            wire.send_bytes(&bytes)?;
+            bytes.clear();
+        }
+    }
+    wire.send_bytes(&bytes)?;
+    wire.send(&Message::Done)
+}
+
+struct Sender<'a> {
+    wire: &'a Wire<'a>,
+    copy: &'a OpenCopy<'a>,
+    /// `None` for a block volume.
+    tree: Option<&'a Tree<'a>>,
+    /// The file that the receiver is asking about.
+    open: Option<(PathBuf, Chunks)>,
+}
+
+impl Sender<'_> {
+    /// Answers the receiver until it has all that it needs.
+    fn answer(mut self) -> Result<()> {
+        loop {
+            match (self.wire.next_message()?, self.tree) {
+                (Message::Open { path }, Some(tree)) => self.open(tree, path_of(path))?,
+                (Message::Rsync, Some(tree)) => rsync::serve(tree, self.wire)?,
+                (Message::Hash { range }, _) => {
+                    let digests = self.with_file(&range, |file| file.digests(&range))?;
+                    self.wire.send_bytes(&digests)?;
+                }
+                (Message::Read { ranges }, _) => {
+                    ranges.iter().try_for_each(|range| self.send_parts(range))?;
+                    self.wire.send(&Message::Done)?;
+                }
+                (Message::End, _) => return Ok(()),
+                _ => return Err(self.wire.confused()),
+            }
+        }
+    }
+
+    fn open(&mut self, tree: &Tree<'_>, path: PathBuf) -> Result<()> {
+        let file = tree.open_file(&path, OFlags::RDONLY).map_err(tree.failed("open", &path))?;
+        let answer = file.as_ref().map_or(Ok(Message::Gone), opened);
+        let answer = answer.map_err(tree.failed("inspect", &path))?;
+        self.open = file.map(|file| (path, Chunks::of_file(file)));
+        self.wire.send(&answer)
+    }
+
+    fn send_parts(&self, range: &Range<u64>) -> Result<()> {
+        let send = |part: Part<'_>| match part {
+            Part::Hole(range) => self.wire.send(&Message::Hole { range }),
+            Part::Data(offset, bytes) => {
+                self.wire.send(&Message::Data { offset }).and_then(|()| self.wire.send_bytes(bytes))
+            }
+        };
+        self.with_file(range, |file| file.parts(range, |part| send(part).is_ok()))?;
+        self.wire.check()
+    }
+
+    fn with_file<T>(
+        &self,
+        range: &Range<u64>,
+        read: impl FnOnce(&Chunks) -> io::Result<T>,
+    ) -> Result<T> {
+        let is_sane =
+            !range.is_empty() && range.end - range.start <= WINDOW && range.end <= MAX_SIZE;
+        let (path, file) =
+            self.open.as_ref().filter(|_| is_sane).ok_or_else(|| self.wire.confused())?;
+        read(file).map_err(|error| match self.tree {
+            Some(tree) => tree.failed("read", path)(error),
+            None => self.copy.failed("read")(error),
+        })
+    }
+}

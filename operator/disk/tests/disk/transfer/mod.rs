@@ -1,0 +1,9 @@
+//! Copies from one volume to another.
+
+mod changes;
+mod confinement;
+mod failures;
+mod images;
+mod lifecycle;
+pub mod pair;
+pub mod random;
