@@ -27,7 +27,7 @@ pub(super) fn routes(agent: &Arc<Agent>) -> Router {
 }
 
 /// A JSON object of volume names and quantities.
-fn used_bytes(readings: Vec<Reading>) -> String {
+pub(super) fn used_bytes(readings: Vec<Reading>) -> String {
     let known = readings
         .into_iter()
         .filter_map(|(name, _, it)| Some((name.volume(), Bytes(it?.used_bytes))));
@@ -111,7 +111,7 @@ impl Agent {
     }
 
     /// Asks all paths at once, so that one disk that hangs delays no other's figures.
-    async fn usages(self: &Arc<Self>) -> Vec<Reading> {
+    pub(super) async fn usages(self: &Arc<Self>) -> Vec<Reading> {
         let mut by_path: BTreeMap<String, Vec<Reading>> = BTreeMap::new();
         {
             let inventory = self.inventory.lock();

@@ -1,5 +1,7 @@
 //! The agent on a real directory, with a stand-in for the API server.
 
+mod moves;
+
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use axum::{
@@ -198,8 +200,17 @@ fn pool_node(commands: Value) -> PoolNode {
 }
 
 fn start_agent(root: &TempDir, client: &Client, shutdown: &CancellationToken) -> Arc<Agent> {
+    start_agent_on("node1", root, client, shutdown)
+}
+
+fn start_agent_on(
+    node: &str,
+    root: &TempDir,
+    client: &Client,
+    shutdown: &CancellationToken,
+) -> Arc<Agent> {
     let host = Host::new(root.path(), "/kubelet");
-    let agent = Agent::new("node1".into(), client.clone(), host, shutdown.clone()).unwrap();
+    let agent = Agent::new(node.into(), client.clone(), host, shutdown.clone()).unwrap();
     {
         let mut inventory = agent.inventory.lock();
         inventory.note_pool_node(Event::Put(pool_node(json!([]))));
