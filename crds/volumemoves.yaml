@@ -125,19 +125,19 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: claims cannot change; delete the VolumeMove and create another
-              rule: self.?claims == oldSelf.?claims
+              rule: "has(self.claims) ? has(oldSelf.claims) && self.claims == oldSelf.claims : !has(oldSelf.claims)"
             - message: node cannot change; delete the VolumeMove and create another
-              rule: self.?node == oldSelf.?node
+              rule: "has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node : !has(oldSelf.node)"
             - message: path cannot change; delete the VolumeMove and create another
-              rule: self.?path == oldSelf.?path
+              rule: "has(self.path) ? has(oldSelf.path) && self.path == oldSelf.path : !has(oldSelf.path)"
             - message: leavePath cannot change; delete the VolumeMove and create another
               rule: self.?leavePath.orValue(false) == oldSelf.?leavePath.orValue(false)
             - message: pool cannot change; delete the VolumeMove and create another
-              rule: self.?pool == oldSelf.?pool
+              rule: "has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool : !has(oldSelf.pool)"
             - message: volumeType cannot change; delete the VolumeMove and create another
-              rule: self.?volumeType == oldSelf.?volumeType
+              rule: "has(self.volumeType) ? has(oldSelf.volumeType) && self.volumeType == oldSelf.volumeType : !has(oldSelf.volumeType)"
             - message: restartPods cannot change; delete the VolumeMove and create another
-              rule: self.?restartPods == oldSelf.?restartPods
+              rule: "has(self.restartPods) ? has(oldSelf.restartPods) && self.restartPods == oldSelf.restartPods : !has(oldSelf.restartPods)"
           status:
             default:
               observedGeneration: -1

@@ -154,7 +154,11 @@ fn immutable_but_for_bandwidth(schema: &mut Schema) {
             "leavePath" => {
                 "self.?leavePath.orValue(false) == oldSelf.?leavePath.orValue(false)".into()
             }
-            _ => format!("self.?{field} == oldSelf.?{field}").into(),
+            // The API server cannot bound the cost of comparing two optional values.
+            _ => format!(
+                "has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"
+            )
+            .into(),
         };
         let message = format!("{field} cannot change; delete the VolumeMove and create another");
         json!({ "rule": unchanged, "message": message })
