@@ -47,8 +47,9 @@ pub(super) struct Entry {
     pub(super) version: Version,
     /// Not 0 in a nested subvolume, whose inodes have their own numbers.
     pub(super) subvolume: u32,
-    /// It changed so shortly before it was listed that another change could leave its ctime as it is.
-    pub(super) is_recent: bool,
+    /// An equal version in the next list proves nothing. Either it changed so shortly before it was
+    /// listed that another change could leave its ctime as it is, or it is read under another name.
+    pub(super) is_doubtful: bool,
 }
 
 impl Entry {
@@ -63,7 +64,7 @@ impl Entry {
             mtime: time(stat.stx_mtime),
             version: Version::of(stat),
             subvolume: 0,
-            is_recent: false,
+            is_doubtful: false,
         }
     }
 
@@ -113,7 +114,7 @@ impl Entry {
         for number in [self.size, self.allocated, inode, self.mtime.0 as u64, ctime.0 as u64] {
             bytes.extend_from_slice(&number.to_le_bytes());
         }
-        bytes.push(self.is_recent.into());
+        bytes.push(self.is_doubtful.into());
         bytes.extend_from_slice(&(path.len() as u16).to_le_bytes());
         bytes.extend_from_slice(path);
     }
@@ -126,7 +127,7 @@ impl Entry {
         let (size, allocated, inode) = (wide()?, wide()?, wide()?);
         let mtime = (wide()? as i64, mtime_nanoseconds);
         let version = Version { inode, ctime: (wide()? as i64, ctime_nanoseconds) };
-        let is_recent = take(from)? != [0];
+        let is_doubtful = take(from)? != [0];
         let mut path = vec![0; u16::from_le_bytes(take(from)?).into()];
         from.read_exact(&mut path)?;
         let is_below = !path.contains(&0);
@@ -134,7 +135,18 @@ impl Entry {
         if !is_below || !path.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(io::Error::other(format!("the list names {path:?}, which lies outside")));
         }
-        Ok(Self { path, mode, owner, links, size, allocated, mtime, version, subvolume, is_recent })
+        Ok(Self {
+            path,
+            mode,
+            owner,
+            links,
+            size,
+            allocated,
+            mtime,
+            version,
+            subvolume,
+            is_doubtful,
+        })
     }
 }
 

@@ -58,13 +58,13 @@ impl Store {
         progress: &Progress,
     ) -> Result<Ending> {
         let action = || self.describe("start a round of", name);
-        let neighbour = source.open_copy(source.require(source_name)?)?;
+        let neighbour = source.require(source_name).and_then(|it| source.open_copy(it)).ok();
         let (theirs, ours) = UnixStream::pair().context(action)?;
         thread::scope(|scope| {
             // The sender tells the receiver of its failures, and ends when that hangs up.
             let send = || drop(source.send(source_name, theirs, &Progress::default()));
             let sender = thread::Builder::new().spawn_scoped(scope, send).context(action)?;
-            let outcome = self.receive_from(name, ours, Some(&neighbour), round, progress);
+            let outcome = self.receive_from(name, ours, neighbour.as_ref(), round, progress);
             let _ = unwatched(|| sender.join());
             outcome
         })

@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
         let has_changed = (before.version, before.subvolume) != (entry.version, entry.subvolume);
         let is_intact =
             |it: &Entry| it.version.ctime < doubtful_from && entry.difference(it).is_none();
-        (has_changed, !has_changed && !before.is_recent && found.is_some_and(is_intact))
+        (has_changed, !has_changed && !before.is_doubtful && found.is_some_and(is_intact))
     }
 
     /// Chooses how to copy an entry, and frees the space that its old copy no longer needs.

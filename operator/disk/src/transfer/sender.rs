@@ -1,6 +1,6 @@
 //! The source's end of a round. It keeps nothing, and only reads.
 
-use std::{fs::File, io, ops::Range, os::fd::AsFd, path::PathBuf};
+use std::{collections::HashSet, fs::File, io, ops::Range, os::fd::AsFd, path::PathBuf};
 
 use linux_raw_sys::general::TMPFS_MAGIC;
 use rustix::fs::OFlags;
@@ -92,10 +92,11 @@ fn send_list(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
     tree.sync()?;
     let filesystem = rustix::fs::fstatfs(&tree.root).map_err(tree.copy.failed("inspect"))?;
     let hides_writes = filesystem.f_type as u32 == TMPFS_MAGIC;
-    let (mut lister, mut bytes) = (Lister::new(tree), Vec::new());
+    let (mut lister, mut bytes, mut linked) = (Lister::new(tree), Vec::new(), HashSet::new());
     while let Some(mut entry) = lister.next()? {
         wire.check()?;
-        entry.is_recent = hides_writes || entry.version.ctime.0 >= recent_from;
+        let is_second_name = entry.shared_inode().is_some_and(|inode| !linked.insert(inode));
+        entry.is_doubtful = hides_writes || is_second_name || entry.version.ctime.0 >= recent_from;
         entry.encode(&mut bytes);
         if bytes.len() >= FRAME_SIZE {
             wire.send_bytes(&bytes)?;

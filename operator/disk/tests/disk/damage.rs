@@ -46,9 +46,9 @@ fn rebuilding_replaces_no_record_that_is_sound_or_newer() {
 
     assert_eq!(store.rebuild(directory_at("a", "other")).unwrap(), sound);
 
-    fs::write(&file, r#"{"version": 2}"#).unwrap();
+    fs::write(&file, r#"{"version": 3}"#).unwrap();
     assert!(matches!(store.rebuild(directory_at("a", "a")), Err(Error::Unreadable { .. })));
-    assert_eq!(fs::read_to_string(&file).unwrap(), r#"{"version": 2}"#);
+    assert_eq!(fs::read_to_string(&file).unwrap(), r#"{"version": 3}"#);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What rsync can reach while it runs.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{env, fs, os::unix::fs::MetadataExt, path::Path, process::Command, thread};
 
-use localpool_disk::Ending;
+use localpool_disk::{Ending, Host, Progress, Round};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{failures::during_a_round, pair::*};
 use crate::rig::*;
@@ -71,4 +72,36 @@ fn a_symlink_that_appears_during_a_round_leads_nowhere() {
     assert_eq!(sh(&pair.incoming(), "grep -rl secret . || true"), "");
     pair.switch_and_compare();
     assert_same(&untouched, &describe(&rig.at("outside")));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn rsync_dies_with_the_agent() {
+    const NODE: &str = "LOCALPOOL_TEST_NODE";
+    if let Some(root) = env::var_os(NODE) {
+        let (host, round) = (Host::new(root, KUBELET), Round::default());
+        let store = host.open(PATH, &host.identify(PATH).unwrap().unwrap()).unwrap();
+        round.meter.set_bandwidth(Some(MIB / 4));
+        panic!("{:?}", store.receive_local("a.copy", &store, "a", &round, &Progress::default()));
+    }
+    let rig = Rig::on(EXT4, 128);
+    let pair = Pair::plain(&rig);
+    pair.sh("head -c 30M /dev/urandom >f");
+    let mut agent = Command::new(env::current_exe().unwrap())
+        .args(["--ignored", "--exact", thread::current().name().unwrap()])
+        .env(NODE, rig.root.path())
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    let started = eventually("rsync runs", || Some(rsyncs_of(&pair)).filter(|it| it.len() == 3));
+    // Stopped, they cannot notice that their sockets close.
+    for process in started {
+        let pid = process.trim_start_matches("/proc/").parse().ok().and_then(Pid::from_raw);
+        kill_process(pid.unwrap(), Signal::STOP).unwrap();
+    }
+
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+
+    eventually("rsync is gone", || rsyncs_of(&pair).is_empty().then_some(()));
+    pair.switch_and_compare();
 }

@@ -2,13 +2,14 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{self, Read, Write},
+    net::Shutdown,
     os::unix::net::UnixStream,
     thread,
     time::{Duration, Instant},
 };
 
-use localpool_disk::{Backend, Ending, Error, Progress, Watchdog};
+use localpool_disk::{Backend, Ending, Error, Progress, Round, Watchdog};
 
 use super::pair::*;
 use crate::rig::*;
@@ -104,26 +105,53 @@ fn a_file_that_vanishes_fails_only_the_last_round() {
     assert_eq!(during_a_round(&pair, MIB, vanish).unwrap(), Ending::Finished);
     assert_eq!(names_in(&pair.incoming()), ["a"]);
 
-    // The last round has no limit, so the test holds its bytes up.
     pair.sh("mv a b; echo 1 >z");
-    let round = localpool_disk::Round { last: Some(pair.set_aside()), ..Default::default() };
-    let ((source, inlet), (outlet, target)) =
-        (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
-    let error = thread::scope(|scope| {
-        scope.spawn(|| rig.store().send("a", source, &Progress::default()));
-        scope.spawn(|| {
-            let _ = std::io::copy(&mut &outlet, &mut &inlet);
-            inlet.shutdown(std::net::Shutdown::Both)
-        });
-        scope.spawn(|| {
-            std::io::copy(&mut std::io::Read::take(&inlet, MIB), &mut &outlet).unwrap();
-            rig.sh("rm .localpool/volumes/a.old/z");
-            let _ = std::io::copy(&mut &inlet, &mut &outlet);
-            outlet.shutdown(std::net::Shutdown::Both)
-        });
-        rig.store().receive(&pair.target, target, &round, &Progress::default()).unwrap_err()
-    });
+    let error = last_round_spoilt_by(&pair, "rm .localpool/volumes/a.old/z");
     assert!(error.to_string().contains("vanished"), "{error}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_last_round_fails_if_the_trees_differ_in_the_end() {
+    let damages = [
+        ("rm d/f", "the copy of \"/d\" has another modification time"),
+        ("echo 2 >>d/f", "the copy of \"/d/f\" has another size"),
+        ("rm e", "the copy lacks \"/e\""),
+        ("touch extra", "only the copy has \"/extra\""),
+    ];
+    let rigs = damages.map(|_| Rig::on(EXT4, 128));
+    let pairs = rigs.each_ref().map(Pair::plain);
+    pairs.iter().for_each(|pair| drop(pair.sh("mkdir d; echo 1 >d/f; touch e")));
+    let_age();
+    for (pair, (damage, says)) in pairs.iter().zip(damages) {
+        // From then on, rsync is not asked about these files.
+        eventually("a round reads no file", || (pair.round() < 400).then_some(()));
+        pair.sh("head -c 20M /dev/urandom >large");
+        let error =
+            last_round_spoilt_by(pair, &format!("cd .localpool/volumes/a.copy.part; {damage}"));
+        assert!(error.to_string().contains(says), "{error}");
+    }
+}
+
+/// The last round has no bandwidth limit, so this holds up its bytes while `script` runs in the path.
+fn last_round_spoilt_by(pair: &Pair<'_>, script: &str) -> Error {
+    let round = Round { last: Some(pair.set_aside()), ..Round::default() };
+    let (source, inlet) = UnixStream::pair().unwrap();
+    let (outlet, target) = UnixStream::pair().unwrap();
+    let relay = |mut from: &UnixStream, mut to: &UnixStream| {
+        let _ = io::copy(&mut from, &mut to);
+        to.shutdown(Shutdown::Both)
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| pair.from.store().send(&pair.source, source, &Progress::default()));
+        scope.spawn(|| relay(&outlet, &inlet));
+        scope.spawn(|| {
+            io::copy(&mut (&inlet).take(MIB), &mut &outlet).unwrap();
+            pair.to.sh(script);
+            relay(&inlet, &outlet)
+        });
+        pair.to.store().receive(&pair.target, target, &round, &Progress::default()).unwrap_err()
+    })
 }
 
 #[test]

@@ -188,19 +188,19 @@ fn make(change: &Change, old: &Path, new: &Path) -> io::Result<()> {
 }
 
 /// Copies a random tree for each of `pairs`, with changes after each of two early rounds.
-pub fn copies_random_trees(pairs: &[Pair<'_>]) {
+pub fn copies_random_trees(pairs: &[Pair<'_>], changes: usize) {
     let mut runner = TestRunner::default();
     let mut change = |pair: &Pair<'_>, count| {
         let steps = steps(count).new_tree(&mut runner).unwrap().current();
         println!("changing {}: {steps:?}", pair.source);
         apply(&pair.mounted, &steps);
     };
-    pairs.iter().for_each(|pair| change(pair, 80));
+    pairs.iter().for_each(|pair| change(pair, changes));
     let_age();
     for pair in pairs {
         for _ in 0..2 {
             pair.round();
-            change(pair, 20);
+            change(pair, changes / 4);
         }
         pair.switch_and_compare();
     }
@@ -222,7 +222,7 @@ fn between_any_two_backends() {
         all.enumerate().map(|(index, (from, to))| Pair::new(&format!("v{index}"), from, to)),
     );
 
-    copies_random_trees(&pairs);
+    copies_random_trees(&pairs, 80);
 
     pairs.iter().for_each(Pair::erase);
     [&ext4, &xfs, &btrfs].into_iter().for_each(Rig::assert_nothing_is_left);
