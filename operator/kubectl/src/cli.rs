@@ -1,9 +1,10 @@
 //! The command line.
 
-use std::{convert::Infallible, path::PathBuf, str::FromStr};
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use localpool_api::{NodeName, VolumeType};
+use localpool_api::VolumeType;
+pub use localpool_plan::rules::place::Place;
 
 use crate::{consent::Consent, output::View};
 
@@ -130,7 +131,7 @@ pub struct Restore {
     /// Bind the one volume named to a claim of this name, in its old namespace
     #[arg(long, value_name = "NAME")]
     pub claim: Option<String>,
-    /// Only the copies on this node or path
+    /// Only the copies on this node or path. One that a move has replaced needs its name and both
     #[arg(long, value_name = "NODE[:PATH]")]
     pub from: Option<Place>,
     #[command(flatten)]
@@ -162,27 +163,6 @@ pub struct Mend {
 
 fn volume_type(text: &str) -> Result<VolumeType, &'static str> {
     VolumeType::from_annotation(text).ok_or("write csi, local or hostPath")
-}
-
-#[derive(Clone)]
-pub struct Place {
-    pub node: NodeName,
-    pub path: Option<String>,
-}
-
-impl Place {
-    pub fn includes(&self, node: &NodeName, path: &str) -> bool {
-        self.node == *node && self.path.as_ref().is_none_or(|own| own == path)
-    }
-}
-
-impl FromStr for Place {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        let (node, path) = text.split_once(':').map_or((text, None), |(n, p)| (n, Some(p)));
-        Ok(Self { node: node.into(), path: path.map(|path| path.trim_end_matches('/').into()) })
-    }
 }
 
 /// The name in `pvc/NAME`, however kubectl lets the kind be spelled.

@@ -2,7 +2,7 @@
 
 use localpool_api::{NodeName, PathStatus, Reason, Repair};
 use localpool_plan::{
-    model::{VolumeCopy, World, mend_advice},
+    model::{Stage, VolumeCopy, World, mend_advice},
     rules::agent_version::check_agent_version,
 };
 
@@ -99,12 +99,16 @@ fn findings(
     directories: &[String],
 ) -> Vec<String> {
     let mut findings = Vec::new();
+    // The target of a move gets no record from `mend`, and no pod starts on it.
+    let copies = || {
+        let on_path = world.copies_on(node).filter(|it| it.spec.volume.path == found.path);
+        on_path.filter(|it| it.stage() != Stage::Filling)
+    };
     if found.fault.as_ref().is_some_and(|fault| fault.reason == Reason::IdentityDamaged) {
         findings.push(match directories {
             [] => "write the disk's identity, if its records show which disk it is".to_owned(),
             _ => {
-                let here = world.copies_on(node).filter(|it| it.spec.volume.path == found.path);
-                let claims: Vec<_> = here.map(|copy| copy.claim_key().to_string()).collect();
+                let claims: Vec<_> = copies().map(|copy| copy.claim_key().to_string()).collect();
                 format!(
                     "take your word that this is the disk of claims [{}]; the pods of each start on whatever its directory holds, even if that is nothing",
                     claims.join(", ")
@@ -112,14 +116,15 @@ fn findings(
             }
         });
     }
-    for copy in world.copies_on(node).filter(|it| it.spec.volume.path == found.path) {
+    for copy in copies() {
         let (name, claim) = (&copy.name, copy.claim_key());
         let fault = copy.fault();
         // A deletion that the record holds up has another reason, and gives the same advice.
         let lacks_record =
             fault.is_some_and(|it| it.message.contains(&mend_advice(node, &found.path)));
         if lacks_record && found.fault.is_none() && cluster.includes(&claim.namespace) {
-            let fate = match world.pv(&name.volume()).is_some_and(|pv| pv.is_deletable()) {
+            let pv = world.pv(&name.volume());
+            let fate = match pv.is_some_and(|pv| pv.is_committed_to(name) && pv.is_deletable()) {
                 true => "; that claim is deleted, so the volume's deletion then goes on",
                 false => "",
             };
@@ -144,7 +149,7 @@ fn findings(
             (&of.path, Some(&of.disk), &of.directory)
                 == (&found.path, found.disk.as_ref(), directory)
         };
-        findings.push(match world.copies_on(node).find(is_there) {
+        findings.push(match copies().find(is_there) {
             Some(copy) => format!(
                 "take your word that {directory} holds the data of claim {}, whose pods then start on it",
                 copy.claim_key()

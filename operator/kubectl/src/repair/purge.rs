@@ -1,7 +1,10 @@
 //! `purge`: erases an orphan or trash for good.
 
 use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
-use localpool_plan::model::{CopyName, Key, World};
+use localpool_plan::{
+    model::{CopyName, Key, World},
+    rules::lineage::{check_not_switching, latest_after},
+};
 
 use super::agent::ask_agent;
 use crate::{
@@ -19,6 +22,8 @@ struct Purging<'a> {
     stray: &'a Stray,
     /// Where the volume is in use, if this is a second copy of it.
     original: Option<String>,
+    /// Why it may be the volume's best copy, though it is not the one in use.
+    warning: Option<String>,
 }
 
 impl Purging<'_> {
@@ -39,12 +44,15 @@ impl Task for Purging<'_> {
             name => format!("claim {}/{name}", claim.namespace),
         };
         let kept = self.original.as_ref().map(|at| format!(" The copy in use, at {at}, stays."));
+        let warning = self.warning.as_ref().map(|warning| format!("\n  warning: {warning}"));
+        let age = if self.stray.superseded_by.is_some() { ", as it was before a move" } else { "" };
         format!(
-            "Erase {}:{} for good: the {} volume of {owner}.{}",
+            "Erase {}:{} for good: the {} volume of {owner}{age}.{}{}",
             self.node,
             record.location(),
             record.size,
-            kept.unwrap_or_default()
+            kept.unwrap_or_default(),
+            warning.unwrap_or_default()
         )
     }
 }
@@ -81,6 +89,7 @@ fn plan<'a>(
             node: pool_node.meta.name().into(),
             stray,
             original: None,
+            warning: None,
         })
         .filter(|it| {
             options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
@@ -95,12 +104,18 @@ fn plan<'a>(
     }
     let copy_name = CopyName::from(name);
     let volume_name = copy_name.volume();
-    let pv = world.pv(&volume_name).filter(|pv| pv.copy_name() == copy_name);
+    let is_active = world.active_copy_name(&volume_name) == copy_name;
+    let pv = world.pv(&volume_name).filter(|_| is_active);
     let in_use = world.copy(&copy_name).map(|used| (used, &used.spec.node, &used.spec.volume));
     let Some(mut copy) = copies.pop() else {
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
             options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
         };
+        if !is_active && in_use.is_some_and(is_meant) {
+            return Err(Error::Refused(format!(
+                "{name} is no orphan and not in the trash: a move or a restore still has it, so nothing is erased; `kubectl localpool doctor` says what that waits for"
+            )));
+        }
         if in_use.map_or(pv.is_some(), is_meant) {
             // Whoever names a place is after a second copy, and must not be sent to the original.
             let advice = match options.from {
@@ -112,6 +127,12 @@ fn plan<'a>(
             )));
         }
         note(format!("No node reports an orphan or trash named {name}."));
+        let others = world.strays().map(|(_, stray)| CopyName::from(stray.name.as_str()));
+        for other in others.filter(|it| it.volume().as_str() == name && *it != copy_name) {
+            note(format!(
+                "The volume has a copy named {other}, which is erased only by that name."
+            ));
+        }
         return Ok(None);
     };
     let namespace = &copy.stray.volume.claim.namespace;
@@ -121,8 +142,10 @@ fn plan<'a>(
             cluster.namespace()
         )));
     }
+    check_not_switching(world, &volume_name).map_err(Error::Refused)?;
     let record = &copy.stray.volume;
-    if copy.stray.kind != StrayKind::Trash {
+    // Trash, and a source that a move has set aside, are no longer in their directory.
+    if copy.stray.kind != StrayKind::Trash && copy.stray.superseded_by.is_none() {
         foreign.check_apart(&copy.node, &record.path, &record.directory, "")?;
         if let Some(pod) = world.pod_left_on(&copy.node, record) {
             let pod = &pod.meta.key;
@@ -135,19 +158,54 @@ fn plan<'a>(
         .filter(|it| it.volume.as_ref() == Some(&volume_name) && world.pv(&volume_name).is_none())
     {
         return Err(Error::Refused(format!(
-            "claim {} still names {name}, and its pods may be using it; run `kubectl localpool restore {name}`, or delete the claim first",
+            "claim {} still names {volume_name}, and its pods may be using it; run `kubectl localpool restore {volume_name}`, or delete the claim first",
             claim.meta.key
         )));
     }
     if let Some((used, node, record)) = in_use.filter(|_| pv.is_some()) {
         if !world.is_intact(used) {
             return Err(Error::Refused(format!(
-                "PV {name} cannot reach its data at {node}:{}, so the copy at {place} may be the only one; `kubectl localpool doctor` says what to do",
+                "PV {volume_name} cannot reach its data at {node}:{}, so the copy at {place} may be the only one; `kubectl localpool doctor` says what to do",
                 record.location(),
                 place = copy.place()
             )));
         }
         copy.original = Some(format!("{node}:{}", record.location()));
+    } else {
+        compare_with_other_epochs(world, &mut copy)?;
     }
     Ok(Some(copy))
+}
+
+/// Notes the copy that stays, or that none is known to. The successor of the copy in a PV is not erased.
+fn compare_with_other_epochs(world: &World, copy: &mut Purging) -> Result {
+    let name = CopyName::from(copy.stray.name.as_str());
+    let volume = name.volume();
+    let active = world.active_copy(&volume).filter(|it| it.name != name);
+    let is_superseded = copy.stray.superseded_by.is_some();
+    if let Some(used) = active.filter(|it| world.is_intact(it)) {
+        copy.original = Some(format!("{}:{}", used.spec.node, used.spec.volume.location()));
+        copy.warning = (name.epoch() > used.name.epoch()).then(|| {
+            "this is a later copy than the one in use, and may have writes which that lacks".into()
+        });
+    } else if is_superseded {
+        let later = latest_after(world, &name);
+        copy.warning = Some(match later {
+            Some(later) if later.is_stray(world) => {
+                format!(
+                    "its successor, {later}, has no PV; restore that first, to see that it works"
+                )
+            }
+            _ => format!(
+                "its successor, {}, is not known to be intact, so this may be the volume's only copy",
+                later.map_or("a later copy".into(), |it| it.to_string())
+            ),
+        });
+    } else if world.pv(&volume).is_some_and(|pv| pv.ours.is_some() && pv.copy != name) {
+        return Err(Error::Refused(format!(
+            "PV {volume} cannot reach its data, so the copy at {} may be the only one, or the newest; `kubectl localpool doctor` says what to do",
+            copy.place()
+        )));
+    }
+    Ok(())
 }

@@ -6,6 +6,11 @@ use std::collections::BTreeMap;
 use localpool_plan::{
     model::{Key, Owner, Pv, VolumeCopy, World},
     reconcile::repair::release::{Release, lost_volumes},
+    rules::{
+        lineage::{data_of, is_superseded},
+        restorable::superseded_candidates,
+        restore_choice::only_by_name,
+    },
 };
 
 use super::drive::{apply, drive};
@@ -41,22 +46,31 @@ pub fn release(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     let world = cluster.snapshot()?;
     let is_chosen = |pv: &Pv| {
         cluster.includes(&pv.claim.namespace)
-            && pv.ours.as_ref().is_some_and(|ours| place.includes(&ours.node, &ours.record.path))
+            && data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))
     };
     let lost = lost_volumes(&world, &place.node, is_chosen).map_err(Error::Refused)?;
-    lost.iter().for_each(|pv| warn_if_mendable(&world, pv));
+    lost.iter().for_each(|pv| warn_if_not_gone(&world, pv));
+    let arriving =
+        world.pvs_on(&place.node).filter(|pv| pv.uncommitted.is_some() && !is_chosen(pv));
+    for pv in arriving.filter(|pv| cluster.includes(&pv.claim.namespace)) {
+        let claim = pv.claim_key();
+        note(format!("Claim {claim} is left alone: its move to {} is not committed.", place.node));
+    }
     let releases = lost.into_iter().map(|pv| Release::new(&world, pv)).collect();
     consent.carry_out(check_all(cluster, &world, releases)?, |it| drive(cluster, it.clone()))
 }
 
-/// A claim is lost while a file of ours is damaged too, and need not be given up for that.
-fn warn_if_mendable(world: &World, pv: &Pv) {
-    if let Some(fault) = world.active_copy(&pv.name).and_then(VolumeCopy::mendable_fault) {
-        note(format!(
-            "warning: the data of claim {} is not gone: {}",
-            pv.claim_key(),
-            fault.message
-        ));
+/// A claim is lost while a file of ours is damaged too, or its PV names a copy from before a move, and
+/// need not be given up for that. A move may also have left an older copy, which beats an empty one.
+fn warn_if_not_gone(world: &World, pv: &Pv) {
+    let (claim, copy) = (pv.claim_key(), world.active_copy(&pv.name));
+    let of_move = copy.filter(|it| is_superseded(it)).and_then(VolumeCopy::why_unavailable);
+    if let Some(fault) = copy.and_then(VolumeCopy::mendable_fault).or(of_move) {
+        return note(format!("warning: the data of claim {claim} is not gone: {}", fault.message));
+    }
+    let older = superseded_candidates(world).into_iter().filter(|it| it.name.volume() == pv.name);
+    if let Some(old) = older.max_by_key(|it| it.name.epoch()).filter(|it| it.name != pv.copy) {
+        note(format!("warning: claim {claim} has an older copy: {}", only_by_name(world, &old)));
     }
 }
 

@@ -2,14 +2,17 @@
 
 use localpool_plan::{
     agent::LISTED_STRAYS,
-    model::{Key, Pv, World},
+    model::{CopyName, Key, World},
     reconcile::repair::restore::Restore,
-    rules::restorable::{Candidate, candidates, check_needs_no_restore},
+    rules::{
+        restorable::Candidate,
+        restore_choice::{self, Subject},
+    },
 };
 
 use super::drive::drive;
 use crate::{
-    cli::{self, claim_name},
+    cli::{self, Place, claim_name},
     cluster::Cluster,
     consent::Task,
     error::{Error, Result},
@@ -22,15 +25,18 @@ impl Task for Restore {
     }
 
     fn describe(&self) -> String {
-        let Candidate { node, record, .. } = &self.candidate;
+        let Candidate { node, record, superseded, .. } = &self.candidate;
         let (subject, location) = (self.subject(), record.location());
         let abandoned = self.abandoned_place.as_ref().map(|place| {
             format!(" Whatever was written at {place} since this copy was made is left behind.")
         });
+        let outdated = superseded.then(|| {
+            "\n  warning: a move has replaced this copy, and nothing that was written since the move is in it".to_owned()
+        });
         format!(
             "Bind {subject} to {node}:{location} ({}), with the reclaim policy Retain.{}",
             record.size,
-            abandoned.unwrap_or_default()
+            outdated.or(abandoned).unwrap_or_default()
         )
     }
 }
@@ -41,17 +47,16 @@ pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
         return Err(Error::Refused("--claim needs the name of exactly one volume".into()));
     }
     let world = cluster.snapshot()?;
-    let mut all = candidates(&world);
-    all.retain(|it| from.as_ref().is_none_or(|from| from.includes(&it.node, &it.record.path)));
+    let from = from.as_ref();
     let chosen: Vec<Result<Candidate>> = match volumes.is_empty() {
-        true => choose_all(cluster, &world, all, from.is_some()),
+        true => choose_all(cluster, &world, from),
         false => {
-            volumes.iter().filter_map(|it| choose(cluster, &world, &all, it).transpose()).collect()
+            volumes.iter().filter_map(|it| choose(cluster, &world, it, from).transpose()).collect()
         }
     };
     let restored = volumes
         .first()
-        .and_then(|name| world.pv(&name.as_str().into()))
+        .and_then(|name| world.pv(&CopyName::from(name.as_str()).volume()))
         .filter(|_| chosen.is_empty());
     if let Some((pv, new)) =
         restored.zip(rename.as_ref()).filter(|(pv, new)| pv.claim_key().name != **new)
@@ -69,21 +74,9 @@ pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
     consent.carry_out(plan.collect(), |restore| drive(cluster, restore.clone()))
 }
 
-fn choose_all(
-    cluster: &Cluster,
-    world: &World,
-    all: Vec<Candidate>,
-    place_is_named: bool,
-) -> Vec<Result<Candidate>> {
-    let in_namespace = all.into_iter().filter(|it| cluster.includes(&it.record.claim.namespace));
-    let (deleted, wanted): (Vec<_>, Vec<_>) = in_namespace.partition(|it| it.deleted);
-    for candidate in deleted {
-        note(format!(
-            "{} was deleted with claim {}; name it to restore it",
-            candidate.name,
-            candidate.claim_key()
-        ));
-    }
+fn choose_all(cluster: &Cluster, world: &World, from: Option<&Place>) -> Vec<Result<Candidate>> {
+    let unnamed = restore_choice::choose_all(world, from, |namespace| cluster.includes(namespace));
+    unnamed.notes.iter().for_each(note);
     if world
         .pool_nodes()
         .flat_map(|pool_node| &pool_node.status)
@@ -91,67 +84,29 @@ fn choose_all(
     {
         note("A node has more orphans than it lists at a time; run restore again afterwards.");
     }
-    let if_unambiguous = |candidate: &Candidate| {
-        let is_twin = |other: &&Candidate| {
-            other.name == candidate.name
-                || (other.claim_key() == candidate.claim_key()
-                    && !other.record.claim.name.is_empty())
-        };
-        let pv = world.pv(&candidate.name.volume()).filter(|_| !place_is_named);
-        let may_return =
-            |pv: &&Pv| pv.ours.as_ref().is_some_and(|ours| world.node(&ours.node).is_some());
-        if let Some(original) = pv.filter(may_return).and_then(|pv| candidate.other_place(pv)) {
-            let (name, place) = (&candidate.name, candidate.place());
-            return Err(Error::Refused(format!(
-                "PV {name} has its data at {original}, and the copy at {place} may be older; only if that data is gone for good, run `kubectl localpool restore {name} --from {place}`"
-            )));
-        }
-        only(wanted.iter().filter(is_twin).collect())
-    };
-    wanted.iter().map(if_unambiguous).collect()
+    unnamed.chosen.into_iter().map(|it| it.map_err(Error::Refused)).collect()
 }
 
-/// The candidate that a volume's name or `pvc/NAME` stands for. `None` if it is restored already.
+/// The candidate that a name or `pvc/NAME` stands for. `None` if it is restored already.
 fn choose(
     cluster: &Cluster,
     world: &World,
-    all: &[Candidate],
     name: &str,
+    from: Option<&Place>,
 ) -> Result<Option<Candidate>> {
-    let claim = claim_name(name).map(|name| Key::new(cluster.namespace(), name));
-    let named = |candidate: &&Candidate| {
-        candidate.name.as_str() == name || Some(candidate.claim_key()) == claim
+    let subject = match claim_name(name) {
+        Some(claim) => Subject::Claim(Key::new(cluster.namespace(), claim)),
+        None => Subject::Name(name.into()),
     };
-    let found: Vec<_> = all.iter().filter(named).collect();
+    let chosen = restore_choice::choose(world, &subject, from).map_err(Error::Refused)?;
     // The namespace of data that was recorded anew may be unknown. It then suits any.
     let is_foreign = |namespace: &str| !namespace.is_empty() && !cluster.includes(namespace);
-    if let Some(other) = found.iter().find(|it| is_foreign(&it.record.claim.namespace)) {
-        return Err(Error::Refused(format!(
+    match chosen {
+        Some(other) if is_foreign(&other.record.claim.namespace) => Err(Error::Refused(format!(
             "{name} is the volume of claim {}, which is not in namespace {}",
             other.claim_key(),
             cluster.namespace()
-        )));
-    }
-    let of_claim = claim.and_then(|key| world.claim(&key)?.volume.clone());
-    let volume = world.pv(&name.into()).map(|pv| pv.name.clone()).or(of_claim);
-    match (found.is_empty(), volume) {
-        (false, _) => only(found).map(Some),
-        (true, Some(volume)) => {
-            check_needs_no_restore(world, &volume).map(|()| None).map_err(Error::Refused)
-        }
-        (true, None) => Err(Error::Refused(format!(
-            "no node reports data of {name}; `kubectl localpool status` lists what can be restored, on the paths that a NodePathConfig names"
         ))),
+        chosen => Ok(chosen),
     }
-}
-
-fn only(found: Vec<&Candidate>) -> Result<Candidate> {
-    if let [only] = found.as_slice() {
-        return Ok((*only).clone());
-    }
-    let each = found.iter().map(|it| format!("{} --from {}", it.name, it.place()));
-    Err(Error::Refused(format!(
-        "there are several volumes to choose from; name one of these: {}",
-        each.collect::<Vec<_>>().join(", ")
-    )))
 }

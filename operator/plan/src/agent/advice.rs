@@ -70,15 +70,15 @@ pub(super) fn partly_erased(copy: &VolumeCopy) -> Cause {
 }
 
 pub(super) fn superseded(copy: &VolumeCopy, mark: &Superseded) -> Cause {
-    let (node, record, pv) = (&copy.spec.node, &copy.spec.volume, copy.name.volume());
+    let (node, record, name) = (&copy.spec.node, &copy.spec.volume, &copy.name);
     let (location, path) = (record.location(), &record.path);
     let message = match &mark.successor {
         Some(later) => format!(
-            "a move has replaced {node}:{location} with copy {}, which may have newer data; `kubectl localpool restore {pv} --from {}:{}` uses that one, and `--from {node}:{path}` this one",
-            later.name, later.node, later.path
+            "a move has replaced {node}:{location} with a copy at {}:{}, which may have newer data; `kubectl localpool restore {}` uses that one, and `kubectl localpool restore {name} --from {node}:{path}` this one",
+            later.node, later.path, later.name
         ),
         None => format!(
-            "a move has replaced {node}:{location} with another copy, which may have newer data; `kubectl localpool restore {pv} --from {node}:{path}` uses this one all the same"
+            "a move has replaced {node}:{location} with another copy, which may have newer data; `kubectl localpool restore {name} --from {node}:{path}` uses this one all the same"
         ),
     };
     Cause::new(Reason::Superseded, message)

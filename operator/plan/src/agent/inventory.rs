@@ -250,7 +250,9 @@ impl Inventory {
                 kind,
                 expires,
                 volume: manifest.volume.clone(),
-                superseded_by: found.superseded.as_ref().and_then(|it| it.successor.clone()),
+                // A record that `mend` has written knows only that it is superseded.
+                superseded_by: (found.superseded.as_ref())
+                    .map(|it| it.successor.clone().unwrap_or_default()),
             })
         })
     }

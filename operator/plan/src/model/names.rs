@@ -52,6 +52,11 @@ impl CopyName {
         }
     }
 
+    /// A name for it that is not its volume's too, as the first copy's is.
+    pub fn unmistakable(&self) -> String {
+        format!("{}{}", self.volume().later_copies_prefix(), self.epoch())
+    }
+
     /// A later copy of a volume has a higher epoch, and none is used twice.
     pub fn epoch(&self) -> u32 {
         self.0.rsplit_once(COPY_SEPARATOR).and_then(|(_, number)| number.parse().ok()).unwrap_or(0)

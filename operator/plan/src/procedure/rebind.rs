@@ -149,6 +149,11 @@ impl<'a> Rebind<'a> {
         }
     }
 
+    /// Has the replacement saved in another object than the usual one.
+    pub fn saved_in(self, store: &'a Meta) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
     /// Has a pod deleted through the eviction API, which honours disruption budgets.
     pub fn by_eviction(self) -> Self {
         Self { delete: Effect::Evict, ..self }

@@ -2,6 +2,7 @@
 
 use localpool_api::{NodeName, Phase, Reason, StrayKind, VolumeRecord};
 
+use super::lineage::{check_not_switching, is_superseded};
 use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, VolumeName, World};
 
 /// Data that no claim can reach.
@@ -14,6 +15,8 @@ pub struct Candidate {
     pub deleted: bool,
     /// It holds no directory, so it can be given another than the one that it had.
     pub in_trash: bool,
+    /// A move has replaced it, so it lacks whatever was written since.
+    pub superseded: bool,
 }
 
 impl Candidate {
@@ -25,22 +28,39 @@ impl Candidate {
         format!("{}:{}", self.node, self.record.path)
     }
 
-    /// The node and path that the PV names, unless they are this candidate's.
+    /// The command that restores this copy and no other.
+    pub fn command(&self) -> String {
+        format!("kubectl localpool restore {} --from {}", self.name, self.place())
+    }
+
+    /// The node and path that the PV names, unless it names this copy there.
     pub fn other_place(&self, pv: &Pv) -> Option<String> {
         let ActiveCopy { node, record } = pv.ours.as_deref()?;
-        Some(format!("{node}:{}", record.path)).filter(|place| *place != self.place())
+        let place = format!("{node}:{}", record.path);
+        (place != self.place() || pv.copy != self.name).then_some(place)
     }
 
     /// Whether the PV names this very directory.
     pub fn is_at(&self, pv: &Pv) -> bool {
-        pv.ours.as_deref().is_some_and(|ActiveCopy { node, record: of }| {
-            (node, &of.disk, of.location())
-                == (&self.node, &self.record.disk, self.record.location())
-        })
+        pv.copy == self.name
+            && pv.ours.as_deref().is_some_and(|ActiveCopy { node, record: of }| {
+                (node, &of.disk, of.location())
+                    == (&self.node, &self.record.disk, self.record.location())
+            })
     }
 }
 
+/// The copies that are committed, and that no move has replaced.
 pub fn candidates(world: &World) -> Vec<Candidate> {
+    whole_copies(world).into_iter().filter(|it| !it.superseded).collect()
+}
+
+/// The sources that moves have set aside or put in the trash.
+pub fn superseded_candidates(world: &World) -> Vec<Candidate> {
+    whole_copies(world).into_iter().filter(|it| it.superseded).collect()
+}
+
+fn whole_copies(world: &World) -> Vec<Candidate> {
     let strays = world.strays().filter_map(|(pool_node, stray)| {
         let in_trash = stray.kind == StrayKind::Trash;
         let is_being_erased = in_trash && stray.expires.is_none();
@@ -49,7 +69,8 @@ pub fn candidates(world: &World) -> Vec<Candidate> {
             node: pool_node.meta.name().into(),
             record: stray.volume.clone(),
             deleted: stray.kind != StrayKind::Orphan,
-            in_trash,
+            in_trash: in_trash || stray.superseded_by.is_some(),
+            superseded: stray.superseded_by.is_some(),
         })
     });
     let mut all: Vec<Candidate> = strays.collect();
@@ -68,13 +89,12 @@ pub fn candidates(world: &World) -> Vec<Candidate> {
             Some(_) => {}
         }
     }
-    // A PV always names its volume's first copy, so no other could be given to a claim.
-    all.retain(|candidate| world.active_copy_name(&candidate.name.volume()) == candidate.name);
     all
 }
 
 /// Fails if a volume that has a PV, and is no candidate, is not in order either.
 pub fn check_needs_no_restore(world: &World, volume: &VolumeName) -> Result<(), String> {
+    check_not_switching(world, volume)?;
     let copy = world.active_copy(volume);
     if let Some(fault) = copy.and_then(VolumeCopy::mendable_fault) {
         return Err(format!("{volume} has to be mended first: {}", fault.message));
@@ -97,18 +117,33 @@ pub fn check_needs_no_restore(world: &World, volume: &VolumeName) -> Result<(), 
 
 fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
     let (name, volume) = (copy.name.clone(), copy.name.volume());
-    let in_trash = copy.fault().is_some_and(|fault| fault.reason == Reason::DirectoryTaken);
+    if copy.stage() == Stage::Filling || copy.partly_erased().is_some() {
+        return None;
+    }
+    let (node, mut record) = (copy.spec.node.clone(), copy.spec.volume.clone());
+    // The spec may ask for a size that growth has not reached, which the new PV must not promise.
+    record.size = copy.reached_size().unwrap_or(record.size);
     let pv = world.pv(&volume);
-    let was_interrupted = pv.is_none() && copy.stage().is_in_adoption();
+    if is_superseded(copy) {
+        let deleted = world.claim_of(copy).is_none();
+        let is_reachable = world.node(&node).is_some_and(|it| it.not_ready_since.is_none());
+        let candidate = Candidate { name, node, record, deleted, in_trash: true, superseded: true };
+        return is_reachable.then_some(candidate);
+    }
+
+    let in_trash = copy.fault().is_some_and(|fault| fault.reason == Reason::DirectoryTaken);
+    let is_named = |pv: &Pv| pv.copy == name || copy.saved_pv.is_none();
+    let was_interrupted = !pv.is_some_and(is_named) && copy.stage().is_in_adoption();
     // Setting its PV to Retain saves it, even while its disk does not answer.
     let awaits_erasing = copy.stage() == Stage::Erasing && !copy.in_phase(Phase::Done);
     if !world.is_intact(copy) && !in_trash && !was_interrupted && !awaits_erasing {
         return None;
     }
-    if copy.partly_erased().is_some() {
+    // Any other is about to be a stray, and its agent then says what it is.
+    if world.active_copy_name(&volume) != name && !was_interrupted {
         return None;
     }
-    let deleted = match pv {
+    let deleted = match pv.filter(|_| !was_interrupted) {
         None => {
             let claim = world.claim(&copy.claim_key());
             claim.filter(|claim| claim.volume.as_ref() == Some(&volume)).map(|_| false)
@@ -116,8 +151,5 @@ fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
         Some(pv) if pv.phase == PvPhase::Released => Some(true),
         Some(pv) => (in_trash && pv.ours.is_some()).then_some(false),
     }?;
-    let (node, mut record) = (copy.spec.node.clone(), copy.spec.volume.clone());
-    // The spec may ask for a size that growth has not reached, which the new PV must not promise.
-    record.size = copy.reached_size().unwrap_or(record.size);
-    Some(Candidate { name, node, record, deleted, in_trash })
+    Some(Candidate { name, node, record, deleted, in_trash, superseded: false })
 }

@@ -3,7 +3,7 @@
 //!
 //! The claim is saved on the PV, and the PV goes last, so a second run takes up any step.
 
-use localpool_api::{NodeName, Phase, ReclaimPolicy, names};
+use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy, names};
 use serde_json::{Value, json};
 
 use super::planner::{Reads, RepairPlanner, RepairStep};
@@ -11,22 +11,27 @@ use crate::{
     effect::{Check, Effect, saved::Replacement},
     model::{Claim, Key, Kind, Owner, Pod, Pv, Target, VolumeName, World, admission_advice},
     procedure::rebind::Rebind,
-    rules::admission::quota::is_over_quota,
+    rules::{
+        admission::quota::is_over_quota,
+        lineage::{check_not_switching, data_of},
+    },
 };
 
-/// The PVs on a node that `is_chosen` picks, and whose data cannot be reached or whose release was
-/// interrupted. Fails if there are only intact ones, or one of which nothing is known.
+/// The PVs with data on a node that `is_chosen` picks, and whose data cannot be reached or whose
+/// release was interrupted. Fails if there are only intact ones, or one of which nothing is known.
 pub fn lost_volumes<'a>(
     world: &'a World,
     node: &NodeName,
     is_chosen: impl Fn(&Pv) -> bool,
 ) -> Result<Vec<&'a Pv>, String> {
-    let is_lost = |pv: &&Pv| {
-        is_dead(world, node)
-            || is_half_released(world, pv)
-            || world.active_copy(&pv.name).is_some_and(|copy| copy.in_phase(Phase::Unavailable))
-    };
-    let chosen = world.pvs_on(node).filter(|pv| is_chosen(pv) && !is_released(world, pv));
+    // A move may be between two PVs, and its volume would be passed over in silence.
+    for copy in world.copies_on(node).filter(|it| world.pv(&it.name.volume()).is_none()) {
+        check_not_switching(world, &copy.name.volume())?;
+    }
+    let is_lost =
+        |pv: &&Pv| is_dead(world, node) || is_half_released(world, pv) || is_unavailable(world, pv);
+    let on_node = world.pvs().filter(|pv| data_of(pv).is_some_and(|(on, _)| on == node));
+    let chosen = on_node.filter(|pv| is_chosen(pv) && !is_released(world, pv));
     let chosen = chosen.filter(|pv| !is_being_erased(world, pv) || is_dead(world, node));
     let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
     if let Some(pv) = intact.iter().find(|pv| is_unreported(world, pv)) {
@@ -43,11 +48,19 @@ pub fn lost_volumes<'a>(
     Ok(lost)
 }
 
+/// The target of a move is not lost for the moment in which its agent has yet to see the commit.
+fn is_unavailable(world: &World, pv: &Pv) -> bool {
+    world.active_copy(&pv.name).is_some_and(|copy| {
+        copy.in_phase(Phase::Unavailable)
+            && copy.fault().is_none_or(|fault| fault.reason != Reason::Switching)
+    })
+}
+
 /// Whether a claim's PoolVolume has yet to be rebuilt, or to get its first status.
 fn is_unreported(world: &World, pv: &Pv) -> bool {
     world.claim_bound_to(pv).is_some()
         && world.active_copy(&pv.name).is_none_or(|copy| copy.status.is_none())
-        && world.decoding_error(&pv.copy_name().target()).is_none()
+        && world.decoding_error(&world.active_copy_name(&pv.name).target()).is_none()
 }
 
 fn is_being_erased(world: &World, pv: &Pv) -> bool {
@@ -109,7 +122,7 @@ impl Release {
             is_ephemeral: pods.iter().any(|pod| pod.ephemeral.contains(&key.name)),
             claim: Target::with_uid(Kind::Claim, key, &pv.claim.uid),
             pods,
-            node_is_dead: pv.ours.as_ref().is_some_and(|ours| is_dead(world, &ours.node)),
+            node_is_dead: data_of(pv).is_some_and(|(node, _)| is_dead(world, node)),
             saved: None,
             is_recreated: false,
             looks_for_new_pods: false,
@@ -120,6 +133,7 @@ impl Release {
     /// could come back, unless it is not meant to: it is being deleted, or goes with its pod.
     pub fn check(&self, world: &World) -> Result<Option<Effect>, String> {
         let Some(claim) = self.old_claim(world) else { return Ok(None) };
+        check_not_switching(world, &self.volume)?;
         let pods = self.pods.iter().filter_map(|pod| world.pod(&pod.meta.key));
         let of_pods =
             pods.map(|pod| (format!("its pod {}", pod.meta.name()), &pod.foreign_finalizer));

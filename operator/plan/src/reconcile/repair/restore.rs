@@ -2,6 +2,7 @@
 //!
 //! The claim names the volume before the PV exists, so that nobody makes it an empty one meanwhile.
 //! The agent holds the directory before the PV exists, so that the PV never names another's data.
+//! Where the old PV names a copy with another epoch, that PV goes only once the directory is held.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{Reason, ReclaimPolicy, names};
@@ -13,13 +14,14 @@ use super::{
 };
 use crate::{
     effect::{Check, Effect, Part, objects, saved::Replacement, transition},
-    model::{ActiveCopy, Binding, Claim, Kind, Target, VolumeName, World},
+    model::{ActiveCopy, Binding, Claim, Key, Kind, Pv, Target, VolumeCopy, VolumeName, World},
     procedure::rebind::Rebind,
     rules::{
         agent_version::check_agent_version,
+        lineage::is_superseded,
         request::default_directory,
         restorable::Candidate,
-        restore_checks::{check_claim, check_no_rival, is_taken},
+        restore_checks::{check_claim, check_no_rival, check_others_are_lost, is_taken},
     },
 };
 
@@ -32,6 +34,8 @@ pub struct Restore {
     volume: VolumeName,
     /// A PV of this name that has no claim, or points to where the data no longer is.
     old_pv: Target,
+    /// The PoolVolume and the Node of the copy that it names, if that has another epoch.
+    old_copy: Vec<Target>,
     /// That PV only needs to be bound again.
     reuses_pv: bool,
     has_passed_dry_run: bool,
@@ -82,7 +86,12 @@ impl Restore {
                 !pv.is_deletable() && !pv.meta.terminating && candidate.is_at(pv)
             });
         pv.filter(|_| !reuses_pv).map(check_pv_finalizers).transpose()?;
+        let old_copy = pv.filter(|pv| pv.copy != name).and_then(|pv| {
+            let node = Key::global(pv.ours.as_ref()?.node.as_str());
+            Some(vec![pv.copy.target(), Target::named(Kind::Node, node)])
+        });
         Ok(Self {
+            old_copy: old_copy.unwrap_or_default(),
             abandoned_place: pv.and_then(|pv| candidate.other_place(pv)),
             old_pv: Target::with_uid(Kind::Pv, volume.key(), pv.map_or("", |pv| &pv.meta.uid)),
             candidate,
@@ -152,7 +161,8 @@ impl Restore {
             return Some(self.create_pv(world, claim, uid));
         };
         if pv.meta.target() != self.old_pv {
-            return None;
+            let message = format!("PV {} has been replaced meanwhile; run restore again", pv.name);
+            return (pv.copy != self.candidate.name).then_some(RepairStep::Refused(message));
         }
         if self.reuses_pv && !pv.meta.terminating {
             let is_for_claim = pv.claim.name == claim.meta.name()
@@ -172,6 +182,9 @@ impl Restore {
         if let Err(why) = check_pv_finalizers(pv) {
             return Some(RepairStep::Refused(why));
         }
+        if pv.copy != self.candidate.name {
+            return Some(self.remove_pv_of_other_copy(world, pv, claim, uid));
+        }
         let effects = match world.copy(&self.candidate.name) {
             Some(_) => Rebind::pv(world, &self.old_pv, replacement, None).next([]),
             // The new PV is saved in the PoolVolume.
@@ -180,26 +193,65 @@ impl Restore {
         Some(RepairStep::apply(effects, format!("PV {} to go", pv.name)))
     }
 
+    /// Nothing is saved on the other copy's PoolVolume: its agent would take that for a restore.
+    fn remove_pv_of_other_copy(
+        &mut self,
+        world: &World,
+        pv: &Pv,
+        claim: &Claim,
+        bound_uid: &str,
+    ) -> RepairStep {
+        // Its node may have returned. Once the PV is being deleted, stopping would help nobody.
+        if !pv.meta.terminating
+            && let Err(why) = check_others_are_lost(world, &self.candidate)
+        {
+            return RepairStep::Refused(why);
+        }
+        let new = self.new_pv(bound_uid);
+        match self.hold(world, claim, &json!(new)) {
+            Ok(copy) => {
+                let replacement = Replacement::RestoredPv(Box::new(new));
+                let rebind = Rebind::pv(world, &self.old_pv, replacement, None);
+                let effects = rebind.saved_in(&copy.meta).next([]);
+                RepairStep::apply(effects, format!("PV {} to go", pv.name))
+            }
+            Err(step) => step,
+        }
+    }
+
     fn create_pv(&mut self, world: &World, claim: &Claim, bound_uid: &str) -> RepairStep {
-        let Candidate { name, node, mut record, in_trash, .. } = self.candidate.clone();
         if self.saved.is_none() {
-            self.saved = world.copy(&name).and_then(|copy| copy.saved_pv.clone());
+            self.saved = world.copy(&self.candidate.name).and_then(|copy| copy.saved_pv.clone());
         }
         let replacement = Replacement::RestoredPv(Box::new(self.new_pv(bound_uid)));
         let old = self.saved.as_deref().and_then(|text| serde_json::from_str(text).ok());
         let new = replacement.build(&old.unwrap_or_else(|| json!({})));
-        // The controller keeps a PoolVolume that has no PV only while this claim lives.
-        record.claim.uid.clone_from(&claim.meta.uid);
-        let own_directory = default_directory(&name, &claim.meta.key);
-        let place = ActiveCopy { node, record };
-        match hold_directory(world, &name, &place, Some(&new)) {
-            Holding::NotYet(step) => step,
-            Holding::Held(copy) => {
+        match self.hold(world, claim, &new) {
+            Ok(copy) => {
                 let text = new.to_string();
                 let rebind = Rebind::pv(world, &self.old_pv, replacement, Some(&text));
                 let effects = rebind.next([Check::Present(copy.meta.target())]);
                 RepairStep::apply(effects, format!("PV {} to be created", self.volume))
             }
+            Err(step) => step,
+        }
+    }
+
+    /// The PoolVolume, once its agent holds the directory; until then, the next step towards that.
+    fn hold<'a>(
+        &mut self,
+        world: &'a World,
+        claim: &Claim,
+        new_pv: &Value,
+    ) -> Result<&'a VolumeCopy, RepairStep> {
+        let Candidate { name, node, mut record, in_trash, .. } = self.candidate.clone();
+        // The controller keeps a PoolVolume that has no PV only while this claim lives.
+        record.claim.uid.clone_from(&claim.meta.uid);
+        let own_directory = default_directory(&name, &claim.meta.key);
+        let place = ActiveCopy { node, record };
+        Err(match hold_directory(world, &name, &place, Some(new_pv)) {
+            Holding::Held(copy) => return Ok(copy),
+            Holding::NotYet(step) => step,
             Holding::Refused(_, cause)
                 if cause.reason == Reason::DirectoryTaken
                     && in_trash
@@ -220,7 +272,7 @@ impl Restore {
                 "the agent on {} cannot serve {name}, so no PV was written: {}; mend that and run restore again",
                 place.node, cause.message
             )),
-        }
+        })
     }
 
     fn await_served(&self, world: &World) -> RepairStep {
@@ -240,14 +292,22 @@ impl Restore {
 impl RepairPlanner for Restore {
     fn reads(&self) -> Reads {
         let claim = Target::named(Kind::Claim, self.candidate.claim_key());
-        Reads {
-            objects: vec![self.volume.target(), self.candidate.name.target(), claim],
-            pods_in: None,
-        }
+        let mut objects = vec![self.volume.target(), self.candidate.name.target(), claim];
+        objects.extend(self.old_copy.iter().cloned());
+        Reads { objects, pods_in: None }
     }
 
     fn next(&mut self, world: &World) -> RepairStep {
         let volume = &self.volume;
+        let copy = world.copy(&self.candidate.name).filter(|it| {
+            it.spec.node == self.candidate.node && it.is_same_copy(&self.candidate.record)
+        });
+        if !self.candidate.superseded && copy.is_some_and(is_superseded) {
+            return RepairStep::Refused(format!(
+                "a move has replaced {}, so it is left as it is; run restore again",
+                self.candidate.name
+            ));
+        }
         if !self.reuses_pv && !self.has_passed_dry_run {
             let dry_run = Effect::DryRunNew(Kind::Pv, json!(self.new_pv("")));
             return RepairStep::apply([dry_run], format!("a dry run of PV {volume}"));

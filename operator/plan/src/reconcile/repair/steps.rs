@@ -7,6 +7,7 @@ use super::planner::RepairStep;
 use crate::{
     effect::{Effect, transition},
     model::{ActiveCopy, Binding, Claim, CopyName, Pv, VolumeCopy, VolumeName, World},
+    rules::lineage::is_superseded,
 };
 
 /// Fails if removing the PV by force would cut another controller's work short.
@@ -49,7 +50,9 @@ pub(super) fn hold_directory<'a>(
     let Some(copy) = world.copy(name) else {
         return not_yet(Some(transition::adopt(name, node.clone(), record.clone(), saved_pv)));
     };
+    // Only a PoolVolume that is created with its saved PV is certain to get another answer.
     let is_wanted = copy.stage().is_in_adoption()
+        && !(saved_pv.is_some() && is_superseded(copy))
         && copy.spec.node == *node
         && copy.is_same_copy(record)
         && copy.spec.volume.claim.uid == record.claim.uid;

@@ -24,10 +24,11 @@ pub(super) fn is_switching(world: &World, name: &VolumeName) -> bool {
             let target = world.copy(&volume.target.name.as_str().into());
             target.is_some_and(|target| target.stage() == Stage::Filling)
         }
-        // A cancel may wait for a dead node for ever, and `release` must work meanwhile.
+        // A cancel may wait for a dead node or disk for ever, and `release` must work meanwhile.
         MoveStage::Cancelling => {
             let is_alive =
-                world.node(&volume.source.node).is_some_and(|it| it.not_ready_since.is_none());
+                world.node(&volume.source.node).is_some_and(|it| it.not_ready_since.is_none())
+                    && world.active_copy(name).is_none_or(|it| !it.in_phase(Phase::Unavailable));
             record.is_switching_back()
                 && (is_alive || record.spec.saved_pvs.contains_key(name.as_str()))
         }

@@ -11,6 +11,8 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
     let (claim, volume) = (world.claim_of(copy), copy.name.volume());
     let is_active = world.active_copy_name(&volume) == copy.name;
     let was_bound = is_active && claim.is_some_and(|claim| claim.volume.as_ref() == Some(&volume));
+    // A restore that was interrupted is over once the copy that the PV names is back.
+    let is_served_elsewhere = || world.active_copy(&volume).is_some_and(|it| world.is_intact(it));
     let is_needed = match copy.stage() {
         // Its PV went before that was recorded. It may hold data, so it must never count as refused.
         stage if stage.is_new() && was_bound => {
@@ -24,7 +26,7 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
         // The PV names another copy, as after a restore. This one is listed as a stray from now on.
         stage
             if !is_active
-                && !stage.is_in_adoption()
+                && (!stage.is_in_adoption() || is_served_elsewhere())
                 && let Some(pv) = world.pv(&volume) =>
         {
             plan.confirm(Check::Present(pv.meta.unchanged()));

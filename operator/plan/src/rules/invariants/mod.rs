@@ -5,4 +5,5 @@ pub mod breach;
 pub mod check;
 mod moves;
 mod nodes;
+mod orphans;
 mod volumes;

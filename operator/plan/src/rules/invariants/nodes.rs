@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use localpool_api::{
-    Bytes, NodeName, PathStatus, Phase, PoolNodeStatus, Stray, StrayKind, VERSION, VolumeRecord,
+    Bytes, NodeName, PathStatus, Phase, PoolNodeStatus, StrayKind, VERSION, VolumeRecord,
 };
 
-use super::{audit::Audit, breach::Breach};
+use super::{audit::Audit, breach::Breach, orphans};
 use crate::{
-    model::{ActiveCopy, CopyName, PoolNode, VolumeCopy, mend_advice},
+    model::{PoolNode, mend_advice},
     rules::{ledger::weight, offer},
 };
 
@@ -28,7 +28,7 @@ impl Audit<'_> {
         status.paths.iter().for_each(|path| self.path(pool_node, path));
         for stray in self.world.strays_at(pool_node).filter(|stray| stray.kind == StrayKind::Orphan)
         {
-            if let Some(message) = self.describe_orphan(node, stray) {
+            if let Some(message) = orphans::describe(self.world, node, stray) {
                 self.add_about(
                     Breach::Orphan,
                     &pool_node.meta,
@@ -57,43 +57,6 @@ impl Audit<'_> {
             let message = format!("{node}:{path}/{directory} has no record; {advice}");
             self.add(Breach::Unrecorded, &pool_node.meta, message);
         }
-    }
-
-    /// `None` if it only lacks its PoolVolume, which is reported as that.
-    fn describe_orphan(&self, node: &str, stray: &Stray) -> Option<String> {
-        let (name, copy) = (&CopyName::from(stray.name.as_str()), &stray.volume);
-        let pv = self.world.pv(&name.volume()).filter(|pv| pv.copy_name() == *name);
-        let here = format!("{node}:{}", copy.location());
-        let command =
-            |verb| format!("`kubectl localpool {verb} {name} --from {node}:{}`", copy.path);
-        let claim = match copy.claim.name.as_str() {
-            "" => "an unknown claim".to_owned(),
-            name => format!("claim {}/{name}", copy.claim.namespace),
-        };
-        if let Some(other) = self.world.copy_over(&node.into(), name, copy) {
-            return Some(other.describe_overlap(name));
-        }
-        let Some(ActiveCopy { node: on, record: of }) = pv.and_then(|pv| pv.ours.as_deref()) else {
-            let (restore, purge) = (command("restore"), command("purge"));
-            return Some(format!(
-                "{here} holds the data of {claim}, and no PV refers to it; run {restore} or {purge}"
-            ));
-        };
-        if (on.as_str(), &of.path, &of.disk) == (node, &copy.path, &copy.disk) {
-            return None;
-        }
-        let there = format!("{on}:{}", of.location());
-        let is_there = |it: &VolumeCopy| self.world.is_intact(it) || it.mendable_fault().is_some();
-        Some(match self.world.copy(name).is_some_and(is_there) {
-            true => format!(
-                "{here} is a second copy of the volume of {claim}, which is in use at {there}; if it holds nothing newer, {} erases only this copy",
-                command("purge")
-            ),
-            false => format!(
-                "{here} is a copy of the volume of {claim}, whose PV looks for it at {there}; only if that is gone for good, run {}",
-                command("restore")
-            ),
-        })
     }
 
     /// Counts what the agent has made, not what the controller has asked for.
