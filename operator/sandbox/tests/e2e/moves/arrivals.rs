@@ -112,9 +112,9 @@ fn a_bare_pod_comes_along_with_its_block_device_and_its_other_claim() {
     assert_eq!(case.get(VOLUME_MOVE, "any")["status"]["claims"], json!(["raw", "data"]));
     assert_eq!((read_device(), case.checksum("app", "data")), checksums);
     // The nodes share one kernel, so each lists the other's loop devices too.
-    let devices = || loop_devices("node1", name_of(&case.bound("raw")));
-    until("only the target to be attached", devices, |it| {
-        it.len() == 1 && it[0].contains("-copy-")
+    let devices = || loop_devices("node1", &format!("{}/", case.path));
+    until("only the targets to be attached", devices, |it| {
+        it.len() == 2 && it.iter().all(|device| device.contains("-copy-"))
     });
 }
 
