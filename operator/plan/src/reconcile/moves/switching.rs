@@ -129,7 +129,8 @@ fn hold_mounts(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
         if !is_asked(volume) {
             plan.effects.extend(facts.ask_source(volume, OutgoingStep::Hold));
         }
-        if volume.target.is_none() {
+        // Later on a commit may be on its way, and a target without its token would be written to.
+        if volume.target.is_none() && facts.record.spec.old_pods.is_none() {
             facts.ask_target(volume, None, plan);
         }
     }
@@ -211,7 +212,12 @@ fn finish_last_round(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
             answer.filter(|it| it.phase == Phase::SetAside).and_then(|it| it.set_aside.clone());
         is_complete &=
             token.is_some() && volume.answered_fill().is_some_and(|it| it.complete == token);
-        facts.ask_target(volume, token, plan);
+        // A token is never taken back here, since a commit that rests on it may be on its way.
+        let asked = volume.target.and_then(|it| it.spec.incoming.as_ref()?.last_round.clone());
+        let token = token.or(asked);
+        if token.is_some() || volume.target.is_some() {
+            facts.ask_target(volume, token, plan);
+        }
     }
     if is_complete && plan.effects.is_empty() {
         return Ok(());
