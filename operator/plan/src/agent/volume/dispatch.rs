@@ -1,6 +1,6 @@
 //! Tells apart the PoolVolumes that ask for their copy, give it up, or take part in a move.
 
-use localpool_api::{Intent, Phase, PoolVolumeStatus, Reason};
+use localpool_api::{Intent, OutgoingStep, Phase, PoolVolumeStatus, Reason};
 
 use super::{
     commit::commit,
@@ -12,7 +12,11 @@ use super::{
     step::{Findings, Next, Retry},
 };
 use crate::{
-    agent::{advice::superseded, found::Superseded, lookup::Lookup},
+    agent::{
+        advice::superseded,
+        found::{Stored, Superseded},
+        lookup::Lookup,
+    },
     model::{Timestamp, VolumeCopy},
 };
 
@@ -25,7 +29,12 @@ pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timest
     {
         return commit(copy, found, findings);
     }
-    if let Some(outgoing) = copy.spec.outgoing.as_ref().filter(|_| intent == Intent::Keep) {
+    // The claim may be deleted during a cancel. Its source is then put back, and removed as any other.
+    let is_put_back_first = matches!(intent, Intent::Erase | Intent::Release)
+        && copy.outgoing_step() == Some(OutgoingStep::Resume)
+        && matches!(lookup, Lookup::Found(found) if found.state == Stored::SetAside);
+    let outgoing = copy.spec.outgoing.as_ref();
+    if let Some(outgoing) = outgoing.filter(|_| intent == Intent::Keep || is_put_back_first) {
         return source(copy, outgoing, lookup, findings, now);
     }
     // Only `restore` saves a PV here. A PoolVolume that is rebuilt from an old PV has none.

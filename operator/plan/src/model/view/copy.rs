@@ -129,6 +129,19 @@ impl VolumeCopy {
         self.spec.outgoing.as_ref().map(|outgoing| outgoing.step)
     }
 
+    /// Whether a cancel has asked for it to be put back, and its agent has yet to do that or rule it out.
+    pub fn is_being_put_back(&self) -> bool {
+        let is_for_good = |fault: &Cause| {
+            matches!(fault.reason, Reason::Superseded | Reason::DataMissing | Reason::DiskChanged)
+        };
+        self.outgoing_step() == Some(OutgoingStep::Resume)
+            && self.answer().is_none_or(|answer| match answer.phase {
+                Phase::SetAside => true,
+                Phase::Unavailable => !answer.fault.as_ref().is_some_and(is_for_good),
+                _ => false,
+            })
+    }
+
     /// Until when the agent holds off new mounts, so that the filesystem can grow.
     pub fn mounts_held_until(&self) -> Option<Timestamp> {
         self.spec.hold_mounts_until.as_ref().map(|until| until.0)

@@ -3,9 +3,7 @@
 
 use std::time::Duration;
 
-use localpool_api::{
-    AfterCancel, Cancel, Cause, MovePhase, OutgoingStep, Phase, Reason, VolumeType,
-};
+use localpool_api::{AfterCancel, Cancel, Cause, MovePhase, OutgoingStep, Reason, VolumeType};
 
 use super::{
     facts::{MoveFacts, Volume},
@@ -103,14 +101,7 @@ fn switch_back(facts: &MoveFacts, plan: &mut Plan) -> Result<(), String> {
 
 /// Whether the agent has put the source back, or never will.
 fn is_back(facts: &MoveFacts, source: &VolumeCopy) -> bool {
-    let is_for_good = |fault: &Cause| {
-        matches!(fault.reason, Reason::Superseded | Reason::DataMissing | Reason::DiskChanged)
-    };
-    let has_answered = source.answer().is_some_and(|answer| match answer.phase {
-        Phase::SetAside => false,
-        Phase::Unavailable => answer.fault.as_ref().is_some_and(is_for_good),
-        _ => true,
-    });
+    let has_answered = source.answer().is_some() && !source.is_being_put_back();
     has_answered || facts.world.node(&source.spec.node).is_none()
 }
 
@@ -141,7 +132,9 @@ fn pods_of_targets<'a>(facts: &MoveFacts<'a>) -> Vec<&'a Pod> {
 /// The agent erases a target that has neither a PoolVolume nor a commit.
 fn remove_targets(facts: &MoveFacts, plan: &mut Plan) {
     for volume in &facts.volumes {
-        let source = volume.source.filter(|_| facts.step_of(volume).is_some());
+        // A deleted node may rejoin, and its agent then puts the source back.
+        let source =
+            volume.source.filter(|it| facts.step_of(volume).is_some() && !it.is_being_put_back());
         // A source that is set aside or retired belongs to a commit that this record knows nothing of.
         let is_spent =
             matches!(facts.step_of(volume), Some(OutgoingStep::SetAside | OutgoingStep::Retire));

@@ -90,6 +90,7 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, is_active: bool, plan: &mut
         (None | Some(MoveStage::Committed), Some(_)) if !is_active => retire(world, copy, plan),
         (Some(_), _) => return !is_active,
         (None, _) if world.pool_move(name).is_some() => {}
+        (None, Some(_)) if copy.is_being_put_back() => return false,
         // A source that is set aside stays so: nothing says any more that its target was never used.
         (None, Some(_)) => {
             plan.confirm(Check::Absent(record));

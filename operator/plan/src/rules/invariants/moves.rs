@@ -32,6 +32,14 @@ impl Audit<'_> {
                 copy.claim_key()
             );
             self.add(Breach::BlockedMove, &copy.meta, message);
+        } else if copy.is_being_put_back() {
+            let message = format!(
+                "a move of claim {} was cancelled, and {}:{} waits for that node's agent to put it back",
+                copy.claim_key(),
+                spec.node,
+                spec.volume.location()
+            );
+            self.add(Breach::BlockedMove, &copy.meta, message);
         } else if spec.outgoing.is_some() || spec.incoming.is_some() {
             let message = format!(
                 "PoolVolume {} belongs to a move that no longer exists; if this lasts, read the controller's log",
