@@ -84,15 +84,15 @@ fn check_caught_up(facts: &MoveFacts) -> Result<(), Cause> {
         check_node(facts.world, node)
             .map_err(|cause| Cause::new(cause.reason, format!("{node} {}", cause.message)))?;
     }
-    // A source on a disk that has turned read-only is just what people want to move.
-    if let Some(fault) = facts.fault().filter(|fault| fault.reason != Reason::DiskReadOnly) {
+    // That includes a disk that has turned read-only, on which no source could be set aside.
+    if let Some(fault) = facts.fault() {
         return Err(fault);
     }
     let is_caught_up = facts.volumes.iter().all(|volume| {
         volume.answered_fill().is_some_and(|fill| fill.caught_up)
             && volume.source.is_some_and(|it| it.answer().is_some() && it.is_mountable())
     });
-    if is_caught_up { Ok(()) } else { Err(facts.fault().unwrap_or_else(copying)) }
+    if is_caught_up { Ok(()) } else { Err(copying()) }
 }
 
 /// Fails unless the PVs could be replaced and the pods stopped, all at once.

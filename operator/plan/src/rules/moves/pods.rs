@@ -34,6 +34,7 @@ pub fn check_replaceable(
     policy: RestartPods,
     target: &NodeName,
 ) -> Result<(), Cause> {
+    pods.iter().try_for_each(|pod| check_has_claims(world, pod))?;
     for pod in in_the_way(pods) {
         let pin = pod.pin.filter(|_| pod.node.as_ref() != Some(target));
         let denial = world.denial(&pod.meta.uid, AdmissionRequest::Recreate);
@@ -64,6 +65,19 @@ pub fn check_replaceable(
         return Err(Cause::new(Reason::RestartNotAllowed, message));
     }
     Ok(())
+}
+
+/// Fails if one of the pod's claims is missing or is being deleted. No node would take such a pod.
+fn check_has_claims(world: &World, pod: &Pod) -> Result<(), Cause> {
+    let mut keys = pod.claim_keys().filter(|key| !pod.ephemeral.contains(&key.name));
+    let missing = keys.find(|key| world.claim(key).is_none_or(|claim| claim.meta.terminating));
+    missing.filter(|_| !pod.meta.terminating).map_or(Ok(()), |key| {
+        let message = format!(
+            "pod {} could run on no node, since its claim {key} is missing or is being deleted; create that claim or delete the pod",
+            pod.meta.key
+        );
+        Err(Cause::new(Reason::UnknownClaim, message))
+    })
 }
 
 /// Fails unless all of the pods may be evicted now, and would be replaced at once.
