@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::{
     facts::{MoveFacts, Volume},
-    pv,
+    pods, pv,
     status::{self, Report},
 };
 use crate::{
     effect::{Check, Effect, Plan, move_transition},
     model::{Kind, Stage},
-    rules::moves::{group::check_node, proposal::describe_places},
+    rules::moves::{group::check_node, pods::in_the_way, proposal::describe_places},
 };
 
 pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
@@ -30,6 +30,9 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
             format!("after the commit, the PV of claim {} was deleted or replaced", lost.claim_key);
         let cause = Cause::new(Reason::VolumeGone, message);
         return status::finish(facts, Report { phase: MovePhase::Failed, cause }, plan);
+    }
+    if are_bound && evict_pods_left_behind(facts, plan) {
+        return waiting(serving());
     }
     if !are_bound || !facts.volumes.iter().all(|volume| is_finished(facts, volume)) {
         let target = facts.target_node();
@@ -57,6 +60,25 @@ fn hand_over(facts: &MoveFacts, volume: &Volume, plan: &mut Plan) {
     }
     let pv = volume.pv.filter(|pv| pv.copy_name() == volume.target_name());
     plan.effects.extend(volume.filling().and_then(|it| move_transition::serve_target(it, pv)));
+}
+
+/// Evicts the pods that an etcd restore has brought back on a source's node, where they cannot run
+/// again. Those that never ran are left to the volume's planner. Returns whether there are any.
+fn evict_pods_left_behind(facts: &MoveFacts, plan: &mut Plan) -> bool {
+    let target = facts.target_node();
+    let mut left = in_the_way(&facts.pods);
+    left.retain(|pod| {
+        pod.node.as_ref() != Some(&target)
+            && !pod.is_waiting()
+            && pod.pin.is_none()
+            && pod.foreign_finalizer.is_none()
+    });
+    if left.is_empty() || facts.volumes.iter().any(|volume| volume.claim.is_none()) {
+        return false;
+    }
+    facts.volumes.iter().for_each(|volume| plan.confirm(volume.pv_is_as_seen()));
+    pods::evict(facts, &left, &format!("since its claims have moved to {target}"), plan);
+    true
 }
 
 /// Whether the target's agent is there, and has yet to serve it for the first time.
