@@ -47,8 +47,9 @@ impl World {
         }
         let unfinished = change[1].filter(|it| !it.phase().is_final());
         self.unfinished_moves.extend(unfinished.map(|it| it.meta.key.clone()));
-        let [before, after] =
-            change.map(|it| it.map(|it| (&it.meta.uid, it.status.phase, it.status.reason)));
+        let [before, after] = change.map(|it| {
+            it.map(|it| (&it.meta.uid, it.generation, it.status.phase, it.status.reason))
+        });
         // Progress alone concerns nobody else.
         if before != after {
             wakes.now.insert(Work::MoveQueue);
