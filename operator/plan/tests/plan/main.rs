@@ -20,6 +20,7 @@ mod manifest;
 mod mending;
 mod misplaced;
 mod model;
+mod moves;
 mod objects;
 mod partly_erased;
 mod pattern;

@@ -71,11 +71,20 @@ pub fn bare_pod(name: &str, claims: &[String]) -> Value {
 }
 
 /// A StatefulSet with one claim template, which is named `data`.
-pub fn stateful_set(name: &str, gib: u64) -> Value {
+pub fn stateful_set(name: &str, gib: u64, is_ordered: bool) -> Value {
     json!({
         "metadata": {"namespace": NAMESPACE, "name": name},
-        "spec": {"selector": {}, "template": {}, "volumeClaimTemplates": [claim("data", gib)]},
+        "spec": {
+            "selector": {},
+            "template": {},
+            "podManagementPolicy": if is_ordered { "OrderedReady" } else { "Parallel" },
+            "volumeClaimTemplates": [claim("data", gib)],
+        },
     })
+}
+
+pub fn volume_move(name: &str, spec: Value) -> Value {
+    json!({"metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec})
 }
 
 /// A PodDisruptionBudget for the pods of the workload of the same name.

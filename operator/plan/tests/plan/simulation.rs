@@ -10,7 +10,8 @@ use localpool_plan::{model::Stage, rules::invariants::breach::Holds};
 use serde_json::json;
 
 use crate::model::{
-    Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES, Milestone, ORDINARY_USE, Sender, Verb,
+    AROUND_MOVES, Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES, MISTAKES_WITH_MOVES,
+    MOVES, Milestone, ORDINARY_USE, Sender, Verb,
 };
 
 const HISTORIES: u64 = 3000;
@@ -23,17 +24,32 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
         json!({})
     };
     let mut cluster = Cluster::new(seed, pool);
-    cluster.api.verbose = verbose;
+    cluster.api.verbose |= verbose;
 
     // Each history draws from only some of the actions, so that it repeats those and goes deeper.
     let (has_mistakes, has_hardware_faults) = (cluster.rng.bool(), cluster.rng.bool());
+    let has_moves = seed % 2 == 1;
     let mut actions: Vec<Action> = [DEPLOYMENTS.as_slice(), &ORDINARY_USE].concat();
+    actions.extend(AROUND_MOVES.iter().filter(|_| has_moves));
+    actions.extend(MISTAKES_WITH_MOVES.iter().filter(|_| has_moves && has_mistakes));
     actions.extend(MISTAKES.iter().filter(|_| has_mistakes));
     actions.extend(HARDWARE_FAULTS.iter().filter(|_| has_hardware_faults));
     actions.retain(|_| cluster.rng.bool());
     actions.extend(cluster.rng.choice(DEPLOYMENTS));
 
+    if has_moves {
+        cluster.rng.choice(DEPLOYMENTS).unwrap()(&mut cluster);
+        cluster.rests_within(Duration::ZERO);
+    }
+
     for _ in 0..ACTIONS_PER_HISTORY {
+        let is_idle = cluster.api.truth.pool_moves().next().is_none();
+        if has_moves && is_idle && cluster.rng.bool() {
+            cluster.rng.choice(MOVES).unwrap()(&mut cluster);
+            // The next action meets the move at any of its writes.
+            let end = cluster.api.writes + cluster.rng.u64(..70);
+            cluster.run_until(Duration::from_secs(30), |api| api.writes >= end);
+        }
         // An action may find nothing to act on.
         (0..4).find_map(|_| cluster.rng.choice(&actions)?(&mut cluster));
         // Calm rounds take volumes far into their lives, so that faults meet them there too.
@@ -135,6 +151,24 @@ fn required_milestones() -> Vec<Milestone> {
     for verb in [Verb::Release, Verb::Restore, Verb::Adopt] {
         all.extend([Finished(verb), Resumed(verb)]);
     }
+    all.extend(["csi", "local", "hostPath"].map(|it| PodReadMovedData(it.into())));
+    all.extend(["Copying", "Switching", "Committed", "Cancelling"].map(|it| MoveStage(it.into())));
+    all.extend(["node", "backend", "type"].map(Changed));
+    all.extend(["None", "Some(Evacuate)", "Some(Stranded)"].map(|it| MoveDone(it.into())));
+    let cancels = [("Copy", true), ("Wait", false), ("Fail", false), ("Fail", true)];
+    all.extend(
+        cancels.map(|(then, while_switching)| Cancelled { then: then.into(), while_switching }),
+    );
+    let obstacles = [
+        UnknownClaim,
+        NoRoom,
+        NoPath,
+        DisruptionBudget,
+        WaitingForPods,
+        WaitingForTurn,
+        RestartNotAllowed,
+    ];
+    all.extend(obstacles.map(MoveWaitsAtRest));
     all
 }
 
@@ -154,7 +188,7 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
     };
     let failures = |first: usize| {
         let seeds = (start + first as u64..start + count).step_by(threads);
-        seeds.filter(fails).take(5).collect()
+        seeds.filter(fails).take(number("LOCALPOOL_FAILURES").unwrap_or(5) as usize).collect()
     };
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();

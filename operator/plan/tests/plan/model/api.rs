@@ -29,6 +29,8 @@ pub enum Refusal {
     Timeout,
 }
 
+pub struct Backup(BTreeMap<(Kind, Key), Value>);
+
 pub type Outcome = Result<(), Refusal>;
 pub type WatchEvent = (Key, Option<Rc<Object>>);
 
@@ -174,6 +176,22 @@ impl Api {
     /// Removes an object whatever holds it.
     pub fn force(&mut self, target: &Target) {
         self.store(target.kind, target.key.clone(), None);
+    }
+
+    /// A backup of etcd.
+    pub fn backup(&self) -> Backup {
+        Backup(self.objects.clone())
+    }
+
+    /// Brings every object back as it was. Versions go on rising, as Kubernetes asks of a restore.
+    pub fn restore(&mut self, Backup(objects): &Backup) {
+        let later = self.objects.keys().filter(|it| !objects.contains_key(it));
+        for (kind, key) in later.cloned().collect::<Vec<_>>() {
+            self.store(kind, key, None);
+        }
+        for ((kind, key), object) in objects {
+            self.store(*kind, key.clone(), Some(object.clone()));
+        }
     }
 
     fn store(&mut self, kind: Kind, key: Key, object: Option<Value>) {

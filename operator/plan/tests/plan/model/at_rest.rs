@@ -2,7 +2,7 @@
 
 use localpool_api::{ClaimState, Reason};
 use localpool_plan::{
-    model::{Claim, Kind, Object, Pod, PublishedFacts, Work},
+    model::{Claim, CopyName, Kind, Object, Pod, PublishedFacts, Work},
     reconcile::dispatch,
     rules::{
         claim::assess::explain,
@@ -32,19 +32,27 @@ impl Cluster {
         self.assert_planning_again_yields_nothing();
         self.assert_nothing_is_leaked();
         let came_back = self.executor.oracle.assert_deleted_objects_came_back(&self.api);
-        [came_back, self.assert_labels_match_the_plugin(), self.assert_reasons_are_true()].concat()
+        [
+            came_back,
+            self.assert_moves_are_at_rest(),
+            self.assert_labels_match_the_plugin(),
+            self.assert_reasons_are_true(),
+        ]
+        .concat()
     }
 
     /// Whether `doctor` is right to report this, since people or hardware have caused it.
     fn is_expected(&self, violation: &Violation, is_disturbed: bool) -> bool {
         use Breach::*;
         let (oracle, message) = (&self.executor.oracle, &violation.message);
-        let volume = violation.object.key.name.as_str().into();
+        let volume = CopyName::from(violation.object.key.name.as_str()).volume();
         let claim = self.api.truth.claim(&violation.object.key);
         let has_refused_repair = !self.unfinished.is_empty();
         match violation.kind {
             // Users lower limits and ask for too much in every history.
             Unplaceable | SlotsExceeded | RoomExceeded => true,
+            // Whether its reason is true is checked separately.
+            BlockedMove if violation.object.kind == Kind::Move => true,
             // A PV that arrives after its volume went to the trash is not the one that it was bound
             // through. As documented, the data is then kept, and `doctor` says what to do.
             NotDeleted if oracle.late_pvs.contains(&volume) => true,
@@ -75,10 +83,12 @@ impl Cluster {
         let world = &self.controllers[0].world;
         let volumes = [Kind::Pv, Kind::PoolVolume].map(|kind| world.keys(kind)).concat();
         let all_work = (world.keys(Kind::Claim).into_iter().map(Work::Claim))
-            .chain(volumes.into_iter().map(|key| Work::Volume(key.name.into())))
+            .chain(volumes.into_iter().map(|key| Work::Volume(CopyName::from(key.name).volume())))
+            .chain(world.keys(Kind::PoolMove).into_iter().map(|key| Work::Move(key.name)))
+            .chain(world.keys(Kind::Config).into_iter().map(|key| Work::Config(key.name)))
             .chain(world.keys(Kind::StatefulSet).into_iter().map(Work::StatefulSet))
             .chain(NODES.map(|name| Work::Node(name.into())))
-            .chain([Work::Pool(POOL.into()), Work::Config(POOL.into())]);
+            .chain([Work::Pool(POOL.into()), Work::MoveQueue, Work::OwnMoves]);
         for work in all_work {
             let plan = dispatch::plan(world, &work, self.api.now);
             assert!(plan.is_quiet(), "planning again yields something for {work:?}: {plan:#?}");
@@ -122,6 +132,9 @@ impl Cluster {
         let mut reached = Vec::new();
         for claim in self.api.truth.claims().filter(|claim| !claim.meta.terminating) {
             let Some((state, reason)) = claim.mark() else { continue };
+            if self.is_caught_in_switch(claim) {
+                continue;
+            }
             let (key, true_reasons) = (&claim.meta.key, self.true_reasons(claim));
             assert!(
                 true_reasons.contains(&reason),
@@ -130,6 +143,9 @@ impl Cluster {
             reached.push(Milestone::ReasonAtRest(reason));
         }
         for pod in self.api.truth.pods().filter(|pod| !pod.started && !pod.meta.terminating) {
+            if self.claims_of(pod).into_iter().flatten().any(|it| self.is_caught_in_switch(it)) {
+                continue;
+            }
             assert!(!self.could_run(pod), "pod {} could run, and does not", pod.meta.key);
             let marks: Vec<_> =
                 pod.claims.iter().map(|name| self.api.claim(name)?.mark()).collect();
@@ -199,6 +215,9 @@ impl Cluster {
             Object::Copy(copy) => Some(Milestone::Stage(copy.stage())),
             _ => None,
         });
-        events.chain(stages).chain(self.executor.oracle.reached.iter().copied())
+        events
+            .chain(stages)
+            .chain(self.milestones_of_moves())
+            .chain(self.executor.oracle.reached.clone())
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A budget here has the name of the workload whose pods it selects, and sets `minAvailable`.
 
+use std::collections::BTreeSet;
+
 use localpool_plan::model::{Key, Kind, Pod};
 use serde_json::json;
 
@@ -26,6 +28,19 @@ impl Api {
     pub fn budget_needs(&self, pod: &Pod) -> bool {
         let health = pod.labels.get("app").and_then(|workload| self.health_of(workload));
         is_healthy(pod) && health.is_some_and(|(healthy, desired)| healthy <= desired)
+    }
+
+    /// Whether taking all of these pods away at once would.
+    pub fn budget_needs_one_of(&self, pods: &[&Pod]) -> bool {
+        pods.iter().filter_map(|pod| pod.labels.get("app")).any(|workload| {
+            let own =
+                pods.iter().filter(|it| is_healthy(it) && it.labels.get("app") == Some(workload));
+            let leaving = BTreeSet::from_iter(own.map(|pod| &pod.meta.key)).len() as u64;
+            leaving > 0
+                && self
+                    .health_of(workload)
+                    .is_some_and(|(healthy, desired)| healthy < desired + leaving)
+        })
     }
 
     pub(super) fn sync_budget(&mut self, name: &str) {

@@ -87,6 +87,9 @@ impl Cluster {
     ) -> Result<(), String> {
         let mut found = candidates(world);
         found.retain(|candidate| candidate.name.volume() == *volume);
+        found.retain(|it| {
+            self.node(&it.node).disk.get(&it.name).is_none_or(|it| it.found.superseded.is_none())
+        });
         match (found.as_slice(), world.pv(volume)) {
             ([], Some(pv)) if pv.claim.name == claim => check_needs_no_restore(world, volume),
             ([only], _) => {

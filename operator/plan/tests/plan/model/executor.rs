@@ -33,7 +33,7 @@ pub enum Sender {
 pub struct Executor {
     /// It sees every write of the controller and the plugin.
     pub oracle: Oracle,
-    /// Holds up this sender's next write to a claim, a pod or a volume for so long.
+    /// Holds up this sender's next write to a claim, a pod, a volume or a move for so long.
     pub next_delay: Option<(Sender, Duration)>,
     late_writes: Vec<LateWrite>,
 }
@@ -79,7 +79,15 @@ impl Executor {
         let is_held_up = |(delayed, _): &mut (Sender, Duration)| {
             let kind = write.written().unwrap().kind;
             *delayed == sender
-                && matches!(kind, Kind::Claim | Kind::Pod | Kind::Pv | Kind::PoolVolume)
+                && matches!(
+                    kind,
+                    Kind::Claim
+                        | Kind::Pod
+                        | Kind::Pv
+                        | Kind::PoolVolume
+                        | Kind::PoolMove
+                        | Kind::Move
+                )
         };
         let Some((_, delay)) = self.next_delay.take_if(is_held_up) else {
             return self.apply(write, sender, api);
@@ -90,6 +98,11 @@ impl Executor {
         let arrival = after(api.now, delay);
         self.late_writes.push(LateWrite { write: write.clone(), sender, arrival });
         Err(Refusal::Timeout)
+    }
+
+    /// The API server has stopped, with the requests that it had in hand.
+    pub fn drop_late_writes(&mut self) {
+        self.late_writes.clear();
     }
 
     pub fn next_arrival(&self) -> Option<Timestamp> {
@@ -138,8 +151,11 @@ impl Executor {
                 api.admit(&Key::of_json(object).name)?;
                 api.create(*kind, object.clone())?;
                 if *kind == Kind::Pv {
-                    self.oracle
-                        .localpool_replaces_pv(&Key::of_json(object).name.into(), &api.truth);
+                    self.oracle.localpool_replaces_pv(
+                        &Key::of_json(object).name.into(),
+                        sender,
+                        api,
+                    );
                 }
                 Ok(())
             }

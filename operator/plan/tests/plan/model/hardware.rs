@@ -1,19 +1,23 @@
 //! What happens to nodes and disks.
 
 use localpool_api::{Bytes, NodeName, Reason};
-use localpool_plan::model::{Kind, PvPhase};
+use localpool_plan::{
+    agent::Stored,
+    model::{Kind, PvPhase},
+};
 
 use super::{
     Cluster,
-    node::{Node, Sickness},
+    node::{Node, OnDisk, Sickness},
     people::Action,
     plugin::Command,
 };
 use crate::objects;
 
-pub const HARDWARE_FAULTS: [Action; 6] = [
+pub const HARDWARE_FAULTS: [Action; 7] = [
     Cluster::toggle_power,
     Cluster::lose_node,
+    Cluster::toggle_partition,
     Cluster::toggle_disk,
     Cluster::change_sickness,
     Cluster::change_free_space,
@@ -30,6 +34,7 @@ impl Cluster {
         for name in self.powered_off.clone() {
             self.power_on(&name);
         }
+        self.is_partitioned = false;
         for node in &mut self.nodes {
             (node.disk_is_away, node.sickness) = (false, None);
             self.api.create(Kind::Node, objects::node(node.name.as_str())).ok();
@@ -52,6 +57,12 @@ impl Cluster {
         self.power_off(&name);
         self.sync_node(&name);
         self.start(Command::Release(name));
+        Some(())
+    }
+
+    fn toggle_partition(&mut self) -> Option<()> {
+        self.api.truth.pool_moves().next()?;
+        self.is_partitioned ^= true;
         Some(())
     }
 
@@ -78,13 +89,22 @@ impl Cluster {
         Some(())
     }
 
-    /// A bound volume's files and its record vanish, as when fsck clears them.
+    /// The files and the record of one of a bound volume's copies vanish, as when fsck clears them.
     fn destroy_any_volume(&mut self) -> Option<()> {
         let bound =
             self.api.truth.pvs().filter(|pv| pv.phase == PvPhase::Bound && pv.ours.is_some());
         let volume = self.rng.choice(bound.collect::<Vec<_>>())?.name.clone();
-        self.nodes.iter_mut().find_map(|node| node.disk.remove(&volume.first_copy()))?;
-        self.executor.oracle.destroyed.insert(volume);
+        let copies: Vec<_> = self.copies_on_disks(&volume).map(|(name, _)| name.clone()).collect();
+        let copy = self.rng.choice(copies)?;
+        let OnDisk { found, .. } =
+            self.nodes.iter_mut().find_map(|node| node.disk.remove(&copy))?;
+        let is_spare = match found.state {
+            Stored::Filling => true,
+            Stored::Creating => copy.epoch() > 0,
+            Stored::Trashed { .. } => found.superseded.is_some(),
+            _ => false,
+        };
+        self.executor.oracle.destroyed.extend((!is_spare).then_some(volume));
         Some(())
     }
 }

@@ -5,7 +5,7 @@ use localpool_plan::model::Stage;
 
 use super::{executor::Sender, plugin::Verb};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Milestone {
     Event(Reason),
     Stage(Stage),
@@ -27,4 +27,17 @@ pub enum Milestone {
     Resumed(Verb),
     PodReadRestoredData,
     PodReadAdoptedData,
+    /// Through a PV of this type.
+    PodReadMovedData(String),
+    MoveStage(String),
+    Cancelled {
+        then: String,
+        while_switching: bool,
+    },
+    /// A move that was committed has given a volume another one of these.
+    Changed(&'static str),
+    /// With its purpose.
+    MoveDone(String),
+    /// A VolumeMove had this reason at rest, and the oracle found it true.
+    MoveWaitsAtRest(Reason),
 }

@@ -5,6 +5,7 @@
 //! | localpool | `controller`, `node`, `plugin`, `commands`, `executor` |
 //! | Kubernetes | `api`, `kubernetes`, `binder`, `scheduler`, `kubelet`, `workloads`, `budget` |
 //! | What happens to them | `people`, `hardware`, `script`, and the faults in [`Cluster::step`] |
+//! | All of that for moves | `moves` |
 //! | The judges | `oracle`, `at_rest`, `obstacles`, `milestone` |
 
 mod api;
@@ -18,6 +19,7 @@ mod hardware;
 mod kubelet;
 mod kubernetes;
 mod milestone;
+mod moves;
 pub mod node;
 mod obstacles;
 mod oracle;
@@ -46,10 +48,11 @@ use self::{
 use crate::objects;
 
 pub use self::{
-    api::Api,
+    api::{Api, Backup},
     executor::Sender,
     hardware::HARDWARE_FAULTS,
     milestone::Milestone,
+    moves::people::{AROUND_MOVES, EVACUATION, MISTAKES_WITH_MOVES, MOVES},
     people::{Action, DEPLOYMENTS, MISTAKES, ORDINARY_USE},
     plugin::{Command, Exit, Verb},
 };
@@ -74,12 +77,17 @@ pub struct Cluster {
     past_disk_faults: BTreeSet<(NodeName, Reason)>,
     /// What things other than volumes take on each node's disk.
     used_by_others: BTreeMap<NodeName, Bytes>,
+    /// Whether the agents cannot reach each other.
+    pub is_partitioned: bool,
+    /// A node that the scheduler refuses by a rule which localpool does not know, like topology spread.
+    pub shunned: Option<NodeName>,
     pub rng: fastrand::Rng,
 }
 
 impl Cluster {
     pub fn new(seed: u64, pool: Value) -> Self {
         let mut api = Api::default();
+        api.verbose = std::env::var_os("LOCALPOOL_TRACE").is_some();
         api.now = Timestamp::from_second(1_800_000_000).unwrap();
         api.create(Kind::Pool, objects::pool(pool)).unwrap();
         api.create(Kind::Config, objects::config()).unwrap();
@@ -96,6 +104,8 @@ impl Cluster {
             stale_conditions: BTreeSet::new(),
             past_disk_faults: BTreeSet::new(),
             used_by_others: BTreeMap::new(),
+            is_partitioned: false,
+            shunned: None,
             rng: fastrand::Rng::with_seed(seed),
         };
         cluster.settle();
@@ -104,12 +114,23 @@ impl Cluster {
 
     /// One actor makes one move, or something fails.
     pub fn step(&mut self) {
+        self.step_anybody();
+        self.assert_moved_data_is_safe();
+    }
+
+    fn step_anybody(&mut self) {
         if self.plugin.is_some() && self.rng.bool() {
             return self.step_or_disturb_plugin();
         }
         match self.rng.u8(..100) {
             0..2 if self.close_budget_of_leaving_pod().is_some() => {}
             2 if self.rng.u8(..3) == 0 && self.restore_any_volume().is_some() => {}
+            3..6 => self.pods_write(),
+            6..8 if self.disturb_any_pod().is_some() => {}
+            8..10 if self.schedule_by_old_pvs().is_some() => {}
+            10..16 if let Some((node, name)) = self.rng.choice(self.running_rounds()) => {
+                self.advance_round(node, &name);
+            }
             0..57 => self.step_controller(),
             57..77 => self.step_agent(),
             77..97 => {
@@ -215,6 +236,11 @@ impl Cluster {
                 node.report(api);
             }
         }
+        if self.api.truth.pool_moves().next().is_some() && !stop(&self.api) {
+            self.finish_running_rounds();
+            self.pods_write();
+        }
+        self.assert_moved_data_is_safe();
         for (kind, key) in self.kubernetes_work() {
             if !stop(&self.api) {
                 self.kubernetes_syncs(kind, &key);
@@ -254,6 +280,18 @@ impl Cluster {
         panic!("the cluster never comes to rest");
     }
 
+    /// The same, and no longer than about `time`.
+    pub fn run_until(&mut self, time: Duration, goal: impl Fn(&Api) -> bool) -> bool {
+        let end = after(self.api.now, time);
+        loop {
+            self.finish_rounds(&goal);
+            match self.next_timer().filter(|next| *next <= end) {
+                Some(next) if !goal(&self.api) => self.advance_time(next),
+                _ => return goal(&self.api),
+            }
+        }
+    }
+
     /// Runs without faults for about this long, and on to a moment when nothing is about to happen.
     /// Returns whether nothing is left to do: a refused request is retried for ever.
     pub fn rests_within(&mut self, time: Duration) -> bool {
@@ -283,6 +321,11 @@ impl Cluster {
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        self.controllers[0].next_timer().into_iter().chain(self.executor.next_arrival()).min()
+        let timers = [
+            self.controllers[0].next_timer(),
+            self.executor.next_arrival(),
+            self.next_round_with_news(),
+        ];
+        timers.into_iter().flatten().min()
     }
 }

@@ -6,15 +6,19 @@ use std::{
     time::Duration,
 };
 
-use localpool_api::{Backend, Bytes, Cause, NodeName, Phase, Reason, VolumeRecord};
+use localpool_api::{
+    Backend, Bytes, Cause, Intent, NodeName, Phase, Reason, TransferEndpoint, VolumeRecord,
+};
 use localpool_plan::{
     agent::*,
-    model::{CopyName, Kind, Object, Timestamp, VolumeCopy, after},
+    model::{CopyName, Kind, Object, Pv, Timestamp, VolumeCopy, VolumeName, after},
 };
 use serde_json::json;
 
 use super::{
     api::{Api, Watch},
+    kubelet::Use,
+    moves::rounds::Fill,
     oracle::Oracle,
 };
 use crate::objects::PATH;
@@ -28,6 +32,8 @@ pub struct OnDisk {
     pub data: Option<String>,
     /// The UIDs of the pods that have it mounted.
     pub mounts: BTreeSet<String>,
+    /// What its files take, where a story needs that.
+    pub occupied: Bytes,
 }
 
 /// The copies on a node's disk. Those outside the node know a copy's name only as text.
@@ -57,6 +63,19 @@ pub struct Node {
     used_by_others: Bytes,
     pub inventory: Inventory,
     watch: Watch,
+    /// Its agent is of a release that copies nothing.
+    pub is_outdated: bool,
+    /// How often its agent has restarted.
+    pub starts: u32,
+    /// How many steps of moves it has taken, which makes each token new.
+    move_steps: u32,
+    pub fills: BTreeMap<CopyName, Fill>,
+    /// The volumes that its agent has deleted for their PVs, as the oracle has allowed.
+    pub deleted: BTreeSet<VolumeName>,
+    /// The pods that run, by UID.
+    pub running: BTreeMap<String, Vec<Use>>,
+    /// The PVs as kubelet last read them for each pod.
+    pub pvs_read: BTreeMap<String, Vec<Pv>>,
 }
 
 impl Node {
@@ -73,8 +92,13 @@ impl Node {
         self.sickness == Some(sickness) && !self.disk_is_away
     }
 
+    pub fn is_hung(&self) -> bool {
+        self.is(Sickness::Hung)
+    }
+
     pub fn restart_agent(&mut self, api: &Api) {
-        (self.inventory, self.watch) = Default::default();
+        (self.inventory, self.watch, self.fills) = Default::default();
+        self.starts += 1;
         self.catch_up(api);
     }
 
@@ -150,6 +174,7 @@ impl Node {
 
     pub fn report(&mut self, api: &mut Api) {
         self.probe();
+        self.inventory.transfer = (!self.is_outdated).then(TransferEndpoint::default);
         if let (Some(pool_node), Some(news)) =
             (&self.inventory.pool_node, self.inventory.news(true))
         {
@@ -169,14 +194,30 @@ impl Node {
         self.probe();
         let at = CopyOnPath::new(PATH, &name.into());
         self.sweep(&at, api);
-        let Some(copy) = self.inventory.pool_volume_at(&at).cloned() else { return };
+        let copy = self.inventory.pool_volume_at(&at).cloned();
+        if copy.as_ref().is_none_or(|copy| copy.spec.intent != Intent::Fill) {
+            self.fills.remove(&at.name);
+        }
+        let Some(copy) = copy else { return };
         let write_failure = self.inventory.probed_path(PATH).and_then(|path| path.write_failure);
-        let mut findings = Findings { write_failure, ..Findings::default() };
+        let occupied = self.disk.get(&at.name).map(|it| it.occupied).unwrap_or_default();
+        let mut findings = Findings { write_failure, occupied, ..Findings::default() };
         for count in 0..12 {
             let dies = count == fatal_step;
+            findings.rounds =
+                self.fills.get(&at.name).map(|it| it.rounds.clone()).unwrap_or_default();
             let step = match next(&copy, &self.look_up(&copy, api.now), &findings, api.now) {
                 Next::Do(step) => step,
                 Next::Report(status) => {
+                    if let Some(fill) = self.fills.get_mut(&at.name) {
+                        fill.due = match next_retry(&copy, &status, &findings, api.now) {
+                            Some(Retry::After(delay)) => Some(after(api.now, delay)),
+                            _ => None,
+                        };
+                        if status.phase != Phase::Filling {
+                            fill.end(RoundEnd::Cancelled, api.now);
+                        }
+                    }
                     let Some(status) = changed_status(&copy, status) else { return };
                     if dies {
                         return self.restart_agent(api);
@@ -194,11 +235,20 @@ impl Node {
             if matches!(step, Step::Erase | Step::Trash { .. })
                 && let Some(stored) =
                     self.disk.get(&at.name).filter(|it| it.found.state != Stored::Erasing)
+                // For the other copies, the check that no write is lost has the last word.
+                && !stored.found.is_out_of_sight()
             {
-                oracle.agent_deletes(&api.truth, name, stored.data.as_ref());
+                oracle.agent_deletes(&api.truth, &at.name, stored.data.as_ref());
+                self.deleted.insert(at.name.volume());
             }
             match step {
                 Step::ReadPv => findings.pv = Some(api.truth.pv(&at.name.volume()).cloned()),
+                Step::StartRound { last } => {
+                    self.fills.entry(at.name.clone()).or_default().start(&copy, last, api.now);
+                }
+                Step::StopRound => {
+                    self.fills.get_mut(&at.name).unwrap().end(RoundEnd::Cancelled, api.now)
+                }
                 _ => findings.failure = self.take_step(&copy, step, dies, &mut findings).err(),
             }
             self.probe();
@@ -247,7 +297,7 @@ impl Node {
         findings: &mut Findings,
     ) -> Result<(), Cause> {
         let (name, record) = (&copy.name, &copy.spec.volume);
-        if matches!(step, Step::Create(_) | Step::Grow(_)) {
+        if matches!(step, Step::Create(_) | Step::CreateIncoming | Step::Grow(_)) {
             self.inventory.admit(name, record)?;
         }
         let is_used = self.disk.get(name).is_some_and(|it| it.found.mounted_once);
@@ -255,10 +305,11 @@ impl Node {
             || (is_used && matches!(step, Step::Fence | Step::Discard));
         if self.is(Sickness::ReadOnly) && !only_reads {
             let reason = match step {
-                Step::Create(_) => Reason::ProvisioningFailed,
+                Step::Create(_) | Step::CreateIncoming => Reason::ProvisioningFailed,
                 Step::Grow(_) => Reason::GrowthFailed,
                 Step::Discard | Step::Trash { .. } | Step::Erase => Reason::DeleteFailed,
                 Step::Adopt | Step::Untrash => Reason::DataMissing,
+                Step::SetAside(_) => Reason::PathUnusable,
                 _ => Reason::DiskReadOnly,
             };
             return Err(Cause::new(reason, "Read-only file system"));
@@ -268,18 +319,32 @@ impl Node {
         }
         let before = self.promised();
         if let Step::Create(access) = step {
-            self.create(name, VolumeRecord { access, ..record.clone() }, halfway);
+            self.create(name, VolumeRecord { access, ..record.clone() }, halfway, Stored::Ready);
+        }
+        if step == Step::CreateIncoming {
+            self.fills.remove(name);
+            self.create(
+                name,
+                VolumeRecord { pv_uid: None, ..record.clone() },
+                halfway,
+                Stored::Filling,
+            );
         }
         let Some(stored) = self.disk.0.get_mut(name) else {
             return Err(Cause::new(Reason::DataMissing, "there is no directory to adopt"));
         };
         match step {
-            Step::ReadPv | Step::Create(_) | Step::Adopt => {}
+            Step::Create(_) | Step::CreateIncoming | Step::Adopt => {}
             Step::CheckDirectory => findings.holds_directory = true,
             Step::Record(manifest) => stored.found.manifest = *manifest,
             Step::Fence | Step::Discard if is_used => findings.used = true,
             Step::Fence => stored.set_state(Stored::Fenced),
-            Step::Unfence | Step::Untrash => stored.set_state(Stored::Ready),
+            Step::Unfence => stored.set_state(Stored::Ready),
+            Step::Untrash => {
+                stored.set_state(Stored::Ready);
+                stored.found.superseded = None;
+                self.deleted.remove(&name.volume());
+            }
             Step::Grow(size) => findings.needs_unmount = !stored.grow(size),
             Step::Trash { .. } | Step::Erase if !stored.mounts.is_empty() => {
                 return Err(Cause::new(Reason::DeleteFailed, "it is mounted"));
@@ -292,7 +357,11 @@ impl Node {
                 findings.is_erase_job_running = true;
             }
             Step::Erase | Step::Discard => drop(self.disk.remove(name)),
-            _ => panic!("{step:?} is asked for, and nothing moves here"),
+            step => {
+                self.move_steps += 1;
+                let token = format!("{}-{}", self.name, self.move_steps);
+                stored.take_move_step(step, token, findings)?;
+            }
         }
         let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);
         let limit = capacity.unwrap_or(DISK_SIZE).min(DISK_SIZE - self.used_by_others).max(before);
@@ -300,7 +369,7 @@ impl Node {
         Ok(())
     }
 
-    fn create(&mut self, name: &CopyName, volume: VolumeRecord, halfway: bool) {
+    fn create(&mut self, name: &CopyName, volume: VolumeRecord, halfway: bool, made: Stored) {
         let is_meant = |name: &&CopyName| self.inventory.pool_volumes.contains_key(name);
         let (taken, slots) =
             (self.disk.keys().filter(is_meant).count(), self.inventory.spec().slots);
@@ -315,11 +384,11 @@ impl Node {
             superseded: None,
             filled_from: None,
         };
-        let fresh = OnDisk { found, data: None, mounts: BTreeSet::new() };
+        let fresh = OnDisk { found, data: None, mounts: BTreeSet::new(), occupied: Bytes::ZERO };
         let stored = self.disk.entry(name.clone()).or_insert(fresh);
         if !halfway && stored.found.state == Stored::Creating {
             self.markers.remove(name);
-            stored.set_state(Stored::Ready);
+            stored.set_state(made);
         }
     }
 
@@ -335,7 +404,10 @@ impl Node {
             superseded: None,
             filled_from: None,
         };
-        self.disk.insert(name.clone(), OnDisk { found, data, mounts: BTreeSet::new() });
+        self.disk.insert(
+            name.clone(),
+            OnDisk { found, data, mounts: BTreeSet::new(), occupied: Bytes::ZERO },
+        );
     }
 
     fn promised(&self) -> Bytes {
@@ -348,11 +420,16 @@ impl Node {
         }
         let (name, is_read_only) = (&at.name, self.is(Sickness::ReadOnly));
         let Some(entry) = self.inventory.entry_mut(at) else { return };
-        let live = LiveObjects {
-            pool_volume: api.truth.copy(name).cloned(),
-            pv: api.truth.pv(&name.volume()).cloned(),
-            successor: Some(LiveSuccessor::default()),
-        };
+        let (truth, pv) = (&api.truth, api.truth.pv(&name.volume()));
+        let successor =
+            successor_to_read(&entry.found, pv).filter(|_| entry.found.superseded.is_some());
+        let successor = successor.map(|(name, node)| LiveSuccessor {
+            pool_volume: truth.copy(&name).cloned(),
+            node: truth.node(&node).cloned(),
+            pool_node: truth.pool_node(&node).cloned(),
+        });
+        let live =
+            LiveObjects { pool_volume: truth.copy(name).cloned(), pv: pv.cloned(), successor };
         match next_sweep_step(&self.name, name, entry, Some(&live), api.now) {
             SweepStep::ReadObjects | SweepStep::ReadSuccessor => {
                 panic!("the objects are asked for again")
@@ -363,7 +440,10 @@ impl Node {
             step @ (SweepStep::Discard | SweepStep::Erase) => {
                 let OnDisk { found, data, .. } = self.disk.remove(name).unwrap();
                 let was_deleted = matches!(found.state, Stored::Trashed { .. } | Stored::Erasing);
-                assert!(was_deleted || data.is_none(), "an orphan's data is swept");
+                assert!(
+                    was_deleted || found.is_uncommitted() || data.is_none(),
+                    "an orphan's data is swept"
+                );
                 if step == SweepStep::Discard && found.is_whole() {
                     let expires = after(api.now, MARKER_LIFETIME);
                     self.markers.insert(name.clone(), (found.manifest.volume, expires));
@@ -373,8 +453,8 @@ impl Node {
     }
 
     /// Returns the copy of a volume, if the agent lets a new pod mount it.
-    pub fn mount(&mut self, volume: &str, now: Timestamp) -> Option<&mut OnDisk> {
-        let (name, _) = self.inventory.locate(&volume.into())?;
+    pub fn mount(&mut self, volume: &VolumeName, now: Timestamp) -> Option<CopyName> {
+        let (name, _) = self.inventory.locate(volume)?;
         let (is_hung, is_read_only) = (self.is(Sickness::Hung), self.is(Sickness::ReadOnly));
         let stored = self.disk.0.get_mut(name).filter(|_| !self.disk_is_away && !is_hung)?;
         // The first mount has to write to the record.
@@ -384,7 +464,7 @@ impl Node {
         let (sizes, mut attempt) = ((stored.found.usable, stored.found.manifest.volume.size), None);
         loop {
             attempt = Some(match self.inventory.next_mount_step(name, sizes, attempt, now) {
-                MountStep::Mount => return Some(stored),
+                MountStep::Mount => return Some(name.clone()),
                 MountStep::Refuse(_) => return None,
                 MountStep::Grow if is_read_only => GrowthAttempt::Failed,
                 MountStep::Grow if stored.grow(Bytes::ZERO) => GrowthAttempt::Grown,

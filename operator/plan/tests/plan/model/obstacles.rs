@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use localpool_api::{Bytes, NodeName, Reason, RestartPods, names};
 use localpool_plan::{
     agent::Stored,
-    model::{Binding, Claim, Kind, Owner, Pod, Pv, PvPhase, VolumeCopy, VolumeName},
+    model::{Binding, Claim, CopyName, Kind, Owner, Pod, Pv, PvPhase, VolumeCopy, VolumeName},
 };
 
 use super::{
@@ -21,8 +21,12 @@ use crate::objects::POOL;
 
 pub type Reasons = BTreeSet<Reason>;
 
-fn those_that_hold<const N: usize>(table: [(Reason, bool); N]) -> Reasons {
+pub fn those_that_hold<const N: usize>(table: [(Reason, bool); N]) -> Reasons {
     table.into_iter().filter(|(_, holds)| *holds).map(|(reason, _)| reason).collect()
+}
+
+fn only_bars_new_pods(reason: &Reason) -> bool {
+    matches!(reason, Reason::NodeCordoned | Reason::NodeTainted)
 }
 
 impl Cluster {
@@ -69,7 +73,7 @@ impl Cluster {
         if let Some(home) = self.home_of(claim) {
             let is_unscheduled = pod.is_some_and(|pod| pod.node.is_none());
             let closed = self.why_closed(&home).into_iter();
-            reasons.extend(closed.filter(|it| is_unscheduled || *it != Reason::NodeCordoned));
+            reasons.extend(closed.filter(|it| is_unscheduled || !only_bars_new_pods(it)));
             reasons.extend(self.sickness_of(&home));
             // The last report of an agent that is down stands, though its disk may be back.
             if self.powered_off.contains(&home) {
@@ -156,7 +160,7 @@ impl Cluster {
     }
 
     /// What keeps a pod from the claim's data on any node. Only people and disks may cause these.
-    fn faults_of(&self, claim: &Claim) -> Reasons {
+    pub(super) fn faults_of(&self, claim: &Claim) -> Reasons {
         let (volume, oracle) = (claim.volume_name(), &self.executor.oracle);
         if let Some(home) = self.home_of(claim) {
             // A copy that was destroyed before any write can be made again.
@@ -214,19 +218,25 @@ impl Cluster {
 
     /// Whether an earlier claim of this name has left data that no PV refers to.
     fn has_orphan(&self, claim: &Claim) -> bool {
-        let is_on_a_disk = self.nodes.iter().flat_map(|node| &node.disk).any(|(name, stored)| {
-            let manifest = &stored.found.manifest;
-            manifest.volume.claim.name == claim.meta.name()
-                && !manifest.released
-                && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
-                && self.api.truth.pv(&name.into()).is_none()
-        });
+        let is_on_a_disk =
+            self.nodes.iter().flat_map(|node| node.disk.iter()).any(|(name, stored)| {
+                let manifest = &stored.found.manifest;
+                manifest.volume.claim.name == claim.meta.name()
+                    && !manifest.released
+                    && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
+                    && !stored.found.is_uncommitted()
+                    && self.api.truth.pv(&name.volume()).is_none_or(|pv| pv.copy != *name)
+            });
         // An agent that cannot read its disk goes on listing an orphan that has been destroyed.
         is_on_a_disk
             || self.api.truth.strays().any(|(pool_node, stray)| {
                 let node = NodeName::from(pool_node.meta.name());
                 stray.volume.claim.name == claim.meta.name()
-                    && self.executor.oracle.destroyed.contains(&stray.name.as_str().into())
+                    && self
+                        .executor
+                        .oracle
+                        .destroyed
+                        .contains(&CopyName::from(stray.name.as_str()).volume())
                     && (!self.disk_works(&node) || self.powered_off.contains(&node))
             })
     }
@@ -247,18 +257,17 @@ impl Cluster {
     }
 
     pub(super) fn stored(&self, claim: &Claim) -> Option<&OnDisk> {
-        self.node(&self.home_of(claim)?).disk.get(&claim.volume_name().first_copy())
+        self.node(&self.home_of(claim)?).disk.get(&self.pv_of(claim)?.copy)
     }
 
     pub(super) fn is_partly_erased(&self, volume: &VolumeName) -> bool {
-        let mut copies = self.nodes.iter().filter_map(|node| node.disk.get(&volume.first_copy()));
-        copies.any(|stored| stored.found.state == Stored::Erasing)
+        self.copies_on_disks(volume).any(|(_, stored)| stored.found.state == Stored::Erasing)
     }
 
     fn can_be_replaced(&self, claim: &Claim) -> bool {
         let home = self.home_of(claim).unwrap();
         self.stored(claim).is_some_and(|stored| !stored.found.mounted_once)
-            && self.why_closed(&home).iter().all(|reason| *reason == Reason::NodeCordoned)
+            && self.why_closed(&home).iter().all(only_bars_new_pods)
             && self.disk_works(&home)
             && claim.count(names::REPLACED) < 3
             && !self.api.forbidden.contains(claim.meta.name())
@@ -271,6 +280,7 @@ impl Cluster {
             (Reason::NodeDeleted, node.is_none()),
             (Reason::NodeNotReady, self.powered_off.contains(name)),
             (Reason::NodeCordoned, node.is_some_and(|node| node.cordoned)),
+            (Reason::NodeTainted, node.is_some_and(|node| !node.taints.is_empty())),
         ])
     }
 
@@ -291,19 +301,23 @@ impl Cluster {
             return Reasons::new();
         }
         let needed: Bytes = claims.iter().map(|claim| self.room_for(claim)).sum();
-        let limit = self.api.truth.config(POOL).unwrap().spec.volume_limit;
         let taken = self.others_on(name, claims).count();
-        let has_slots =
-            limit.is_none_or(|it| taken + claims.len() <= (it.max - it.reserved_slots) as usize);
+        let has_slots = self.slots().is_none_or(|slots| taken + claims.len() <= slots);
         those_that_hold([
-            (Reason::NoPath, !self.disk_works(name)),
+            (Reason::NoPath, !self.disk_works(name) || self.api.is_evacuated(name)),
             (Reason::NoSlot, !has_slots),
             (Reason::NoRoom, needed > self.free_room(name, claims)),
         ])
     }
 
+    /// How many volumes a node may have.
+    pub(super) fn slots(&self) -> Option<usize> {
+        let limit = self.api.truth.config(POOL).unwrap().spec.volume_limit?;
+        Some((limit.max - limit.reserved_slots) as usize)
+    }
+
     /// A StatefulSet's claim needs room for the size in that set's annotation.
-    fn room_for(&self, claim: &Claim) -> Bytes {
+    pub(super) fn room_for(&self, claim: &Claim) -> Bytes {
         let set = claim.meta.name().strip_prefix("data-").and_then(|it| it.rsplit_once('-'));
         let set = set.and_then(|(set, _)| {
             self.api.truth.stateful_set(&Api::target(Kind::StatefulSet, set).key)
@@ -322,7 +336,7 @@ impl Cluster {
     }
 
     /// The room that is left for `claims`. Each volume counts with its full size: trash and orphans too, and one whose files are gone.
-    fn free_room(&self, name: &NodeName, claims: &[&Claim]) -> Bytes {
+    pub(super) fn free_room(&self, name: &NodeName, claims: &[&Claim]) -> Bytes {
         let disk = &self.node(name).disk;
         let on_disk = disk.values().map(|stored| stored.found.manifest.volume.size);
         let absent = self.others_on(name, claims).filter(|it| !disk.contains_key(it.name.as_str()));

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::ReclaimPolicy;
-use localpool_plan::model::{Claim, Key, Kind, Owner, Pv, Target, VolumeName, World};
+use localpool_plan::model::{Claim, CopyName, Key, Kind, Owner, Pv, Target, VolumeName, World};
 
 use super::{Api, executor::Sender, milestone::Milestone};
 
@@ -33,6 +33,15 @@ pub struct Oracle {
     pub late_pvs: BTreeSet<VolumeName>,
     /// The volumes that another provisioner has made.
     pub foreign: BTreeSet<VolumeName>,
+    /// The volumes that have had a second copy on a disk.
+    pub moved: BTreeSet<VolumeName>,
+    /// The volumes of which a person has restored a copy that a move had superseded.
+    pub rolled_back: BTreeSet<VolumeName>,
+    /// The volumes whose PoolMove a person has removed by force.
+    pub lost_pool_moves: BTreeSet<VolumeName>,
+    /// Whether a person has deleted a Node, after which nobody waits for its disks.
+    pub has_deleted_node: bool,
+    writes: u64,
     to_come_back: Vec<Deleted>,
     pub reached: BTreeSet<Milestone>,
 }
@@ -60,6 +69,22 @@ impl Oracle {
             self.reached.extend(pv.adopted.then_some(Milestone::PodReadAdoptedData));
         }
         self.note_write(data.insert(format!("{pod} in {}", pv.name)), claim);
+    }
+
+    /// A pod that has the volume mounted writes to it again.
+    pub fn pod_writes(&mut self, volume: &VolumeName, data: &mut Option<String>) {
+        assert_eq!(data.as_ref(), self.latest_data(volume), "a pod writes to an outdated {volume}");
+        self.writes += 1;
+        let new = format!("write {} in {volume}", self.writes);
+        let of_claims = self.data_of_claims.values_mut().filter(|it| Some(&**it) == data.as_ref());
+        of_claims.for_each(|it| it.clone_from(&new));
+        self.data_of_volumes.insert(volume.clone(), new.clone());
+        *data = Some(new);
+    }
+
+    /// The last write to the volume that was acknowledged.
+    pub fn latest_data(&self, volume: &VolumeName) -> Option<&String> {
+        self.data_of_volumes.get(volume)
     }
 
     pub fn note_write(&mut self, data: &str, claim: &Claim) {
@@ -115,18 +140,25 @@ impl Oracle {
         }
     }
 
-    pub fn localpool_replaces_pv(&self, name: &VolumeName, truth: &World) {
-        let policy = truth.pv(name).unwrap().reclaim_policy;
+    pub fn localpool_replaces_pv(&mut self, name: &VolumeName, by: Sender, api: &Api) {
+        let pv = api.truth.pv(name).unwrap();
+        // A move's PV stands for the one that it replaces, even if the claim has gone in between.
+        let mut earlier =
+            api.history(Kind::Pv).map(|it| it.meta()).filter(|it| it.key == pv.meta.key);
+        if by == Sender::Controller && earlier.any(|it| self.bound.contains(&it.uid)) {
+            self.bound.insert(pv.meta.uid.clone());
+        }
+        let policy = pv.reclaim_policy;
         let is_undone = self.retained.contains(name) && policy != ReclaimPolicy::Retain;
 
         assert!(!is_undone || self.deleted_pvs.contains(name), "the Retain of PV {name} is undone");
     }
 
-    pub fn agent_deletes(&self, truth: &World, name: &str, data: Option<&String>) {
+    pub fn agent_deletes(&self, truth: &World, copy: &CopyName, data: Option<&String>) {
         if data.is_none() {
             return;
         }
-        let name = &VolumeName::from(name);
+        let name = &copy.volume();
         let has_it = |claim: &Claim| self.data_of_claims.get(&claim.meta.uid) == data;
         assert!(!truth.claims().any(has_it), "a living claim's data is deleted");
         // A person who removes the PV by force removes its Retain, and a late write brings Delete back.
@@ -134,6 +166,7 @@ impl Oracle {
         let is_released = self.released.contains(name) && !has_first_pv_again;
         assert!(!is_released, "the data of a released claim is deleted");
         let pv = truth.pv(name).expect("data is deleted without a PV");
+        assert!(pv.is_committed_to(copy), "data is deleted for a PV that names another copy");
         assert!(pv.is_deletable(), "data is deleted whose PV is not Released with policy Delete");
         assert!(self.bound.contains(&pv.meta.uid), "data is deleted for a PV that was never bound");
     }
@@ -159,8 +192,11 @@ impl Oracle {
             };
             // So does one who restores the volume of a half-released claim under another name.
             let is_restored = |volume: &VolumeName| self.restores.iter().any(|it| it.0 == *volume);
-            let is_excused = (volumes.iter())
-                .any(|it| stores.contains(it) || (*by == Sender::Plugin && is_restored(it)));
+            let is_excused = (volumes.iter()).any(|it| {
+                stores.contains(it)
+                    || self.lost_pool_moves.contains(it)
+                    || (*by == Sender::Plugin && is_restored(it))
+            });
             assert!(is_excused, "{:?} {} was deleted and never came back", object.kind, object.key);
         }
         reached

@@ -4,15 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use localpool_api::{Backend, NodeName, Reason, names};
+use localpool_api::{Backend, NodeName, OutgoingStep, Reason, names};
 use localpool_plan::{
-    model::{Binding, Kind, Owner, Target, VolumeName},
+    model::{Binding, CopyName, Kind, Owner, Target, VolumeCopy, VolumeName},
     rules::restorable::candidates,
 };
 use serde_json::{Value, json};
 
 use super::{
     Api, Cluster, NODES,
+    moves::people::EVACUATION,
     plugin::Command,
     workloads::{MAX_REPLICAS, StatefulSet},
 };
@@ -78,6 +79,13 @@ impl Cluster {
         self.workloads.entry(name.into()).or_insert(claims);
     }
 
+    /// Creates the ordered StatefulSet `db`, whose claims have 1 GiB.
+    pub fn run_stateful_set(&mut self, replicas: usize) {
+        self.stateful_sets
+            .insert(STATEFUL_SET.into(), StatefulSet { replicas, gib: 1, is_ordered: true });
+        self.api.create(Kind::StatefulSet, objects::stateful_set(STATEFUL_SET, 1, true)).unwrap();
+    }
+
     /// Deletes a workload and its pod. Returns the names of its claims, which stay.
     pub fn undeploy(&mut self, name: &str) -> Option<Vec<String>> {
         self.api.delete(&Api::target(Kind::Pod, name)).ok();
@@ -128,7 +136,7 @@ impl Cluster {
         self.api.create(Kind::Pod, objects::bare_pod(BARE_POD, &claims)).ok()
     }
 
-    fn any(&mut self, kind: Kind) -> Option<Target> {
+    pub(super) fn any(&mut self, kind: Kind) -> Option<Target> {
         self.rng.choice(self.api.truth.keys(kind)).map(|key| Target::named(kind, key))
     }
 
@@ -146,18 +154,19 @@ impl Cluster {
         self.rng.u64(1..=largest)
     }
 
-    fn delete_any(&mut self, kind: Kind) -> Option<()> {
+    pub(super) fn delete_any(&mut self, kind: Kind) -> Option<()> {
         let target = self.any(kind)?;
         let (oracle, name) = (&mut self.executor.oracle, target.key.name.as_str());
         match kind {
             Kind::Pv => oracle.deleted_pvs.insert(name.into()),
-            Kind::PoolVolume => oracle.deleted_pool_volumes.insert(name.into()),
+            Kind::PoolVolume => oracle.deleted_pool_volumes.insert(CopyName::from(name).volume()),
+            Kind::Node => std::mem::replace(&mut oracle.has_deleted_node, true),
             _ => false,
         };
         self.api.delete(&target).ok()
     }
 
-    fn edit_any(&mut self, kind: Kind, spec: Value) -> Option<()> {
+    pub(super) fn edit_any(&mut self, kind: Kind, spec: Value) -> Option<()> {
         let target = self.any(kind)?;
         self.api.merge(&target, &json!({"spec": spec})).ok()
     }
@@ -200,7 +209,9 @@ impl Cluster {
         let new = StatefulSet { replicas: 0, gib, is_ordered };
         let set = self.stateful_sets.entry(STATEFUL_SET.into()).or_insert(new);
         set.replicas = self.rng.usize(1..=MAX_REPLICAS);
-        self.api.create(Kind::StatefulSet, objects::stateful_set(STATEFUL_SET, gib)).ok();
+        self.api
+            .create(Kind::StatefulSet, objects::stateful_set(STATEFUL_SET, gib, is_ordered))
+            .ok();
         Some(())
     }
 
@@ -221,7 +232,10 @@ impl Cluster {
     /// Forbids an eviction that localpool has already decided on.
     pub(super) fn close_budget_of_leaving_pod(&mut self) -> Option<()> {
         let truth = &self.api.truth;
-        let claim = truth.copies().find(|copy| copy.mounts_held_until().is_some())?.claim_key();
+        let is_held = |copy: &&VolumeCopy| {
+            copy.mounts_held_until().is_some() || copy.outgoing_step() == Some(OutgoingStep::Hold)
+        };
+        let claim = truth.copies().find(is_held)?.claim_key();
         let pod = truth.pods_naming(&claim).find(|pod| pod.ready && !pod.meta.terminating)?;
         let budget = objects::budget(pod.labels.get("app")?, MAX_REPLICAS);
         self.api.create(Kind::Budget, budget).ok()
@@ -279,7 +293,11 @@ impl Cluster {
         let capacity = self.rng.bool().then(|| format!("{}Gi", self.rng.u8(4..10)));
         let path = json!({"path": PATH, "reserved": "0", "capacity": capacity});
         let limit = self.rng.bool().then(|| json!({"max": self.rng.u8(2..5), "reservedSlots": 1}));
-        self.edit_any(Kind::Config, json!({"paths": [path], "volumeLimit": limit}))
+        let mut spec = json!({"paths": [path], "volumeLimit": limit});
+        self.api.edit(Kind::Config, POOL, json!({"spec": spec}));
+        spec["paths"][0]["evacuate"] = json!(true);
+        self.api.merge(&Api::target(Kind::Config, EVACUATION), &json!({"spec": spec})).ok();
+        Some(())
     }
 
     /// Perhaps after its claim has gone, and so perhaps too late.
@@ -304,7 +322,12 @@ impl Cluster {
 
     /// Gives data back to its claim, or to a workload that has none yet.
     pub(super) fn restore_any_volume(&mut self) -> Option<()> {
-        let candidate = self.rng.choice(candidates(&self.api.truth))?;
+        let mut all = candidates(&self.api.truth);
+        // Whoever names a copy that a move has superseded asks for old data.
+        all.retain(|it| {
+            self.node(&it.node).disk.get(&it.name).is_none_or(|it| it.found.superseded.is_none())
+        });
+        let candidate = self.rng.choice(all)?;
         let claim = if self.rng.u8(..4) == 0 { "c0".into() } else { candidate.record.claim.name };
         self.plugin.is_none().then(|| self.start(Command::Restore(candidate.name.volume(), claim)))
     }

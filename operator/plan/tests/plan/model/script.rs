@@ -9,7 +9,7 @@ use localpool_plan::{
 };
 use serde_json::{Value, json};
 
-use super::{Api, Cluster, controller::Controller};
+use super::{Api, Cluster, Sender, controller::Controller};
 use crate::objects::{self, NAMESPACE};
 
 impl Api {
@@ -98,6 +98,11 @@ impl Cluster {
 
     pub fn controllers_world(&mut self) -> &mut World {
         &mut self.controllers[0].world
+    }
+
+    /// Holds up the controller's next write for so many seconds.
+    pub fn hold_up_next_write(&mut self, seconds: u64) {
+        self.executor.next_delay = Some((Sender::Controller, Duration::from_secs(seconds)));
     }
 
     /// The controller acts on the cluster as it was before `change`.

@@ -42,7 +42,10 @@ impl Cluster {
                     return api.create(Kind::Claim, objects::claim(&claim_name, set.gib)).unwrap();
                 }
                 (None, Some(claim)) if !claim.meta.terminating => {
-                    let pod = objects::pod_of(name, &pod_name, &[claim_name]);
+                    let mut pod = objects::pod_of(name, &pod_name, &[claim_name]);
+                    let owner =
+                        &api.get(&Api::target(Kind::StatefulSet, name)).unwrap()["metadata"];
+                    pod["metadata"]["ownerReferences"][0]["uid"] = owner["uid"].clone();
                     return api.create(Kind::Pod, pod).unwrap();
                 }
                 _ if set.is_ordered && pod.is_none_or(|it| !it.ready || it.meta.terminating) => {

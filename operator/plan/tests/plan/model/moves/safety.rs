@@ -1,0 +1,53 @@
+//! What must be true of the copies of a moved volume at every instant.
+
+use std::collections::BTreeSet;
+
+use localpool_plan::{
+    agent::Stored,
+    model::{CopyName, VolumeName},
+};
+
+use crate::model::{Cluster, node::OnDisk};
+
+impl Cluster {
+    pub(in crate::model) fn copies_on_disks(
+        &self,
+        volume: &VolumeName,
+    ) -> impl Iterator<Item = (&CopyName, &OnDisk)> {
+        let all = self.nodes.iter().flat_map(|node| node.disk.iter());
+        all.filter(move |(name, _)| name.volume() == *volume)
+    }
+
+    /// At most one copy can be written to, that one has every acknowledged write, and those are
+    /// gone only if the volume was deleted or destroyed.
+    pub fn assert_moved_data_is_safe(&mut self) {
+        let names = self.nodes.iter().flat_map(|node| node.disk.keys());
+        let moved: BTreeSet<_> = names.filter(|it| it.epoch() > 0).map(CopyName::volume).collect();
+        self.executor.oracle.moved.extend(moved);
+        let oracle = &self.executor.oracle;
+        for volume in &oracle.moved {
+            let latest = oracle.latest_data(volume);
+            let writable = self.copies_on_disks(volume).filter(|(_, stored)| {
+                let is_open = matches!(stored.found.state, Stored::Ready | Stored::Fenced);
+                // An empty twin from an abandoned attempt is given to no pod.
+                !stored.mounts.is_empty() || (is_open && !stored.found.is_only_reserved())
+            });
+            let writable: Vec<_> = writable.collect();
+            let names = Vec::from_iter(writable.iter().map(|(name, _)| name));
+            if !oracle.rolled_back.contains(volume) {
+                assert!(names.windows(2).all(|it| it[0] == it[1]), "{names:?} are all writable");
+                for (name, stored) in writable.iter().filter(|it| it.1.found.mounted_once) {
+                    assert_eq!(stored.data.as_ref(), latest, "{name} is writable and outdated");
+                }
+            }
+            let is_kept = self.copies_on_disks(volume).any(|(_, stored)| {
+                !matches!(stored.found.state, Stored::Filling | Stored::Erasing)
+                    && stored.data.as_ref() == latest
+            });
+            let may_be_gone = latest.is_none()
+                || oracle.destroyed.contains(volume)
+                || self.nodes.iter().any(|node| node.deleted.contains(volume));
+            assert!(is_kept || may_be_gone, "an acknowledged write to {volume} is lost");
+        }
+    }
+}

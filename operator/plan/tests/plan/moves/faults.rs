@@ -1,0 +1,112 @@
+//! Faults that meet a move at just the wrong moment.
+
+use localpool_api::{
+    MovePhase::{Copying, Switching},
+    MoveStage,
+    Reason::*,
+};
+use localpool_plan::model::Kind;
+use serde_json::json;
+
+use super::scene::{moving_until, running};
+use crate::model::{Api, Cluster, node::Sickness};
+
+/// The controller has sent the commit, which arrives in 30 s, and is then kept from sending another.
+fn with_commit_on_its_way() -> Cluster {
+    let mut cluster = moving_until(|api| {
+        api.has_finished_last_round() && api.pod("a").is_some_and(|pod| pod.node.is_some())
+    });
+    cluster.restart_operator();
+    cluster.hold_up_next_write(30);
+    cluster.wait(0);
+    assert!(cluster.api.is_in(MoveStage::Switching));
+    cluster
+}
+
+#[test]
+fn the_target_stays_complete_though_the_source_goes_away_before_the_commit_arrives() {
+    let mut cluster = with_commit_on_its_way();
+    cluster.nodes[0].disk_is_away = true;
+    cluster.wait(40);
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn the_target_stays_complete_though_its_pool_volume_is_deleted_before_the_commit_arrives() {
+    let mut cluster = with_commit_on_its_way();
+    let target = cluster.api.target_copy().unwrap().meta.target();
+    cluster.nodes[0].disk_is_away = true;
+    cluster.api.delete(&target).unwrap();
+    cluster.wait(40);
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn a_claim_that_is_deleted_while_its_source_is_set_aside_on_a_dark_node_is_erased_later() {
+    let mut cluster = moving_until(Api::has_set_aside);
+    cluster.power_off(&"node1".into());
+    cluster.undeploy("a");
+    cluster.api.remove(Kind::Claim, "a0");
+    cluster.wait(10);
+    cluster.settle();
+    cluster.assert_at_rest(false);
+    assert_eq!((cluster.kept().concat(), cluster.api.truth.pvs().count()), (vec![], 0));
+}
+
+#[test]
+fn a_source_whose_node_is_deleted_during_a_cancel_serves_again_when_that_rejoins() {
+    let mut cluster = moving_until(Api::has_set_aside);
+    cluster.power_off(&"node1".into());
+    cluster.wait(1);
+    cluster.api.remove(Kind::Move, "m");
+    cluster.api.remove(Kind::Node, "node1");
+    cluster.wait(30);
+    assert_eq!(cluster.api.truth.pool_moves().count(), 0);
+    cluster.assert_ends_on("node1");
+}
+
+#[test]
+fn no_pod_is_stopped_while_the_source_could_not_be_set_aside() {
+    let mut cluster = running();
+    cluster.nodes[0].sickness = Some(Sickness::ReadOnly);
+    cluster.api.move_a0(json!({}));
+    cluster.wait(60);
+    assert_eq!(cluster.api.progress("m"), Some((Copying, DiskReadOnly)));
+    assert_eq!(cluster.api.evictions(), 0);
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn agents_that_cannot_reach_each_other_are_reported_and_stop_no_pod() {
+    let mut cluster = running();
+    cluster.is_partitioned = true;
+    cluster.api.move_a0(json!({}));
+    cluster.wait(60);
+    assert_eq!(cluster.api.progress("m"), Some((Copying, PeerUnreachable)));
+    assert_eq!(cluster.api.evictions(), 0);
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn a_mount_that_outlives_its_pod_holds_the_last_round_up() {
+    let mut cluster = running();
+    cluster.nodes[0].disk.values_mut().for_each(|it| it.mounts.extend(["backup".into()]));
+    cluster.api.move_a0(json!({}));
+    cluster.wait(60);
+    assert_eq!(cluster.api.progress("m"), Some((Switching, StillMounted)));
+    cluster.nodes[0].disk.values_mut().for_each(|it| it.mounts.clear());
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn a_complete_target_that_missed_its_cancel_is_filled_again_before_it_serves() {
+    let mut cluster = moving_until(Api::has_finished_last_round);
+    cluster.power_off(&"node2".into());
+    cluster.sync_node(&"node2".into());
+    assert!(cluster.reaches(|api| api.is_in(MoveStage::Copying)));
+    // Its kubelet cannot say that the replacement has gone.
+    cluster.api.force(&Api::target(Kind::Pod, "a"));
+    assert!(cluster.reaches(|api| api.runs_on("a") == Some("node1")));
+    cluster.pods_write();
+    cluster.assert_ends_on("node2");
+}

@@ -1,0 +1,12 @@
+//! Moves, one story at a time. Throughout each, the model's oracles check that at most one copy is
+//! writable and that no acknowledged write is lost.
+
+mod cancels;
+mod evacuation;
+mod every_step;
+mod faults;
+mod obstacles;
+mod outcome;
+mod rescue;
+mod scene;
+mod turns;
