@@ -131,8 +131,8 @@ impl Agent {
             Request { copy: from.name.clone(), reader: name.clone(), node: self.node.clone() };
         let lost = Arc::<OnceLock<Cause>>::default();
 
-        // Between two disks each side gets a job of its own, so that one which hangs is not taken
-        // for the other. If the source refuses, the other way reports that too.
+        // Between two disks each side gets a job of its own, so that one which hangs keeps no
+        // thread of the other. If the source refuses, the other way reports that too.
         let shares_disk = from.node == self.node
             && Arc::ptr_eq(&self.disks.of(&from.path), &self.disks.of(&at.path));
         let job = match shares_disk.then(|| self.lock_source(&request).ok()).flatten() {

@@ -1,6 +1,7 @@
 //! Both agents' parts in a move.
 
 mod rig;
+mod rounds;
 
 use localpool_api::{OutgoingStep, Phase, PoolVolumeStatus, Reason, StrayKind};
 use localpool_disk::PublishOptions;
