@@ -6,6 +6,7 @@
 //!
 //! These modules observe and act. The decisions are in [`localpool_plan::agent`].
 
+mod arrival;
 mod commands;
 mod convert;
 mod csi;

@@ -8,7 +8,6 @@ use localpool_plan::{
     agent::{CopyOnPath, GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
     model::{CopyName, Timestamp, VolumeName},
 };
-use tokio::time::{Instant, timeout_at};
 
 use super::{
     Agent, Job,
@@ -17,8 +16,6 @@ use super::{
 };
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-/// How long a mount waits for a move's commit. kubelet gives a call two minutes.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(100);
 /// How long an unmount gets on a disk that is known to hang.
 const UNMOUNT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -58,34 +55,6 @@ impl Agent {
         self.on_disk(&path, Lane::Call, move |agent| work(agent, &name, &record)).await?
     }
 
-    /// Mounts a volume. If it is moving to this node, that waits without a thread for the commit.
-    pub(super) async fn publish_volume(
-        self: &Arc<Self>,
-        volume: VolumeName,
-        target: String,
-        block: bool,
-        options: PublishOptions,
-    ) -> Result<(), MountError> {
-        let (mut reconciled, deadline) =
-            (self.reconciled.subscribe(), Instant::now() + COMMIT_PATIENCE);
-        loop {
-            // Asked first, so that a commit during the try leads to another.
-            let awaits_commit = self.inventory.lock().awaits_commit(&volume);
-            let (target, options) = (target.clone(), options.clone());
-            let publish = move |agent: &Self, name: &CopyName, record: &VolumeRecord| {
-                agent.publish(name, record, &target, block, &options)
-            };
-            let outcome = self.on_volume(volume.clone(), publish).await;
-            let is_moving = matches!(outcome, Err(MountError::Refused(MountRefusal::Moving(_))));
-            if !is_moving
-                || !awaits_commit
-                || timeout_at(deadline, reconciled.changed()).await.is_err()
-            {
-                return outcome;
-            }
-        }
-    }
-
     fn lock(&self, name: &CopyName, path: &str) -> Result<Guard<'_>, MountError> {
         self.lock_copy_within(&CopyOnPath::new(path, name), LOCK_PATIENCE)
             .ok_or_else(|| MountError::Busy(name.volume()))
@@ -96,7 +65,7 @@ impl Agent {
         Ok(self.host.open(&record.path, &DiskId::from(record.disk.clone()))?)
     }
 
-    fn publish(
+    pub(super) fn publish(
         &self,
         name: &CopyName,
         record: &VolumeRecord,

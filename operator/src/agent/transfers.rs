@@ -45,6 +45,7 @@ impl Agent {
     /// holds the copy's lock.
     pub(super) fn end_transfers(&self, at: &CopyOnPath) -> Result<(), Error> {
         self.stop_job(at, Operation::Receive)?;
+        self.stop_job(at, Operation::Send)?;
         self.transfers.reader(at).map_or(Ok(()), |(_, job)| self.stop(&job))
     }
 
@@ -62,7 +63,7 @@ impl Agent {
         self.long_jobs.cancel(at, operation).map_or(Ok(()), |job| self.stop(&job))
     }
 
-    pub(super) fn stop(&self, job: &LongJob) -> Result<(), Error> {
+    fn stop(&self, job: &LongJob) -> Result<(), Error> {
         job.cancel();
         let ended = self.wait_for(async { timeout(STOP_PATIENCE, job.ended()).await });
         ended.map(drop).map_err(|_| Error::InUse {

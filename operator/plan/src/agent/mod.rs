@@ -54,7 +54,7 @@ pub use self::{
         RecordMend, SetAside, UnrecordedData, covers_namespace, is_confirmed, made_up_name,
         mend_record, refusal_if_unconfirmed, when_to_set_aside,
     },
-    mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode},
+    mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode, is_sent_elsewhere},
     probe::{AfterProbe, Probe},
     readers::ReadRefusal,
     report::{LISTED_STRAYS, LISTED_UNRECORDED},

@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use localpool_api::{Bytes, Intent, OutgoingStep, Phase, Reason, VolumeRecord};
+use localpool_api::{Bytes, Intent, NodeName, OutgoingStep, Phase, Reason, VolumeRecord};
 
 use super::{
     found::{CopyOnPath, Found, Stored},
     inventory::Inventory,
 };
-use crate::model::{CopyName, Timestamp, VolumeCopy, VolumeName};
+use crate::model::{CopyName, Pv, Timestamp, VolumeCopy, VolumeName};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MountRefusal {
@@ -54,6 +54,12 @@ pub fn check_volume_mode(
     }
     let wanted = if wants_block { "a block device" } else { "a filesystem" };
     Err(MountRefusal::OtherMode(name.volume(), wanted))
+}
+
+/// Whether the live PV shows that a mount on `node` would wait in vain, since the move to that node
+/// has been cancelled.
+pub fn is_sent_elsewhere(pv: &Pv, node: &NodeName) -> bool {
+    pv.ours.as_ref().is_some_and(|active| active.node != *node)
 }
 
 impl Inventory {

@@ -165,3 +165,16 @@ async fn a_target_whose_backend_takes_no_such_mount_option_is_refused() {
     assert!(status.fault.unwrap().message.contains("nouuid"));
     assert_eq!(target.state(), None);
 }
+
+#[tokio::test]
+async fn a_mount_stops_waiting_once_the_pv_names_the_source_again() {
+    let Move { source, mut target } = Move::to("node2").await;
+    fill_by_hand(&mut target).await;
+    source.get_pv(true);
+
+    let (pod, options) = ("/kubelet/pod".into(), PublishOptions::default());
+    let mount = target.agent.publish_volume(NAME.into(), pod, true, options);
+
+    let outcome = tokio::time::timeout(Duration::from_secs(30), mount).await.unwrap();
+    assert!(matches!(outcome, Err(MountError::Refused(MountRefusal::Moving(_)))), "{outcome:?}");
+}
