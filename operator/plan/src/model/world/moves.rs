@@ -9,7 +9,10 @@ use super::{
 use crate::model::{
     names::VolumeName,
     object::Key,
-    view::moves::{Move, PoolMove},
+    view::{
+        custom::Config,
+        moves::{Move, PoolMove},
+    },
 };
 
 impl World {
@@ -37,7 +40,7 @@ impl World {
 
     /// Whether any config has a path with `evacuate`.
     pub fn has_evacuation(&self) -> bool {
-        self.configs().any(|config| config.spec.paths.iter().any(|path| path.evacuate))
+        !self.evacuating_configs.is_empty()
     }
 
     pub(super) fn on_move(&mut self, change: [Option<&Move>; 2], wakes: &mut Wakes) {
@@ -71,6 +74,15 @@ impl World {
         }
         if change.iter().any(Option::is_none) {
             wakes.now.insert(Work::MoveQueue);
+            wakes.soon.insert(Work::OwnMoves);
+        }
+    }
+
+    pub(super) fn note_evacuation(&mut self, [old, new]: [Option<&Config>; 2], wakes: &mut Wakes) {
+        let was_evacuating = old.is_some_and(|it| self.evacuating_configs.remove(it.meta.name()));
+        let evacuating = new.filter(|it| it.spec.paths.iter().any(|path| path.evacuate));
+        self.evacuating_configs.extend(evacuating.map(|it| it.meta.name().to_owned()));
+        if was_evacuating || evacuating.is_some() {
             wakes.soon.insert(Work::OwnMoves);
         }
     }
@@ -109,7 +121,7 @@ impl World {
     fn wake_evacuation(&self, wakes: &mut Wakes) {
         if self.has_evacuation() {
             wakes.soon.insert(Work::OwnMoves);
-            wakes.soon.extend(self.configs.keys().cloned().map(Work::Config));
+            wakes.soon.extend(self.evacuating_configs.iter().cloned().map(Work::Config));
         }
     }
 }

@@ -57,9 +57,7 @@ impl World {
         wakes.soon.extend(sides(change).map(|config| Work::Config(config.meta.name().into())));
         if differs(change, |config| &config.spec) {
             self.wake_nodes(wakes);
-            if sides(change).any(|config| config.spec.paths.iter().any(|path| path.evacuate)) {
-                wakes.soon.insert(Work::OwnMoves);
-            }
+            self.note_evacuation(change, wakes);
             wakes.soon.extend(sides(change).map(|config| Work::Pool(config.spec.pool.clone())));
         }
     }

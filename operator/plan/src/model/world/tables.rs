@@ -67,6 +67,8 @@ pub struct World {
     /// By namespace and `<template>-<set>`, which is how their claims' names begin.
     pub(super) sets_by_prefix: Index<Key, String>,
     pub(super) pool_moves_by_volume: Index<VolumeName, String>,
+    /// The configs that have a path with `evacuate`.
+    pub(super) evacuating_configs: BTreeSet<String>,
     pub(super) unfinished_moves: BTreeSet<Key>,
     /// Nodes whose agent has never reported.
     pub(super) unreported: BTreeSet<NodeName>,

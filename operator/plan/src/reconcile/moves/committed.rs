@@ -59,6 +59,15 @@ fn hand_over(facts: &MoveFacts, volume: &Volume, plan: &mut Plan) {
         _ => {}
     }
     let pv = volume.pv.filter(|pv| pv.copy_name() == volume.target_name());
+    // Backup tools carry the scheduler's choice over to a restored claim, so it must not name a node
+    // that is about to be retired.
+    let node = &volume.moved.target.node;
+    if let Some(claim) =
+        volume.claim.filter(|it| pv.is_some() && it.selected_node().is_some_and(|it| it != *node))
+    {
+        let choice = json!({ names::SELECTED_NODE: node });
+        plan.reports.push(Effect::annotate(claim.meta.target(), choice));
+    }
     plan.effects.extend(volume.filling().and_then(|it| move_transition::serve_target(it, pv)));
 }
 

@@ -28,7 +28,11 @@ fn each_volume_type_moves_to_another_node_under_its_writer() {
         case.move_is(name, "Done", "Moved");
         assert_whole(&case, name, "node2", checksum, 1);
         let new = case.bound(name_of(claim));
-        assert_eq!(uid_of(&case.get(CLAIM, name_of(claim))), uid_of(claim));
+        let moved = case.get(CLAIM, name_of(claim));
+        assert_eq!(
+            (uid_of(&moved), annotation(&moved, names::SELECTED_NODE)),
+            (uid_of(claim), "node2")
+        );
         assert_eq!((name_of(&new), node_of(&new)), (name_of(old), "node2"));
         assert!(new["spec"][kind].is_object(), "{new}");
         assert_eq!(new["spec"]["persistentVolumeReclaimPolicy"], "Retain");
@@ -73,6 +77,7 @@ fn a_pools_new_backend_reaches_a_volume_by_a_move_on_its_node() {
     // A later copy is a volume like any: it grows, is converted back, and goes with its claim.
     case.request("data-db-0", "64Mi");
     case.has_capacity("data-db-0", "64Mi");
+    assert_whole(&case, "db", "node1", &checksum, 2);
     case.pool(json!({"backend": "Directory"}));
     let back = json!({"claims": ["data-db-0"], "pool": case.name, "volumeType": "local"});
     case.run_move("back", back);

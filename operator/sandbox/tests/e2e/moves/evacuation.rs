@@ -13,7 +13,9 @@ fn a_node_with_twenty_mixed_volumes_is_evacuated_and_deleted_with_nothing_lost()
         let path =
             json!({"path": format!("{}-images", case.path), "reserved": "0", "evacuate": evacuate});
         case.apply(
-            object(CONFIG, name).spec(json!({"pool": images, "nodeName": node, "paths": [path]})),
+            object(CONFIG, name)
+                .spec(json!({"pool": images, "paths": [path]}))
+                .spec(json!({"nodeName": node})),
         );
     };
     configure_images(&images, None, false);
