@@ -1,6 +1,6 @@
 //! The status of a VolumeMove, and the events that tell of its changes.
 
-use localpool_api::{Bytes, Cause, MovePhase, Reason, VolumeMoveStatus};
+use localpool_api::{Bytes, Cause, MovePhase, MoveStage, Reason, VolumeMoveStatus};
 
 use super::facts::MoveFacts;
 use crate::{
@@ -69,6 +69,8 @@ fn under_way(facts: &MoveFacts, volume_move: &Move, report: &Report) -> VolumeMo
     let (copied, total) = match (facts.sum(|it| it.copied), facts.sum(|it| it.total)) {
         _ if report.phase == MovePhase::Waiting => return VolumeMoveStatus::default(),
         _ if report.phase == MovePhase::Done => (before.total, before.total),
+        // The targets are served one by one, so the sum would lack some.
+        _ if facts.record.spec.stage == MoveStage::Committed => (before.total, before.total),
         (_, Bytes::ZERO) => (before.copied, before.total),
         (copied, total) => (Some(copied.min(total)), Some(total)),
     };
