@@ -4,7 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::cluster::node::Node;
+use crate::build::postgres;
+use crate::cluster::node::{self, Node};
 use crate::host::error::{At, Result};
 use crate::state::{SandboxDir, Step};
 
@@ -121,5 +122,15 @@ impl Sandbox {
     pub fn load(&self, archive: &Path) -> Result {
         File::open(archive).at(archive)?;
         Step::Load(archive.canonicalize().at(archive)?).run_as_root(&self.dir)
+    }
+
+    /// Makes the image `postgres:sandbox`, and imports it on these nodes only, since it is large.
+    pub fn load_postgres(&self, nodes: &[&str]) -> Result {
+        let nodes = nodes.iter().map(|name| Node::named(&self.dir, name));
+        let nodes = nodes.collect::<Result<Vec<_>>>()?;
+        let dir = tempfile::tempdir().at(std::env::temp_dir())?;
+        let archive = dir.path().join("postgres.tar");
+        postgres::write_image(&archive)?;
+        node::load(&nodes, &archive)
     }
 }

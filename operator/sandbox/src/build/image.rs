@@ -42,37 +42,42 @@ pub fn base_images(dir: &Path) -> Result<[PathBuf; 2]> {
         image.save("localhost/pause:sandbox", json!({"Entrypoint": ["/pause", "-P"]}))?;
     }
     if !busybox.exists() {
-        let (image, program) = (Image::new(&busybox)?, tools::program("busybox")?);
-        let bin = image.root().join("bin");
+        let image = Image::new(&busybox)?;
+        image.add_busybox()?;
+        image.save("docker.io/library/busybox:stable", json!({"Cmd": ["sh"]}))?;
+    }
+    Ok([pause, busybox])
+}
+
+pub(super) struct Image {
+    work: TempDir,
+    archive: PathBuf,
+}
+
+impl Image {
+    pub fn new(archive: &Path) -> Result<Self> {
+        let dir = archive.with_file_name("");
+        files::make_dir(&dir)?;
+        Ok(Self { work: tempfile::tempdir_in(&dir).at(dir)?, archive: archive.into() })
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.work.path().join("root")
+    }
+
+    /// Adds a shell, the usual commands and `/tmp`.
+    pub fn add_busybox(&self) -> Result {
+        let (program, bin) = (tools::program("busybox")?, self.root().join("bin"));
         files::copy(&program, &bin.join("busybox"))?;
         for applet in Command::new(program).arg("--list").run()?.lines() {
             if applet != "busybox" {
                 files::symlink("busybox", &bin.join(applet))?;
             }
         }
-        Command::new("mkdir").arg("--mode=1777").arg(image.root().join("tmp")).run()?;
-        image.save("docker.io/library/busybox:stable", json!({"Cmd": ["sh"]}))?;
-    }
-    Ok([pause, busybox])
-}
-
-struct Image {
-    work: TempDir,
-    archive: PathBuf,
-}
-
-impl Image {
-    fn new(archive: &Path) -> Result<Self> {
-        let dir = archive.with_file_name("");
-        files::make_dir(&dir)?;
-        Ok(Self { work: tempfile::tempdir_in(&dir).at(dir)?, archive: archive.into() })
+        Command::new("mkdir").arg("--mode=1777").arg(self.root().join("tmp")).run().map(drop)
     }
 
-    fn root(&self) -> PathBuf {
-        self.work.path().join("root")
-    }
-
-    fn save(self, reference: &str, mut config: Value) -> Result<String> {
+    pub fn save(self, reference: &str, mut config: Value) -> Result<String> {
         let work = self.work.path();
         self.tar(&["layer.tar", "--directory=root", "."])?;
         config["Env"] = json!([format!("PATH={SYSTEM_PATH}")]);

@@ -4,6 +4,7 @@ pub mod cache;
 pub mod kernel;
 mod kubernetes;
 mod packages;
+pub mod postgres;
 mod release;
 
 pub use self::kubernetes::{DEFAULT_KUBERNETES, fetch, kubernetes_dir, link_clients};

@@ -129,24 +129,14 @@ fn missing_from(list: &str, present: impl Fn(&str) -> bool) -> Vec<(&str, &str)>
 
 fn install_with_apt(packages: BTreeSet<&str>) -> Result {
     progress(format!("Getting packages: {}", Vec::from_iter(packages.clone()).join(" ")));
-    let (unpacked, mut installed): (Vec<_>, Vec<_>) =
+    let (unpacked, installed): (Vec<_>, Vec<_>) =
         packages.into_iter().partition(|name| UNPACKED.contains(name));
+    let mut installed: Vec<String> = installed.into_iter().map(Into::into).collect();
     update_index()?;
-    let simulation;
     if unpacked.contains(&QEMU) {
-        let arguments = ["install", "--simulate", "--no-install-recommends", QEMU];
-        simulation = Command::new("apt-get").args(arguments).run()?;
-        installed.extend(libraries_in(&simulation));
+        installed.extend(libraries_in(&simulate_install(QEMU)?).map(Into::into));
     }
-    if !installed.is_empty() {
-        root_env()
-            // Neither a package's scripts nor needrestart may start or restart anything.
-            .args(["SYSTEMD_OFFLINE=1", "NEEDRESTART_SUSPEND=1", "DEBIAN_FRONTEND=noninteractive"])
-            .args(["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove"])
-            .args(["-o", "DPkg::Lock::Timeout=300"])
-            .args(installed)
-            .run()?;
-    }
+    install(&installed)?;
     unpacked.into_iter().try_for_each(|name| {
         let parts: &[&str] = if name == QEMU { &QEMU_PARTS } else { &[name] };
         ensure_cached(&unpacked_dir().join(name), |dir| {
@@ -155,8 +145,27 @@ fn install_with_apt(packages: BTreeSet<&str>) -> Result {
     })
 }
 
+pub(super) fn install(packages: &[String]) -> Result {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    root_env()
+        // Neither a package's scripts nor needrestart may start or restart anything.
+        .args(["SYSTEMD_OFFLINE=1", "NEEDRESTART_SUSPEND=1", "DEBIAN_FRONTEND=noninteractive"])
+        .args(["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove"])
+        .args(["-o", "DPkg::Lock::Timeout=300"])
+        .args(packages)
+        .run()
+        .map(drop)
+}
+
+pub(super) fn simulate_install(package: &str) -> Result<String> {
+    let arguments = ["install", "--simulate", "--no-install-recommends", package];
+    Command::new("apt-get").args(arguments).run()
+}
+
 /// The libraries that `apt-get install --simulate` would install.
-fn libraries_in(simulation: &str) -> impl Iterator<Item = &str> {
+pub(super) fn libraries_in(simulation: &str) -> impl Iterator<Item = &str> {
     let names = simulation.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
     names.filter(|name| name.starts_with("lib"))
 }

@@ -37,6 +37,7 @@ pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
     if !privileged.is_empty() {
         tools::install_packages(Purpose::Tests)?;
         tools::kernel::fetch()?;
+        tools::postgres::fetch()?;
     }
     if has_plain_tests {
         progress("Running the tests that need no privileges");

@@ -6,6 +6,7 @@ mod admission;
 mod backends;
 mod chaos;
 mod damage;
+mod database;
 mod directories;
 mod foreign;
 mod growth;

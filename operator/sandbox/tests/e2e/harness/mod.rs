@@ -1,10 +1,12 @@
 //! What the end-to-end tests and the benchmarks share.
 //!
-//! There are three layers, and each uses only those before it: `wait` polls for a condition,
-//! `cluster` reaches the API and the nodes, and `case` is the fixture of one test.
+//! There are four layers, and each uses only those before it: `wait` polls for a condition,
+//! `cluster` reaches the API and the nodes, `case` is the fixture of one test, and `postgres` runs
+//! a database in one.
 
 mod case;
 mod cluster;
+pub mod postgres;
 mod wait;
 
 pub use case::*;
