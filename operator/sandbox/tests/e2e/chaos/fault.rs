@@ -114,8 +114,9 @@ fn kill(pod: &Value) {
     }
 }
 
-/// Runs `command` on the record of a volume.
+/// Runs `command` on the record of the copy that a PV names.
 fn damage_a_record(disk: &Disk, pv: &Value, command: &str) {
-    let record = format!("{}/.localpool/volumes/{}.json", disk.path, name_of(pv));
+    let copy = Some(annotation(pv, names::COPY)).filter(|it| !it.is_empty()).unwrap_or(name_of(pv));
+    let record = format!("{}/.localpool/volumes/{copy}.json", disk.path);
     on(&disk.node, &format!("test -s {record}; {command} {record}"));
 }

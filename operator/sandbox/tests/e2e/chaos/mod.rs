@@ -1,10 +1,11 @@
-//! The fault run: claims churn and grow under writing pods while things break.
+//! The fault run: claims churn, grow and move under writing pods while things break.
 //!
 //! It goes in rounds. Each begins in a cluster that works, with one sick disk on every node, and
 //! proves that the other disks are not held up. Then faults of every kind follow one another with
 //! no time to recover. `cargo sandbox chaos` runs it for longer, or with another seed.
 
 mod fault;
+mod movers;
 mod probe;
 mod standing;
 mod storage;
@@ -15,6 +16,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use self::fault::Fault;
+use self::movers::Movers;
 use self::probe::Probes;
 use self::standing::Standing;
 use self::storage::Storage;
@@ -24,6 +26,10 @@ use crate::harness::*;
 const FAULTS_PER_ROUND: u64 = 50;
 const FAULTS_PER_DOCTOR: u64 = 10;
 const RECOVERY: Duration = Duration::from_secs(60);
+/// A move whose switch was cancelled rests for a minute before it tries again.
+const RECOVERY_OF_MOVES: Duration = Duration::from_secs(120);
+/// Claims get at least this long after the last move has ended.
+const SETTLING: Duration = Duration::from_secs(30);
 
 struct Run<'a> {
     case: &'a Case,
@@ -31,6 +37,7 @@ struct Run<'a> {
     seed: u64,
     rng: fastrand::Rng,
     writers: Writers<'a>,
+    movers: Movers<'a>,
     probes: Probes<'a>,
     standing: Standing<'a>,
     started: Instant,
@@ -52,6 +59,7 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
         seed,
         rng: fastrand::Rng::with_seed(seed),
         writers: Writers::start(&case),
+        movers: Movers::new(&case, &storage),
         probes: Probes::new(&case),
         standing: Standing::new(&case),
         started: Instant::now(),
@@ -79,10 +87,8 @@ impl Run<'_> {
         println!("{:>4}s seed {}, {what}", self.started.elapsed().as_secs(), self.seed);
     }
 
-    fn inflict(&mut self, fault: Fault, disk: &Disk) {
-        let on_disk = self.writers.volumes().into_iter().filter(|pv| storage::disk_of(pv) == *disk);
-        let victim = self.rng.choice(on_disk.collect::<Vec<_>>());
-        self.standing.inflict(fault, disk, victim.as_ref());
+    fn inflict(&mut self, fault: Fault, disk: &Disk, victim: Option<&Value>) {
+        self.standing.inflict(fault, disk, victim);
         *self.tally.entry(fault).or_default() += 1;
         let (number, Disk { node, path }) = (self.inflicted(), disk);
         self.tell(&format!("fault {number} of {}: {fault:?} ({node}:{path})", self.faults));
@@ -93,6 +99,8 @@ impl Run<'_> {
     fn recover(&mut self) {
         self.standing.heal_all();
         self.probes.await_working_cluster();
+        // The disks would fill up in the hour for which these are kept.
+        self.case.purge_old_copies();
         self.tell("the cluster works again");
     }
 
@@ -102,9 +110,10 @@ impl Run<'_> {
         self.rng.shuffle(&mut faults);
         let left = usize::try_from(self.faults - self.inflicted()).unwrap();
         let mut sick = Vec::new();
+        self.movers.churn(&mut self.rng, &self.writers);
         for (node, fault) in NODES.into_iter().zip(faults).take(left) {
             let slot = fault.choose_slot(&mut self.rng);
-            self.inflict(fault, self.storage.disk(node, slot));
+            self.inflict(fault, self.storage.disk(node, slot), None);
             sick.push((node, slot));
         }
         let slowest = self.probes.prove_others_are_not_held_up(self.storage, &sick);
@@ -117,33 +126,42 @@ impl Run<'_> {
         self.rng.shuffle(&mut unmet);
         while self.inflicted() < last {
             let fault = unmet.pop().unwrap_or_else(|| Fault::any(&mut self.rng));
-            let disk = self.choose_disk(fault);
+            let victim = fault.damages_a_record().then(|| self.choose_victim());
+            let disk = victim.as_ref().map_or_else(|| self.choose_disk(fault), storage::disk_of);
             self.standing.make_way_on(&disk.node, &mut self.rng);
             // There has to be a record left to damage.
-            let spared = fault.damages_a_record().then_some(&disk);
+            let spared = victim.as_ref().map(storage::claim_of);
             self.writers.churn(&mut self.rng, &self.standing, spared);
+            self.movers.churn(&mut self.rng, &self.writers);
             // This spreads the faults over the steps of whatever the churn has begun.
             sleep(Duration::from_millis(self.rng.u64(..1000)));
-            self.inflict(fault, &disk);
+            self.inflict(fault, &disk, victim.as_ref());
             if self.inflicted().is_multiple_of(FAULTS_PER_DOCTOR) {
                 let found = self.case.doctor();
                 assert!(found.iter().all(|fault| fault["grave"] == false), "{found:?}");
             } else {
                 sleep(Duration::from_millis(self.rng.u64(..1000)));
             }
+            self.movers.churn(&mut self.rng, &self.writers);
         }
     }
 
     fn choose_disk(&mut self, fault: Fault) -> Disk {
-        if !fault.damages_a_record() {
-            let node = self.rng.choice(NODES).unwrap();
-            return self.storage.disk(node, fault.choose_slot(&mut self.rng)).clone();
-        }
-        if self.writers.volumes().is_empty() {
+        let node = self.rng.choice(NODES).unwrap();
+        self.storage.disk(node, fault.choose_slot(&mut self.rng)).clone()
+    }
+
+    /// A PV whose copy keeps its record whatever becomes of a move. An uncommitted one may be erased.
+    fn choose_victim(&mut self) -> Value {
+        let candidates = || {
+            let mut pvs = self.writers.volumes();
+            pvs.retain(|pv| annotation(pv, names::UNCOMMITTED).is_empty());
+            pvs
+        };
+        if candidates().is_empty() {
             self.standing.heal_all();
         }
-        let volumes = until("a bound claim", || self.writers.volumes(), |pvs| !pvs.is_empty());
-        storage::disk_of(&self.rng.choice(volumes).unwrap())
+        self.rng.choice(until("a bound claim", candidates, |pvs| !pvs.is_empty())).unwrap()
     }
 
     fn finish(mut self) {
@@ -151,16 +169,24 @@ impl Run<'_> {
         SANDBOX.restart_controllers().unwrap();
         self.standing.heal_all();
         let healed = Instant::now();
-        within(RECOVERY, "every claim to recover", || self.writers.stuck(), Vec::is_empty);
+        within(RECOVERY_OF_MOVES, "every move to end", || self.movers.unfinished(), Vec::is_empty);
+        let left = RECOVERY.saturating_sub(healed.elapsed()).max(SETTLING);
+        within(left, "every claim to recover", || self.writers.stuck(), Vec::is_empty);
         let recovery = healed.elapsed();
         until("a clean bill of health", || self.case.doctor(), Vec::is_empty);
         self.writers.inspect_all(&self.standing);
 
         [DEPLOYMENT, CLAIM, POD].iter().for_each(|kind| self.case.all(*kind).delete_all());
         let claims = [self.writers.claims_made(), self.probes.claims_made()].concat();
-        let leaks = || self.storage.leaks(&claims);
+        // The old copies of finished moves are all that may stay, and only until they are purged.
+        let leaks = || {
+            self.case.purge_old_copies();
+            self.storage.leaks(&claims)
+        };
         until("every directory, record, mount and loop device to go", leaks, Vec::is_empty);
         println!("{:?}", self.tally);
+        println!("{}", self.movers.summary());
+        assert!(self.movers.done() > 0, "no move was done");
         println!(
             "{} claims, {} file checksums matched, no claim stuck after {recovery:.0?}",
             claims.len(),

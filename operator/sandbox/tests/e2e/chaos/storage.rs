@@ -83,6 +83,11 @@ impl Storage {
         &self.disks.iter().find(|(at, disk)| *at == slot && disk.node == node).unwrap().1
     }
 
+    /// The paths of a node's disks, which are the same on every node.
+    pub fn paths(&self) -> [&str; 2] {
+        Slot::BOTH.map(|slot| self.disk(NODES[0], slot).path.as_str())
+    }
+
     /// What the volumes of the claims with these UIDs have left on the nodes.
     pub fn leaks(&self, claims: &[String]) -> Vec<String> {
         let on_disks = self.disks.iter().flat_map(|(_, disk)| disk.volume_files());
@@ -91,6 +96,21 @@ impl Storage {
         devices.retain(|device| claims.iter().any(|uid| device.contains(uid)));
         on_disks.chain(mounts).chain(devices).collect()
     }
+}
+
+/// The disks of every copy of a volume. While it moves, its pod may use another than its PV names.
+pub fn disks_of_copies(pv: &Value) -> Vec<Disk> {
+    let mut copies = POOL_VOLUME.all().list();
+    copies.retain(|copy| name_of(copy).starts_with(name_of(pv)));
+    let disk = |copy: &Value| Disk {
+        node: text(&copy["spec"]["node"]).into(),
+        path: text(&copy["spec"]["volume"]["path"]).into(),
+    };
+    copies.iter().map(disk).chain([disk_of(pv)]).collect()
+}
+
+pub fn claim_of(pv: &Value) -> &str {
+    text(&pv["spec"]["claimRef"]["name"])
 }
 
 pub fn disk_of(pv: &Value) -> Disk {

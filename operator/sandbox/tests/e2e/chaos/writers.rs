@@ -3,18 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::standing::Standing;
-use super::storage::{DIRECTORY, EXT4, PATTERN, disk_of};
+use super::storage::{DIRECTORY, EXT4, PATTERN, disks_of_copies};
 use crate::harness::*;
 
 const FIRST_WRITERS: usize = 4;
 const MOST_WRITERS: usize = 6;
 const CLASSES: [&str; 4] = [EXT4, PATTERN, EXT4, DIRECTORY];
-/// Each file is named after its checksum, and gets that name only once it is synced.
-const WRITE: &str = r#"cd /data; trap exit TERM; while :; do
+/// Each file is named after its checksum, and gets that name only once it is synced. Then it is
+/// acknowledged, outside the volume. The last is written as the pod stops, so that only the last
+/// round of a move can copy it.
+const WRITE: &str = r#"cd /data
+write() {
     dd if=/dev/urandom of=.$HOSTNAME bs=4k count=1 conv=fsync 2>/dev/null &&
-        mv .$HOSTNAME "$(sha256sum <.$HOSTNAME | cut -c-64)" && sync .
-    sleep 3 & wait
-done"#;
+        sum=$(sha256sum <.$HOSTNAME | cut -c-64) && mv .$HOSTNAME "$sum" && sync . &&
+        echo "$sum" >>/acknowledged/$0
+}
+trap stopping=yes TERM
+while test -z "$stopping"; do write; test -n "$stopping" || { sleep 3 & wait; }; done
+write"#;
 /// The sync covers a name that the writer has yet to sync, which a shutdown may rightly lose.
 const LIST_INTACT: &str = r#"cd /data
     sha256sum * 2>/dev/null | awk '{ print $1 == $2 ? $1 : "damaged" }'
@@ -22,7 +28,7 @@ const LIST_INTACT: &str = r#"cd /data
 
 struct Writer {
     mib: u64,
-    /// The files that it has been seen to hold.
+    /// The files that it has acknowledged, or has been seen to hold.
     files: BTreeSet<String>,
 }
 
@@ -60,7 +66,7 @@ impl<'a> Writers<'a> {
         self.by_name.keys().cloned().collect()
     }
 
-    /// The PVs of the writers that are bound.
+    /// The PVs of the writers that are bound. A move replaces a PV, so one can be missing.
     pub fn volumes(&self) -> Vec<Value> {
         self.by_name.keys().filter_map(|name| self.volume(name)).collect()
     }
@@ -68,31 +74,44 @@ impl<'a> Writers<'a> {
     fn volume(&self, name: &str) -> Option<Value> {
         let claim = self.case.get(CLAIM, name);
         let is_bound = claim["status"]["phase"] == "Bound";
-        is_bound.then(|| PV.all().get(text(&claim["spec"]["volumeName"])))
+        is_bound.then(|| PV.all().get(text(&claim["spec"]["volumeName"]))).filter(Value::is_object)
     }
 
     fn add(&mut self) {
         let (name, class) = (format!("w{}", self.made.len() + 1), self.made.len() % CLASSES.len());
-        let mount =
-            json!({"command": ["sh", "-c", WRITE], "volumeMounts": [{"mountPath": "/data"}]});
+        let mounts = json!([{"mountPath": "/data"}, {"name": "log", "mountPath": "/acknowledged"}]);
+        let log = json!({"path": self.log_directory(), "type": "DirectoryOrCreate"});
+        let pod = pod(&name, &[&name])
+            .spec(json!({"volumes": [{}, {"name": "log", "hostPath": log}]}))
+            .spec(container(json!({"command": ["sh", "-c", WRITE, name], "volumeMounts": mounts})));
         self.made.push(uid_of(&self.case.apply(claim(&name, CLASSES[class], "32Mi"))).into());
-        self.case.apply(workload(DEPLOYMENT, 1, &pod(&name, &[&name]).spec(container(mount))));
+        self.case.apply(workload(DEPLOYMENT, 1, &pod));
         self.by_name.insert(name, Writer { mib: 32, files: BTreeSet::new() });
     }
 
-    /// Checks one writer, and adds, grows or deletes one. None is deleted from the `spared` disk.
-    pub fn churn(&mut self, rng: &mut fastrand::Rng, standing: &Standing, spared: Option<&Disk>) {
+    /// Where each node keeps what the writers have acknowledged on it. No fault strikes that disk.
+    fn log_directory(&self) -> String {
+        format!("{}-acknowledged", self.case.path)
+    }
+
+    /// The files that a writer has acknowledged on the nodes that are up.
+    fn acknowledged(&self, name: &str) -> Vec<String> {
+        let read = |node| try_on(node, &format!("cat {}/{name}", self.log_directory())).ok();
+        let logs: Vec<String> = NODES.into_iter().filter_map(read).collect();
+        logs.iter().flat_map(|log| log.lines()).map(Into::into).collect()
+    }
+
+    /// Checks one writer, and adds, grows or deletes one. The `spared` one is not deleted.
+    pub fn churn(&mut self, rng: &mut fastrand::Rng, standing: &Standing, spared: Option<&str>) {
         let name = rng.choice(self.names()).unwrap();
         self.inspect(&name, standing);
-        let disk = self.volume(&name).as_ref().map(disk_of);
-        let is_spared = spared.is_some() && spared == disk.as_ref();
         match rng.u8(..4) {
             _ if self.by_name.len() < MOST_WRITERS => self.add(),
-            0 if !is_spared => {
+            0 if spared != Some(&name) => {
                 self.by_name.remove(&name);
                 [DEPLOYMENT, CLAIM].iter().for_each(|kind| self.case.all(*kind).delete(&name));
             }
-            1 | 2 if disk.is_some() => {
+            1 | 2 if self.volume(&name).is_some() => {
                 let writer = self.by_name.get_mut(&name).unwrap();
                 writer.mib += 4;
                 self.case.request(&name, &format!("{}Mi", writer.mib));
@@ -109,9 +128,11 @@ impl<'a> Writers<'a> {
 
     /// Fails if a file is gone or changed. Returns whether a pod could be reached.
     fn inspect(&mut self, name: &str, standing: &Standing) -> bool {
-        if self.volume(name).is_none_or(|pv| standing.blocks_reading(&disk_of(&pv))) {
+        let is_blocked = |pv| disks_of_copies(&pv).iter().any(|it| standing.blocks_reading(it));
+        if self.volume(name).is_none_or(is_blocked) {
             return false;
         }
+        let acknowledged = self.acknowledged(name);
         let pods = self.case.all(POD).select(&format!("app={name}"));
         let pod = pods.iter().find(|pod| is_running(pod));
         let Some(Ok(listing)) = pod.map(|pod| self.case.try_sh(name_of(pod), LIST_INTACT)) else {
@@ -119,6 +140,7 @@ impl<'a> Writers<'a> {
         };
         let found: BTreeSet<String> = listing.lines().map(Into::into).collect();
         let seen = &mut self.by_name.get_mut(name).unwrap().files;
+        seen.extend(acknowledged);
         let lost: Vec<_> = seen.difference(&found).collect();
         assert!(lost.is_empty() && !found.contains("damaged"), "{name} has lost data: {lost:?}");
         self.files_checked += found.len();

@@ -5,6 +5,7 @@ mod data;
 mod fixture;
 mod moves;
 mod observe;
+mod old_copies;
 mod panics;
 mod pools;
 mod runbook;
