@@ -14,7 +14,7 @@ use crate::host::process::progress;
 use crate::host::workspace;
 use crate::sandbox::Sandbox;
 use crate::tools::{self, Purpose};
-pub use crate::workflow::bench::{Bench, Benchmark};
+pub use crate::workflow::bench::{Bench, Benchmark, MovePart};
 use crate::workflow::{self, ClusterOptions, bench, privileged, suite, upgrade};
 
 /// A real Kubernetes cluster in Linux namespaces, with localpool installed.

@@ -9,6 +9,7 @@ mod floor;
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+mod moves;
 mod scale;
 mod speed;
 mod watch;
@@ -17,13 +18,14 @@ use clap::Parser;
 use localpool_sandbox::cli::{Bench, Benchmark};
 
 fn main() {
-    let Bench { benchmarks, class, nodes } = Bench::parse();
+    let Bench { benchmarks, class, nodes, parts, percent, .. } = Bench::parse();
     for benchmark in benchmarks {
         match benchmark {
             Benchmark::Speed => speed::run(class.as_deref()),
             Benchmark::Io => fio::run(),
             Benchmark::Files => files::run(),
             Benchmark::Scale => scale::run(&nodes),
+            Benchmark::Move => moves::run(&parts, percent),
         }
     }
 }

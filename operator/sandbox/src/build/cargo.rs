@@ -72,7 +72,10 @@ impl Build {
         Self::run(&["--workspace", "--bins", "--test", name])
     }
 
-    pub fn benchmarks() -> Result<Self> {
+    pub fn benchmarks(release: bool) -> Result<Self> {
+        if !release {
+            return Self::run(&["--workspace", "--bins", "--example=bench"]);
+        }
         Self::run(&[
             "--release",
             "--workspace",

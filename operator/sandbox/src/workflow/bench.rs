@@ -20,6 +20,15 @@ pub struct Bench {
     /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
     #[arg(long, value_delimiter = ',', default_value = "100,1000")]
     pub nodes: Vec<usize>,
+    /// For move: what to measure
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "rate,downtime,memory,claims")]
+    pub parts: Vec<MovePart>,
+    /// For move: the share of the full sizes and numbers of files to use
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    pub percent: u64,
+    /// Use the debug build, to check that a benchmark works
+    #[arg(long)]
+    pub debug: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -32,18 +41,39 @@ pub enum Benchmark {
     Files,
     /// Thousands of volumes, on a cluster of its own with raised rate limits
     Scale,
+    /// Moves between nodes: rate, downtime, memory, and new claims meanwhile
+    Move,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub enum MovePart {
+    /// Large files and small ones, against tar over TCP
+    Rate,
+    /// Of a pod that keeps writing, against deleting it in place
+    Downtime,
+    /// Of agent and rsync, while a million files move
+    Memory,
+    /// New claims while a million files move, against their usual time
+    Claims,
 }
 
 pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
     tools::install_packages(Purpose::Benchmarks)?;
-    let build = Build::benchmarks()?;
+    let build = Build::benchmarks(!bench.debug)?;
     let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
+    let parts: Vec<_> = bench.parts.iter().map(|it| format!("{it:?}").to_lowercase()).collect();
     bench.benchmarks.iter().try_for_each(|benchmark| {
         SandboxLock::hold(sandbox, |lock| {
             on_cluster(lock, &build, *benchmark == Benchmark::Scale, || {
                 let mut command = isolated_command(&lock.sandbox, build.binary("bench")?, &[])?;
                 command.arg(format!("{benchmark:?}").to_lowercase());
                 command.args(["--nodes", &nodes.join(",")]);
+                command.args([
+                    "--parts",
+                    &parts.join(","),
+                    "--percent",
+                    &bench.percent.to_string(),
+                ]);
                 command.args(bench.class.iter().flat_map(|class| ["--class", class]));
                 require_success("bench", run_attached(&mut command)?)
             })

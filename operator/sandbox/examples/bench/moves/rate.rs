@@ -1,0 +1,83 @@
+//! A move of an idle volume, against tar piped over TCP between the same nodes.
+
+use std::{
+    fs::File,
+    thread,
+    time::{Duration, Instant},
+};
+
+use localpool_sandbox::{Run, program};
+
+use super::site::{ENDS, Files, Site};
+use crate::{figures::Samples, harness::*};
+
+const PAIRS: usize = 3;
+const PORT: u16 = 7000;
+/// With records of 128 KiB, which are faster than tar's usual 10 KiB.
+const TAR: &str = "/usr/bin/tar --blocking-factor=256 --numeric-owner --file=-";
+
+pub fn run(site: &Site) {
+    ENDS.iter().for_each(|node| install_busybox(site, node));
+    let small = Files::Small { count: site.scaled(200) * 1000 };
+    for (claim, files) in [("large", site.large_files()), ("small", small)] {
+        site.volume(claim, files);
+        let [mut tars, mut moves, mut ratios] = [(); 3].map(|()| Samples::default());
+        // Each goes first in turn, since a copy can leave the disk busy.
+        for pair in 0..PAIRS {
+            let early = (pair % 2 == 0).then(|| time_tar(site, claim));
+            let ours = site.move_over(claim).as_secs_f64();
+            site.erase_old_copy();
+            let theirs = early.unwrap_or_else(|| time_tar(site, claim)).as_secs_f64();
+            tars.add(theirs);
+            moves.add(ours);
+            ratios.add(theirs / ours);
+        }
+        println!("{files}, to another node\n  tar over TCP {tars}");
+        println!("  move, to Done {moves}: {:.2}x the rate", ratios.median());
+        site.clear();
+    }
+}
+
+fn busybox(site: &Site) -> String {
+    format!("{}-tools/busybox", site.case.path)
+}
+
+/// A node has no `nc` unless the host has one.
+fn install_busybox(site: &Site, node: &str) {
+    let script = format!("install -D /dev/stdin {}", busybox(site));
+    let binary = File::open(program("busybox").unwrap()).unwrap();
+    SANDBOX.exec(node).unwrap().args(["sh", "-ec", &script]).stdin(binary).run().unwrap();
+}
+
+/// Copies the claim's files to the other node, syncs them, and removes them again. `nc -e` hands
+/// its socket to tar, so nothing lies between the two.
+fn time_tar(site: &Site, claim: &str) -> Duration {
+    let ([from, to], nc) = (site.ends(claim), format!("{} nc", busybox(site)));
+    let (source, target) =
+        (directory_of(&site.case.bound(claim)), format!("{}-tar", site.case.path));
+    let receive = format!(
+        "mkdir {target}; cd {target}
+        {nc} -l -p {PORT} -e {TAR} --read-full-records --extract
+        sync --file-system ."
+    );
+    let send = format!("cd {source}; {nc} {} {PORT} -e {TAR} --create .", address_of(to));
+
+    let receiver = thread::spawn(move || drop(on(to, &receive)));
+    let listeners = || on(to, &format!("ss --no-header --listening --tcp sport = {PORT}"));
+    until("tar to listen", listeners, |found| !found.is_empty());
+    let begun = Instant::now();
+    on(from, &send);
+    receiver.join().unwrap();
+    let time = begun.elapsed();
+
+    let sizes = |directory| format!("find {directory} -type f -printf '%P %s\\n' | sort | cksum");
+    assert_eq!(on(to, &sizes(&target)), on(from, &sizes(&source)), "tar's copy differs");
+    on(to, &format!("rm -r {target}; sync --file-system {}", site.case.path));
+    time
+}
+
+fn address_of(node: &str) -> String {
+    let node = NODE.all().get(node);
+    let internal = items(&node["status"]["addresses"]).iter().find(|it| it["type"] == "InternalIP");
+    text(&internal.unwrap()["address"]).into()
+}
