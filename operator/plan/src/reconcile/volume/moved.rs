@@ -86,8 +86,13 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, is_active: bool, plan: &mut
     if world.decoding_error(&record).is_some() {
         return true;
     }
+    // A volume can be deleted while its old copy waits for a node, and that is then its only one.
+    let is_left_over = copy.outgoing_step() == Some(OutgoingStep::Retire)
+        && world.pv(&copy.name.volume()).is_none();
     match (stage, of_source) {
-        (None | Some(MoveStage::Committed), Some(_)) if !is_active => retire(world, copy, plan),
+        (None | Some(MoveStage::Committed), Some(_)) if !is_active || is_left_over => {
+            retire(world, copy, plan)
+        }
         (Some(_), _) => return !is_active,
         (None, _) if world.pool_move(name).is_some() => {}
         (None, Some(_)) if copy.is_being_put_back() => return false,
