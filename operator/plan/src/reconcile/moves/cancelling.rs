@@ -109,7 +109,10 @@ fn is_back(facts: &MoveFacts, source: &VolumeCopy) -> bool {
 /// from one csi volume to another on the same node does kubelet see no difference.
 fn pods_of_targets<'a>(facts: &MoveFacts<'a>) -> Vec<&'a Pod> {
     let is_misled = |pod: &&Pod| {
-        let mut volumes = facts.volumes.iter().filter(|it| pod.claims.contains(&it.claim_key.name));
+        let mut volumes = facts
+            .volumes
+            .iter()
+            .filter(|it| it.claim.is_some() && pod.claims.contains(&it.claim_key.name));
         volumes.any(|Volume { moved, pv, .. }| {
             let is_csi =
                 [&moved.source, &moved.target].map(|it| it.volume.volume_type == VolumeType::Csi);

@@ -55,14 +55,12 @@ impl<'a> MoveFacts<'a> {
                 claim_key,
             }
         });
-        Self {
-            world,
-            clock,
-            record,
-            volume_move: world.move_behind(record),
-            volumes: volumes.collect(),
-            pods: pods_of(world, record.claim_keys()),
-        }
+        let volumes: Vec<Volume> = volumes.collect();
+        // The pods of a later claim of the same name are none of this move's.
+        let own =
+            volumes.iter().filter(|it| it.claim.is_some() || world.claim(&it.claim_key).is_none());
+        let pods = pods_of(world, own.map(|it| it.claim_key.clone()));
+        Self { world, clock, record, volume_move: world.move_behind(record), volumes, pods }
     }
 
     pub fn name(&self) -> &'a str {

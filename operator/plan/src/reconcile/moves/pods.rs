@@ -55,12 +55,18 @@ pub(super) fn confirm_old_are_gone(facts: &MoveFacts, plan: &mut Plan) {
     }
 }
 
-/// The next step towards evicting all of `pods`. None goes until every bare one is saved.
+/// The next step towards evicting all of `pods`. None goes until every bare one is saved, and
+/// could be created again.
 pub(super) fn evict(facts: &MoveFacts, pods: &[&Pod], why: &str, plan: &mut Plan) {
     let bare = pods.iter().filter(|pod| pod.owner == Owner::None);
     let rebinds: Vec<Rebind> = bare
         .map(|pod| Rebind::moved_pod(facts.world, facts.record, pod.meta.name(), &pod.meta.uid))
         .collect();
+    let is_denied =
+        |it: &Rebind| plan.retry_if_denied(facts.world, &it.dry_run(), facts.clock).is_some();
+    if rebinds.iter().any(is_denied) {
+        return;
+    }
     if let Some(unsaved) = rebinds.iter().find(|it| it.stage() == RebindStage::Unsaved) {
         return plan.effects.extend(unsaved.next([]));
     }
