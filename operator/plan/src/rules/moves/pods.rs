@@ -5,7 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use localpool_api::{Cause, NodeName, Reason, RestartPods};
 
 use crate::{
-    model::{AdmissionRequest, Clock, Node, Owner, Pin, Pod, World, admission_advice, after},
+    model::{
+        AdmissionRequest, Binding, Clock, Node, Owner, Pin, Pod, World, admission_advice, after,
+    },
     rules::{budget, fit, selector},
 };
 
@@ -67,17 +69,30 @@ pub fn check_replaceable(
     Ok(())
 }
 
-/// Fails if one of the pod's claims is missing or is being deleted. No node would take such a pod.
+/// Fails if one of the pod's claims would keep it, or its replacement, off every node.
 fn check_has_claims(world: &World, pod: &Pod) -> Result<(), Cause> {
-    let mut keys = pod.claim_keys().filter(|key| !pod.ephemeral.contains(&key.name));
-    let missing = keys.find(|key| world.claim(key).is_none_or(|claim| claim.meta.terminating));
-    missing.filter(|_| !pod.meta.terminating).map_or(Ok(()), |key| {
+    let keys = pod.claim_keys().filter(|key| !pod.ephemeral.contains(&key.name));
+    for key in keys.filter(|_| !pod.meta.terminating) {
+        let problem = match world.claim(&key) {
+            None => "does not exist",
+            Some(claim) if claim.meta.terminating => "is being deleted",
+            // A move takes its own claims' PVs away for a moment.
+            Some(claim) if world.pool_move_of(&claim.volume_name()).is_some() => continue,
+            Some(claim) if claim.volume.is_some() && claim.binding != Binding::Bound => {
+                "is not bound to its PV"
+            }
+            Some(claim) if claim.mark().is_some_and(|(_, why)| why == Reason::OrphanHoldsName) => {
+                "gets no volume while an orphan holds its name"
+            }
+            Some(_) => continue,
+        };
         let message = format!(
-            "pod {} could run on no node, since its claim {key} is missing or is being deleted; create that claim or delete the pod",
+            "pod {} could run on no node, since its claim {key} {problem}; mend that or delete the pod",
             pod.meta.key
         );
-        Err(Cause::new(Reason::UnknownClaim, message))
-    })
+        return Err(Cause::new(Reason::UnknownClaim, message));
+    }
+    Ok(())
 }
 
 /// Fails unless all of the pods may be evicted now, and would be replaced at once.
