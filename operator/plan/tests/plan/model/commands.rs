@@ -11,7 +11,7 @@ use localpool_plan::{
         release::{Release, lost_volumes},
         restore::Restore,
     },
-    rules::restorable::{candidates, check_needs_no_restore},
+    rules::restore_choice::{Subject, choose},
 };
 
 use super::{
@@ -85,19 +85,14 @@ impl Cluster {
         claim: &str,
         repairs: &mut Repairs,
     ) -> Result<(), String> {
-        let mut found = candidates(world);
-        found.retain(|candidate| candidate.name.volume() == *volume);
-        found.retain(|it| {
-            self.node(&it.node).disk.get(&it.name).is_none_or(|it| it.found.superseded.is_none())
-        });
-        match (found.as_slice(), world.pv(volume)) {
-            ([], Some(pv)) if pv.claim.name == claim => check_needs_no_restore(world, volume),
-            ([only], _) => {
-                repairs.push(Box::new(Restore::new(world, only.clone(), Some(claim), NAMESPACE)?));
+        match (choose(world, &Subject::Name(volume.first_copy()), None)?, world.pv(volume)) {
+            (Some(chosen), _) => {
+                repairs.push(Box::new(Restore::new(world, chosen, Some(claim), NAMESPACE)?));
                 self.executor.oracle.restores.insert((volume.clone(), Key::new(NAMESPACE, claim)));
                 Ok(())
             }
-            _ => Err(format!("{} places have data of {volume} to restore", found.len())),
+            (None, Some(pv)) if pv.claim.name == claim => Ok(()),
+            (None, _) => Err(format!("{volume} belongs to another claim")),
         }
     }
 

@@ -92,6 +92,10 @@ impl Node {
         self.sickness == Some(sickness) && !self.disk_is_away
     }
 
+    pub fn has_marker(&self, name: &CopyName, now: Timestamp) -> bool {
+        self.markers.get(name).is_some_and(|(_, expires)| now < *expires)
+    }
+
     pub fn is_hung(&self) -> bool {
         self.is(Sickness::Hung)
     }

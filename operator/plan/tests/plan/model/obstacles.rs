@@ -179,7 +179,11 @@ impl Cluster {
                 // Only a PV from the controller has the copy made again, and not one from `restore`.
                 let is_restored = oracle.restores.iter().any(|it| it.0 == volume);
                 let is_late = oracle.late_pvs.contains(&volume);
-                faults.extend((is_restored && is_late).then_some(Reason::DataMissing));
+                // Nor is it made again once the marker that proves it empty has expired.
+                let has_marker = self.node(&home).has_marker(&volume.first_copy(), self.api.now);
+                faults.extend(
+                    (is_late && (is_restored || !has_marker)).then_some(Reason::DataMissing),
+                );
             }
             // A person deleted the PoolVolume before the agent had recorded the directory to adopt.
             if self.node(&home).foreign_directories.contains_key(&volume.first_copy())

@@ -22,7 +22,7 @@ pub struct Oracle {
     /// The volumes whose PV a person has set to Retain.
     pub retained: BTreeSet<VolumeName>,
     /// The volumes whose claim `release` has deleted.
-    released: BTreeSet<VolumeName>,
+    pub released: BTreeSet<VolumeName>,
     /// The volumes whose PV a person has deleted.
     pub deleted_pvs: BTreeSet<VolumeName>,
     /// The volumes whose PoolVolume a person has deleted.
@@ -35,8 +35,6 @@ pub struct Oracle {
     pub foreign: BTreeSet<VolumeName>,
     /// The volumes that have had a second copy on a disk.
     pub moved: BTreeSet<VolumeName>,
-    /// The volumes of which a person has restored a copy that a move had superseded.
-    pub rolled_back: BTreeSet<VolumeName>,
     /// The volumes whose PoolMove a person has removed by force.
     pub lost_pool_moves: BTreeSet<VolumeName>,
     /// Whether a person has deleted a Node, after which nobody waits for its disks.

@@ -322,12 +322,7 @@ impl Cluster {
 
     /// Gives data back to its claim, or to a workload that has none yet.
     pub(super) fn restore_any_volume(&mut self) -> Option<()> {
-        let mut all = candidates(&self.api.truth);
-        // Whoever names a copy that a move has superseded asks for old data.
-        all.retain(|it| {
-            self.node(&it.node).disk.get(&it.name).is_none_or(|it| it.found.superseded.is_none())
-        });
-        let candidate = self.rng.choice(all)?;
+        let candidate = self.rng.choice(candidates(&self.api.truth))?;
         let claim = if self.rng.u8(..4) == 0 { "c0".into() } else { candidate.record.claim.name };
         self.plugin.is_none().then(|| self.start(Command::Restore(candidate.name.volume(), claim)))
     }

@@ -92,6 +92,11 @@ fn a_move_waits_while_its_pod_could_not_run_on_the_target() {
         edit_pod(it, json!({"spec": {"containers": [container]}}));
     });
     assert_waits(UnknownClaim, "shop/gone", |it| add_claim(it, "gone"));
+    assert_waits(UnknownClaim, "shop/theirs is not bound", |it| {
+        let volume = it.create_foreign_volume("theirs", 1, &"node2".into()).unwrap();
+        add_claim(it, "theirs");
+        it.force_away_pv(&volume);
+    });
 }
 
 #[test]

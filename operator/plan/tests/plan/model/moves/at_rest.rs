@@ -82,10 +82,11 @@ impl Cluster {
                 !stored.found.is_uncommitted() || awaits_pv,
                 "the target {name} is left behind"
             );
-            // Without the record of its move, nothing says that it may go. It is listed as an orphan.
+            // Unless its successor is known to serve, it may be the only good copy, and is an orphan.
             let may_stay = oracle.lost_pool_moves.contains(&volume)
                 || oracle.deleted_pvs.contains(&volume)
                 || oracle.deleted_pool_volumes.contains(&volume)
+                || oracle.released.contains(&volume)
                 || oracle.has_deleted_node;
             assert!(stored.found.state != Stored::SetAside || may_stay, "{name} stays set aside");
         }

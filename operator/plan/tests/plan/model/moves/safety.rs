@@ -34,11 +34,9 @@ impl Cluster {
             });
             let writable: Vec<_> = writable.collect();
             let names = Vec::from_iter(writable.iter().map(|(name, _)| name));
-            if !oracle.rolled_back.contains(volume) {
-                assert!(names.windows(2).all(|it| it[0] == it[1]), "{names:?} are all writable");
-                for (name, stored) in writable.iter().filter(|it| it.1.found.mounted_once) {
-                    assert_eq!(stored.data.as_ref(), latest, "{name} is writable and outdated");
-                }
+            assert!(names.windows(2).all(|it| it[0] == it[1]), "{names:?} are all writable");
+            for (name, stored) in writable.iter().filter(|it| it.1.found.mounted_once) {
+                assert_eq!(stored.data.as_ref(), latest, "{name} is writable and outdated");
             }
             let is_kept = self.copies_on_disks(volume).any(|(_, stored)| {
                 !matches!(stored.found.state, Stored::Filling | Stored::Erasing)
