@@ -120,6 +120,7 @@ impl Case {
         if matches!(self.lock, ClusterLock::Exclusive(_)) {
             for node in NODES {
                 SANDBOX.start_node(node).unwrap();
+                eventually("the node to register", || !NODE.all().get(node).is_null());
                 set_node_spec(node, json!({"unschedulable": false, "taints": []}));
             }
             await_operator();
