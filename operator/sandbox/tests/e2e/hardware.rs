@@ -207,14 +207,7 @@ fn a_deleted_node_rejoins_intact_and_a_dead_ones_claims_are_released_without_era
     case.place("data", "1Mi", "node3");
     let (pv, checksum) = case.with_data("data", "1Mi");
     let delete_node = || {
-        SANDBOX.stop_node("node3").unwrap();
-        NODE.all().delete("node3");
-        drop(POD.within(SYSTEM).kill(name_of(&agent_on("node3"))));
-        pods_of("controller").iter().filter(|it| it["spec"]["nodeName"] == "node3").for_each(
-            |it| {
-                drop(POD.within(SYSTEM).kill(name_of(it)));
-            },
-        );
+        retire_node("node3");
         case.state("data", "lost", "NodeDeleted")
     };
 

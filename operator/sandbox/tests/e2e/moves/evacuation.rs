@@ -77,8 +77,7 @@ fn a_node_with_twenty_mixed_volumes_is_evacuated_and_deleted_with_nothing_lost()
     let moves = case.all(VOLUME_MOVE).list();
     assert!(moves.iter().all(|it| it["status"]["phase"] == "Done"), "{moves:?}");
 
-    SANDBOX.stop_node("node3").unwrap();
-    case.remove(NODE, "node3");
+    retire_node("node3");
     assert_eq!(each_used(&|pod, claim| case.checksum(pod, claim)), of_used);
     for (claim, checksum) in idle.iter().zip(&of_idle) {
         let pv = case.bound(claim);

@@ -24,6 +24,17 @@ pub fn restart_agent(node: &str) {
     until("a new agent", || agent_on(node), |new| uid_of(new) != uid_of(&old) && is(new, "Ready"));
 }
 
+/// Powers a node off and deletes it. localpool's own pods there go at once, where Kubernetes would
+/// take a minute.
+pub fn retire_node(node: &str) {
+    SANDBOX.stop_node(node).unwrap();
+    NODE.all().delete(node);
+    let pods = POD.within(SYSTEM);
+    for pod in pods.list().iter().filter(|pod| pod["spec"]["nodeName"] == node) {
+        drop(pods.kill(name_of(pod)));
+    }
+}
+
 pub fn scale_controller(replicas: usize) {
     DEPLOYMENT.within(SYSTEM).patch(CONTROLLER, json!({"spec": {"replicas": replicas}}));
     eventually("the controller's replicas", || {
