@@ -2,13 +2,17 @@
 
 #![cfg(test)]
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
-use localpool_disk::{FORMAT_VERSION, Host, State};
+use localpool_disk::{FORMAT_VERSION, Host, MOVED_FORMAT_VERSION, State};
 use localpool_plan::{
-    agent::Manifest,
+    agent::{Manifest, decode_successor, encode_successor},
     model::{ActiveCopy, read_pv},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -18,8 +22,11 @@ use tempfile::TempDir;
 const PATH: &str = "/mnt/formats";
 
 fn each_format(check: impl Fn(&Path)) {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
-    (1..=FORMAT_VERSION).for_each(|version| check(&fixtures.join(format!("v{version}"))));
+    (1..=FORMAT_VERSION).for_each(|version| check(&fixture(version)));
+}
+
+fn fixture(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/v{version}"))
 }
 
 /// Decodes, and checks that encoding again would drop or change nothing.
@@ -44,7 +51,8 @@ fn whole<T: DeserializeOwned + Serialize>(stored: &Value) -> T {
 fn node_with(fixture: &Path) -> (TempDir, Host) {
     let node = tempfile::tempdir().unwrap();
     let lay_out = "mkdir -p mnt kubelet/plugins/localpool.dev; cp -r $0/path mnt/formats
-        cp $0/records/* mnt/formats/.localpool/volumes; cp $0/paths.json kubelet/plugins/*/";
+        [ ! -d $0/records ] || cp $0/records/* mnt/formats/.localpool/volumes
+        cp $0/paths.json kubelet/plugins/*/";
     let copied = Command::new("sh").args(["-ec", lay_out]).arg(fixture).current_dir(&node).status();
     assert!(copied.unwrap().success());
     let host = Host::new(node.path(), "/kubelet");
@@ -108,6 +116,41 @@ fn every_disk_opens_with_its_records_data_and_trash() {
             ["csi", "host", "local", "trashed"].map(|it| format!("the data of {it}\n"))
         );
     });
+}
+
+#[test]
+fn the_records_of_moves_are_rewritten_as_they_were_and_lead_to_their_data() {
+    let (_node, host) = node_with(&fixture(MOVED_FORMAT_VERSION));
+    let store = host.open(PATH, &host.known_paths().unwrap()[Path::new(PATH)]).unwrap();
+    let read = |file: String| fs::read_to_string(host.local_path(file).unwrap()).unwrap();
+
+    let (records, unreadable) = store.records().unwrap();
+
+    let states = Vec::from_iter(records.iter().map(|record| record.state));
+    let trashed = State::Trashed { expires: 4_908_669_209 };
+    assert_eq!(states, [State::SetAside, State::Ready, State::Filled, State::Filling, trashed]);
+    assert_eq!(unreadable, []);
+    for record in records {
+        let (name, manifest) = (&record.name, Manifest::decode(&record.manifest).unwrap());
+        let file = || read(format!("{PATH}/.localpool/volumes/{name}.json"));
+        let before = file();
+        store.set_manifest(name, Value::Null).unwrap();
+        store.set_manifest(name, manifest.encode()).unwrap();
+        assert_eq!(file(), before);
+
+        if let Some(superseded) = &record.superseded {
+            let successor = decode_successor(&superseded.successor).unwrap();
+            assert_eq!(encode_successor(&successor), superseded.successor);
+            store.untrash(name, &record.directory).unwrap();
+        } else {
+            if record.state == State::Filling {
+                store.mark_filled(name, "token").unwrap();
+            }
+            store.commit(name).unwrap();
+        }
+        let data = read(manifest.volume.location() + "/file");
+        assert_eq!(data, format!("the data of {}\n", manifest.volume.claim.name));
+    }
 }
 
 #[test]
