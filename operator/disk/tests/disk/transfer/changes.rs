@@ -9,7 +9,7 @@ use std::{
 
 use localpool_disk::{Backend, Progress};
 
-use super::pair::*;
+use super::{failures::during_a_round, pair::*};
 use crate::rig::*;
 
 /// Runs `before`, a round whose list is trusted, `after`, and the last round.
@@ -150,6 +150,20 @@ fn what_an_interrupted_round_wrote_is_not_trusted() {
     pair.round();
     // The write that a round would make while the two had traded names, long after the last one.
     sh(&pair.incoming(), "cp -p new/f cur/f");
+    pair.switch_and_compare();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn directories_that_trade_names_only_during_a_round_are_copied() {
+    let rig = Rig::on(EXT4, 128);
+    let pair = Pair::plain(&rig);
+    pair.sh("head -c 30M /dev/urandom >a; mkdir cur new; echo 1 >cur/f; echo 2 >new/f");
+    pair.sh("touch -d 2020-01-01 */f");
+    let_age();
+    let trade = || drop(pair.sh("mv cur old; mv new cur; mv old new"));
+    let _ = during_a_round(&pair, MIB, |_| trade()).unwrap();
+    trade();
     pair.switch_and_compare();
 }
 
