@@ -29,10 +29,14 @@ pub(super) fn in_jail<'scope>(
         .ok_or_else(|| io::Error::other("rsync is missing from the agent's image"))?;
     thread::Builder::new().spawn_scoped(scope, move || {
         jail.run(&program, work).inspect_err(|error| {
-            let _ =
-                wire.send(&Message::Failed(Failure::new(format!("rsync did not run: {error}"))));
+            let _ = wire.send(&Message::Failed(Failure::of(&not_run(wire, error))));
         })
     })
+}
+
+/// Never a lack of space in the volume, though the kernel says ENOSPC when it has no more namespaces.
+pub(super) fn not_run(wire: &Wire<'_>, error: &io::Error) -> Error {
+    wire.failure(format!("rsync did not run: {error}"))
 }
 
 /// Also closes our copies of the child's descriptors, so that their other ends see it exit.

@@ -51,13 +51,13 @@ fn lack(tree: &Tree<'_>, plan: &Plan, can_reflink: bool) -> Result<Option<String
 /// Turns a lack of space during a round into [`Error::DoesNotFit`].
 pub(super) fn explain(error: Error, copy: &OpenCopy<'_>, total: u64) -> Error {
     let Error::NoSpace { action, detail } = error else { return error };
-    let size = copy.record.size;
-    does_not_fit(
-        copy,
-        format!(
-            "the files hold {total} bytes, its size is {size}, and it could not {action}: {detail}"
-        ),
-    )
+    let why =
+        format!("its size is {} bytes, and it could not {action}: {detail}", copy.record.size);
+    match total {
+        // The source has not been added up yet.
+        0 => does_not_fit(copy, why),
+        _ => does_not_fit(copy, format!("the files hold {total} bytes, {why}")),
+    }
 }
 
 pub(super) fn does_not_fit(copy: &OpenCopy<'_>, why: String) -> Error {

@@ -21,7 +21,7 @@ use super::{
     complaints::Complaints,
     list::Entry,
     message::Message,
-    process::{carry, in_jail, joined, spawn, wait},
+    process::{carry, in_jail, joined, not_run, spawn, wait},
     receiver::Receiver,
     tree::Tree,
     wire::{Frame, Wire},
@@ -79,11 +79,11 @@ const BATCH_BYTES: usize = 4 << 20;
 
 /// Serves one batch.
 pub(super) fn serve(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
-    let failed = tree.copy.failed("run rsync on");
-    let (ours, theirs) = UnixStream::pair().map_err(&failed)?;
+    let failed = |error| not_run(wire, &error);
+    let (ours, theirs) = UnixStream::pair().map_err(failed)?;
     let jail = Jail { volume: tree.mount()?, is_writable: false, configuration: CONFIGURATION };
     // A descriptor of /dev/null would be a way out of the jail.
-    let discarded = in_memory(&[]).map_err(&failed)?;
+    let discarded = in_memory(&[]).map_err(failed)?;
     let daemon = move |mut command: Command| {
         let theirs = OwnedFd::from(theirs);
         command.args(["--server", "--daemon", &format!("--config={}", jail::CONFIGURATION), "."]);
@@ -91,10 +91,10 @@ pub(super) fn serve(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
         wait(spawn(command)?, wire, || Ok(()))
     };
     thread::scope(|scope| {
-        let daemon = in_jail(scope, jail, wire, daemon).map_err(&failed)?;
+        let daemon = in_jail(scope, jail, wire, daemon).map_err(failed)?;
         let carried = carry(&ours, wire, || wire.next());
         // The client reports what the daemon could not do.
-        joined(daemon).map_err(&failed).and(carried)
+        joined(daemon).map_err(failed).and(carried)
     })
 }
 
@@ -146,10 +146,10 @@ impl<'a> Batch<'a> {
 
     fn pull(&self) -> Result<(ExitStatus, Complaints)> {
         let Receiver { wire, round, .. } = *self.receiver;
-        let failed = self.tree.copy.failed("run rsync on");
+        let failed = |error| not_run(wire, &error);
         let jail = Jail { volume: self.tree.mount()?, is_writable: true, configuration: "" };
         let (names, (output, writer)) =
-            (in_memory(&self.names).map_err(&failed)?, io::pipe().map_err(&failed)?);
+            (in_memory(&self.names).map_err(failed)?, io::pipe().map_err(failed)?);
         // Every file whose size is right by now has its contents, unless they are to be compared.
         let check = if self.compares_contents { "--checksum" } else { "--size-only" };
         let (connected, connection) = mpsc::channel();
@@ -176,15 +176,15 @@ impl<'a> Batch<'a> {
         };
         thread::scope(|scope| {
             let read = || Complaints::read(output);
-            let complaints = thread::Builder::new().spawn_scoped(scope, read).map_err(&failed)?;
-            let client = in_jail(scope, jail, wire, client).map_err(&failed)?;
+            let complaints = thread::Builder::new().spawn_scoped(scope, read).map_err(failed)?;
+            let client = in_jail(scope, jail, wire, client).map_err(failed)?;
             let carried = connection.recv().map_or(Ok(()), |socket: TcpStream| {
                 wire.send(&Message::Rsync)?;
                 carry(&socket, wire, next)
             });
-            let status = joined(client).map_err(&failed)?;
+            let status = joined(client).map_err(failed)?;
             carried.and(wire.check())?;
-            Ok((status, joined(complaints).map_err(&failed)?))
+            Ok((status, joined(complaints).map_err(failed)?))
         })
     }
 }
