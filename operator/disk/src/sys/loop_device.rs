@@ -176,11 +176,14 @@ impl LoopDevice {
         if !self.is_ours || self.shown_in(mounts)?.is_some() {
             return Ok(());
         }
-        // The setting outlives the attachment, and would surprise the device's next user.
-        if !self.is_claimed()?
-            && let Ok(most) = fs::read(self.queue(sys_block, "discard_max_hw_bytes"))
-        {
-            let _ = fs::write(self.queue(sys_block, "discard_max_bytes"), most);
+        if !self.is_claimed()? {
+            // Only the last close writes the cache back. If that is ours, the device is detached by
+            // then and drops the writes. A disk that has failed must still let go of its device.
+            let _ = self.flush();
+            // The setting outlives the attachment, and would surprise the device's next user.
+            if let Ok(most) = fs::read(self.queue(sys_block, "discard_max_hw_bytes")) {
+                let _ = fs::write(self.queue(sys_block, "discard_max_bytes"), most);
+            }
         }
         DETACH.call(&self.file)?;
         step::done("detach");

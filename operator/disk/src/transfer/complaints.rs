@@ -123,6 +123,7 @@ fn kind_of(line: &str) -> Kind {
         | Errno::NODATA
         | Errno::INVAL
         | Errno::NXIO
+        | Errno::XDEV
             if !is_at_target =>
         {
             Kind::Change

@@ -70,3 +70,19 @@ fn an_image_is_attached_once_and_its_copy_stays_preallocated() {
     pair.erase();
     rig.assert_nothing_is_left();
 }
+
+#[test]
+#[ignore = "needs root"]
+fn what_a_pod_left_in_a_block_devices_cache_is_written_before_the_device_is_detached() {
+    let rig = Rig::on(EXT4, 64);
+    rig.store().create(volume("a", BLOCK, MIB)).unwrap();
+    let device = rig.publish("a");
+    // While something else has the device open, the pod's close writes nothing back.
+    let number = rustix::fs::minor(rustix::fs::stat(&device).unwrap().st_rdev);
+    let _other = fs::File::open(format!("/dev/loop{number}")).unwrap();
+    fs::File::options().write(true).open(&device).unwrap().write_all_at(b"late", 0).unwrap();
+
+    rig.unpublish("a");
+
+    assert!(fs::read(rig.at("a_shop_data")).unwrap().starts_with(b"late"));
+}
