@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use localpool_api::VolumeType;
+use clap::{
+    Args, Parser, Subcommand,
+    builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
+};
+use localpool_api::{Bytes, RestartPods, VolumeType};
 pub use localpool_plan::rules::place::Place;
 
 use crate::{consent::Consent, output::View};
 
-/// Looks at localpool's pools and claims, and mends what needs a person.
+/// Looks at localpool's pools and claims, moves volumes, and mends what needs a person.
 #[derive(Parser)]
 #[command(name = "kubectl-localpool", bin_name = "kubectl localpool", version)]
 pub struct Cli {
@@ -35,7 +38,7 @@ pub struct Connection {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show pools by node and path, and data that has no PV
+    /// Show pools by node and path, moves, and data that has no PV
     Status {
         /// Only this pool
         pool: Option<String>,
@@ -82,6 +85,10 @@ pub enum Command {
     },
     /// Turn unmounted local-path volumes into localpool's: same claim, same directory, no copy
     Adopt(Adopt),
+    /// Move claims to another node, disk, backend or volume type, while their pods run
+    Move(Move),
+    /// Move every claim off a node or disk; exit with 1 if anything is left
+    Drain(Drain),
     /// Bring volumes back from the trash, from Released PVs, or from the disks' records
     Restore(Restore),
     /// Give up the claims of a dead node or disk, so that their workloads rebuild; erases nothing
@@ -125,6 +132,58 @@ pub struct Adopt {
 }
 
 #[derive(Args)]
+#[command(
+    after_help = "With claims alone, the volumes leave their node. With --path, --pool or --volume-type and no \
+--node, they stay on it if they can. The other claims of their pods come along to another node."
+)]
+pub struct Move {
+    /// Claims, as pvc/NAME or NAME
+    #[arg(required = true)]
+    pub claims: Vec<String>,
+    /// The node to move to [default: the roomiest that can run the pods]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub node: Option<String>,
+    /// The path to move to, which must be one of the pool's
+    #[arg(long, value_parser = absolute_path)]
+    pub path: Option<String>,
+    /// The pool to move to, whose backend the volumes get; their own pool converts them
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub pool: Option<String>,
+    /// The kind of their new PVs [default: the kind that each has]
+    #[arg(long, value_name = "TYPE", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(["csi", "local", "hostPath"]).try_map(|it| volume_type(&it)))]
+    pub volume_type: Option<VolumeType>,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "It cordons nothing and changes no NodePathConfig, so new volumes can still land there."
+)]
+pub struct Drain {
+    #[arg(value_name = "NODE[:PATH]")]
+    pub place: Place,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+/// How much a move may disturb its workload.
+#[derive(Args)]
+pub struct Pace {
+    /// Which pods may be evicted [default: Owned]
+    #[arg(long, value_name = "POLICY", ignore_case = true, value_parser = restart_pods())]
+    pub restart_pods: Option<RestartPods>,
+    /// The most that is copied in a second for each claim, like 100Mi [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = bandwidth)]
+    pub bandwidth: Option<Bytes>,
+}
+
+#[derive(Args)]
 pub struct Restore {
     /// Names of volumes, or pvc/NAME [default: every orphan, and every claim whose PV is gone]
     pub volumes: Vec<String>,
@@ -163,6 +222,31 @@ pub struct Mend {
 
 fn volume_type(text: &str) -> Result<VolumeType, &'static str> {
     VolumeType::from_annotation(text).ok_or("write csi, local or hostPath")
+}
+
+fn restart_pods() -> impl TypedValueParser<Value = RestartPods> {
+    let policies = [
+        PossibleValue::new("Never").help("None: the move keeps copying until you stop them"),
+        PossibleValue::new("Owned").help("Those that a controller replaces"),
+        PossibleValue::new("Any").help("Bare pods too, which are saved and created again"),
+    ];
+    PossibleValuesParser::new(policies).map(|text| match text.to_ascii_lowercase().as_str() {
+        "never" => RestartPods::Never,
+        "any" => RestartPods::Any,
+        _ => RestartPods::Owned,
+    })
+}
+
+/// Rounds up to whole KiB, since a VolumeMove's bandwidth is written with a unit.
+fn bandwidth(text: &str) -> Result<Bytes, &'static str> {
+    let bytes = text.parse::<Bytes>().ok().filter(|_| text.ends_with(|it| "ikMGTPE".contains(it)));
+    let rounded = bytes.and_then(|bytes| bytes.0.checked_next_multiple_of(1024));
+    rounded.filter(|it| *it > 0).map(Bytes).ok_or("write bytes per second with a unit, like 100Mi")
+}
+
+fn absolute_path(text: &str) -> Result<String, &'static str> {
+    let path = Some(text.trim_end_matches('/')).filter(|path| path.starts_with('/'));
+    path.map(Into::into).ok_or("write an absolute path, like /mnt/data")
 }
 
 /// The name in `pvc/NAME`, however kubectl lets the kind be spelled.

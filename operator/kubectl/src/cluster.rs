@@ -1,6 +1,9 @@
 //! Blocking access to the API server, and the snapshot that the controller's planners read.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use futures::StreamExt;
 use k8s_openapi::api::{
@@ -45,6 +48,8 @@ pub struct Cluster {
     client: Client,
     /// From `--namespace`.
     pub chosen_namespace: Option<String>,
+    /// Whether the last snapshot lacks the PoolMoves, since the user may not read them.
+    pub are_moves_hidden: Cell<bool>,
 }
 
 impl Cluster {
@@ -64,7 +69,12 @@ impl Cluster {
             };
             Result::<_>::Ok(Client::new(config, REQUEST_TIMEOUT).map_err(ApiError::from)?)
         })?;
-        Ok(Self { runtime, client, chosen_namespace: connection.namespace.clone() })
+        Ok(Self {
+            runtime,
+            client,
+            chosen_namespace: connection.namespace.clone(),
+            are_moves_hidden: Cell::default(),
+        })
     }
 
     pub fn namespace(&self) -> &str {
@@ -76,8 +86,42 @@ impl Cluster {
         self.chosen_namespace.as_ref().is_none_or(|chosen| chosen == namespace)
     }
 
-    /// Everything that the controller decides by, as it is now.
+    /// Everything that the controller decides by, as it is now. It lacks the moves if the cluster is
+    /// of a release without them, or the user may not read them.
     pub fn snapshot(&self) -> Result<World> {
+        let mut world = self.snapshot_without_volume_moves()?;
+        match self.read_volume_moves(Some(self.namespace()), &mut world) {
+            Ok(())
+            | Err(Error::NoMoves | Error::Api(ApiError::Refused(_)) | Error::NotAMover(_)) => {
+                Ok(world)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A snapshot that has at least the VolumeMoves of `namespace`, or else all of them.
+    pub fn snapshot_for_moves(&self, namespace: Option<&str>) -> Result<World> {
+        let mut world = self.snapshot_without_volume_moves()?;
+        self.read_volume_moves(namespace, &mut world)?;
+        Ok(world)
+    }
+
+    /// The role `localpool-mover` may be bound in one namespace only.
+    fn read_volume_moves(&self, at_least: Option<&str>, world: &mut World) -> Result {
+        let outcome = match (self.read::<VolumeMove>(Kind::Move, "", world), at_least) {
+            (Err(Error::Api(ApiError::Refused(_))), Some(namespace)) => {
+                self.read::<VolumeMove>(Kind::Move, namespace, world)
+            }
+            (outcome, _) => outcome,
+        };
+        outcome.map_err(|error| match error {
+            Error::NotInstalled(_) => Error::NoMoves,
+            Error::Api(error) => Error::of_moves(error),
+            other => other,
+        })
+    }
+
+    fn snapshot_without_volume_moves(&self) -> Result<World> {
         let _progress = spinner("reading the cluster".into());
         let mut world = World::default();
         macro_rules! read {
@@ -86,7 +130,11 @@ impl Cluster {
         read!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
         read!(Class: StorageClass, Node: Node, Pod: Pod, Pv: PersistentVolume, Claim: PersistentVolumeClaim);
         read!(Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
-        read!(Move: VolumeMove, PoolMove: PoolMove);
+        match self.read::<PoolMove>(Kind::PoolMove, "", &mut world) {
+            Ok(()) | Err(Error::NotInstalled(_)) => self.are_moves_hidden.set(false),
+            Err(Error::Api(ApiError::Refused(_))) => self.are_moves_hidden.set(true),
+            Err(error) => return Err(error),
+        }
         world.recall_published_facts();
         let agent = world.pods().find(|pod| pod.agent).map(|pod| pod.meta.key.namespace.clone());
         world.install.namespace = agent.unwrap_or_default();

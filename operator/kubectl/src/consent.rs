@@ -26,6 +26,17 @@ pub trait Task {
 }
 
 impl Consent {
+    /// Whether to go on with a plan that has been shown. Asks only if that `changes` something.
+    pub fn confirm(self, changes: bool) -> Result<bool> {
+        if self.dry_run {
+            return say("Dry run: nothing was changed.").map(|()| false);
+        }
+        if changes && !self.yes {
+            ask()?;
+        }
+        Ok(true)
+    }
+
     /// Shows the plan, asks, and does each task. One that is refused or fails stops no other.
     pub fn carry_out<T: Task>(
         self,
@@ -46,11 +57,8 @@ impl Consent {
         if total == 0 {
             return say("Nothing to do.");
         }
-        if self.dry_run {
-            return say("Dry run: nothing was changed.");
-        }
-        if !tasks.is_empty() && !self.yes {
-            ask()?;
+        if !self.confirm(!tasks.is_empty())? {
+            return Ok(());
         }
         for (number, task) in (1..).zip(&tasks) {
             let progress = spinner(format!("{} ({number} of {})", task.subject(), tasks.len()));

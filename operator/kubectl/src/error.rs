@@ -16,6 +16,10 @@ pub enum Error {
     Api(#[from] ApiError),
     #[error("localpool is not installed in this cluster: it has no resource {0}")]
     NotInstalled(String),
+    #[error("this cluster has no VolumeMoves yet; upgrade localpool and its CRDs first")]
+    NoMoves,
+    #[error("{0}; moves need the role localpool-mover, which an administrator can bind to you")]
+    NotAMover(String),
     #[error("{0}: {1}")]
     Io(String, #[source] io::Error),
     #[error(transparent)]
@@ -37,6 +41,17 @@ pub enum Error {
     Partly(usize, usize),
     #[error("faults found: {0}")]
     Faults(usize),
+}
+
+impl Error {
+    /// For a request about VolumeMoves.
+    pub fn of_moves(error: ApiError) -> Self {
+        match error {
+            // Admission says "is forbidden" too, and only RBAC goes on to name the user.
+            ApiError::Refused(why) if why.contains("is forbidden: User ") => Self::NotAMover(why),
+            other => other.into(),
+        }
+    }
 }
 
 fn describe(error: &ApiError) -> String {

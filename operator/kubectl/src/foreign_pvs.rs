@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use localpool_api::NodeName;
 use localpool_plan::{
     model::{Pv, World, overlap},
-    rules::selector,
+    rules::{place::Place, selector},
 };
 
 use crate::{
@@ -38,6 +38,23 @@ impl<'a> ForeignPvs<'a> {
             Some((Pv::from(pv), directory))
         });
         Ok(Self { world, pvs: on_nodes.filter(|(pv, _)| pv.ours.is_none()).collect() })
+    }
+
+    /// A sentence for each that is tied to the node, and would go with it or with its path.
+    pub fn describe_those_on(&self, place: &Place) -> Vec<String> {
+        let node = self.world.node(&place.node);
+        let here = self.pvs.iter().filter(|(pv, directory)| {
+            let is_tied = pv.node_affinity.as_ref().zip(node);
+            is_tied.is_some_and(|(affinity, node)| selector::matches_node(affinity, node))
+                && place.path.as_ref().is_none_or(|path| Path::new(directory).starts_with(path))
+        });
+        let describe = |(pv, directory): &(Pv, String)| {
+            format!(
+                "PV {} at {directory} is another provisioner's; `kubectl localpool adopt` takes it over",
+                pv.name
+            )
+        };
+        here.map(describe).collect()
     }
 
     /// Fails if a PV other than `own` is, holds or lies in a directory of a path. One that shows the

@@ -1,5 +1,5 @@
-//! `kubectl localpool`: looks at pools and claims, mends what needs a person, and migrates from
-//! local-path-provisioner.
+//! `kubectl localpool`: looks at pools and claims, moves volumes, mends what needs a person, and
+//! migrates from local-path-provisioner.
 
 mod cli;
 mod cluster;
@@ -9,6 +9,7 @@ mod error;
 mod foreign_pvs;
 mod inspect;
 mod migrate;
+mod moving;
 mod output;
 mod repair;
 
@@ -52,6 +53,8 @@ fn run(cli: Cli) -> Result {
             migrate::import_cluster(&cluster()?, provisioner.as_deref(), view)
         }
         Command::Adopt(options) => migrate::adopt(&cluster()?, &options),
+        Command::Move(options) => moving::move_claims(&cluster()?, &options),
+        Command::Drain(options) => moving::drain(&cluster()?, &options),
         Command::Restore(options) => repair::restore(&cluster()?, &options),
         Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
         Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),

@@ -1,23 +1,27 @@
 //! `doctor`: the install, and the invariants that the tests check too.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use k8s_openapi::api::storage::v1::CSIDriver;
 use localpool_api::{VERSION, names};
 use localpool_plan::{
-    model::{Key, Timestamp, World},
+    model::{Key, Kind, Timestamp, World},
     rules::{
-        invariants::{breach::Holds, check::check},
+        invariants::{
+            breach::{Breach, Holds, Violation},
+            check::check,
+        },
+        moves::evacuation::remainder,
         offer,
     },
 };
 use serde::Serialize;
 
-use super::version::Versions;
+use super::{moves, version::Versions};
 use crate::{
     cluster::Cluster,
     error::{Error, Result},
-    output::{View, coloured, spinner},
+    output::{View, coloured, note, spinner},
 };
 
 /// What is only under way has passed by then.
@@ -27,6 +31,8 @@ const SECOND_LOOK: Duration = Duration::from_secs(3);
 struct Report {
     versions: Versions,
     volumes: usize,
+    /// What is under way or left to do, and is no fault.
+    notes: Vec<String>,
     faults: Vec<Fault>,
 }
 
@@ -51,6 +57,10 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
     }
     // The faults of nodes and disks concern every namespace.
     violations.retain(|it| it.namespace.is_empty() || cluster.includes(&it.namespace));
+    if cluster.are_moves_hidden.get() {
+        note("warning: you may not read PoolMoves, so moves are not checked");
+        violations.retain(|it| !needs_pool_move(&world, it));
+    }
     let versions = Versions::read(cluster)?;
     let has_driver = cluster.get::<CSIDriver>(&Key::global(names::DRIVER))?.is_some();
     let of_install = install_faults(&world, &versions, has_driver).into_iter();
@@ -61,10 +71,34 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
         grave: violation.kind.holds() == Holds::Always,
         message: violation.message,
     });
-    let faults = of_install.chain(of_state).collect();
-    let report = Report { versions, volumes: world.copies().count(), faults };
+    // These name claims of any namespace.
+    let evacuations = world.configs().filter(|_| cluster.chosen_namespace.is_none());
+    let problems = evacuations.filter_map(|it| remainder(&world, it)).flat_map(|it| it.problems);
+    let of_evacuation =
+        problems.map(|it| Fault { kind: it.reason.to_string(), message: it.message, grave: false });
+    let faults = of_install.chain(of_state).chain(of_evacuation).collect();
+    let volumes: BTreeSet<_> = world.copies().map(|copy| copy.name.volume()).collect();
+    let report = Report { versions, volumes: volumes.len(), notes: notes(cluster, &world), faults };
     view.show(&report, render)?;
     if report.faults.is_empty() { Ok(()) } else { Err(Error::Faults(report.faults.len())) }
+}
+
+/// Whether it only says that a copy's PoolMove was not found.
+fn needs_pool_move(world: &World, violation: &Violation) -> bool {
+    let object = Some(&violation.object).filter(|it| it.kind == Kind::PoolVolume);
+    let copy = object.and_then(|it| world.copy(&it.key.name.as_str().into()));
+    matches!(violation.kind, Breach::Leftover | Breach::BlockedMove)
+        && copy.is_some_and(|it| it.spec.outgoing.is_some() || it.spec.incoming.is_some())
+}
+
+fn notes(cluster: &Cluster, world: &World) -> Vec<String> {
+    let moves = moves::unfinished(world).into_iter().filter(|it| cluster.includes(&it.namespace));
+    let evacuations = world.configs().filter_map(|config| {
+        let left = Some(remainder(world, config)?.volumes).filter(|left| *left > 0)?;
+        Some(format!("Volumes that config {} has yet to evacuate: {left}.", config.meta.name()))
+    });
+    let conversions = world.pools().filter_map(moves::to_convert);
+    moves.map(|it| it.sentence()).chain(evacuations).chain(conversions).collect()
 }
 
 fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<String> {
@@ -108,5 +142,6 @@ fn render(report: &Report) -> String {
     if faults.is_empty() {
         faults = coloured("No faults.", false);
     }
-    format!("{}\nVolumes checked: {}\n{faults}", report.versions, report.volumes)
+    let notes: String = report.notes.iter().map(|note| format!("{note}\n")).collect();
+    format!("{}\nVolumes checked: {}\n{notes}{faults}", report.versions, report.volumes)
 }

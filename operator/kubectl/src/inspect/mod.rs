@@ -1,7 +1,9 @@
 //! The commands that only read.
 
 mod doctor;
+mod moves;
 mod status;
+mod strays;
 mod version;
 mod volumes;
 mod why;

@@ -1,16 +1,19 @@
-//! `status`: pools by node and path, and the data that has no PV.
+//! `status`: pools by node and path, moves, and the data that has no PV.
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use localpool_api::{Backend, Bytes, NodeName, StrayKind};
+use localpool_api::{Backend, Bytes, NodeName};
 use localpool_plan::{
     model::{Node, Pool, World, origin},
-    rules::offer,
+    rules::{moves::evacuation::is_evacuated, offer},
 };
 use serde::Serialize;
 
-use super::version::Versions;
+use super::{
+    moves::{self, MoveRow},
+    strays::{self, StrayRow},
+    version::Versions,
+};
 use crate::{
     cluster::Cluster,
     error::{Error, Result},
@@ -21,6 +24,7 @@ use crate::{
 struct Status {
     versions: Versions,
     pools: Vec<PoolRow>,
+    moves: Vec<MoveRow>,
     strays: Vec<StrayRow>,
     unrecorded: Vec<UnrecordedRow>,
 }
@@ -31,6 +35,8 @@ struct PoolRow {
     backend: Backend,
     ready: bool,
     problems: Vec<String>,
+    /// What is left to convert, if its backend has changed.
+    conversion: Option<String>,
     paths: Vec<PathRow>,
 }
 
@@ -46,18 +52,6 @@ struct PathRow {
     closed: Option<String>,
     config: Option<String>,
     disk: Option<String>,
-}
-
-#[derive(Serialize)]
-struct StrayRow {
-    name: String,
-    kind: StrayKind,
-    claim: String,
-    size: Bytes,
-    node: String,
-    path: String,
-    location: String,
-    expires: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -77,19 +71,17 @@ pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
     let strays = world.strays().filter(|(_, stray)| {
         wanted(&stray.volume.pool) && cluster.includes(&stray.volume.claim.namespace)
     });
-    let strays = strays.map(|(pool_node, stray)| StrayRow {
-        name: stray.name.clone(),
-        kind: stray.kind,
-        claim: format!("{}/{}", stray.volume.claim.namespace, stray.volume.claim.name),
-        size: stray.volume.size,
-        node: pool_node.meta.name().into(),
-        path: stray.volume.path.clone(),
-        location: stray.volume.location(),
-        expires: stray.expires.clone(),
-    });
+    let strays = strays.map(|(pool_node, stray)| StrayRow::new(pool_node, stray));
+    let is_shown = |row: &MoveRow| {
+        let mut copies =
+            row.claim_keys().filter_map(|key| world.active_copy(&world.claim(&key)?.volume_name()));
+        cluster.includes(&row.namespace)
+            && (only.is_none() || copies.any(|copy| wanted(&copy.spec.volume.pool)))
+    };
     let status = Status {
         versions: Versions::read(cluster)?,
         pools: pools.map(|pool| pool_row(&world, pool)).collect(),
+        moves: moves::unfinished(&world).into_iter().filter(is_shown).collect(),
         strays: strays.collect(),
         unrecorded: unrecorded_rows(cluster, &world, wanted),
     };
@@ -126,6 +118,7 @@ fn pool_row(world: &World, pool: &Pool) -> PoolRow {
         backend: pool.spec.backend,
         ready: !ready.is_empty(),
         problems: problems.iter().map(|c| format!("{}: {}", c.type_, c.message)).collect(),
+        conversion: moves::to_convert(pool),
         paths: world.nodes_of(name).flat_map(|node| path_rows(world, name, node)).collect(),
     }
 }
@@ -142,9 +135,16 @@ fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
         let wanted = configured().find(|wanted| wanted.path == *path);
         let found = pool_node.report_on(path);
         let here = || copies.iter().filter(|copy| copy.spec.volume.path == *path);
+        // A move's other copy takes room here, and is no volume.
+        let volumes =
+            here().filter(|it| world.active_copy_name(&it.name.volume()) == it.name).count();
         let closed = match (&ledger, wanted) {
             (Err(cause), _) => Some(format!("the node {}", cause.message)),
             (_, None) => Some("in no config".into()),
+            (_, Some(wanted)) if is_evacuated(world, wanted) => Some(match volumes {
+                0 => "evacuated".into(),
+                left => format!("evacuating, {left} left"),
+            }),
             (_, Some(wanted)) if wanted.cordon => Some("cordoned".into()),
             (Ok(ledger), _) if !ledger.has_slots(1) => Some("no slot left".into()),
             (Ok(ledger), Some(wanted)) => ledger.check(wanted).err().map(|cause| cause.message),
@@ -156,7 +156,7 @@ fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
             allocated: here().map(|copy| copy.promised()).sum(),
             free: ledger.as_ref().map_or(Bytes::ZERO, |ledger| ledger.room(pool, path)),
             used: shares.filter(|share| share.pool == pool).map(|share| share.used).sum(),
-            volumes: here().count(),
+            volumes,
             closed,
             config: wanted.map(|wanted| wanted.config.clone()),
             disk: found.and_then(|found| found.disk.clone()),
@@ -182,7 +182,8 @@ fn render(status: &Status, wide: bool) -> String {
     let mut sections = vec![format!("{}\n", status.versions)];
     for pool in &status.pools {
         let ready = coloured(if pool.ready { "Ready" } else { "not Ready" }, !pool.ready);
-        let problems: String = pool.problems.iter().map(|problem| format!("{problem}\n")).collect();
+        let problems: String =
+            pool.problems.iter().chain(&pool.conversion).map(|line| format!("{line}\n")).collect();
         let rows = pool.paths.iter().map(|row| {
             let sizes = [row.used, row.allocated, row.free].map(|bytes| bytes.to_string());
             let state = row.closed.as_ref().map_or("open".into(), |why| coloured(why, true));
@@ -205,26 +206,10 @@ fn render(status: &Status, wide: bool) -> String {
     if status.pools.is_empty() {
         sections.push("No pools. Apply a LocalStoragePool and a NodePathConfig.\n".into());
     }
-    if !status.strays.is_empty() {
-        let rows = status.strays.iter().map(|row| {
-            let (kind, expires) =
-                (format!("{:?}", row.kind), or_dash(row.expires.as_ref().map(|at| at.0)));
-            let StrayRow { name, claim, size, node, path, location, .. } = row;
-            vec![
-                name.clone(),
-                kind,
-                claim.clone(),
-                size.to_string(),
-                node.clone(),
-                path.clone(),
-                expires,
-                location.clone(),
-            ]
-        });
-        let strays =
-            table("NAME KIND CLAIM SIZE NODE PATH EXPIRES LOCATION", 7 + usize::from(wide), rows);
-        sections.push(format!("Data without a PV, to restore or purge:\n{strays}"));
+    if !status.moves.is_empty() {
+        sections.push(format!("Moves:\n{}", moves::render(&status.moves)));
     }
+    sections.extend(strays::render(&status.strays, wide));
     if !status.unrecorded.is_empty() {
         let rows = (status.unrecorded.iter())
             .map(|row| vec![row.node.clone(), row.path.clone(), row.directory.clone()]);

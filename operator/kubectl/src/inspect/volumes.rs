@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Bytes, ClaimState, NodeName, Reason, VolumeType};
+use localpool_api::{Backend, Bytes, ClaimState, NodeName, Reason, VolumeType};
 use localpool_plan::{
     model::{Claim, Timestamp, VolumeName, World},
     rules::claim::assess::explain,
 };
 use serde::Serialize;
 
+use super::moves::{self, MoveRow};
 use crate::{
     cluster::Cluster,
     error::Result,
@@ -30,6 +31,9 @@ struct Row {
     volume: Option<String>,
     volume_type: Option<VolumeType>,
     location: Option<String>,
+    backend: Option<Backend>,
+    #[serde(rename = "move")]
+    volume_move: Option<MoveRow>,
 }
 
 pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
@@ -70,6 +74,8 @@ fn row(world: &World, claim: &Claim) -> Option<Row> {
         volume: claim.volume.as_ref().map(VolumeName::to_string),
         volume_type: record.map(|record| record.volume_type),
         location: record.map(|record| record.location()),
+        backend: record.map(|record| record.backend),
+        volume_move: moves::unfinished_of(world, &claim.meta.key),
     })
 }
 
@@ -88,25 +94,28 @@ fn usage(cluster: &Cluster, world: &World, nodes: &BTreeSet<&NodeName>) -> BTree
     used
 }
 
+/// Its title, whether it is shown, and its cell in a row.
+type Column = (&'static str, bool, fn(&Row) -> String);
+
 fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
-    let header = "NAMESPACE CLAIM STATE REASON NODE SIZE USED POOL TYPE VOLUME LOCATION";
-    let skipped = usize::from(!all_namespaces);
-    let cells = |row: &Row| {
-        let cells = [
-            row.namespace.clone(),
-            row.claim.clone(),
-            coloured(row.state, row.reason.is_fault()),
-            row.reason.to_string(),
-            or_dash(row.node.as_ref()),
-            row.size.to_string(),
-            or_dash(row.used),
-            or_dash(row.pool.as_ref()),
-            or_dash(row.volume_type),
-            or_dash(row.volume.as_ref()),
-            or_dash(row.location.as_ref()),
-        ];
-        cells.into_iter().skip(skipped).collect()
-    };
-    let header = if all_namespaces { header } else { header.trim_start_matches("NAMESPACE ") };
-    table(header, if wide { 11 } else { 8 } - skipped, rows.iter().map(cells))
+    let has_moves = rows.iter().any(|row| row.volume_move.is_some());
+    let columns: [Column; 13] = [
+        ("NAMESPACE", all_namespaces, |row| row.namespace.clone()),
+        ("CLAIM", true, |row| row.claim.clone()),
+        ("STATE", true, |row| coloured(row.state, row.reason.is_fault())),
+        ("REASON", true, |row| row.reason.to_string()),
+        ("NODE", true, |row| or_dash(row.node.as_ref())),
+        ("SIZE", true, |row| row.size.to_string()),
+        ("USED", true, |row| or_dash(row.used)),
+        ("POOL", true, |row| or_dash(row.pool.as_ref())),
+        ("TYPE", wide, |row| or_dash(row.volume_type)),
+        ("VOLUME", wide, |row| or_dash(row.volume.as_ref())),
+        ("LOCATION", wide, |row| or_dash(row.location.as_ref())),
+        ("BACKEND", wide, |row| or_dash(row.backend)),
+        ("MOVE", has_moves, |row| or_dash(row.volume_move.as_ref().map(MoveRow::progress))),
+    ];
+    let shown: Vec<_> = columns.iter().filter(|(_, is_shown, _)| *is_shown).collect();
+    let header: Vec<&str> = shown.iter().map(|(title, ..)| *title).collect();
+    let cells = |row| shown.iter().map(|(.., cell)| cell(row)).collect();
+    table(&header.join(" "), shown.len(), rows.iter().map(cells))
 }

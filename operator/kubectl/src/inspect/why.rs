@@ -9,6 +9,7 @@ use localpool_plan::{
 };
 use serde::Serialize;
 
+use super::moves::{self, MoveRow};
 use crate::{
     cli::claim_name,
     cluster::Cluster,
@@ -33,6 +34,9 @@ struct ClaimAnswer {
     state: Option<ClaimState>,
     reason: Option<Reason>,
     message: String,
+    /// Its unfinished move, or else its latest if that has failed.
+    #[serde(rename = "move")]
+    volume_move: Option<MoveRow>,
 }
 
 #[derive(Serialize)]
@@ -96,6 +100,7 @@ fn about_claim(world: &World, key: &Key) -> ClaimAnswer {
         state: verdict.as_ref().map(|verdict| verdict.state),
         reason: verdict.as_ref().map(|verdict| verdict.cause.reason),
         message: verdict.map_or_else(|| left_alone(world, claim), |verdict| verdict.cause.message),
+        volume_move: moves::unfinished_of(world, key).or_else(|| moves::failure_of(world, key)),
     }
 }
 
@@ -126,7 +131,7 @@ fn left_alone(world: &World, claim: Option<&Claim>) -> String {
 fn render(answer: &Answer, wide: bool) -> String {
     let mut text: String = answer.pod.iter().map(|pod| format!("{pod}\n")).collect();
     // Writing to a String cannot fail.
-    for ClaimAnswer { claim, state, reason, message } in &answer.claims {
+    for ClaimAnswer { claim, state, reason, message, volume_move } in &answer.claims {
         let _ = match state.zip(*reason) {
             Some((state, reason)) => {
                 let (state, meaning) = (coloured(state, reason.is_fault()), reason.meaning());
@@ -138,6 +143,7 @@ fn render(answer: &Answer, wide: bool) -> String {
             }
             None => writeln!(text, "claim {claim} {message}"),
         };
+        text.extend(volume_move.iter().map(|it| format!("  {}\n", it.sentence())));
     }
     if answer.claims.is_empty() {
         text += "It has no claims.\n";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use localpool_api::{Cause, MovePhase, NodeName, Reason, StrayKind, VolumeRecord};
+use localpool_api::{Cause, MovePhase, NodeName, Reason, StrayKind, VolumeRecord, WantedPath};
 
 use crate::{
     model::{Claim, Config, Key, Move, Purpose, Stage, VolumeCopy, VolumeName, World, normal_path},
@@ -21,6 +21,12 @@ pub fn evacuating_config<'a>(
     world.config(&wanted.config).filter(|config| {
         config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == record.path)
     })
+}
+
+/// Whether the config that a node's path comes from has `evacuate` on it.
+pub fn is_evacuated(world: &World, wanted: &WantedPath) -> bool {
+    let mut paths = world.config(&wanted.config).into_iter().flat_map(|it| &it.spec.paths);
+    paths.any(|it| it.evacuate && normal_path(&it.path) == wanted.path)
 }
 
 /// Whether the claim's data is on a path that has `evacuate`.

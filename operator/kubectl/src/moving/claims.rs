@@ -1,0 +1,113 @@
+//! `move`: takes claims to another node, disk, backend or volume type.
+
+use std::collections::BTreeSet;
+
+use localpool_api::VolumeMoveSpec;
+use localpool_plan::{
+    model::{Key, Move, Timestamp, World},
+    rules::moves::{drain::CLAIM_LIMIT, preview::Preview},
+};
+
+use super::{
+    describe,
+    follow::{cancel_command, follow},
+    request::{self, Resumption},
+};
+use crate::{
+    cli::{self, claim_name},
+    cluster::Cluster,
+    error::{Error, Result},
+    output::say,
+};
+
+pub fn move_claims(cluster: &Cluster, options: &cli::Move) -> Result {
+    let (namespace, spec, consent) = (cluster.namespace(), spec_of(options)?, options.consent);
+    let world = cluster.snapshot_for_moves(Some(namespace))?;
+    let key = match unfinished(&world, namespace, &spec, options)? {
+        Some(volume_move) => {
+            let resumption = Resumption::new(volume_move, spec.bandwidth);
+            say(resumption.describe())?;
+            if !consent.confirm(resumption.changes_something())? {
+                return Ok(());
+            }
+            resumption.apply(cluster)?;
+            volume_move.meta.key.clone()
+        }
+        None => {
+            let preview = Preview::new(&world, "move", namespace, spec, Timestamp::now());
+            let preview = preview.map_err(|obstacle| {
+                Error::Refused(format!("nothing is moved: {}", describe::obstacle(&obstacle.cause)))
+            })?;
+            if preview.volumes.is_empty() {
+                return say("Nothing to do: the claims are already as asked.");
+            }
+            say(describe::plan(&preview))?;
+            if !consent.confirm(true)? {
+                return Ok(());
+            }
+            request::create(cluster, &preview)?;
+            preview.key
+        }
+    };
+    say(format!(
+        "Ctrl-C leaves the move running, and this command then follows it again. To cancel it: {}",
+        cancel_command(&key)
+    ))?;
+    match follow(cluster, std::slice::from_ref(&key))? {
+        0 => Ok(()),
+        _ => Err(Error::Refused(format!("VolumeMove {key} did not go through"))),
+    }
+}
+
+fn spec_of(options: &cli::Move) -> Result<VolumeMoveSpec> {
+    let mut claims = BTreeSet::new();
+    for text in &options.claims {
+        let name = claim_name(text).or(Some(text.as_str()).filter(|it| !it.contains('/')));
+        let name = name.ok_or_else(|| Error::Refused(format!("write pvc/NAME, not {text}")))?;
+        claims.insert(name.to_owned());
+    }
+    if claims.len() > CLAIM_LIMIT {
+        return Err(Error::Refused(format!(
+            "one move takes at most {CLAIM_LIMIT} claims, and {} are named; move them in parts",
+            claims.len()
+        )));
+    }
+    Ok(VolumeMoveSpec {
+        claims: claims.into_iter().collect(),
+        node: options.node.as_deref().map(Into::into),
+        path: options.path.clone(),
+        pool: options.pool.clone(),
+        volume_type: options.volume_type,
+        restart_pods: options.pace.restart_pods.unwrap_or_default(),
+        bandwidth: options.pace.bandwidth,
+        ..VolumeMoveSpec::default()
+    })
+}
+
+/// The unfinished move that does what `spec` asks. Fails if one of the claims has any other.
+fn unfinished<'a>(
+    world: &'a World,
+    namespace: &str,
+    spec: &VolumeMoveSpec,
+    options: &cli::Move,
+) -> Result<Option<&'a Move>> {
+    let mut claims = spec.claims.iter().map(|name| Key::new(namespace, name));
+    let found = claims.find_map(|claim| Some((world.unfinished_move_of(&claim)?, claim)));
+    let Some((running, claim)) = found else { return Ok(None) };
+    let same = VolumeMoveSpec {
+        claims: running.spec.claims.clone(),
+        restart_pods: options.pace.restart_pods.unwrap_or(running.spec.restart_pods),
+        bandwidth: running.spec.bandwidth,
+        ..spec.clone()
+    };
+    let has_claim = |name: &String| running.claim_keys().any(|key| key.name == *name);
+    if same == running.spec && spec.claims.iter().all(has_claim) {
+        return Ok(Some(running));
+    }
+    let key = &running.meta.key;
+    Err(Error::Refused(format!(
+        "claim {claim} already has VolumeMove {}, which asks for something else; wait for it, or cancel it with `{}`",
+        key.name,
+        cancel_command(key)
+    )))
+}

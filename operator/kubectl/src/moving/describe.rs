@@ -1,0 +1,70 @@
+//! A move's plan, and what is in its way, in words.
+
+use localpool_api::{Cause, MovedCopy, MovedVolume, Reason, RestartPods, VolumeRecord, VolumeType};
+use localpool_plan::rules::moves::preview::Preview;
+
+pub fn plan(preview: &Preview) -> String {
+    let mut lines: Vec<String> =
+        preview.volumes.iter().flat_map(|volume| of_volume(preview, volume)).collect();
+    let pods = preview.pods.join(", ");
+    let plural = if preview.pods.len() == 1 { "" } else { "s" };
+    lines.push(match preview.spec.restart_pods {
+        _ if pods.is_empty() => "  no pod is restarted".into(),
+        RestartPods::Never => format!("  the move keeps copying until you stop pod{plural} {pods}"),
+        _ => format!("  restart pod{plural} {pods} once the data is copied"),
+    });
+    lines.extend(
+        preview.delay.iter().map(|it| format!("  as things are, it then waits: {}", it.message)),
+    );
+    lines.join("\n")
+}
+
+fn of_volume(preview: &Preview, MovedVolume { source, target }: &MovedVolume) -> Vec<String> {
+    let (old, new) = (&source.volume, &target.volume);
+    let place = |copy: &MovedCopy| format!("{}:{}", copy.node, copy.volume.path);
+    let claim = &new.claim;
+    let role = match preview.spec.claims.contains(&claim.name) {
+        true => "",
+        false => ", since its pods need it on the same node",
+    };
+    let mut lines = vec![format!(
+        "Move claim {}/{} ({}) from {} to {}{role}.",
+        claim.namespace,
+        claim.name,
+        old.size,
+        place(source),
+        place(target)
+    )];
+    let changes = [
+        ("pool", old.pool.clone(), new.pool.clone()),
+        ("backend", backend(old), backend(new)),
+        ("volume type", old.volume_type.to_string(), new.volume_type.to_string()),
+        ("size", old.size.to_string(), new.size.to_string()),
+    ];
+    let changes = changes.into_iter().filter(|(_, old, new)| old != new);
+    lines.extend(
+        changes.map(|(what, old, new)| format!("  its {what} changes from {old} to {new}")),
+    );
+    if old.volume_type == VolumeType::HostPath && new.volume_type != VolumeType::HostPath {
+        lines.push(format!(
+            "  warning: kubelet applies a pod's fsGroup to {} volumes and not to hostPath ones, so the files' group and mode may change",
+            new.volume_type
+        ));
+    }
+    lines
+}
+
+fn backend(record: &VolumeRecord) -> String {
+    match record.fs_type {
+        Some(fs_type) => format!("{} ({fs_type})", record.backend),
+        None => record.backend.to_string(),
+    }
+}
+
+/// The controller's message, and the flags that stand for the fields which it names.
+pub fn obstacle(cause: &Cause) -> String {
+    match cause.reason {
+        Reason::RestartNotAllowed => format!("{}; see --restart-pods", cause.message),
+        _ => cause.message.clone(),
+    }
+}
