@@ -69,14 +69,16 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
     for preview in &plan.moves {
         match request::create(cluster, preview) {
             Ok(()) => moves.push(preview.key.clone()),
-            Err(error) if plan.moves.len() == 1 && running.is_empty() => return Err(error),
+            Err(error @ Error::NotAMover(_)) if moves.is_empty() => return Err(error),
             Err(error) => note(format!("{}: {error}", preview.key)),
         }
     }
-    say(
-        "Ctrl-C leaves the moves running, and this command then follows them again. To cancel one: kubectl delete volumemove -n NAMESPACE NAME",
-    )?;
-    follow(cluster, &moves)?;
+    if !moves.is_empty() {
+        say(
+            "Ctrl-C leaves the moves running, and this command then follows them again. To cancel one: kubectl delete volumemove -n NAMESPACE NAME",
+        )?;
+        follow(cluster, &moves)?;
+    }
 
     let mut world = cluster.snapshot()?;
     if !remains(&world, place).is_empty() {

@@ -4,6 +4,7 @@
 
 mod accept;
 mod import;
+mod moves;
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -14,6 +15,7 @@ use std::{
 use serde_json::{Value, json};
 
 /// Runs the plugin in the namespace `erase`. `items` gets each request's first line, and answers it.
+/// A `Status` in place of the items is sent as an error.
 fn run_plugin(
     arguments: &[&str],
     mut items: impl FnMut(&str) -> Vec<Value> + Send + 'static,
@@ -39,11 +41,14 @@ fn run_plugin(
 fn answer(mut stream: TcpStream, items: impl FnOnce(&str) -> Vec<Value>) {
     let lines = BufReader::new(&stream).lines().map(Result::unwrap);
     let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let body = json!({"metadata": {}, "items": items(&head[0])}).to_string();
+    let (code, body) = match &items(&head[0])[..] {
+        [error] if error["kind"] == "Status" => (error["code"].clone(), error.to_string()),
+        items => (json!(200), json!({"metadata": {}, "items": items}).to_string()),
+    };
     let length = body.len();
     write!(
         stream,
-        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+        "HTTP/1.1 {code} \r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
     )
     .unwrap();
 }

@@ -18,6 +18,7 @@ mod lifecycle;
 mod metrics;
 mod migration;
 mod mistakes;
+mod move_commands;
 mod moves;
 mod old_pvs;
 mod old_records;
