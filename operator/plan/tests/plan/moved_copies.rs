@@ -214,6 +214,7 @@ fn a_source_holds_its_claims_name_until_it_is_in_the_trash() {
         let mut built = Built::new();
         let class = json!({
             "metadata": {"name": objects::POOL}, "provisioner": localpool_api::names::DRIVER,
+            "volumeBindingMode": "WaitForFirstConsumer",
             "parameters": {localpool_api::names::POOL_PARAMETER: objects::POOL},
         });
         scene(&mut built).put::<k8s_openapi::api::storage::v1::StorageClass>(class);

@@ -9,6 +9,7 @@ use crate::{
     effect::{Effect, Plan, objects},
     model::{Clock, Key, Kind, Move, Purpose, World, after},
     rules::moves::{
+        drain::CLAIM_LIMIT,
         evacuation::{failed_evacuation, is_still_wanted, must_leave},
         group::split_into_moves,
     },
@@ -16,8 +17,6 @@ use crate::{
 
 /// How long a finished move of localpool's own stays, for people to see.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
-/// The most claims that a VolumeMove can name.
-const CLAIM_LIMIT: usize = 32;
 
 pub(crate) fn plan_own_moves(world: &World, clock: &Clock, plan: &mut Plan) {
     for own in world.volume_moves().filter(|it| it.purpose.is_some() && !it.meta.terminating) {

@@ -90,11 +90,15 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
         let node = NodeName::from(pool_node.meta.name());
         if is_here(&node, &stray.volume) {
             volumes.insert(stray.name.as_str().into());
-            problems.push(format!(
-                "{node}:{} has no claim, and only claims are moved; restore or purge {}",
-                stray.volume.location(),
-                stray.name
-            ));
+            let (location, name) = (stray.volume.location(), &stray.name);
+            problems.push(match stray.superseded_by {
+                None => format!(
+                    "{node}:{location} has no claim, and only claims are moved; restore or purge {name}"
+                ),
+                Some(_) => format!(
+                    "{node}:{location} is an old copy that a move has set aside; `kubectl localpool doctor` says whether {name} can be purged"
+                ),
+            });
         }
     }
     Some(Remainder {
