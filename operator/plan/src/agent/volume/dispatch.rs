@@ -40,7 +40,12 @@ pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timest
     // Only `restore` saves a PV here. A PoolVolume that is rebuilt from an old PV has none.
     let is_restore = intent == Intent::Adopt && copy.saved_pv.is_some();
     if let Some(mark) = superseded_mark(lookup).filter(|_| !is_restore) {
-        return report(copy, Phase::Unavailable, Some(superseded(copy, mark)));
+        return match intent {
+            // Its PV is an outdated one, which decides nothing about the data. The copy stays as it
+            // is, set aside or in the trash, and the PV may go.
+            Intent::Discard | Intent::Erase | Intent::Release => report(copy, Phase::Done, None),
+            _ => report(copy, Phase::Unavailable, Some(superseded(copy, mark))),
+        };
     }
     match intent {
         Intent::Fill => fill(copy, lookup, findings, now),

@@ -43,6 +43,8 @@ fn a_move_goes_on_after_restarts_and_its_source_never_serves_again() {
     assert_whole(&case, "db", "node2", &checksum, 1);
     assert_eq!(parts(), before);
 
+    let new = case.bound("data-db-0");
+
     // The PV as it was before the move, as an etcd restore would bring it back.
     case.remove(STATEFUL_SET, "db");
     case.gone(POD, "db-0");
@@ -57,6 +59,7 @@ fn a_move_goes_on_after_restarts_and_its_source_never_serves_again() {
     assert_says(&case.state("data-db-0", "lost", "Superseded"), &["node2"]);
     assert!(!exists("node1", &directory_of(&old)));
 
+    case.listed("node2", annotation(&new, names::COPY), "Orphan");
     case.kubectl("localpool restore --yes");
     case.apply(journal("db", &case.claim("data", "100Mi")));
     assert_whole(&case, "db", "node2", &checksum, 2);

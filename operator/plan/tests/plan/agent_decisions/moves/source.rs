@@ -123,7 +123,16 @@ fn only_restore_brings_a_superseded_copy_back() {
         assert!(message.contains(scene.second_name().as_str()) && message.contains(&restore));
 
         use Intent::*;
-        for intent in [Create, Keep, Fence, Discard, Erase, Release, Fill, Adopt] {
+        // An outdated PV must be able to go, and takes nothing with it.
+        for intent in [Discard, Erase, Release] {
+            copy.spec.intent = intent;
+            assert_eq!(
+                scene.answer(&copy, &present(&found), &findings),
+                Say(Done, None),
+                "{intent}"
+            );
+        }
+        for intent in [Create, Keep, Fence, Fill, Adopt] {
             copy.spec.intent = intent;
             assert_eq!(scene.answer(&copy, &present(&found), &findings), superseded, "{intent}");
         }
