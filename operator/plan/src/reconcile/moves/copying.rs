@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use localpool_api::{AfterCancel, Cause, MovePhase, OutgoingStep, Reason};
+use localpool_api::{AfterCancel, Cause, MovePhase, OutgoingStep, Phase, Reason};
 
 use super::{
-    facts::{Cancellation, MoveFacts},
+    facts::{Cancellation, MoveFacts, Volume},
     pv,
     status::Report,
 };
@@ -13,9 +13,12 @@ use crate::{
     effect::{Effect, Plan, move_transition},
     model::{Owner, Stage, admission_advice, after},
     procedure::rebind::pod_dry_run,
-    rules::moves::{
-        group::{check_node, with_companions},
-        pods,
+    rules::{
+        lineage::is_superseded,
+        moves::{
+            group::{check_node, with_companions},
+            pods,
+        },
     },
 };
 
@@ -27,6 +30,10 @@ const REST_AFTER_CANCEL: Duration = Duration::from_secs(5);
 
 pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     let (record, now) = (facts.record, facts.clock.now);
+    if is_behind_the_disks(facts) {
+        plan.push(move_transition::begin_switching(record, now));
+        return None;
+    }
     if let Some(why) = facts.reason_to_give_up(plan).or_else(|| reason_to_start_over(facts)) {
         plan.push(move_transition::cancel(record, why, false, now));
         return None;
@@ -42,6 +49,14 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
         Err(cause) => cause,
     };
     Some(Report { phase: MovePhase::Copying, cause })
+}
+
+/// Whether the agents have switched already, as after an etcd restore. No pod can run until that
+/// switch is finished or cancelled.
+fn is_behind_the_disks(facts: &MoveFacts) -> bool {
+    let is_given_up = |it: &Volume| it.source.is_some_and(is_superseded);
+    facts.volumes.iter().any(|it| it.source.is_some_and(|source| source.answered(Phase::SetAside)))
+        || (facts.is_committed_on_disk() && facts.volumes.iter().all(is_given_up))
 }
 
 fn copying() -> Cause {

@@ -134,7 +134,7 @@ impl<'a> MoveFacts<'a> {
     /// Whether a target's agent has recorded a commit that the cluster knows nothing of, as after an
     /// etcd restore. The target may have taken writes, so the move can only go forward.
     pub fn is_committed_on_disk(&self) -> bool {
-        self.volumes.iter().any(|volume| volume.filling().is_some_and(VolumeCopy::is_mountable))
+        self.volumes.iter().any(Volume::is_committed_on_disk)
     }
 
     pub fn outgoing(&self, volume: &Volume, step: OutgoingStep) -> Outgoing {
@@ -205,6 +205,10 @@ impl<'a> Volume<'a> {
     /// The target, for as long as it is being filled.
     pub fn filling(&self) -> Option<&'a VolumeCopy> {
         self.target.filter(|target| target.stage() == Stage::Filling)
+    }
+
+    pub fn is_committed_on_disk(&self) -> bool {
+        self.filling().is_some_and(VolumeCopy::is_mountable)
     }
 
     /// How far the target has got, if that answers all that is asked of it, its size included.

@@ -41,7 +41,7 @@ fn waiting(message: impl Into<String>) -> Halt {
 pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     let MoveFacts { record, clock, .. } = *facts;
     let outcome = match facts.is_committed_on_disk() {
-        true => replace_pvs(facts, plan),
+        true => go_forward(facts, plan),
         false => take_steps(facts, plan),
     };
     match outcome {
@@ -81,6 +81,13 @@ fn take_steps(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
         copies.for_each(|copy| plan.confirm(Check::Present(copy.meta.unchanged())));
     }
     Ok(())
+}
+
+/// After an etcd restore. A target that missed the commit gets its last round again.
+fn go_forward(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
+    replace_pvs(facts, plan)?;
+    set_sources_aside(facts, plan)?;
+    finish_last_round(facts, plan)
 }
 
 fn reason_to_go_back(facts: &MoveFacts) -> Option<Cancellation> {
@@ -191,7 +198,8 @@ fn check_scheduler(facts: &MoveFacts) -> Result<(), Halt> {
 
 fn set_sources_aside(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     let ask = |volume| facts.ask_source(volume, OutgoingStep::SetAside);
-    let writes: Vec<_> = facts.volumes.iter().filter_map(ask).collect();
+    let writes: Vec<_> =
+        facts.volumes.iter().filter(|it| !it.is_committed_on_disk()).filter_map(ask).collect();
     if writes.is_empty() {
         return Ok(());
     }
@@ -206,7 +214,7 @@ fn set_sources_aside(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
 /// ties the two together, and is new each time that the source could have been written to.
 fn finish_last_round(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     let mut is_complete = true;
-    for volume in &facts.volumes {
+    for volume in facts.volumes.iter().filter(|it| !it.is_committed_on_disk()) {
         let answer = volume.source.and_then(|source| source.answer());
         let token =
             answer.filter(|it| it.phase == Phase::SetAside).and_then(|it| it.set_aside.clone());
