@@ -94,7 +94,7 @@ impl World {
         self.wake_evacuation(wakes);
     }
 
-    /// For a change of a pod, a budget or a StatefulSet.
+    /// For a change of a claim, a pod, a budget or a StatefulSet.
     pub(super) fn wake_moves_in(&self, namespace: &str, wakes: &mut Wakes) {
         self.wake_moves(|it| it.spec.claim_namespace == namespace, wakes);
     }

@@ -166,6 +166,8 @@ impl World {
         }
         self.wake_with_siblings(key, wakes);
         self.wake_volumes_of(key, wakes);
+        // It may be another claim of a pod that is being moved.
+        self.wake_moves_in(&key.namespace, wakes);
         for claim in sides(change) {
             wakes.now.extend(claim.volume.clone().map(Work::Volume));
             self.wake_moves_of(&claim.volume_name(), wakes);
