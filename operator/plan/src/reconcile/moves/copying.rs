@@ -55,7 +55,10 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
 /// switch is finished or cancelled.
 fn is_behind_the_disks(facts: &MoveFacts) -> bool {
     let is_given_up = |it: &Volume| it.source.is_some_and(is_superseded);
-    facts.volumes.iter().any(|it| it.source.is_some_and(|source| source.answered(Phase::SetAside)))
+    let is_set_aside = |it: &Volume| {
+        facts.step_of(it).is_some() && it.source.is_some_and(|it| it.answered(Phase::SetAside))
+    };
+    facts.volumes.iter().any(is_set_aside)
         || (facts.is_committed_on_disk() && facts.volumes.iter().all(is_given_up))
 }
 

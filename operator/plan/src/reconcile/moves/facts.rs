@@ -42,6 +42,10 @@ pub(super) struct Volume<'a> {
 
 impl<'a> MoveFacts<'a> {
     pub fn gather(world: &'a World, record: &'a PoolMove, clock: &'a Clock) -> Self {
+        // Two moves of one volume that begin in the same second choose the same name for their target.
+        let is_own = |target: &&VolumeCopy| {
+            target.spec.incoming.as_ref().is_none_or(|it| it.pool_move == record.meta.name())
+        };
         let volumes = record.spec.volumes.iter().zip(record.volume_names()).map(|(moved, name)| {
             let claim = &moved.source.volume.claim;
             let claim_key = Key::of_claim(claim);
@@ -50,7 +54,7 @@ impl<'a> MoveFacts<'a> {
                 claim: world.claim(&claim_key).filter(|it| it.meta.uid == claim.uid),
                 pv: world.pv(&name),
                 source: world.copy(&moved.source.name.as_str().into()),
-                target: world.copy(&moved.target.name.as_str().into()),
+                target: world.copy(&moved.target.name.as_str().into()).filter(is_own),
                 name,
                 claim_key,
             }
