@@ -3,6 +3,7 @@
 use localpool_api::NodeName;
 
 use super::{
+    observe::differs,
     tables::World,
     work::{Wakes, Work},
 };
@@ -59,6 +60,9 @@ impl World {
             wakes.soon.insert(Work::OwnMoves);
             let claims = change.into_iter().flatten().flat_map(Move::claim_keys);
             wakes.soon.extend(claims.map(Work::Claim));
+        }
+        // A config's status repeats the message.
+        if before != after || differs(change, |it| &it.status.message) {
             self.wake_evacuation(wakes);
         }
     }
