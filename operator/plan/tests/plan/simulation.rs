@@ -10,14 +10,17 @@ use localpool_plan::{model::Stage, rules::invariants::breach::Holds};
 use serde_json::json;
 
 use crate::model::{
-    AROUND_MOVES, Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES, MISTAKES_WITH_MOVES,
-    MOVES, Milestone, ORDINARY_USE, Sender, Verb,
+    AROUND_ETCD_RESTORE, AROUND_MOVES, Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES,
+    MISTAKES_WITH_MOVES, MOVES, Milestone, ORDINARY_USE, Sender, Verb,
 };
 
 const HISTORIES: u64 = 3000;
 const ACTIONS_PER_HISTORY: usize = 10;
 
 fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
+    if seed % 16 == 15 {
+        return history_with_etcd_restore(seed, verbose);
+    }
     let pool = if seed.is_multiple_of(3) {
         json!({"backend": "Image", "fsType": "ext4", "resize": {"restartPods": "Any"}})
     } else {
@@ -46,9 +49,12 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
         let is_idle = cluster.api.truth.pool_moves().next().is_none();
         if has_moves && is_idle && cluster.rng.bool() {
             cluster.rng.choice(MOVES).unwrap()(&mut cluster);
-            // The next action meets the move at any of its writes.
-            let end = cluster.api.writes + cluster.rng.u64(..70);
-            cluster.run_until(Duration::from_secs(30), |api| api.writes >= end);
+            // Up to three actions meet the move, at any of its writes.
+            run_some_writes(&mut cluster, 60);
+            for _ in 0..cluster.rng.u8(..3) {
+                cluster.rng.choice(&actions).unwrap()(&mut cluster);
+                run_some_writes(&mut cluster, 15);
+            }
         }
         // An action may find nothing to act on.
         (0..4).find_map(|_| cluster.rng.choice(&actions)?(&mut cluster));
@@ -75,6 +81,43 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     cluster.read_repaired_claims();
     reached.extend(cluster.milestones());
     reached
+}
+
+fn run_some_writes(cluster: &mut Cluster, most: u64) {
+    let end = cluster.api.writes + cluster.rng.u64(..=most);
+    cluster.run_until(Duration::from_secs(30), |api| api.writes >= end);
+}
+
+/// Moves, cancels and power cuts, with a backup of etcd and its restore somewhere among them. A person
+/// may then have to restore a volume, so only the data is judged.
+fn history_with_etcd_restore(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
+    let mut cluster = Cluster::new(seed, json!({}));
+    cluster.api.verbose |= verbose;
+    let sizes = cluster.rng.choice([&[1][..], &[1, 1]]).unwrap();
+    cluster.deploy("a", sizes);
+    cluster.settle();
+    let live = |cluster: &mut Cluster| {
+        for _ in 0..cluster.rng.u8(1..4) {
+            let is_idle = cluster.api.truth.pool_moves().next().is_none();
+            let action =
+                if is_idle { Some(MOVES[0]) } else { cluster.rng.choice(AROUND_ETCD_RESTORE) };
+            action.unwrap()(cluster);
+            run_some_writes(cluster, 60);
+            (0..cluster.rng.u8(..40)).for_each(|_| cluster.step());
+        }
+    };
+    live(&mut cluster);
+    let backup = cluster.api.backup();
+    live(&mut cluster);
+    cluster.restore_etcd(&backup);
+    if !cluster.keep_within_limits_of_etcd_restores() {
+        return BTreeSet::new();
+    }
+    (0..cluster.rng.u8(..200)).for_each(|_| cluster.step());
+    live(&mut cluster);
+    cluster.settle();
+    cluster.assert_nothing_broken_is_called_healthy();
+    cluster.milestones().chain([Milestone::EtcdRestored]).collect()
 }
 
 /// What some history must reach, or the checks would pass for want of anything to check.
@@ -131,6 +174,7 @@ fn required_milestones() -> Vec<Milestone> {
         ]
     };
     let mut all = vec![
+        EtcdRestored,
         FactsRecalled,
         EvictionRefused,
         ClaimRaisedForStatefulSet,
@@ -187,7 +231,9 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         outcome.map(|milestones| reached.lock().unwrap().extend(milestones)).is_err()
     };
     let failures = |first: usize| {
-        let seeds = (start + first as u64..start + count).step_by(threads);
+        let seeds = (start + first as u64..start + count)
+            .step_by(threads)
+            .filter(|it| number("ONLY").is_none_or(|only| it % 16 == only));
         seeds.filter(fails).take(number("LOCALPOOL_FAILURES").unwrap_or(5) as usize).collect()
     };
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {

@@ -187,7 +187,7 @@ impl Cluster {
         use Reason::*;
         self.has_broken_sibling(claim)
             && self.stored(claim).is_some()
-            && obstacles.iter().all(|it| matches!(it, NoRoom | NoSlot | NodeAffinity))
+            && obstacles.iter().all(|it| matches!(it, NoRoom | NoSlot | NoPath | NodeAffinity))
     }
 
     fn is_explained(&self, pod: &Pod) -> bool {

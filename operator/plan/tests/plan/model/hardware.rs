@@ -41,7 +41,7 @@ impl Cluster {
         }
     }
 
-    fn toggle_power(&mut self) -> Option<()> {
+    pub(super) fn toggle_power(&mut self) -> Option<()> {
         let name = self.any_node();
         match self.powered_off.contains(&name) {
             true => self.power_on(&name),

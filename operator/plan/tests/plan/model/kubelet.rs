@@ -69,6 +69,9 @@ impl Cluster {
 
     /// Restores etcd. localpool restarts, and each kubelet finds that other pods run than it is told.
     pub fn restore_etcd(&mut self, backup: &Backup) {
+        if self.api.verbose {
+            println!("etcd is restored");
+        }
         self.executor.drop_late_writes();
         self.api.restore(backup);
         let pods: Vec<Pod> = self.api.truth.pods().cloned().collect();

@@ -14,6 +14,7 @@ pub enum Milestone {
     /// The label at rest depended on facts that the controller had published.
     FactsRecalled,
     EvictionRefused,
+    EtcdRestored,
     LateWriteApplied(Sender),
     LateWriteRefused(Sender),
     ClaimRaisedForStatefulSet,

@@ -52,7 +52,7 @@ pub use self::{
     executor::Sender,
     hardware::HARDWARE_FAULTS,
     milestone::Milestone,
-    moves::people::{AROUND_MOVES, EVACUATION, MISTAKES_WITH_MOVES, MOVES},
+    moves::people::{AROUND_ETCD_RESTORE, AROUND_MOVES, EVACUATION, MISTAKES_WITH_MOVES, MOVES},
     people::{Action, DEPLOYMENTS, MISTAKES, ORDINARY_USE},
     plugin::{Command, Exit, Verb},
 };

@@ -207,6 +207,8 @@ impl Cluster {
                 && oracle.restores.contains(&(volume.clone(), claim.meta.key.clone()))
         });
         let has_lost_pv = oracle.deleted_pvs.contains(&volume)
+            // The PV was saved there, and has gone with it.
+            || oracle.lost_pool_moves.contains(&volume)
             || is_being_repaired
             || is_given_away
             || is_anothers;

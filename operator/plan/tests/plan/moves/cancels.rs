@@ -1,4 +1,4 @@
-//! Switches that localpool calls off itself.
+//! Switches that are put off or called off.
 
 use std::time::Duration;
 
@@ -11,7 +11,10 @@ use localpool_plan::model::{Kind, after};
 use serde_json::json;
 
 use super::scene::{moving_until, running};
-use crate::{model::Api, objects};
+use crate::{
+    model::{Api, Cluster},
+    objects,
+};
 
 #[test]
 fn a_budget_that_closes_midway_has_the_pv_pointed_back() {
@@ -61,6 +64,17 @@ fn three_cancels_fail_the_move() {
 }
 
 #[test]
+fn a_move_goes_on_once_another_claim_of_its_pod_is_there_again() {
+    let mut cluster = moving_until(|api| api.target_copy().is_some());
+    let volumes = objects::pod("a", &["a0".into(), "new".into()])["spec"]["volumes"].clone();
+    cluster.api.overwrite(&Api::target(Kind::Pod, "a"), &json!({"spec": {"volumes": volumes}}));
+    cluster.settle();
+    assert_eq!(cluster.api.progress("m"), Some((Copying, UnknownClaim)));
+    cluster.api.create(Kind::Claim, objects::foreign_claim("new", 1)).unwrap();
+    assert!(cluster.reaches(|api| api.is_in(MoveStage::Switching)));
+}
+
+#[test]
 fn under_restart_pods_never_the_move_copies_until_the_pod_is_stopped() {
     let mut cluster = running();
     cluster.api.move_a0(json!({"restartPods": "Never"}));
@@ -75,4 +89,42 @@ fn under_restart_pods_never_the_move_copies_until_the_pod_is_stopped() {
     cluster.deploy("a", &[1]);
     cluster.assert_ends_on("node2");
     assert_eq!(cluster.api.evictions(), 0);
+}
+
+/// A bare pod has been created again, and waits on the target.
+fn with_bare_pod_on_target() -> Cluster {
+    let mut cluster = running();
+    cluster.undeploy("a");
+    cluster.settle();
+    cluster.api.create(Kind::Pod, objects::bare_pod("a", &["a0".into()])).unwrap();
+    cluster.settle();
+    cluster.api.move_a0(json!({"restartPods": "Any"}));
+    assert!(cluster.reaches(Api::has_set_aside));
+    cluster.is_partitioned = true;
+    cluster.wait(5);
+    assert_eq!(cluster.api.pod("a").unwrap().node, Some("node2".into()));
+    cluster
+}
+
+#[test]
+fn a_cancel_ends_though_a_bare_pod_could_not_be_created_again() {
+    let mut cluster = with_bare_pod_on_target();
+    cluster.api.forbidden.insert("a".into());
+    cluster.api.remove(Kind::Move, "m");
+    cluster.wait(5);
+    assert_eq!(cluster.api.truth.pool_moves().count(), 0);
+    cluster.assert_ends_on("node1");
+}
+
+#[test]
+fn a_cancel_leaves_the_pods_of_a_later_claim_of_the_same_name_alone() {
+    let mut cluster = with_bare_pod_on_target();
+    cluster.power_off(&"node1".into());
+    cluster.api.remove(Kind::Pod, "a");
+    cluster.api.remove(Kind::Claim, "a0");
+    cluster.wait(5);
+    assert!(cluster.api.is_in(MoveStage::Cancelling));
+    cluster.deploy("a", &[1]);
+    cluster.wait(5);
+    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
 }

@@ -36,6 +36,10 @@ fn with_no_room_anywhere_nobody_is_evicted_and_the_config_says_what_is_lacking()
     let waiting = cluster.api.truth.volume_moves().next().unwrap();
     assert_eq!(waiting.status.reason, Some(Reason::NoRoom));
     assert!(status(&cluster.api).to_string().contains("no node can take a0 (1Gi)"));
+
+    cluster.api.cordon("node1");
+    cluster.settle();
+    assert!(status(&cluster.api).to_string().contains("node1 is cordoned"));
 }
 
 #[test]

@@ -9,10 +9,7 @@ use localpool_plan::model::Kind;
 use serde_json::json;
 
 use super::scene::{moving_until, running};
-use crate::{
-    model::{Api, Cluster, Command, Exit, node::Sickness},
-    objects,
-};
+use crate::model::{Api, Cluster, Command, Exit, node::Sickness};
 
 /// The controller has sent the commit, which arrives in 30 s, and is then kept from sending another.
 fn with_commit_on_its_way() -> Cluster {
@@ -143,42 +140,4 @@ fn a_source_on_a_dark_node_goes_to_the_trash_though_its_volume_is_deleted_meanwh
     cluster.settle();
     cluster.assert_at_rest(false);
     assert_eq!(cluster.kept().concat(), []);
-}
-
-/// A bare pod has been created again, and waits on the target.
-fn with_bare_pod_on_target() -> Cluster {
-    let mut cluster = running();
-    cluster.undeploy("a");
-    cluster.settle();
-    cluster.api.create(Kind::Pod, objects::bare_pod("a", &["a0".into()])).unwrap();
-    cluster.settle();
-    cluster.api.move_a0(json!({"restartPods": "Any"}));
-    assert!(cluster.reaches(Api::has_set_aside));
-    cluster.is_partitioned = true;
-    cluster.wait(5);
-    assert_eq!(cluster.api.pod("a").unwrap().node, Some("node2".into()));
-    cluster
-}
-
-#[test]
-fn a_cancel_ends_though_a_bare_pod_could_not_be_created_again() {
-    let mut cluster = with_bare_pod_on_target();
-    cluster.api.forbidden.insert("a".into());
-    cluster.api.remove(Kind::Move, "m");
-    cluster.wait(5);
-    assert_eq!(cluster.api.truth.pool_moves().count(), 0);
-    cluster.assert_ends_on("node1");
-}
-
-#[test]
-fn a_cancel_leaves_the_pods_of_a_later_claim_of_the_same_name_alone() {
-    let mut cluster = with_bare_pod_on_target();
-    cluster.power_off(&"node1".into());
-    cluster.api.remove(Kind::Pod, "a");
-    cluster.api.remove(Kind::Claim, "a0");
-    cluster.wait(5);
-    assert!(cluster.api.is_in(MoveStage::Cancelling));
-    cluster.deploy("a", &[1]);
-    cluster.wait(5);
-    assert_eq!(cluster.api.runs_on("a"), Some("node2"));
 }

@@ -2,6 +2,7 @@
 //! writable and that no acknowledged write is lost.
 
 mod cancels;
+mod etcd;
 mod evacuation;
 mod every_step;
 mod faults;

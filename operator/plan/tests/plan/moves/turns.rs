@@ -2,12 +2,13 @@
 
 use localpool_api::{
     MovePhase::{Copying, Done, Waiting},
+    MoveStage,
     Reason::*,
 };
 use localpool_plan::model::Kind;
 use serde_json::json;
 
-use super::scene::running;
+use super::scene::{moving_until, running};
 use crate::{
     model::{Api, Cluster},
     objects,
@@ -61,6 +62,23 @@ fn a_second_move_of_a_claim_waits_for_the_first() {
     assert_eq!(cluster.api.progress("m"), Some((Waiting, WaitingForTurn)));
     cluster.assert_ends_on("node1");
     assert_eq!(cluster.api.evictions(), 2);
+}
+
+#[test]
+fn a_second_record_for_one_volume_leaves_the_first_ones_copies_alone() {
+    let mut cluster = moving_until(|api| api.is_in(MoveStage::Copying));
+    let first = cluster.api.truth.pool_moves().next().unwrap().meta.target();
+    let mut second = cluster.api.get(&first).unwrap().clone();
+    assert!(cluster.reaches(Api::has_set_aside));
+    let target = cluster.api.target_copy().unwrap().meta.uid.clone();
+
+    // Its creation was held up, and the controller has begun another move meanwhile.
+    cluster.api.ask_move("late", json!({"claims": ["a0"], "node": "node2"}));
+    second["metadata"]["name"] = json!(cluster.api.volume_move("late").pool_move_name());
+    second["spec"]["volumeMove"] = json!("late");
+    cluster.api.create(Kind::PoolMove, second).unwrap();
+    cluster.assert_ends_on("node2");
+    assert_eq!(cluster.api.volume_of("a0").unwrap().meta.uid, target);
 }
 
 #[test]

@@ -44,7 +44,10 @@ impl Cluster {
             reached.extend(status.reason.map(Milestone::MoveWaitsAtRest));
         }
         for claim in truth.claims().filter(|claim| !claim.meta.terminating) {
-            let home = self.home_of(claim).filter(|_| self.stored(claim).is_some());
+            let home = self.home_of(claim).filter(|_| {
+                self.stored(claim).is_some()
+                    && self.pv_of(claim).is_some_and(|pv| pv.ours.is_some())
+            });
             let has_move = self.group_of([claim]).iter().any(|member| {
                 let mut moves = truth.volume_moves().filter(|it| it.phase() != MovePhase::Done);
                 moves.any(|it| it.claim_keys().any(|it| it == member.meta.key))
@@ -58,6 +61,21 @@ impl Cluster {
             );
         }
         reached
+    }
+
+    /// Each pod runs, or one of its claims has a reason that calls for a person.
+    pub fn assert_nothing_broken_is_called_healthy(&self) {
+        for pod in self.api.truth.pods() {
+            let runs = self.nodes.iter().any(|node| node.running.contains_key(&pod.meta.uid));
+            let marks: Vec<_> =
+                pod.claims.iter().filter_map(|it| self.api.claim(it)?.mark()).collect();
+            let is_explained = marks.iter().any(|(_, reason)| reason.is_fault());
+            assert!(
+                runs || is_explained,
+                "pod {} is down, and its claims are {marks:?}",
+                pod.meta.key
+            );
+        }
     }
 
     /// Whether a disk has destroyed a copy of the volume that could not be made again.

@@ -29,6 +29,15 @@ pub const AROUND_MOVES: [Action; 4] = [
     Cluster::move_any_claim,
 ];
 
+/// They create and delete no claim, since a restore of etcd would undo that.
+pub const AROUND_ETCD_RESTORE: [Action; 5] = [
+    |cluster| cluster.delete_any(Kind::Move),
+    |cluster| cluster.delete_any(Kind::Pod),
+    Cluster::toggle_power,
+    Cluster::move_any_claim,
+    Cluster::change_any_bandwidth,
+];
+
 pub const MISTAKES_WITH_MOVES: [Action; 2] =
     [|cluster| cluster.delete_any(Kind::PoolMove), Cluster::force_away_any_pool_move];
 

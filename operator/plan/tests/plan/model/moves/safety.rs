@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use localpool_api::MoveStage;
 use localpool_plan::{
     agent::Stored,
     model::{CopyName, VolumeName},
@@ -16,6 +17,36 @@ impl Cluster {
     ) -> impl Iterator<Item = (&CopyName, &OnDisk)> {
         let all = self.nodes.iter().flat_map(|node| node.disk.iter());
         all.filter(move |(name, _)| name.volume() == *volume)
+    }
+
+    /// Leaves out what localpool cannot survive: etcd is restored while the disks are in the middle
+    /// of a switch, and the old objects lead to a cancel or a commit before both agents have reported.
+    ///
+    /// In that case the agents get to report first. Returns false if the backup itself holds a cancel.
+    pub fn keep_within_limits_of_etcd_restores(&mut self) -> bool {
+        let copies = || self.nodes.iter().flat_map(|node| node.disk.iter());
+        let is_beside_ready = |state: Stored| {
+            copies().filter(|(_, stored)| stored.found.state == state).any(|(name, _)| {
+                self.copies_on_disks(&name.volume()).any(|it| it.1.found.state == Stored::Ready)
+            })
+        };
+        let (is_committed, is_cancelled) =
+            (is_beside_ready(Stored::SetAside), is_beside_ready(Stored::Filled));
+        if is_committed
+            && self.api.truth.pool_moves().any(|it| it.spec.stage == MoveStage::Cancelling)
+        {
+            return false;
+        }
+        if is_committed || is_cancelled {
+            self.powered_off.clone().iter().for_each(|node| self.power_on(node));
+            for node in &mut self.nodes {
+                for name in node.volume_names() {
+                    node.reconcile(&name, usize::MAX, &mut self.api, &self.executor.oracle);
+                }
+            }
+            self.restart_operator();
+        }
+        true
     }
 
     /// At most one copy can be written to, that one has every acknowledged write, and those are

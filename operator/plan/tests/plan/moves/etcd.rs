@@ -1,0 +1,36 @@
+//! Restores of etcd while the disks are in the middle of a switch.
+
+use localpool_api::MoveStage;
+use localpool_plan::agent::Stored;
+use serde_json::json;
+
+use super::scene::{moving_until, running_with};
+use crate::model::Api;
+
+#[test]
+fn a_switch_that_etcd_has_forgotten_is_finished() {
+    let moments: [fn(&Api) -> bool; 2] =
+        [Api::has_set_aside, |api| api.runs_on("a") == Some("node2")];
+    for moment in moments {
+        let mut cluster = moving_until(|api| api.target_copy().is_some());
+        let backup = cluster.api.backup();
+        assert!(cluster.reaches(moment));
+        cluster.restore_etcd(&backup);
+        cluster.assert_ends_on("node2");
+    }
+}
+
+#[test]
+fn a_target_that_missed_the_commit_of_its_sibling_is_filled_again_after_an_etcd_restore() {
+    let mut cluster = running_with(json!({}), &[1, 1]);
+    cluster.api.move_a0(json!({}));
+    assert!(cluster.reaches(|api| api.is_in(MoveStage::Switching)));
+    let backup = cluster.api.backup();
+    assert!(
+        cluster
+            .reaches(|api| api.truth.copies().any(|it| it.name.epoch() > 0 && it.is_mountable()))
+    );
+    assert_eq!(cluster.kept()[1], [Stored::Ready, Stored::Filled]);
+    cluster.restore_etcd(&backup);
+    cluster.assert_ends_on("node2");
+}
