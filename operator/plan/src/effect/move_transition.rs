@@ -15,7 +15,7 @@ use super::{
     api_call::{Effect, Part},
     objects, transition,
 };
-use crate::model::{Kind, PoolMove, Pv, Timestamp, VolumeCopy};
+use crate::model::{Kind, PoolMove, Pv, PvPhase, Timestamp, VolumeCopy};
 
 /// From Copying to Switching.
 pub(crate) fn begin_switching(pool_move: &PoolMove, now: Timestamp) -> Effect {
@@ -131,8 +131,21 @@ pub(crate) fn fill(target: &VolumeCopy, incoming: Incoming, size: Bytes) -> Opti
 pub(crate) fn serve_target(target: &VolumeCopy, pv: Option<&Pv>) -> Option<Effect> {
     transition::edit(target, |spec| {
         (spec.intent, spec.incoming) = (Intent::Keep, None);
-        spec.volume.pv_uid = pv.map(|pv| pv.meta.uid.clone());
+        record_if_bound(spec, pv);
     })
+}
+
+/// Tells a copy of the PV that the move has created for it, since the claim may go before it is
+/// bound, and would then never vouch for it.
+pub(crate) fn record_pv(copy: &VolumeCopy, pv: &Pv) -> Option<Effect> {
+    transition::edit(copy, |spec| spec.volume.pv_uid = Some(pv.meta.uid.clone()))
+}
+
+/// The UID decides what may be erased, and a PV that is not bound may have come from saved YAML.
+fn record_if_bound(spec: &mut PoolVolumeSpec, pv: Option<&Pv>) {
+    if let Some(pv) = pv.filter(|pv| pv.phase == PvPhase::Bound) {
+        spec.volume.pv_uid = Some(pv.meta.uid.clone());
+    }
 }
 
 /// Sets or removes what a move asks of its source.
@@ -140,14 +153,11 @@ pub(crate) fn set_outgoing(source: &VolumeCopy, outgoing: Option<Outgoing>) -> O
     transition::edit(source, |spec| spec.outgoing = outgoing)
 }
 
-/// Has the source put back. It is told of its new PV here, since the claim may have gone meanwhile
-/// and would then never vouch for it.
+/// Has the source put back.
 pub(crate) fn resume(source: &VolumeCopy, outgoing: Outgoing, pv: Option<&Pv>) -> Option<Effect> {
     transition::edit(source, |spec| {
         spec.outgoing = Some(Outgoing { step: OutgoingStep::Resume, ..outgoing });
-        if let Some(pv) = pv {
-            spec.volume.pv_uid = Some(pv.meta.uid.clone());
-        }
+        record_if_bound(spec, pv);
     })
 }
 

@@ -67,6 +67,11 @@ fn replace(
                 == pv.uncommitted.is_none();
             if is_replaced {
                 plan.confirm(Check::Present(pv.meta.target()));
+                let named = [volume.source, volume.target]
+                    .into_iter()
+                    .flatten()
+                    .find(|it| it.is_named_by(pv));
+                plan.effects.extend(named.and_then(|copy| move_transition::record_pv(copy, pv)));
             } else {
                 // Its deletion may still be on its way. Any write makes that fail.
                 let nudge = json!({ names::NUDGE: pv.meta.version });
