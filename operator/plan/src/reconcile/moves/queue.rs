@@ -12,6 +12,7 @@ use crate::{
     procedure::rebind::pod_dry_run,
     rules::moves::{
         evacuation::is_still_wanted,
+        group::{pods_of, with_companions},
         obstacle::Obstacle,
         pods,
         proposal::{Proposal, propose},
@@ -59,6 +60,11 @@ fn begin(
 ) -> Result<Begun, Obstacle> {
     let (key, spec, name) =
         (&volume_move.meta.key, &volume_move.spec, volume_move.pool_move_name());
+    // A refusal to create a pod again stands in the way until it has been asked about once more.
+    let claims = with_companions(world, volume_move.claim_keys());
+    for pod in pods_of(world, claims).into_iter().filter(|pod| pod.owner == Owner::None) {
+        plan.retry_if_denied(world, &pod_dry_run(pod), clock);
+    }
     let proposal = propose(world, &key.namespace, spec, clock.now)?;
     if proposal.volumes.is_empty() {
         return Ok(Begun::NothingToDo);
