@@ -1,7 +1,8 @@
 //! Seeded histories of use, mistakes, faults and repairs.
 //!
 //! `LOCALPOOL_HISTORIES=1000000` runs more of them, and `LOCALPOOL_SEED=N` replays one, printing
-//! every write. With both, the histories begin at that seed.
+//! every write. With both, the histories begin at that seed. `LOCALPOOL_TRACE=1` prints every write of
+//! a scripted test too.
 
 use std::{collections::BTreeSet, panic::catch_unwind, sync::Mutex, thread, time::Duration};
 
@@ -231,10 +232,8 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         outcome.map(|milestones| reached.lock().unwrap().extend(milestones)).is_err()
     };
     let failures = |first: usize| {
-        let seeds = (start + first as u64..start + count)
-            .step_by(threads)
-            .filter(|it| number("ONLY").is_none_or(|only| it % 16 == only));
-        seeds.filter(fails).take(number("LOCALPOOL_FAILURES").unwrap_or(5) as usize).collect()
+        let seeds = (start + first as u64..start + count).step_by(threads);
+        seeds.filter(fails).take(5).collect()
     };
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();

@@ -361,7 +361,7 @@ impl Cluster {
         self.reapply(&volume.target())
     }
 
-    fn reapply(&mut self, target: &Target) -> Option<()> {
+    pub fn reapply(&mut self, target: &Target) -> Option<()> {
         let mut saved = self.api.get(target).ok()?.clone();
         let of_server = json!({"status": null, "metadata": {"deletionTimestamp": null}});
         json_patch::merge(&mut saved, &of_server);

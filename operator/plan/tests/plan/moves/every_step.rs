@@ -1,7 +1,10 @@
 //! One thing goes wrong after each single write of a move, from the first to the last.
 
 use localpool_api::{MovePhase, MoveStage, Reason, ReclaimPolicy};
-use localpool_plan::{agent::Stored, model::Kind};
+use localpool_plan::{
+    agent::Stored,
+    model::{Kind, PvPhase},
+};
 use serde_json::{Value, json};
 
 use super::scene::running_with;
@@ -108,6 +111,23 @@ fn a_claim_that_is_deleted_leaves_nothing_but_trash() {
         assert_eq!(cluster.kept().concat(), []);
         let truth = &cluster.api.truth;
         assert_eq!(truth.pvs().count() + truth.copies().count() + truth.pool_moves().count(), 0);
+    });
+}
+
+#[test]
+fn a_pv_from_saved_yaml_erases_nothing() {
+    after_each_write(&[to_another_node()], |cluster, _| {
+        let volume = cluster.api.claim("a0").unwrap().volume_name();
+        // A move takes a PV that it has saved or marked for its own.
+        let is_in_hand = cluster.api.truth.pool_moves().any(|it| !it.spec.saved_pvs.is_empty())
+            || (cluster.api.pv_of("a0").uncommitted.is_some() && !is_committed(&cluster.api));
+        if !is_in_hand {
+            cluster.undeploy("a");
+            cluster.api.force(&Api::target(Kind::Claim, "a0"));
+            cluster.reapply(&volume.target()).unwrap();
+            cluster.settle();
+            assert_eq!(cluster.api.truth.pv(&volume).map(|pv| pv.phase), Some(PvPhase::Released));
+        }
     });
 }
 

@@ -141,6 +141,16 @@ fn a_move_waits_for_a_pod_that_would_not_come_back_on_the_target() {
 }
 
 #[test]
+fn a_move_begins_once_its_bare_pod_could_be_created_again() {
+    let mut cluster = running();
+    edit_pod(&mut cluster, json!({"metadata": {"ownerReferences": null}}));
+    cluster.api.forbidden.insert("a".into());
+    let spec = json!({"claims": ["a0"], "restartPods": "Any"});
+    assert_refused(cluster, spec, RestartNotAllowed, "could not be created again")
+        .assert_ends_on("node2");
+}
+
+#[test]
 fn an_ephemeral_volume_is_not_moved() {
     let mut cluster = running();
     cluster.api.place("a-scratch", 1, "node1");
