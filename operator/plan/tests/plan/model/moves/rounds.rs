@@ -51,7 +51,7 @@ impl Fill {
                 self.has_failed = end != RoundEnd::Finished;
             }
             let size = Bytes::mib(1);
-            self.received = self.received + if self.has_failed { Bytes::ZERO } else { size };
+            self.received += if self.has_failed { Bytes::ZERO } else { size };
             let copied = self.received.min(size);
             self.rounds.end(end, Figures { copied, total: size, received: self.received }, now);
         }
