@@ -226,7 +226,7 @@ fn volume_type(text: &str) -> Result<VolumeType, &'static str> {
 
 fn restart_pods() -> impl TypedValueParser<Value = RestartPods> {
     let policies = [
-        PossibleValue::new("Never").help("None: the move keeps copying until you stop them"),
+        PossibleValue::new("Never").help("The move keeps copying until you stop them"),
         PossibleValue::new("Owned").help("Those that a controller replaces"),
         PossibleValue::new("Any").help("Bare pods too, which are saved and created again"),
     ];
