@@ -99,6 +99,7 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
         ("resizing", "Infeasible", "lower the request"),
         ("degraded", "DiskReadOnly", "mount it read-write"),
         ("healthy", "InUse", "volume of 16Mi at node1:"),
+        ("moving", "Switching", "VolumeMove every-state/away"),
     ];
     assert_eq!(json!(table.map(|row| row.0)), json!(localpool_api::ClaimState::ALL));
     for (claim, ..) in table.iter().filter(|row| !["pending", "degraded"].contains(&row.0)) {
@@ -114,6 +115,12 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
     case.apply(case.claim("pending", "16Mi"));
     case.apply(pod("elsewhere", &["stranded"]).spec(only_on(&["node2"])));
     case.run("app", &["fs-resize-pending", "healthy"]);
+    // It outlasts its eviction, which keeps the move in Switching.
+    let script = "until [ -e /moving/stop ]; do sleep 0.1; done";
+    let slow = pod("slow", &["moving"]).spec(container(json!({"command": ["sh", "-c", script]})));
+    case.apply(slow.spec(json!({"terminationGracePeriodSeconds": 300})));
+    case.running("slow");
+    case.start_move("away", json!({"claims": ["moving"], "restartPods": "Any"}));
     case.request("fs-resize-pending", "32Mi");
     case.request("resizing", "1Ti");
     force_away(&case, PV, name_of(&case.bound("lost")));
@@ -125,6 +132,10 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
     }
     assert_says(&case.kubectl("localpool why pod/app"), &["has started on node1", "is healthy"]);
     disk.remount("rw");
+    case.wait(POD, "slow", |pod| !pod["metadata"]["deletionTimestamp"].is_null());
+    // The command may end with its container.
+    drop(case.try_sh("slow", "touch /moving/stop"));
+    case.move_is("away", "Done", "Moved");
 }
 
 #[test]
