@@ -261,6 +261,7 @@ impl Cluster {
         self.stop_faults();
         self.api.forbidden.clear();
         self.mend_hardware();
+        self.stop_pods_in_the_way_of_rescues();
         self.reaches(|_| false);
         while self.follow_advice().is_some() {
             self.reaches(|_| false);

@@ -1,7 +1,7 @@
 //! How users and administrators have volumes moved.
 
-use localpool_api::{Backend, NodeName};
-use localpool_plan::model::{Binding, Kind, Target};
+use localpool_api::{Backend, NodeName, StrandedPolicy};
+use localpool_plan::model::{Binding, Kind, Pod, Target};
 use serde_json::{Value, json};
 
 use crate::{
@@ -70,6 +70,23 @@ impl Cluster {
         let record = self.api.truth.pool_move(&target.key.name).unwrap();
         self.executor.oracle.lost_pool_moves.extend(record.volume_names());
         self.api.force(target);
+    }
+
+    /// Deletes each pod that still has a volume mounted which was restored for another claim. Until a
+    /// person does, that claim's rescue fails with StillMounted, and is tried again every hour.
+    pub(in crate::model) fn stop_pods_in_the_way_of_rescues(&mut self) {
+        let truth = &self.api.truth;
+        if truth.pool(POOL).is_none_or(|it| it.spec.recovery.stranded != StrandedPolicy::Move) {
+            return;
+        }
+        let has_anothers = |pod: &&Pod| {
+            self.executor.oracle.restores.iter().any(|(volume, claim)| {
+                !pod.claims.contains(&claim.name)
+                    && self.copies_on_disks(volume).any(|it| it.1.mounts.contains(&pod.meta.uid))
+            })
+        };
+        let pods: Vec<_> = truth.pods().filter(has_anothers).map(|pod| pod.meta.target()).collect();
+        pods.iter().for_each(|pod| self.api.delete(pod).unwrap());
     }
 
     fn force_away_any_pool_move(&mut self) -> Option<()> {
