@@ -13,7 +13,7 @@ use crate::{
         Claim, Clock, CopyName, Key, Memo, Move, Pod, PoolMove, Pv, Stage, VolumeCopy, VolumeName,
         World, after,
     },
-    rules::{moves::group::pods_of, request::rounded},
+    rules::{lineage::is_superseded, moves::group::pods_of, request::rounded},
 };
 
 /// Why a move is cancelled, and what follows.
@@ -211,8 +211,9 @@ impl<'a> Volume<'a> {
         self.target.filter(|target| target.stage() == Stage::Filling)
     }
 
+    /// Whether the target has been the volume. A later move may have superseded it since.
     pub fn is_committed_on_disk(&self) -> bool {
-        self.filling().is_some_and(VolumeCopy::is_mountable)
+        self.filling().is_some_and(|target| target.is_mountable() || is_superseded(target))
     }
 
     /// How far the target has got, if that answers all that is asked of it, its size included.

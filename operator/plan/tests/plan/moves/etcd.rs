@@ -1,6 +1,6 @@
 //! Restores of etcd while the disks are in the middle of a switch.
 
-use localpool_api::MoveStage;
+use localpool_api::{ClaimState, MoveStage, Reason};
 use localpool_plan::agent::Stored;
 use serde_json::json;
 
@@ -33,4 +33,17 @@ fn a_target_that_missed_the_commit_of_its_sibling_is_filled_again_after_an_etcd_
     assert_eq!(cluster.kept()[1], [Stored::Ready, Stored::Filled]);
     cluster.restore_etcd(&backup);
     cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn a_claim_that_has_moved_on_since_the_backup_is_reported_as_lost() {
+    let mut cluster = running_with(json!({}), &[1, 1]);
+    cluster.api.move_a0(json!({}));
+    assert!(cluster.reaches(Api::has_set_aside));
+    let backup = cluster.api.backup();
+    cluster.api.ask_move("next", json!({"claims": ["a0"], "volumeType": "local"}));
+    cluster.assert_ends_on("node2");
+    cluster.restore_etcd(&backup);
+    cluster.settle();
+    assert_eq!(cluster.api.state("a0"), (ClaimState::Lost, Reason::Superseded));
 }

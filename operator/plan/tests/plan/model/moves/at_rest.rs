@@ -12,7 +12,7 @@ use localpool_plan::{
 
 use crate::{
     model::{
-        Cluster, Milestone,
+        Cluster, Command, Milestone,
         obstacles::{Reasons, those_that_hold},
     },
     objects::PATH,
@@ -105,6 +105,8 @@ impl Cluster {
                 || oracle.deleted_pvs.contains(&volume)
                 || oracle.deleted_pool_volumes.contains(&volume)
                 || oracle.released.contains(&volume)
+                // A `restore` that began during a cancel has taken the PV that would put it back.
+                || self.unfinished.iter().any(|it| matches!(it, Command::Restore(of, _) if *of == volume))
                 || oracle.has_deleted_node;
             assert!(stored.found.state != Stored::SetAside || may_stay, "{name} stays set aside");
         }
