@@ -41,14 +41,14 @@ pub struct Writers<'a> {
 }
 
 impl<'a> Writers<'a> {
-    /// Returns once the first writers have data.
+    /// Returns once the first writers have acknowledged data.
     pub fn start(case: &'a Case) -> Self {
         let mut writers = Self { case, by_name: BTreeMap::new(), made: vec![], files_checked: 0 };
         (0..FIRST_WRITERS).for_each(|_| writers.add());
         let no_faults = Standing::new(case);
         for name in writers.names() {
             eventually("the first data", || {
-                writers.inspect(&name, &no_faults) && !writers.by_name[&name].files.is_empty()
+                !writers.acknowledged(&name).is_empty() && writers.inspect(&name, &no_faults)
             });
         }
         writers
