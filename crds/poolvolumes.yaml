@@ -42,6 +42,11 @@ spec:
           spec:
             description: What the controller asks of the agent for one volume.
             properties:
+              evenIfSuperseded:
+                description: >-
+                  Lets the intent Adopt take a copy that a move has replaced, as a person has
+                  asked by name.
+                type: boolean
               holdMountsUntil:
                 description: Until this time, new mounts wait while the filesystem needs an unmount to grow.
                 format: date-time

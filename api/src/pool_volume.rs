@@ -51,6 +51,9 @@ pub struct PoolVolumeSpec {
     /// Bare pods as JSON by their UID, kept while they are evicted and created again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub saved_pods: BTreeMap<String, String>,
+    /// Lets the intent Adopt take a copy that a move has replaced, as a person has asked by name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub even_if_superseded: bool,
     /// Set while the copy is the source of a move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outgoing: Option<Outgoing>,

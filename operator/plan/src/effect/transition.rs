@@ -36,8 +36,10 @@ pub(crate) fn adopt(
     node: NodeName,
     record: VolumeRecord,
     saved_pv: Option<&Value>,
+    even_if_superseded: bool,
 ) -> Effect {
-    let mut object = objects::pool_volume(name, new_spec(node, record, Intent::Adopt));
+    let spec = PoolVolumeSpec { even_if_superseded, ..new_spec(node, record, Intent::Adopt) };
+    let mut object = objects::pool_volume(name, spec);
     object.metadata.annotations =
         saved_pv.map(|pv| [(names::REPLACEMENT.to_owned(), pv.to_string())].into());
     Effect::create(Kind::PoolVolume, &object)

@@ -37,8 +37,8 @@ pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timest
     if let Some(outgoing) = outgoing.filter(|_| intent == Intent::Keep || is_put_back_first) {
         return source(copy, outgoing, lookup, findings, now);
     }
-    // Only `restore` saves a PV here. A PoolVolume that is rebuilt from an old PV has none.
-    let is_restore = intent == Intent::Adopt && copy.saved_pv.is_some();
+    // A `restore` that went by an outdated status must not bring it back unawares.
+    let is_restore = intent == Intent::Adopt && copy.spec.even_if_superseded;
     if let Some(mark) = superseded_mark(lookup).filter(|_| !is_restore) {
         return match intent {
             // Its PV is an outdated one, which decides nothing about the data. The copy stays as it

@@ -86,7 +86,11 @@ fn switch_back(facts: &MoveFacts, plan: &mut Plan) -> Result<(), String> {
     if are_bound {
         pods::evict(facts, &pods_of_targets(facts), "since its claims stay where they were", plan);
     }
-    let mut sources = facts.volumes.iter().filter_map(|volume| volume.source);
+    // What was asked of a source stands after the move, so one that no claim needs is not waited for.
+    let is_needed = |it: &&Volume| {
+        it.claim.is_some() && it.pv.is_none_or(|pv| pv.is_committed_to(&it.source_name()))
+    };
+    let mut sources = facts.volumes.iter().filter(is_needed).filter_map(|volume| volume.source);
     if let Some(source) = sources.find(|source| !is_back(facts, source)) {
         let node = &source.spec.node;
         let why = check_node(facts.world, node).err().or(source.fault().cloned());

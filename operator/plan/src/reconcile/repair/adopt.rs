@@ -118,7 +118,7 @@ impl Adoption {
                 format!("a dry run of PV {}", pv.name),
             );
         }
-        match hold_directory(world, &pv.copy_name(), &self.place, None) {
+        match hold_directory(world, &pv.copy_name(), &self.place, None, false) {
             Holding::NotYet(step) => step,
             Holding::Refused(copy, cause) => {
                 self.refusal =

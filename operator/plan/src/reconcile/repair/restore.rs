@@ -249,7 +249,7 @@ impl Restore {
         record.claim.uid.clone_from(&claim.meta.uid);
         let own_directory = default_directory(&name, &claim.meta.key);
         let place = ActiveCopy { node, record };
-        Err(match hold_directory(world, &name, &place, Some(new_pv)) {
+        Err(match hold_directory(world, &name, &place, Some(new_pv), self.candidate.superseded) {
             Holding::Held(copy) => return Ok(copy),
             Holding::NotYet(step) => step,
             Holding::Refused(_, cause)

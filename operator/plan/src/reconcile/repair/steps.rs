@@ -7,7 +7,6 @@ use super::planner::RepairStep;
 use crate::{
     effect::{Effect, transition},
     model::{ActiveCopy, Binding, Claim, CopyName, Pv, VolumeCopy, VolumeName, World},
-    rules::lineage::is_superseded,
 };
 
 /// Fails if removing the PV by force would cut another controller's work short.
@@ -43,16 +42,23 @@ pub(super) fn hold_directory<'a>(
     name: &CopyName,
     ActiveCopy { node, record }: &ActiveCopy,
     saved_pv: Option<&Value>,
+    even_if_superseded: bool,
 ) -> Holding<'a> {
     let not_yet = |effect: Option<Effect>| {
         Holding::NotYet(RepairStep::apply(effect, format!("the agent on {node} to hold {name}")))
     };
     let Some(copy) = world.copy(name) else {
-        return not_yet(Some(transition::adopt(name, node.clone(), record.clone(), saved_pv)));
+        return not_yet(Some(transition::adopt(
+            name,
+            node.clone(),
+            record.clone(),
+            saved_pv,
+            even_if_superseded,
+        )));
     };
     // Only a PoolVolume that is created with its saved PV is certain to get another answer.
     let is_wanted = copy.stage().is_in_adoption()
-        && !(saved_pv.is_some() && is_superseded(copy))
+        && copy.spec.even_if_superseded == even_if_superseded
         && copy.spec.node == *node
         && copy.is_same_copy(record)
         && copy.spec.volume.claim.uid == record.claim.uid;

@@ -117,13 +117,13 @@ fn a_cancel_ends_though_a_bare_pod_could_not_be_created_again() {
 }
 
 #[test]
-fn a_cancel_leaves_the_pods_of_a_later_claim_of_the_same_name_alone() {
+fn a_cancel_does_not_wait_for_a_dead_source_whose_claim_has_gone() {
     let mut cluster = with_bare_pod_on_target();
     cluster.power_off(&"node1".into());
     cluster.api.remove(Kind::Pod, "a");
     cluster.api.remove(Kind::Claim, "a0");
     cluster.wait(5);
-    assert!(cluster.api.is_in(MoveStage::Cancelling));
+    assert_eq!(cluster.api.truth.pool_moves().count(), 0);
     cluster.deploy("a", &[1]);
     cluster.wait(5);
     assert_eq!(cluster.api.runs_on("a"), Some("node2"));

@@ -136,7 +136,9 @@ fn only_restore_brings_a_superseded_copy_back() {
             copy.spec.intent = intent;
             assert_eq!(scene.answer(&copy, &present(&found), &findings), superseded, "{intent}");
         }
-        let restoring = VolumeCopy { saved_pv: Some("{}".into()), ..copy };
+        let mut restoring = VolumeCopy { saved_pv: Some("{}".into()), ..copy };
+        assert_eq!(scene.answer(&restoring, &present(&found), &findings), superseded);
+        restoring.spec.even_if_superseded = true;
         assert_eq!(scene.answer(&restoring, &present(&found), &findings), Do(Step::Untrash));
     }
 }
