@@ -101,6 +101,8 @@ impl Agent {
         let OpenPath { store, path, disk } = open;
         self.reindex(open)?;
         let unrecorded = store.unrecorded(LISTED_UNRECORDED)?;
+        let leftovers = store.leftovers()?.into_iter().map(|it| CopyOnPath::new(path, &it.into()));
+        self.queue.wake_in(Duration::ZERO, leftovers.map(Job::Volume));
         let refusal = |wanted: &WantedPath| {
             let mounted =
                 if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };

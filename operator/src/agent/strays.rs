@@ -30,7 +30,14 @@ impl Agent {
         let path = disk.and_then(|disk| self.open_path(&at.path, &disk).ok());
         let path = path.filter(|path| self.reread(path, &at.name).is_ok());
         let entry = path.as_ref().and_then(|_| self.inventory.lock().entry(at).cloned());
-        let (Some(path), Some(entry)) = (path, entry) else { return Ok(Swept::Nothing) };
+        let Some(path) = path else { return Ok(Swept::Nothing) };
+        let Some(entry) = entry else {
+            // Without a record, only an empty entry is removed. If that fails, a later probe tries again.
+            if path.store.is_leftover(at.name.as_str()) {
+                path.store.discard(at.name.as_str()).ok();
+            }
+            return Ok(Swept::Nothing);
+        };
 
         let mut live = None;
         loop {

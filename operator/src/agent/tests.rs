@@ -320,6 +320,22 @@ async fn a_purge_is_answered_only_when_the_data_is_gone() {
 }
 
 #[tokio::test]
+async fn what_a_creation_left_before_its_record_goes_unless_it_holds_data() {
+    let mut rig = Rig::new().await;
+    let beside_record = |name: &str| rig.record_file().with_file_name(name);
+    let (empty, half_written, full) =
+        (beside_record("pvc-2.data"), beside_record("pvc-2.tmp"), beside_record("pvc-0.data/row"));
+    fs::create_dir(&empty).unwrap();
+    fs::write(&half_written, "{").unwrap();
+    fs::create_dir_all(&full).unwrap();
+
+    rig.restart();
+
+    until("the leftovers to go", || !empty.exists() && !half_written.exists()).await;
+    assert!(full.exists() && rig.directory().exists());
+}
+
+#[tokio::test]
 async fn a_directory_volume_is_measured() {
     let mut rig = Rig::with_released_data().await;
     rig.restart();

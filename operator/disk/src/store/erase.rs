@@ -7,7 +7,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::Aside;
+use super::{Aside, names_with_suffix};
 use crate::{
     Ending, Progress, Result, State, Store, durable,
     error::{Context, Tolerate},
@@ -60,6 +60,24 @@ impl Store {
             copy.require_idle()?;
         }
         removal.empty(progress)
+    }
+
+    /// The names under which a `create` may have died before writing its record. [`Self::erase`]
+    /// removes what that left.
+    pub fn leftovers(&self) -> Result<Vec<String>> {
+        let names = names_with_suffix(&self.volumes, &Aside::Plain.entry(""));
+        let mut names =
+            names.context(|| format!("list the records of {}", self.path().display()))?;
+        names.retain(|name| self.is_leftover(name));
+        Ok(names)
+    }
+
+    /// Whether `name` has no record, and an empty entry next to where that would be.
+    pub fn is_leftover(&self, name: &str) -> bool {
+        let exists = |entry: String| durable::exists(&self.volumes, &entry).ok();
+        exists(Aside::Plain.entry(name)) == Some(true)
+            && exists(format!("{name}.json")) == Some(false)
+            && !self.holds_anything(&Aside::Plain.in_path(name))
     }
 
     /// Removes the empty entry of a `create` that died before writing its record. An entry with

@@ -27,7 +27,7 @@ impl Store {
                 }
                 _ => return Err(found.wrong_state("fill")),
             },
-            None => self.remove_lists(&name)?,
+            None => self.check_writable().and_then(|()| self.remove_lists(&name))?,
         }
         let outcome = self.make_incoming(wanted, &ownership);
         if outcome.is_err() {
@@ -39,8 +39,8 @@ impl Store {
 
     fn make_incoming(&self, wanted: Record, ownership: &Ownership) -> Result<Record> {
         let name = wanted.name.clone();
-        if self.first_present(&name, &[Aside::Incoming]).is_ok_and(|found| found.is_some()) {
-            let why = format!("{} has no record; remove it", Aside::Incoming.in_path(&name));
+        if let Ok(Some(aside)) = self.first_present(&name, &[Aside::Incoming, Aside::Superseded]) {
+            let why = format!("{} has no record; mend the path", aside.in_path(&name));
             return Err(self.conflict(&wanted, why));
         }
         let (_taking, record) = self.begin(wanted)?;

@@ -50,16 +50,17 @@ pub(super) fn fill(
             Reason::DiskChanged,
             format!("{} holds a new disk, and the copy was meant for the old one", record.path),
         )),
-        Lookup::Unrecorded
-        | Lookup::RecordedFor(_)
-        | Lookup::Contested(_)
-        | Lookup::InTrashAndInPlace => refused(Cause::new(
-            Reason::DirectoryTaken,
-            format!(
-                "{} may hold other data, so nothing is copied there; move that away, or choose another path",
-                record.location()
-            ),
-        )),
+        // A crash before the record was written leaves an empty entry. The disk refuses any other.
+        Lookup::Unrecorded => make(Step::CreateIncoming),
+        Lookup::RecordedFor(_) | Lookup::Contested(_) | Lookup::InTrashAndInPlace => {
+            refused(Cause::new(
+                Reason::DirectoryTaken,
+                format!(
+                    "{} may hold other data, so nothing is copied there; move that away, or choose another path",
+                    record.location()
+                ),
+            ))
+        }
         Lookup::Absent | Lookup::Discarded(_) | Lookup::HalfDiscarded => make(Step::CreateIncoming),
         Lookup::Found(found) if found.state == Stored::Creating => make(Step::CreateIncoming),
         Lookup::Found(found) if found.is_uncommitted() => run_rounds(copy, found, findings, now),

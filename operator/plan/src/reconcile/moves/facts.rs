@@ -244,6 +244,11 @@ impl<'a> Volume<'a> {
         // Another path or node may do, or this one once it has room.
         let then = match fault.reason {
             Reason::NoRoom | Reason::NoSlot | Reason::NoPath => AfterCancel::Wait,
+            // The next choice passes a sick disk over.
+            Reason::DiskMissing
+            | Reason::DiskChanged
+            | Reason::DiskReadOnly
+            | Reason::DiskNotAnswering => AfterCancel::Wait,
             _ => AfterCancel::Fail,
         };
         let (node, key) = (&target.spec.node, &self.claim_key);
