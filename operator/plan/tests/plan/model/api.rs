@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 
 pub const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const PV_PROTECTION: &str = "kubernetes.io/pv-protection";
+/// Stands for a pod's grace period, which kubelet ends. It is a finalizer of Kubernetes' own, so that
+/// the planners do not take it for another controller's.
+const GRACE_PERIOD: &str = "batch.kubernetes.io/job-tracking";
 
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
@@ -158,9 +161,8 @@ impl Api {
     pub fn delete(&mut self, target: &Target) -> Outcome {
         let now = json!(self.now.to_string());
         self.update(target, |object| {
-            // This stands for the grace period, which kubelet ends.
             if target.kind == Kind::Pod && !object["spec"]["nodeName"].is_null() {
-                object["metadata"]["finalizers"] = json!(["kubelet"]);
+                object["metadata"]["finalizers"] = json!([GRACE_PERIOD]);
             }
             object["metadata"].as_object_mut().unwrap().entry("deletionTimestamp").or_insert(now);
         })
