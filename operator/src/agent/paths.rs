@@ -102,7 +102,8 @@ impl Agent {
         self.reindex(open)?;
         let unrecorded = store.unrecorded(LISTED_UNRECORDED)?;
         let leftovers = store.leftovers()?.into_iter().map(|it| CopyOnPath::new(path, &it.into()));
-        self.queue.wake_in(Duration::ZERO, leftovers.map(Job::Volume));
+        // Not at once: nothing is swept until this probe has ended.
+        self.queue.wake_in(Duration::from_secs(1), leftovers.map(Job::Volume));
         let refusal = |wanted: &WantedPath| {
             let mounted =
                 if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };
