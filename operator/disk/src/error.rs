@@ -61,8 +61,8 @@ pub enum Error {
     Protected { name: String, path: PathBuf, why: String },
 
     /// The source holds more than the target can. No retry cures it.
-    #[error("the data does not fit in volume {name}: {why}; make it larger, or delete some files")]
-    DoesNotFit { name: String, why: String },
+    #[error("the data does not fit in volume {name}: {why}; {fix}, or delete some files")]
+    DoesNotFit { name: String, why: String, fix: &'static str },
 
     /// The source holds something that a copy would lose. No retry cures it.
     #[error("volume {name} cannot keep {file:?}: {why}; remove that, or choose another target")]

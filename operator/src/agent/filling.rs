@@ -74,6 +74,9 @@ impl Running {
                 Error::DoesNotFit { .. } => {
                     RoundEnd::Refused(Cause::new(Reason::DoesNotFit, error.to_string()))
                 }
+                Error::Conflict { .. } => {
+                    RoundEnd::Refused(Cause::new(Reason::DirectoryTaken, error.to_string()))
+                }
                 Error::CannotKeep { .. } => {
                     RoundEnd::Refused(Cause::new(Reason::CopyFailed, error.to_string()))
                 }

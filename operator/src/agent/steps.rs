@@ -145,7 +145,10 @@ impl Agent {
                 findings.rounds = self.fills.rounds(&at);
             }
             Step::MarkFilled(token) => {
-                store.mark_filled(name, token).map_err(failed(Reason::CopyFailed))?
+                store.mark_filled(name, token).map_err(|error| match error {
+                    Error::Conflict { .. } => not_held(error),
+                    _ => convert::cause(&error, Reason::CopyFailed),
+                })?
             }
             Step::ResumeFilling => {
                 store.resume_filling(name).map_err(failed(Reason::CopyFailed))?
@@ -222,11 +225,13 @@ fn create_incoming(store: &Store, copy: &VolumeCopy) -> Result<(), Cause> {
     // The PV that may erase it does not exist yet.
     let record = VolumeRecord { pv_uid: None, ..copy.spec.volume.clone() };
     let new = convert::new_copy(&copy.name, &record);
+    let mut options = PublishOptions::default();
     if record.volume_type == VolumeType::Csi && !record.is_block() {
-        let options = PublishOptions { read_only: false, mount_flags: record.mount_options };
+        options.mount_flags = record.mount_options;
         options.check(new.backend).map_err(|error| convert::cause(&error, Reason::NotMovable))?;
     }
-    store.create_incoming(new).map(drop).map_err(|error| match error {
+    store.create_incoming_for(new, &options).map(drop).map_err(|error| match error {
+        Error::Invalid { what: "mount option", .. } => convert::cause(&error, Reason::NotMovable),
         Error::Conflict { .. } => Cause::new(Reason::DirectoryTaken, error.to_string()),
         _ => convert::cause(&error, Reason::ProvisioningFailed),
     })

@@ -1,10 +1,13 @@
 //! The target of a copy, from its creation to its commit. Until then its data lies aside.
 
+use std::io;
+
 use rustix::fs::RenameFlags;
 
 use super::{Aside, NewCopy};
 use crate::{
-    Record, Result, State, Store, backend::Ownership, durable, error::Context, gate::Taking, step,
+    Error, PublishOptions, Record, Result, State, Store, backend::Ownership, durable,
+    error::Context, gate::Taking, step,
 };
 
 impl Store {
@@ -13,6 +16,11 @@ impl Store {
     /// A target that exists is returned as it is. One whose data is gone, or that is being erased,
     /// is made again. One that cannot be made leaves nothing behind.
     pub fn create_incoming(&self, new: NewCopy) -> Result<Record> {
+        self.create_incoming_for(new, &PublishOptions::default())
+    }
+
+    /// As [`Self::create_incoming`], but fails if the copy could not be mounted with `options`.
+    pub fn create_incoming_for(&self, new: NewCopy, options: &PublishOptions) -> Result<Record> {
         let ownership = Ownership { mode: new.mode, uid: new.uid, gid: new.gid };
         let wanted = new.into_record()?;
         let name = wanted.name.clone();
@@ -29,7 +37,7 @@ impl Store {
             },
             None => self.check_writable().and_then(|()| self.remove_lists(&name))?,
         }
-        let outcome = self.make_incoming(wanted, &ownership);
+        let outcome = self.make_incoming(wanted, &ownership, options);
         if outcome.is_err() {
             // The first error is the one to report, and a later call can finish this.
             let _ = self.erase(&name);
@@ -37,7 +45,12 @@ impl Store {
         outcome
     }
 
-    fn make_incoming(&self, wanted: Record, ownership: &Ownership) -> Result<Record> {
+    fn make_incoming(
+        &self,
+        wanted: Record,
+        ownership: &Ownership,
+        options: &PublishOptions,
+    ) -> Result<Record> {
         let name = wanted.name.clone();
         if let Ok(Some(aside)) = self.first_present(&name, &[Aside::Incoming, Aside::Superseded]) {
             let why = format!("{} has no record; mend the path", aside.in_path(&name));
@@ -45,6 +58,7 @@ impl Store {
         }
         let (_taking, record) = self.begin(wanted)?;
         let mut record = self.prepare(record, ownership)?;
+        self.try_options(&record, options)?;
         self.update(&mut record, |record| record.state = State::Filling)?;
         let rename = || {
             let (from, to) = (Aside::Plain.entry(&name), Aside::Incoming.entry(&name));
@@ -55,6 +69,25 @@ impl Store {
         };
         rename().context(|| self.describe("make", &name))?;
         Ok(record)
+    }
+
+    /// Only an image's filesystem knows which options it takes, so it is mounted out of sight.
+    fn try_options(&self, record: &Record, options: &PublishOptions) -> Result<()> {
+        let flags = options.parse(record.backend)?;
+        if flags.filesystem.is_empty() {
+            return Ok(());
+        }
+        let mut copy = self.open_copy(record.clone())?;
+        record.backend.driver().mount(&mut copy, &flags, &|_, _| Ok(())).map_err(
+            |error| match error {
+                Error::Io { source, .. } if source.kind() == io::ErrorKind::InvalidInput => {
+                    let why =
+                        format!("{source}; change the PV's mountOptions, or choose another target");
+                    Error::invalid("mount option", flags.filesystem.join(","), why)
+                }
+                other => other,
+            },
+        )
     }
 
     /// Lets rounds write to a [`State::Filled`] copy again.
@@ -70,6 +103,7 @@ impl Store {
         if record.filled_from.as_ref().is_some_and(|earlier| earlier != token) {
             return Err(record.wrong_state("complete"));
         }
+        self.require_still_vacant(&record)?;
         self.open_copy(record)?.update(|record| {
             (record.state, record.filled_from) = (State::Filled, Some(token.to_owned()));
         })
@@ -95,7 +129,7 @@ impl Store {
     pub(super) fn bring_into_place(&self, record: Record, from: Aside) -> Result<Record> {
         let record = Record { state: State::Ready, holds_directory: true, ..record };
         let mut taking = Taking::permit(self, record.clone())?;
-        self.require_vacant(&record)?;
+        self.require_still_vacant(&record)?;
         let made_parents = record.made_parents.max(taking.count_made_parents());
         let record = self.even_if_full(|| taking.write_record(made_parents, record.project_id))?;
         self.even_if_full(|| taking.move_into_place(from))?;

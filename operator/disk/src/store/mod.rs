@@ -7,6 +7,7 @@ mod erase;
 mod fence;
 mod grow;
 mod health;
+mod holders;
 mod incoming;
 mod markers;
 mod open_copy;

@@ -173,10 +173,19 @@ impl Store {
     }
 
     pub(super) fn require_vacant(&self, record: &Record) -> Result<()> {
+        self.require_vacant_or(record, "it exists already; move it away, or adopt it")
+    }
+
+    /// For a copy of a move, whose data lies aside and whose directory is only reserved.
+    pub(crate) fn require_still_vacant(&self, record: &Record) -> Result<()> {
+        self.require_vacant_or(record, "something else was put there; move those files away")
+    }
+
+    fn require_vacant_or(&self, record: &Record, why: &str) -> Result<()> {
         let found = durable::open(&self.root, record.directory.as_str(), OFlags::PATH);
         match found.err().map(|error| (Errno::from_io_error(&error), error)) {
             Some((Some(Errno::NOENT), _)) => Ok(()),
-            None => Err(self.conflict(record, "it exists already; move it away, or adopt it")),
+            None => Err(self.conflict(record, why)),
             Some((Some(Errno::LOOP | Errno::NOTDIR | Errno::XDEV), _)) => {
                 Err(self.conflict(record, "a symlink, file or mount is in the way; remove it"))
             }

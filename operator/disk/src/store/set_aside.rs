@@ -5,7 +5,7 @@ use std::{fs, os::fd::AsFd};
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde_json::Value;
 
-use super::{Aside, OpenCopy};
+use super::{Aside, OpenCopy, holders};
 use crate::{
     Error, Record, Result, State, Store, Superseded, error::Context, gate::Removal,
     mount::MountTable, sys::LoopDevice,
@@ -15,8 +15,8 @@ impl Store {
     /// Moves an idle copy out of its directory, which stays reserved, and records it as superseded
     /// with a new token. A repeated call keeps the token and the successor.
     ///
-    /// Fails with [`Error::InUse`] while any mount namespace of the node shows a part of the copy.
-    /// A round that is being sent counts as a use.
+    /// Fails with [`Error::InUse`] while any mount namespace of the node shows a part of the copy,
+    /// or a process holds one. A round that is being sent counts as a use.
     pub fn set_aside(&self, name: &str, successor: Value) -> Result<Record> {
         let mut record = self.require(name)?;
         match record.state {
@@ -58,9 +58,11 @@ impl Store {
 }
 
 impl OpenCopy<'_> {
-    /// As [`Self::require_idle`], and also looks into the mount namespace of every container.
+    /// As [`Self::require_idle`], and also looks into the mount namespace of every container, and at
+    /// what each process has open, mapped or as its working directory.
     pub(crate) fn require_idle_on_node(&self) -> Result<()> {
         let proc = self.store.host.proc();
+        let location = MountTable::read()?.locate(&self.data)?;
         let found = if self.record.backend.is_image() {
             LoopDevice::find(self.data.as_fd()).and_then(|device| {
                 let Some(device) = device else { return Ok(None) };
@@ -69,16 +71,28 @@ impl OpenCopy<'_> {
                 })
             })
         } else {
-            let location = MountTable::read()?.locate(&self.data)?;
             MountTable::find_in_any_namespace(&proc, |mounts| {
                 Ok(mounts.showing(&location).map(|mount| mount.point.clone()))
             })
         };
-        let Some((pid, point)) = found.map_err(self.failed("look for the mounts of"))? else {
-            return self.require_idle();
+        let process = |pid: u32| {
+            let command = fs::read_to_string(proc.join(format!("{pid}/comm"))).unwrap_or_default();
+            format!("process {pid} ({})", command.trim())
         };
-        let command = fs::read_to_string(proc.join(format!("{pid}/comm"))).unwrap_or_default();
-        let why = format!("process {pid} ({}) has a mount at {}", command.trim(), point.display());
+        let why = match found.map_err(self.failed("look for the mounts of"))? {
+            Some((pid, point)) => format!(
+                "the container or mount namespace of {} has a mount at {}",
+                process(pid),
+                point.display()
+            ),
+            None => {
+                let holder = holders::find(self, &proc, location.device);
+                match holder.map_err(self.failed("look for the users of"))? {
+                    Some((pid, how)) => format!("{} {how}", process(pid)),
+                    None => return self.require_idle(),
+                }
+            }
+        };
         Err(Error::InUse { name: self.record.name.clone(), why })
     }
 }

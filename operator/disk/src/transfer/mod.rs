@@ -18,6 +18,7 @@ mod room;
 mod rsync;
 mod saved_list;
 mod sender;
+mod times;
 mod tree;
 mod verify;
 mod wire;

@@ -11,6 +11,7 @@ use super::{
     list::{Entry, Reader},
     lister::Lister,
     saved_list::LastList,
+    times::StorableTimes,
     tree::Tree,
     wire::Wire,
 };
@@ -81,6 +82,7 @@ pub(super) struct Planner<'a> {
     last: Option<LastList>,
     options: Options,
     ancestors: Vec<Ancestor>,
+    times: StorableTimes,
     plan: Plan,
 }
 
@@ -88,7 +90,7 @@ impl<'a> Planner<'a> {
     pub(super) fn new(tree: &'a Tree<'a>, wire: &'a Wire<'a>, options: Options) -> Self {
         let last = LastList::open(tree.copy.store, &tree.copy.record.name);
         let (ancestors, plan) = Default::default();
-        Self { tree, wire, last, options, ancestors, plan }
+        Self { tree, wire, last, options, ancestors, times: StorableTimes::COMMON, plan }
     }
 
     pub(super) fn run(mut self, mut list: Reader) -> Result<Plan> {
@@ -139,6 +141,7 @@ impl<'a> Planner<'a> {
                 let action = if is_trusted {
                     Action::Keep
                 } else {
+                    self.times.check(self.tree, entry)?;
                     self.prepare(entry, found, has_changed)?
                 };
                 self.count(entry, offset, found, action);

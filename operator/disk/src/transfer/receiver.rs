@@ -131,7 +131,10 @@ impl<'a> Receiver<'a> {
 
 fn open_target<'a>(store: &'a Store, name: &str) -> Result<OpenCopy<'a>> {
     match store.require(name)? {
-        record if record.state == State::Filling => store.open_copy(record),
+        record if record.state == State::Filling => {
+            store.require_still_vacant(&record)?;
+            store.open_copy(record)
+        }
         record => Err(record.wrong_state("fill")),
     }
 }

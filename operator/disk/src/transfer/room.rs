@@ -3,6 +3,9 @@
 use super::{plan::Plan, tree::Tree};
 use crate::{Backend, Error, Result, store::OpenCopy, sys::btrfs};
 
+/// A disk with fewer free bytes counts as full.
+const NEARLY_FULL: u64 = 1 << 20;
+
 /// The unit in which the target's files take space.
 pub(super) fn block_size(tree: &Tree<'_>) -> Result<u64> {
     let inspect = || {
@@ -26,7 +29,8 @@ pub(super) fn check(tree: &Tree<'_>, plan: &Plan, can_reflink: bool) -> Result<(
     }
     // A filesystem may free the space of removed files in the background.
     tree.sync()?;
-    lack(tree, plan, can_reflink)?.map_or(Ok(()), |why| Err(does_not_fit(copy, why)))
+    lack(tree, plan, can_reflink)?
+        .map_or(Ok(()), |why| Err(no_room(copy, plan.needed, plan.held, why)))
 }
 
 fn lack(tree: &Tree<'_>, plan: &Plan, can_reflink: bool) -> Result<Option<String>> {
@@ -55,11 +59,26 @@ pub(super) fn explain(error: Error, copy: &OpenCopy<'_>, total: u64) -> Error {
         format!("its size is {} bytes, and it could not {action}: {detail}", copy.record.size);
     match total {
         // The source has not been added up yet.
-        0 => does_not_fit(copy, why),
-        _ => does_not_fit(copy, format!("the files hold {total} bytes, {why}")),
+        0 => no_room(copy, 0, 0, why),
+        _ => no_room(copy, total, 0, format!("the files hold {total} bytes, {why}")),
     }
 }
 
+/// Blames the disk, unless the volume's own limit is what was reached. An image has its space already.
+fn no_room(copy: &OpenCopy<'_>, needed: u64, held: u64, why: String) -> Error {
+    let record = &copy.record;
+    let is_disk_short = || {
+        let missing = needed.saturating_sub(held).max(NEARLY_FULL);
+        copy.store.space().is_ok_and(|space| space.available < missing)
+    };
+    let is_disk_full = record.backend == Backend::Directory
+        || (!record.backend.is_image() && needed <= record.size && is_disk_short());
+    if !is_disk_full {
+        return does_not_fit(copy, why);
+    }
+    Error::DoesNotFit { name: record.name.clone(), why, fix: "free room on its disk" }
+}
+
 pub(super) fn does_not_fit(copy: &OpenCopy<'_>, why: String) -> Error {
-    Error::DoesNotFit { name: copy.record.name.clone(), why }
+    Error::DoesNotFit { name: copy.record.name.clone(), why, fix: "make it larger" }
 }

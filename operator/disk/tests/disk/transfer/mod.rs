@@ -5,5 +5,6 @@ mod confinement;
 mod failures;
 mod images;
 mod lifecycle;
+mod obstacles;
 pub mod pair;
 pub mod random;

@@ -75,7 +75,8 @@ pub(super) fn fill(
 
 /// Decides for a copy that is made and not committed.
 fn run_rounds(copy: &VolumeCopy, found: &Found, findings: &Findings, now: Timestamp) -> Next {
-    if let Some(cause) = findings.rounds.refusal() {
+    let taken = findings.failure.as_ref().filter(|it| it.reason == Reason::DirectoryTaken);
+    if let Some(cause) = findings.rounds.refusal().or(taken) {
         return report(copy, Phase::Refused, Some(cause.clone()));
     }
     match step_for_rounds(copy, found, findings, now).filter(|_| findings.failure.is_none()) {

@@ -178,3 +178,32 @@ async fn a_mount_stops_waiting_once_the_pv_names_the_source_again() {
     let outcome = tokio::time::timeout(Duration::from_secs(30), mount).await.unwrap();
     assert!(matches!(outcome, Err(MountError::Refused(MountRefusal::Moving(_)))), "{outcome:?}");
 }
+
+#[tokio::test]
+async fn a_source_whose_directory_is_taken_says_so_and_comes_back_once_it_is_free() {
+    let mut it = Move::to("node2").await;
+    it.switch().await;
+    fs::create_dir(it.source.directory()).unwrap();
+    it.source.get_pv(true);
+    it.source.step(OutgoingStep::Resume);
+
+    let status = it.source.answer(has_fault(Reason::DirectoryTaken)).await;
+
+    assert!(status.fault.unwrap().message.contains("move those files away"));
+    fs::remove_dir(it.source.directory()).unwrap();
+    it.source.step(OutgoingStep::Resume);
+    it.source.answer(|it| it.phase == Phase::Ready).await;
+}
+
+#[tokio::test]
+async fn a_commit_that_finds_its_directory_taken_says_so() {
+    let mut it = Move::to("node2").await;
+    fill_by_hand(&mut it.target).await;
+    fs::create_dir(it.target.directory()).unwrap();
+    it.target.get_pv(true);
+    it.target.ask(keep);
+
+    let status = it.target.answer(has_fault(Reason::DirectoryTaken)).await;
+
+    assert!(status.fault.unwrap().message.contains("move those files away"));
+}

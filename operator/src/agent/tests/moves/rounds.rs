@@ -110,3 +110,16 @@ async fn a_source_stops_sending_once_its_move_is_called_off() {
 
     until("end of the round", || !is_sending(&it.source)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_target_whose_directory_appears_during_the_copy_is_refused() {
+    let mut it = Move::to("node2").await;
+    it.target.ask(|_| {});
+    it.target.answer(is_caught_up).await;
+    fs::create_dir(it.target.directory()).unwrap();
+
+    let status = it.target.answer(|it| it.phase == Phase::Refused).await;
+
+    assert!(has_fault(Reason::DirectoryTaken)(&status), "{status:?}");
+}

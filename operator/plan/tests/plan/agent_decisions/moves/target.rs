@@ -100,6 +100,15 @@ fn the_last_round_begins_at_once_and_its_token_keeps_the_copy_unwritten() {
             ended(&scene, token, Finished),
             Do(Step::MarkFilled(TOKEN.into())),
         ),
+        (
+            token,
+            Stored::Filling,
+            Findings {
+                failure: Some(cause(Reason::DirectoryTaken)),
+                ..ended(&scene, token, Finished)
+            },
+            Say(Refused, Some(Reason::DirectoryTaken)),
+        ),
         (other, Stored::Filling, ended(&scene, token, Finished), start(other)),
         (other, Stored::Filling, running(&scene, token), Do(Step::StopRound)),
         (None, Stored::Filling, running(&scene, token), Do(Step::StopRound)),
