@@ -258,7 +258,9 @@ spec:
                 format: int64
                 type: integer
               volumesLeft:
-                description: How many volumes are still on the paths that have evacuate. Unset if none has.
+                description: |-
+                  How many volumes are still on the paths that have evacuate. Unset if none has, and never 0
+                  while a node or one of those paths cannot be read.
                 minimum: 0.0
                 type: integer
             required:

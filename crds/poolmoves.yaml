@@ -132,6 +132,13 @@ spec:
                 - Committed
                 - Cancelling
                 type: string
+              standInPods:
+                description: >-
+                  The UIDs of pods that may have started on other files, which lay where a copy
+                  was due to go.
+                items:
+                  type: string
+                type: array
               volumeMove:
                 description: >-
                   The name of the VolumeMove, whose UID is in this object's name. Empty if it is

@@ -156,7 +156,8 @@ pub struct ConfigStatus {
     /// Nodes that serve, out of those matched.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub nodes: String,
-    /// How many volumes are still on the paths that have evacuate. Unset if none has.
+    /// How many volumes are still on the paths that have evacuate. Unset if none has, and never 0
+    /// while a node or one of those paths cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes_left: Option<u32>,
 }

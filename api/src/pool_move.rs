@@ -55,6 +55,9 @@ pub struct PoolMoveSpec {
     /// The pods that may have seen a PV that named the source. Listed once every PV is replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old_pods: Option<Vec<OldPod>>,
+    /// The UIDs of pods that may have started on other files, which lay where a copy was due to go.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stand_in_pods: Vec<String>,
     /// PVs as JSON by their name, kept while they are deleted and created again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub saved_pvs: BTreeMap<String, String>,

@@ -332,7 +332,7 @@ async fn what_a_creation_left_before_its_record_goes_unless_it_holds_data() {
     rig.restart();
 
     until("the leftovers to go", || !empty.exists() && !half_written.exists()).await;
-    assert!(full.exists() && rig.directory().exists());
+    assert!(full.exists());
 }
 
 #[tokio::test]

@@ -94,7 +94,7 @@ fn needs_pool_move(world: &World, violation: &Violation) -> bool {
 fn notes(cluster: &Cluster, world: &World) -> Vec<String> {
     let moves = moves::unfinished(world).into_iter().filter(|it| cluster.includes(&it.namespace));
     let evacuations = world.configs().filter_map(|config| {
-        let left = Some(remainder(world, config)?.volumes).filter(|left| *left > 0)?;
+        let left = remainder(world, config)?.volumes.filter(|left| *left > 0)?;
         Some(format!("Volumes that config {} has yet to evacuate: {left}.", config.meta.name()))
     });
     let conversions = world.pools().filter_map(moves::to_convert);

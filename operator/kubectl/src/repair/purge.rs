@@ -185,8 +185,9 @@ fn compare_with_other_epochs(world: &World, copy: &mut Purging) -> Result {
     let is_superseded = copy.stray.superseded_by.is_some();
     if let Some(used) = active.filter(|it| world.is_intact(it)) {
         copy.original = Some(format!("{}:{}", used.spec.node, used.spec.volume.location()));
-        copy.warning = (name.epoch() > used.name.epoch()).then(|| {
-            "this is a later copy than the one in use, and may have writes which that lacks".into()
+        copy.warning = (!is_superseded).then(|| {
+            "the copy in use was not moved from this one, which may have writes that it lacks"
+                .into()
         });
     } else if is_superseded {
         let later = latest_after(world, &name);

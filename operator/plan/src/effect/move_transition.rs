@@ -26,6 +26,10 @@ pub(crate) fn list_old_pods(pool_move: &PoolMove, pods: Vec<OldPod>) -> Effect {
     edit(pool_move, |spec| spec.old_pods = Some(pods))
 }
 
+pub(crate) fn note_stand_in_pods(pool_move: &PoolMove, uids: Vec<String>) -> Effect {
+    edit(pool_move, |spec| spec.stand_in_pods.extend(uids))
+}
+
 /// Puts the deadline of Switching off.
 pub(crate) fn note_progress(pool_move: &PoolMove, received: Bytes, now: Timestamp) -> Effect {
     edit(pool_move, |spec| (spec.progressed, spec.received) = (Some(Time(now)), received))

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use localpool_api::{Bytes, Intent, NodeName, PoolVolumeSpec, VolumeRecord, names};
+use localpool_api::{Bytes, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, VolumeRecord, names};
 use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
@@ -111,12 +111,14 @@ pub(crate) fn resize(copy: &VolumeCopy, size: Bytes) -> Option<Effect> {
 }
 
 /// To InService, Erasing or Retaining, as `fate` says. The same write records the PV and the claim
-/// that the copy is `bound_to`, and the settings of its pool.
+/// that the copy is `bound_to`, and the settings of its pool. `policy` is the reclaim policy
+/// that reaches its PV, if one does.
 pub(crate) fn follow_pv(
     copy: &VolumeCopy,
     pv: &Pv,
     bound_to: Option<&Claim>,
     pool: Option<&Pool>,
+    policy: Option<ReclaimPolicy>,
     fate: Fate,
 ) -> Option<Effect> {
     edit(copy, |spec| {
@@ -131,8 +133,9 @@ pub(crate) fn follow_pv(
         }
         if let Some(pool) = pool {
             record.trash_retention = Some(pool.spec.trash_retention);
-            spec.pool_reclaim_policy = Some(pool.spec.reclaim_policy);
         }
+        let of_pool = pool.map(|pool| pool.spec.reclaim_policy);
+        spec.pool_reclaim_policy = policy.or(of_pool).or(spec.pool_reclaim_policy);
         // The agent may keep the data, and growth that has not happened must then hold no room.
         if fate == Fate::Erase && !copy.stage().is_in_removal() {
             record.size = copy.reached_size().unwrap_or(record.size);

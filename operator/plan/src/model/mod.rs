@@ -17,7 +17,7 @@ pub use self::{
     object::{Key, Kind, Meta, Target, foreign_finalizer},
     origin::{Origin, origin},
     paths::{FILE_NAME_LIMIT, overlap},
-    text::{admission_advice, first_few, mend_advice},
+    text::{admission_advice, first_few, mend_advice, salvage_advice},
     time::{Clock, Timestamp, after},
     view::{
         capacity::Capacity,

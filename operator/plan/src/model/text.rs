@@ -1,6 +1,6 @@
 //! Parts that many messages have.
 
-use localpool_api::NodeName;
+use localpool_api::{MovedCopy, NodeName};
 
 /// The first few items and a count of the rest, for a message.
 pub fn first_few(items: impl IntoIterator<Item = String>) -> String {
@@ -27,4 +27,12 @@ pub(super) fn without_refusal(message: &str) -> &str {
 /// The end of a message about a damaged file: the command that mends it.
 pub fn mend_advice(node: &NodeName, path: &str) -> String {
     format!("`kubectl localpool mend {node}:{path}` writes it anew and changes no data")
+}
+
+/// The end of a message about a move whose source is lost.
+pub fn salvage_advice(target: &MovedCopy) -> String {
+    format!(
+        "first copy out what you can use of {}:{}/.localpool/volumes/{}.part, an incomplete copy that is erased when the move is cancelled",
+        target.node, target.volume.path, target.name
+    )
 }

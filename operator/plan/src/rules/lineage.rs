@@ -6,7 +6,7 @@ use localpool_api::{
     CopyPlace, MoveStage, NodeName, OutgoingStep, Phase, Reason, StrayKind, VolumeRecord,
 };
 
-use crate::model::{CopyName, Pv, Stage, VolumeCopy, VolumeName, World};
+use crate::model::{CopyName, Pv, Stage, VolumeCopy, VolumeName, World, salvage_advice};
 
 /// A copy that is, or once was, the volume.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,10 +101,17 @@ pub fn check_not_switching(world: &World, volume: &VolumeName) -> Result<(), Str
         return Ok(());
     }
     Err(match record.map(|it| (it.spec.stage, it.volume_move().key)) {
-        Some((MoveStage::Switching, key)) => format!(
-            "VolumeMove {key} is switching volume {volume} to a new copy; wait for it, or cancel it with `kubectl delete volumemove -n {} {}`, and then run this again",
-            key.namespace, key.name
-        ),
+        Some((MoveStage::Switching, key)) => {
+            let target = record.and_then(|it| it.volume(volume)).map(|it| &it.target);
+            let salvage =
+                target.map(|it| format!("; if the source is lost, {}", salvage_advice(it)));
+            format!(
+                "VolumeMove {key} is switching volume {volume} to a new copy; wait for it, or cancel it with `kubectl delete volumemove -n {} {}`, and then run this again{}",
+                key.namespace,
+                key.name,
+                salvage.unwrap_or_default()
+            )
+        }
         Some(_) => format!(
             "a move of volume {volume} is about to end; see that the controller runs, and then run this again"
         ),

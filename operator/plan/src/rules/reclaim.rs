@@ -2,9 +2,9 @@
 //!
 //! The controller only asks for it. The agent reads the PV itself before it erases anything.
 
-use localpool_api::ReclaimPolicy;
+use localpool_api::{ReclaimPolicy, VolumeRecord};
 
-use crate::model::{Pv, PvPhase, Stage, VolumeCopy, World};
+use crate::model::{Class, CopyName, Pool, Pv, PvPhase, Stage, VolumeCopy, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -45,4 +45,26 @@ pub(crate) fn still_in_use(world: &World, pv: &Pv, copy: &VolumeCopy) -> Option<
 fn awaits_released_phase(pv: &Pv) -> bool {
     pv.phase == PvPhase::Bound
         || (pv.reclaim_policy == ReclaimPolicy::Delete && !pv.claim.uid.is_empty())
+}
+
+/// The pools whose reclaim policy reaches the PV of a copy: none for a class of a user's own. A move
+/// leaves a claim in its class, so after one there can be two.
+pub(crate) fn governing_pools<'a>(
+    world: &'a World,
+    name: &CopyName,
+    record: &VolumeRecord,
+) -> Vec<&'a Pool> {
+    let class = &record.storage_class;
+    let was_moved = name.epoch() > 0 && world.class(class).is_none_or(Class::is_pools_own);
+    let names = match *class == record.pool {
+        true => vec![class],
+        false if was_moved => vec![class, &record.pool],
+        false => Vec::new(),
+    };
+    names.into_iter().filter_map(|name| world.pool(name)).collect()
+}
+
+/// Retain if any of the pools has it.
+pub(crate) fn policy_of(pools: &[&Pool]) -> Option<ReclaimPolicy> {
+    pools.iter().map(|pool| pool.spec.reclaim_policy).max_by_key(|it| *it == ReclaimPolicy::Retain)
 }

@@ -120,11 +120,15 @@ fn a_place_is_empty_only_if_nothing_could_be_lost_with_it() {
         built.edit_node("node1", |it| edit(&mut it.status.as_mut().unwrap().paths[0]))
     }
     type Scene = fn(&mut Built) -> &mut Built;
-    let table: [(Scene, Option<&str>); 13] = [
+    let table: [(Scene, Option<&str>); 16] = [
         (|it| it.in_use("a@node1:/b"), None),
         (|it| it.stray(OLD, StrayKind::Trash, None), None),
         (|it| it.trashed_by_move(OLD, NEW).in_use(NEW), None),
         (|it| it.trashed_by_move(OLD, NEW).lost(NEW, Reason::DiskMissing), Some("the only copy")),
+        // With no PV, the new copy has either gone with its claim, or been lost.
+        (|it| it.trashed_by_move(OLD, NEW), None),
+        (|it| it.trashed_by_move(OLD, NEW).not_ready("node2"), Some("the only copy")),
+        (|it| it.trashed_by_move(OLD, NEW).orphan(NEW), Some("the only copy")),
         (|it| it.set_aside(OLD, NEW), Some("until it was moved")),
         (|it| it.released(OLD), Some("PV a has no claim")),
         (|it| it.orphan(OLD), Some("restore or purge a")),

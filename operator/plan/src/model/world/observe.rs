@@ -49,7 +49,9 @@ impl World {
         self.wake_statuses(wakes);
         self.wake_waiting_moves(wakes);
         self.classes_of(name).for_each(|class| self.wake_class(class.meta.name(), wakes));
-        let copies = self.copies().filter(|copy| copy.spec.volume.pool == name);
+        let copies = self
+            .copies()
+            .filter(|copy| copy.spec.volume.pool == name || copy.spec.volume.storage_class == name);
         wakes.now.extend(copies.map(|copy| Work::Volume(copy.name.volume())));
     }
 

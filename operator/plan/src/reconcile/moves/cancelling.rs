@@ -7,7 +7,7 @@ use localpool_api::{AfterCancel, Cancel, Cause, MovePhase, OutgoingStep, Reason,
 
 use super::{
     facts::{MoveFacts, Volume},
-    pods, pv,
+    pods, pv, stand_in,
     status::{self, Report},
 };
 use crate::{
@@ -97,7 +97,7 @@ fn switch_back(facts: &MoveFacts, plan: &mut Plan) -> Result<(), String> {
         let why = why.map(|cause| format!(": {}", cause.message)).unwrap_or_default();
         return Err(format!("waiting for {node} to serve the source again{why}"));
     }
-    match are_bound && plan.effects.is_empty() {
+    match are_bound && !stand_in::evict(facts, plan) && plan.effects.is_empty() {
         true => Ok(()),
         false => Err("giving the source back to the pods".into()),
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     facts::{MoveFacts, Volume},
-    pods, pv,
+    pods, pv, stand_in,
     status::{self, Report},
 };
 use crate::{
@@ -39,6 +39,9 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
         let of_node = check_node(facts.world, &target).err();
         let of_node = of_node.map(|it| Cause::new(it.reason, format!("{target} {}", it.message)));
         return waiting(of_node.or_else(|| facts.fault()).unwrap_or_else(serving));
+    }
+    if stand_in::evict(facts, plan) {
+        return waiting(serving());
     }
     let cause =
         Cause::new(Reason::Moved, format!("moved to {targets}; the old copy is in the trash"));

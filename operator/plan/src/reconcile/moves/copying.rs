@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     effect::{Effect, Plan, move_transition},
-    model::{Owner, Stage, admission_advice, after},
+    model::{Owner, Stage, admission_advice, after, salvage_advice},
     procedure::rebind::pod_dry_run,
     rules::{
         lineage::is_superseded,
@@ -77,14 +77,12 @@ fn reason_to_start_over(facts: &MoveFacts) -> Option<Cancellation> {
         return again(Reason::NodeNotReady, format!("{target} has been deleted, or is NotReady"));
     }
     facts.volumes.iter().find_map(|volume| {
-        let (key, node) = (&volume.claim_key, &volume.moved.source.node);
+        let key = &volume.claim_key;
         let is_taken = volume.source.is_some_and(|source| {
             !source.stage().is_in_service()
                 || (source.spec.outgoing.is_some() && facts.step_of(volume).is_none())
         });
-        if world.node(node).is_none() {
-            again(Reason::NodeDeleted, format!("{node}, which holds claim {key}, has been deleted"))
-        } else if is_taken || volume.pv.is_none_or(|pv| pv.uncommitted.is_some()) {
+        if is_taken || volume.pv.is_none_or(|pv| pv.uncommitted.is_some()) {
             again(
                 Reason::WaitingForTurn,
                 format!("the volume of claim {key} is busy with something else"),
@@ -97,6 +95,18 @@ fn reason_to_start_over(facts: &MoveFacts) -> Option<Cancellation> {
 
 /// Fails until every target is so close behind its source that the last round will be short.
 fn check_caught_up(facts: &MoveFacts) -> Result<(), Cause> {
+    // The target may be all that is left of the data, so only a person gives it up.
+    if let Some(volume) =
+        facts.volumes.iter().find(|it| facts.world.node(&it.moved.source.node).is_none())
+    {
+        let message = format!(
+            "{}, which holds claim {}, has been deleted; if it will not return, {}",
+            volume.moved.source.node,
+            volume.claim_key,
+            salvage_advice(&volume.moved.target)
+        );
+        return Err(Cause::new(Reason::NodeDeleted, message));
+    }
     let nodes = facts.volumes.iter().flat_map(|it| [&it.moved.source.node, &it.moved.target.node]);
     for node in nodes {
         check_node(facts.world, node)

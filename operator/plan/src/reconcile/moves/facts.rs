@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use localpool_api::{
     AfterCancel, Bytes, Cause, FillStatus, Incoming, MovedVolume, NodeName, Outgoing, OutgoingStep,
-    Phase, Reason,
+    Phase, Reason, ReclaimPolicy, VolumeRecord,
 };
 
 use crate::{
@@ -13,7 +13,12 @@ use crate::{
         Claim, Clock, CopyName, Key, Memo, Move, Pod, PoolMove, Pv, Stage, VolumeCopy, VolumeName,
         World, after,
     },
-    rules::{lineage::is_superseded, moves::group::pods_of, request::rounded},
+    rules::{
+        lineage::is_superseded,
+        moves::group::pods_of,
+        reclaim::{governing_pools, policy_of},
+        request::rounded,
+    },
 };
 
 /// Why a move is cancelled, and what follows.
@@ -170,7 +175,7 @@ impl<'a> MoveFacts<'a> {
             last_round,
         };
         let Some(target) = volume.target else {
-            let policy = self.world.pool(&wanted.volume.pool).map(|pool| pool.spec.reclaim_policy);
+            let policy = self.known_policy(volume);
             let record = Box::new(wanted.volume.clone());
             plan.remember(Memo::Promise(volume.target_name(), wanted.node.clone(), record));
             return plan.push(move_transition::create_target(wanted, incoming, policy));
@@ -178,6 +183,18 @@ impl<'a> MoveFacts<'a> {
         if target.stage() == Stage::Filling {
             plan.effects.extend(move_transition::fill(target, incoming, volume.size_to_reach()));
         }
+    }
+
+    /// The reclaim policy that the target begins with. The PV keeps its own, unless a change to Retain
+    /// has yet to reach it.
+    fn known_policy(&self, volume: &Volume) -> Option<ReclaimPolicy> {
+        let policy = |name: &CopyName, record: &VolumeRecord| {
+            policy_of(&governing_pools(self.world, name, record))
+        };
+        let is_due = volume.source.is_some_and(|source| {
+            source.spec.pool_reclaim_policy != policy(&source.name, &source.spec.volume)
+        });
+        policy(&volume.target_name(), &volume.moved.target.volume).filter(|_| !is_due)
     }
 
     /// The sum of one of the targets' figures.

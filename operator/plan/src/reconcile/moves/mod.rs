@@ -10,5 +10,6 @@ pub(super) mod planner;
 mod pods;
 mod pv;
 pub(super) mod queue;
+mod stand_in;
 mod status;
 mod switching;

@@ -2,7 +2,7 @@
 
 use localpool_api::MoveStage;
 
-use super::{cancelling, committed, copying, facts::MoveFacts, pods, status, switching};
+use super::{cancelling, committed, copying, facts::MoveFacts, pods, stand_in, status, switching};
 use crate::{
     effect::{Check, Effect, Plan},
     model::{Clock, World},
@@ -18,6 +18,7 @@ pub(crate) fn plan_move(world: &World, name: &str, clock: &Clock, plan: &mut Pla
     }
 
     let report = match record.spec.stage {
+        _ if stand_in::note(&facts, plan) => None,
         MoveStage::Copying => copying::plan(&facts, plan),
         MoveStage::Switching => switching::plan(&facts, plan),
         MoveStage::Committed => committed::plan(&facts, plan),

@@ -49,7 +49,13 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
         Err(Halt::Cancel(why)) => cancel(facts, why, plan),
         Err(Halt::Wait(cause)) => {
             let received = facts.sum(|fill| fill.received);
+            // The rounds before the last go on for as long as something writes to the source.
+            let is_last_round = facts
+                .volumes
+                .iter()
+                .all(|it| it.source.is_some_and(|it| it.in_phase(Phase::SetAside)));
             if plan.effects.is_empty()
+                && is_last_round
                 && received != record.spec.received
                 && facts.has_stood_for(PROGRESS_INTERVAL)
             {
@@ -92,6 +98,16 @@ fn go_forward(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
 
 fn reason_to_go_back(facts: &MoveFacts) -> Option<Cancellation> {
     let target = facts.target_node();
+    let mut sources = facts.volumes.iter().map(|volume| &volume.moved.source.node);
+    if let Some(node) = sources.find(|node| facts.world.node(node).is_none())
+        && !facts
+            .volumes
+            .iter()
+            .all(|it| it.answered_fill().is_some_and(|it| it.complete.is_some()))
+    {
+        let message = format!("{node} has been deleted");
+        return Some((Cause::new(Reason::NodeDeleted, message), AfterCancel::Copy));
+    }
     let is_elsewhere = facts.volumes.iter().any(|volume| volume.moved.source.node != target);
     if is_elsewhere && facts.world.node(&target).is_none_or(|it| it.not_ready_since.is_some()) {
         let message = format!("{target} has been deleted, or is NotReady");

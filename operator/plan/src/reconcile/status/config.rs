@@ -54,7 +54,7 @@ pub(crate) fn plan_config(world: &World, name: &str, clock: &Clock, plan: &mut P
         observed_generation: config.generation,
         conditions: conditions(&health, &survey.problems, config.generation, before, clock.now),
         nodes: survey.column(),
-        volumes_left: remainder.map(|remainder| remainder.volumes),
+        volumes_left: remainder.and_then(|remainder| remainder.volumes),
     };
     if config.status.as_ref() != Some(&status) {
         plan.reports.push(Effect::set_status(&config.meta, config.status.as_ref(), &status));

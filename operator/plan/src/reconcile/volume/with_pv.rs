@@ -5,13 +5,17 @@ use serde_json::json;
 
 use crate::{
     effect::{Check, Effect, Part, Plan, transition},
-    model::{Key, Kind, Pool, Pv, PvPhase, Stage, Target, VolumeCopy, World},
+    model::{Key, Kind, Pv, PvPhase, Stage, Target, VolumeCopy, World},
     rules::reclaim::{self, Fate, still_in_use},
 };
 
 pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
     let pool = world.pool(&copy.spec.volume.pool);
-    if pool.is_some_and(|pool| has_turned_to_retain(pool, copy))
+    let governing = reclaim::governing_pools(world, &copy.name, &copy.spec.volume);
+    let policy = reclaim::policy_of(&governing);
+    // A change to Retain reaches the PV once.
+    if policy == Some(ReclaimPolicy::Retain)
+        && copy.spec.pool_reclaim_policy != policy
         && pv.reclaim_policy == ReclaimPolicy::Delete
     {
         return plan.push(Effect::retain(pv));
@@ -24,24 +28,17 @@ pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
 
     let fate = reclaim::fate(world, pv, copy);
     let bound_to = world.claim_bound_to(pv).filter(|_| pv.phase == PvPhase::Bound);
-    let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, fate) else {
+    let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, policy, fate) else {
         return let_pv_go(world, pv, copy, plan);
     };
     let starts_erasing =
         fate == Fate::Erase && !matches!(copy.stage(), Stage::Erasing | Stage::Erased);
-    if let Some(pool) = pool.filter(|_| starts_erasing) {
+    let of_class = governing.into_iter().filter(|it| it.meta.name() != copy.spec.volume.pool);
+    for pool in pool.into_iter().chain(of_class).filter(|_| starts_erasing) {
         // A change to Retain or to trashRetention may be a step ahead of the cache.
         plan.confirm(Check::Present(pool.meta.unchanged()));
     }
     plan.push(change);
-}
-
-/// Whether the pool's policy has changed to Retain, and the PV has yet to get it. It gets it once.
-fn has_turned_to_retain(pool: &Pool, copy: &VolumeCopy) -> bool {
-    let is_in_pools_class = copy.spec.volume.storage_class == copy.spec.volume.pool;
-    is_in_pools_class
-        && pool.spec.reclaim_policy == ReclaimPolicy::Retain
-        && copy.spec.pool_reclaim_policy != Some(ReclaimPolicy::Retain)
 }
 
 /// Deletes the PV or removes our finalizer, once the agent has done its part or never will.

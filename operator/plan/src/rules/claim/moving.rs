@@ -24,9 +24,14 @@ pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
     if world.copy(&copy.name.as_str().into()).is_some_and(|it| it.why_unavailable().is_some()) {
         return None;
     }
+    let fault = world.copy(&copy.name.as_str().into()).and_then(|it| it.fault());
+    let taken = fault.filter(|fault| fault.reason == Reason::DirectoryTaken);
     let (name, path) = (&record.spec.volume_move, &copy.volume.path);
     let message = format!("VolumeMove {name} {doing} {}:{path}", node.name);
     Some(match node.not_ready_since {
+        None if let Some(fault) = taken => {
+            Cause::new(fault.reason, format!("{message}: {}", fault.message))
+        }
         None => Cause::new(Reason::Switching, message),
         Some(_) => {
             Cause::new(Reason::NodeNotReady, format!("{message}, and {} is NotReady", node.name))

@@ -3,7 +3,7 @@
 use localpool_api::{Cause, ClaimState, Reason};
 
 use super::{facts::ClaimFacts, moving, stranded};
-use crate::model::Binding;
+use crate::model::{Binding, salvage_advice};
 
 /// A claim's state, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,8 +118,12 @@ fn lost(facts: &ClaimFacts) -> Option<Cause> {
     let copy = facts.copy.filter(|_| claim.binding == Binding::Bound)?;
     let node = &copy.spec.node;
     if world.node(node).is_none() {
+        let volume = copy.name.volume();
+        let moved = world.pool_move_of(&volume).and_then(|it| it.volume(&volume));
+        let target = moved.map(|it| &it.target).filter(|target| target.node != *node);
+        let salvage = target.map(|it| format!("; {}", salvage_advice(it))).unwrap_or_default();
         let message = format!(
-            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` lets its workloads start afresh"
+            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` lets its workloads start afresh{salvage}"
         );
         return Some(Cause::new(Reason::NodeDeleted, message));
     }

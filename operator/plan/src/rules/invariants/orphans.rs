@@ -41,6 +41,9 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
         (true, _) if is_later => format!(
             "{here} is a later copy of the volume of {claim} than the one in use at {there}, and may have writes which that lacks; copy out what you need before {purge} erases it"
         ),
+        (true, false) if active != *name => format!(
+            "{here} is a copy of the volume of {claim} that no move has replaced, and may have writes which the one in use at {there} lacks; copy out what you need before {purge} erases it"
+        ),
         (true, true) => format!(
             "{here} held the volume of {claim} until it was moved, and that is in use at {there}; {purge} erases only this copy"
         ),

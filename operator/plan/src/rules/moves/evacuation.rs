@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use localpool_api::{Cause, MovePhase, NodeName, Reason, StrayKind, VolumeRecord, WantedPath};
+use localpool_api::{Cause, MovePhase, NodeName, PathStatus, Reason, VolumeRecord, WantedPath};
 
+use super::remains::describe_stray;
 use crate::{
-    model::{Claim, Config, Key, Move, Purpose, Stage, VolumeCopy, VolumeName, World, normal_path},
-    rules::configs::config_matches,
+    model::{
+        Claim, Config, CopyName, Key, Move, Purpose, Stage, VolumeCopy, VolumeName, World,
+        normal_path,
+    },
+    rules::{configs::config_matches, offer},
 };
 
 /// The config that has the copy's path evacuated for its pool, if one does.
@@ -62,12 +66,13 @@ pub fn awaits_rescue(world: &World, claim: &Claim) -> bool {
 /// What a config's evacuated paths still hold.
 #[derive(Debug, Default)]
 pub struct Remainder {
-    pub volumes: u32,
+    /// `None` while it is not known whether there are any.
+    pub volumes: Option<u32>,
     /// One for each volume that will not leave without a person.
     pub problems: Vec<Cause>,
 }
 
-/// `None` if the config has no path with `evacuate`. The trash does not count.
+/// `None` if the config has no path with `evacuate`. Trash counts only if it may be a volume's last copy.
 pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
     if config.spec.paths.iter().all(|path| !path.evacuate) {
         return None;
@@ -86,25 +91,57 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
         volumes.insert(copy.name.volume());
         problems.extend(why_it_stays(world, copy));
     }
-    for (pool_node, stray) in world.strays().filter(|(_, stray)| stray.kind != StrayKind::Trash) {
+    for (pool_node, stray) in world.strays() {
         let node = NodeName::from(pool_node.meta.name());
-        if is_here(&node, &stray.volume) {
-            volumes.insert(stray.name.as_str().into());
-            let (location, name) = (stray.volume.location(), &stray.name);
-            problems.push(match stray.superseded_by {
-                None => format!(
-                    "{node}:{location} has no claim, and only claims are moved; restore or purge {name}"
-                ),
-                Some(_) => format!(
-                    "{node}:{location} is an old copy that a move has set aside; `kubectl localpool doctor` says whether {name} can be purged"
-                ),
-            });
+        if is_here(&node, &stray.volume)
+            && let Some(problem) = describe_stray(world, &node, stray)
+        {
+            volumes.insert(CopyName::from(stray.name.as_str()).volume());
+            problems.push(problem);
         }
     }
+    let unread = unread_data(world, config);
+    // People delete the node when the count is zero, so that is given only where it is certain.
+    let is_certain = unread.is_empty() && is_reported(world, config);
+    let volumes = u32::try_from(volumes.len()).ok().filter(|count| *count > 0 || is_certain);
+    let problems = problems.into_iter().chain(unread);
     Some(Remainder {
-        volumes: volumes.len().try_into().unwrap_or(u32::MAX),
-        problems: problems.into_iter().map(|it| Cause::new(Reason::NotEvacuated, it)).collect(),
+        volumes,
+        problems: problems.map(|it| Cause::new(Reason::NotEvacuated, it)).collect(),
     })
+}
+
+/// Each evacuated path on each of the config's nodes, with what a live agent says of it.
+fn reports<'a>(
+    world: &'a World,
+    config: &'a Config,
+) -> impl Iterator<Item = (&'a NodeName, Option<&'a PathStatus>)> {
+    world.nodes().filter(|node| config_matches(config, node)).flat_map(|node| {
+        let pool_node =
+            world.pool_node(&node.name).filter(|_| offer::live_ledger(world, node).is_ok());
+        let evacuated = config.spec.paths.iter().filter(|path| path.evacuate);
+        evacuated.map(move |it| {
+            (&node.name, pool_node.and_then(|of| of.report_on(normal_path(&it.path))))
+        })
+    })
+}
+
+/// Whether the config names a pool and nodes that exist, and their agents can read its paths.
+fn is_reported(world: &World, config: &Config) -> bool {
+    world.pool(&config.spec.pool).is_some()
+        && reports(world, config).next().is_some()
+        && reports(world, config).all(|(_, found)| found.is_some_and(|it| it.fault.is_none()))
+}
+
+fn unread_data(world: &World, config: &Config) -> Vec<String> {
+    let unread = reports(world, config).filter_map(|(node, found)| {
+        let PathStatus { path, unreadable, unrecorded, .. } = found?;
+        let first = unreadable.first().or(unrecorded.first())?;
+        Some(format!(
+            "{node}:{path} has data without a readable record, which is not moved: {first}"
+        ))
+    });
+    unread.collect()
 }
 
 fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {

@@ -111,7 +111,7 @@ fn add_report(world: &World, pool_node: &PoolNode, place: &Place, left: &mut Rem
 }
 
 /// `None` for trash that nobody needs.
-fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> Option<String> {
+pub(super) fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> Option<String> {
     let (name, claim) = (&stray.name, Key::of_claim(&stray.volume.claim));
     let here = format!("{node}:{}", stray.volume.location());
     let active = world.active_copy(&CopyName::from(name.as_str()).volume());
@@ -119,6 +119,11 @@ fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> Option<Strin
         (StrayKind::Trash, true) if active.is_some_and(|it| !world.is_intact(it)) => Some(format!(
             "{name} in the trash may be the only copy of claim {claim}, whose new copy is not intact"
         )),
+        (StrayKind::Trash, true) if active.is_none() && !is_successor_deleted(world, stray) => {
+            Some(format!(
+                "{name} in the trash may be the only copy of claim {claim}, whose new copy is lost or has no PV; restore or purge it"
+            ))
+        }
         (StrayKind::Trash, _) => None,
         (_, true) => Some(format!(
             "{here} held claim {claim} until it was moved; `kubectl localpool doctor` says what to do with it"
@@ -127,6 +132,28 @@ fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> Option<Strin
             Some(format!("{here} has no claim, and only claims are moved; restore or purge {name}"))
         }
     }
+}
+
+/// Whether the disk that a move has filled is there, and has no orphan of the volume. Its copy can
+/// then only have gone with its claim.
+fn is_successor_deleted(world: &World, stray: &Stray) -> bool {
+    let volume = CopyName::from(stray.name.as_str()).volume();
+    let of_volume = || {
+        world
+            .strays()
+            .map(|it| it.1)
+            .filter(|it| CopyName::from(it.name.as_str()).volume() == volume)
+    };
+    // After several moves, the last one's target is what counts.
+    let last = of_volume()
+        .flat_map(|it| &it.superseded_by)
+        .max_by_key(|it| CopyName::from(it.name.as_str()).epoch());
+    last.is_some_and(|last| {
+        let found = world.pool_node(&last.node).and_then(|it| it.report_on(&last.path));
+        world.node(&last.node).is_some_and(|node| node.not_ready_since.is_none())
+            && found.is_some_and(|it| it.fault.is_none() && it.disk.as_ref() == Some(&last.disk))
+            && of_volume().all(|it| it.kind != StrayKind::Orphan)
+    })
 }
 
 fn add_paths(pool_node: &PoolNode, status: &PoolNodeStatus, place: &Place, left: &mut Remains) {

@@ -141,3 +141,29 @@ fn a_patterned_directory_keeps_its_name_unless_its_source_has_it() {
     assert_ne!(directory_of(&case.bound("data")), directory_of(&first));
     case.assert_data("data", &checksum);
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_change_to_retain_in_either_pool_reaches_a_volume_that_has_moved_between_them() {
+    let case = Case::new("move-retain");
+    case.serve(json!({}));
+    let other = format!("{}-other", case.name);
+    let path = json!({"path": format!("{}-other", case.path), "reserved": "0"});
+    case.apply(object(POOL, &other).spec(json!({})));
+    case.apply(object(CONFIG, &other).spec(json!({"pool": other, "paths": [path]})));
+    let pv = case.place("data", "10Mi", "node1");
+    case.run_move("there", json!({"claims": ["data"], "pool": other}));
+    let has_policy = |policy: &str| {
+        case.wait(PV, name_of(&pv), |it| it["spec"]["persistentVolumeReclaimPolicy"] == policy);
+        let copy = annotation(&case.bound("data"), names::COPY).to_owned();
+        case.wait(POOL_VOLUME, &copy, |it| it["spec"]["poolReclaimPolicy"] == policy);
+    };
+
+    for pool in [&case.name, &other] {
+        has_policy("Delete");
+        POOL.all().patch(pool, json!({"spec": {"reclaimPolicy": "Retain"}}));
+        has_policy("Retain");
+        POOL.all().patch(pool, json!({"spec": {"reclaimPolicy": "Delete"}}));
+        PV.all().patch(name_of(&pv), json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
+    }
+}

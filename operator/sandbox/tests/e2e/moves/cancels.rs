@@ -132,3 +132,33 @@ fn a_target_that_the_scheduler_refuses_does_not_leave_the_workload_down() {
     assert_whole(&case, "db", "node1", &checksum, 1);
     assert_no_trace(&case, "node2");
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_pod_that_starts_on_files_in_the_sources_place_is_restarted_on_its_volume() {
+    let case = Case::new("move-stand-in");
+    case.serve(json!({"volumeType": "local"}));
+    let checksum = start(&case, "db", case.claim("data", "20Mi"));
+    let directory = directory_of(&case.bound("data-db-0"));
+    // The replacement gets no node until the move gives up, so the source stays set aside.
+    let port = container(json!({"ports": [{"containerPort": 80, "hostPort": 31914}]}));
+    case.apply(pod("neighbour", &[]).spec(port.clone()).spec(only_on(&["node2"])));
+    case.running("neighbour");
+    let mut template = case.get(STATEFUL_SET, "db")["spec"]["template"].clone().spec(port);
+    template["metadata"] = json!({});
+    let edit = json!({"template": template, "updateStrategy": {"type": "OnDelete", "rollingUpdate": null}});
+    case.all(STATEFUL_SET).patch("db", json!({"spec": edit}));
+    case.start_move("db", json!({"claims": ["data-db-0"], "node": "node2"}));
+    eventually("the source to be set aside", || !exists("node1", &directory));
+
+    on("node1", &format!("mkdir {directory}; touch {directory}/foreign"));
+    case.remove(VOLUME_MOVE, "db");
+    case.state("data-db-0", "moving", "DirectoryTaken");
+    assert_eq!(case.running("db-0"), "node1");
+    let misled = case.get(POD, "db-0");
+    on("node1", &format!("mv {directory} {directory}.away"));
+
+    case.wait(POD, "db-0", |pod| is_running(pod) && uid_of(pod) != uid_of(&misled));
+    assert_whole(&case, "db", "node1", &checksum, 1);
+    assert_no_trace(&case, "node2");
+}

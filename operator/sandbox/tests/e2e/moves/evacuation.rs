@@ -116,6 +116,11 @@ fn an_evacuation_without_room_evicts_nobody_and_goes_on_when_a_disk_is_added() {
     assert_eq!(CONFIG.all().get(&config)["status"]["volumesLeft"], 1);
     assert_eq!(uid_of(&case.get(POD, "db-0")), uid_of(&pod));
 
+    // A misspelt node holds nothing, and must not be called empty.
+    let typo = case.config("typo", json!({"nodeName": "nodel", "paths": [old]}));
+    case.reports(CONFIG, &typo, "Degraded", "no node named");
+    assert!(CONFIG.all().get(&typo)["status"]["volumesLeft"].is_null());
+
     let new = format!("{}-new", case.path);
     configure(json!([old, {"path": new, "reserved": "0"}]));
     case.wait(CONFIG, &config, |it| it["status"]["volumesLeft"] == 0 && !is(it, "Degraded"));
