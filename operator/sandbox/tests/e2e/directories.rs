@@ -120,6 +120,10 @@ fn a_namespace_limits_restore_purge_and_status() {
             case.try_kubectl(&format!("localpool {command} {} -n only-mine --yes", pvs[1]));
         assert_says(&refusal.unwrap_err(), &["namespace only-mine"]);
     }
+    // `status` quotes the pool's conditions, which name the lost claim for a moment after it has gone.
+    case.wait(POOL, &case.name, |pool| {
+        !pool["status"].to_string().contains(&format!("{other}/data"))
+    });
     assert!(!case.kubectl("localpool status -n only-mine").contains(&format!("{other}/data")));
     assert!(case.kubectl("localpool status").contains(&format!("{other}/data")));
     case.kubectl(&format!("localpool purge {} -n {other} --yes", pvs[1]));
