@@ -91,6 +91,7 @@ fn every_dashboard_query_and_every_alerts_metric_has_data() {
     case.serve_path(json!({}), json!({"capacity": "100Mi"}));
     case.with_data("data", "8Mi");
     case.apply(placed(case.claim("big", "1Gi"), "node1"));
+    case.start_move("big", json!({"claims": ["big"]}));
     let prometheus = Prometheus::scraping_the_operator(&case);
 
     prometheus
@@ -99,6 +100,8 @@ fn every_dashboard_query_and_every_alerts_metric_has_data() {
     prometheus.finds(r#"localpool_pool_free_bytes{pool="metrics"} == 292 * 2^20"#);
     prometheus.finds(r#"sum(localpool_path_free_bytes{pool="metrics"}) == 292 * 2^20"#);
     prometheus.finds(r#"localpool_claims{pool="metrics", state="pending", reason="NoRoom"} == 1"#);
+    prometheus.finds(r#"localpool_moves{phase="Waiting", reason="UnknownClaim", fault="true"}"#);
+    prometheus.finds(r#"localpool_move_total_bytes{move_namespace="metrics", move="big"} == 0"#);
     prometheus.finds(r#"localpool_operation_duration_seconds_count{operation="mount"} > 0"#);
 
     let read = |file| std::fs::read_to_string(monitoring(file)).unwrap();
