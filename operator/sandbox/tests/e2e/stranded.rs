@@ -127,7 +127,14 @@ fn a_pods_unused_claim_on_another_node_joins_the_one_with_data() {
 
     case.apply(pod("torn", &["data", "archive"]));
     let message = case.state("data", "stranded", "NodeAffinity");
-    assert_says(&message, &["cannot reach claim apart/archive on node3", "copy the data"]);
+    assert_says(
+        &message,
+        &[
+            "cannot reach claim apart/archive on node3",
+            "together on one node",
+            "localpool move pvc/",
+        ],
+    );
     case.remove(POD, "torn");
 
     assert_eq!(case.run("app", &["data", "logs"]), "node1");
