@@ -90,8 +90,7 @@ pub fn check_not_switching(world: &World, volume: &VolumeName) -> Result<(), Str
         Some(record) if record.is_switching_back() => {
             // A cancel may wait for a dead node or disk for ever.
             let answers = |source: &VolumeCopy| {
-                world.node(&source.spec.node).is_some_and(|it| it.not_ready_since.is_none())
-                    && !source.in_phase(Phase::Unavailable)
+                world.is_node_ready(&source.spec.node) && !source.in_phase(Phase::Unavailable)
             };
             record.spec.saved_pvs.contains_key(volume.as_str()) || source.is_some_and(answers)
         }

@@ -126,7 +126,7 @@ fn of_pool_volume(world: &World, copy: &VolumeCopy) -> Option<Candidate> {
     let pv = world.pv(&volume);
     if is_superseded(copy) {
         let deleted = world.claim_of(copy).is_none();
-        let is_reachable = world.node(&node).is_some_and(|it| it.not_ready_since.is_none());
+        let is_reachable = world.is_node_ready(&node);
         let candidate = Candidate { name, node, record, deleted, in_trash: true, superseded: true };
         return is_reachable.then_some(candidate);
     }

@@ -57,11 +57,10 @@ pub(crate) fn check_others_are_lost(world: &World, candidate: &Candidate) -> Res
     let (name, volume) = (&candidate.name, candidate.name.volume());
     let refusal =
         |why: String| Err(format!("{name} at {} is not restored, since {why}", candidate.place()));
-    let is_alive = |node| world.node(node).is_some_and(|node| node.not_ready_since.is_none());
     let pv = world.pv(&volume).filter(|pv| pv.copy != *name);
     if let Some((pv, ours)) = pv.and_then(|pv| Some((pv, pv.ours.as_deref()?)))
         && world.copy(&pv.copy).is_none()
-        && is_alive(&ours.node)
+        && world.is_node_ready(&ours.node)
     {
         return refusal(format!(
             "PV {volume} names copy {}, of which nothing is known yet; see that the controller runs, and run restore again",
@@ -72,7 +71,7 @@ pub(crate) fn check_others_are_lost(world: &World, candidate: &Candidate) -> Res
         let is_named = pv.is_some_and(|pv| pv.copy == other.name);
         other.name != *name && (is_named || other.stage() != Stage::Filling)
     });
-    for other in in_use.filter(|it| is_alive(&it.spec.node) && !is_superseded(it)) {
+    for other in in_use.filter(|it| world.is_node_ready(&it.spec.node) && !is_superseded(it)) {
         let there = format!("{}:{}", other.spec.node, other.spec.volume.path);
         let is_lost = other.why_unavailable().is_some_and(|it| it.reason != Reason::Switching);
         if let Some(fault) = other.mendable_fault() {

@@ -175,10 +175,14 @@ impl World {
         })
     }
 
+    /// Whether the node exists and is Ready.
+    pub fn is_node_ready(&self, name: &NodeName) -> bool {
+        self.node(name).is_some_and(|node| node.not_ready_since.is_none())
+    }
+
     /// Whether a node that is Ready has last reported the copy's data as there.
     pub fn is_intact(&self, copy: &VolumeCopy) -> bool {
-        self.node(&copy.spec.node).is_some_and(|node| node.not_ready_since.is_none())
-            && copy.is_mountable()
+        self.is_node_ready(&copy.spec.node) && copy.is_mountable()
     }
 
     pub fn copies_on(&self, node: &NodeName) -> impl Iterator<Item = &VolumeCopy> {

@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     effect::{Effect, Plan, move_transition},
-    model::{Owner, Stage, admission_advice, after, salvage_advice},
+    model::{Owner, Stage, after, salvage_advice},
     procedure::rebind::pod_dry_run,
     rules::{
         lineage::is_superseded,
         moves::{
-            group::{check_node, with_companions},
+            group::{check_no_foreign_finalizer, check_node, with_companions},
             pods,
         },
     },
@@ -138,20 +138,11 @@ fn check_may_switch(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Cause> {
             let message = format!("the move waits for claim {key} to finish its resize");
             return Err(Cause::new(Reason::Growing, message));
         }
-        if let Some(finalizer) = volume.pv.and_then(|pv| pv.foreign_finalizer()) {
-            let message = format!(
-                "the PV of claim {key} has another controller's finalizer, {finalizer}; let that controller finish, or remove its finalizer"
-            );
-            return Err(Cause::new(Reason::NotMovable, message));
+        if let Some(pv) = volume.pv {
+            check_no_foreign_finalizer(key, pv)?;
         }
     }
-    for dry_run in dry_runs(facts) {
-        if let Some(refusal) = plan.retry_if_denied(world, &dry_run, clock) {
-            let message =
-                format!("a PV or a pod could not be created again; {}", admission_advice(refusal));
-            return Err(Cause::new(Reason::WriteRefused, message));
-        }
-    }
+    pv::check_not_refused(world, &dry_runs(facts), clock, plan)?;
     pods::check_replaceable(world, &facts.pods, policy, &facts.target_node())?;
     pods::check_evictable(world, &facts.pods, policy)?;
     pods::check_workload_is_calm(world, &facts.pods, clock)?;

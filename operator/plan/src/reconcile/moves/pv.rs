@@ -3,15 +3,32 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_api::{MovedCopy, MovedVolume, ReclaimPolicy, names};
+use localpool_api::{Cause, MovedCopy, MovedVolume, Reason, ReclaimPolicy, names};
 use serde_json::json;
 
 use super::facts::{MoveFacts, Volume};
 use crate::{
     effect::{Check, Effect, Plan, move_transition, objects, saved::Replacement},
-    model::{Binding, Kind, Pv, PvPhase, Uncommitted},
+    model::{Binding, Clock, Kind, Pv, PvPhase, Uncommitted, World, admission_advice},
     procedure::rebind::Rebind,
 };
+
+/// Fails if one of the dry runs was refused, and has that one asked again in time.
+pub(super) fn check_not_refused(
+    world: &World,
+    dry_runs: &[Effect],
+    clock: &Clock,
+    plan: &mut Plan,
+) -> Result<(), Cause> {
+    for dry_run in dry_runs {
+        if let Some(refusal) = plan.retry_if_denied(world, dry_run, clock) {
+            let message =
+                format!("a PV or a pod could not be created again; {}", admission_advice(refusal));
+            return Err(Cause::new(Reason::WriteRefused, message));
+        }
+    }
+    Ok(())
+}
 
 /// The PV that names the copy. Where it replaces another, that one's policy and size are kept.
 pub(super) fn naming(copy: &MovedCopy) -> PersistentVolume {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     effect::{Check, Effect, Plan, objects},
-    model::{Clock, CopyName, Key, Kind, Move, Owner, Target, World, admission_advice},
+    model::{Clock, CopyName, Key, Kind, Move, Owner, Target, World},
     procedure::rebind::pod_dry_run,
     rules::moves::{
         evacuation::is_still_wanted,
@@ -70,13 +70,7 @@ fn begin(
         return Ok(Begun::NothingToDo);
     }
     let dry_runs = dry_runs(world, &name, volume_move, &proposal);
-    for dry_run in &dry_runs {
-        if let Some(refusal) = plan.retry_if_denied(world, dry_run, clock) {
-            let message =
-                format!("a PV or a pod could not be created again; {}", admission_advice(refusal));
-            return Err(Cause::new(Reason::WriteRefused, message).into());
-        }
-    }
+    pv::check_not_refused(world, &dry_runs, clock, plan)?;
     check_turn(world, &proposal)?;
 
     // The cache may not show yet that this move has just finished.

@@ -109,7 +109,7 @@ fn reason_to_go_back(facts: &MoveFacts) -> Option<Cancellation> {
         return Some((Cause::new(Reason::NodeDeleted, message), AfterCancel::Copy));
     }
     let is_elsewhere = facts.volumes.iter().any(|volume| volume.moved.source.node != target);
-    if is_elsewhere && facts.world.node(&target).is_none_or(|it| it.not_ready_since.is_some()) {
+    if is_elsewhere && !facts.world.is_node_ready(&target) {
         let message = format!("{target} has been deleted, or is NotReady");
         return Some((Cause::new(Reason::NodeNotReady, message), AfterCancel::Copy));
     }

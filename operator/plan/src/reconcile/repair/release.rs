@@ -68,7 +68,7 @@ fn is_being_erased(world: &World, pv: &Pv) -> bool {
 }
 
 fn is_dead(world: &World, node: &NodeName) -> bool {
-    world.node(node).is_none_or(|node| node.not_ready_since.is_some())
+    !world.is_node_ready(node)
 }
 
 /// Whether a run has saved the claim and begun to delete it. That has to be finished even if the

@@ -26,9 +26,8 @@ pub(super) fn is_switching(world: &World, name: &VolumeName) -> bool {
         }
         // A cancel may wait for a dead node or disk for ever, and `release` must work meanwhile.
         MoveStage::Cancelling => {
-            let is_alive =
-                world.node(&volume.source.node).is_some_and(|it| it.not_ready_since.is_none())
-                    && world.active_copy(name).is_none_or(|it| !it.in_phase(Phase::Unavailable));
+            let is_alive = world.is_node_ready(&volume.source.node)
+                && world.active_copy(name).is_none_or(|it| !it.in_phase(Phase::Unavailable));
             record.is_switching_back()
                 && (is_alive || record.spec.saved_pvs.contains_key(name.as_str()))
         }

@@ -27,7 +27,7 @@ pub(crate) fn replaced_together<'a>(
     let (world, now) = (facts.world, facts.clock.now);
     let node = &copy.spec.node;
     let pod: &Pod = facts.pods.first().ok_or("it has no pod")?;
-    if world.node(node).is_none_or(|node| node.not_ready_since.is_some()) {
+    if !world.is_node_ready(node) {
         return Err("only the node's agent can prove that the volume was never used".into());
     }
     let (mut copies, mut requests) = (Vec::new(), unprovisioned_on(world, pod, node));

@@ -13,24 +13,23 @@ use crate::{
     rules::{configs::config_matches, offer},
 };
 
-/// The config that has the copy's path evacuated for its pool, if one does.
-pub fn evacuating_config<'a>(
-    world: &'a World,
-    node: &NodeName,
-    record: &VolumeRecord,
-) -> Option<&'a Config> {
-    let mut paths = world.pool_node(node)?.spec.paths.iter();
-    // Until the PoolNode has the path cordoned, a volume could be moved right back to it.
-    let wanted = paths.find(|it| it.cordon && it.path == record.path && it.pool == record.pool)?;
-    world.config(&wanted.config).filter(|config| {
-        config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == record.path)
-    })
+/// Whether the config has the path, with `evacuate`.
+fn evacuates(config: &Config, path: &str) -> bool {
+    config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == path)
 }
 
 /// Whether the config that a node's path comes from has `evacuate` on it.
 pub fn is_evacuated(world: &World, wanted: &WantedPath) -> bool {
-    let mut paths = world.config(&wanted.config).into_iter().flat_map(|it| &it.spec.paths);
-    paths.any(|it| it.evacuate && normal_path(&it.path) == wanted.path)
+    world.config(&wanted.config).is_some_and(|config| evacuates(config, &wanted.path))
+}
+
+/// Whether the copy's path is evacuated for its pool.
+fn is_on_evacuated_path(world: &World, copy: &VolumeCopy) -> bool {
+    let record = &copy.spec.volume;
+    let mut paths = world.pool_node(&copy.spec.node).into_iter().flat_map(|it| &it.spec.paths);
+    // Until the PoolNode has the path cordoned, a volume could be moved right back to it.
+    let wanted = paths.find(|it| it.cordon && it.path == record.path && it.pool == record.pool);
+    wanted.is_some_and(|wanted| is_evacuated(world, wanted))
 }
 
 /// Whether the claim's data is on a path that has `evacuate`.
@@ -39,7 +38,7 @@ pub fn must_leave(world: &World, claim: &Claim) -> bool {
     copy.is_some_and(|copy| {
         copy.spec.volume.claim.uid == claim.meta.uid
             && !claim.meta.terminating
-            && evacuating_config(world, &copy.spec.node, &copy.spec.volume).is_some()
+            && is_on_evacuated_path(world, copy)
     })
 }
 
@@ -79,11 +78,7 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
     }
     let is_here = |node: &NodeName, record: &VolumeRecord| {
         record.pool == config.spec.pool
-            && config
-                .spec
-                .paths
-                .iter()
-                .any(|it| it.evacuate && normal_path(&it.path) == record.path)
+            && evacuates(config, &record.path)
             && world.node(node).is_some_and(|it| config_matches(config, it))
     };
     let (mut volumes, mut problems) = (BTreeSet::<VolumeName>::new(), Vec::new());
@@ -157,7 +152,7 @@ fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {
             "PV {volume} has no claim, and only claims are moved; `kubectl localpool restore {volume}` gives it one"
         ));
     }
-    if evacuating_config(world, &copy.spec.node, &copy.spec.volume).is_none() {
+    if !is_on_evacuated_path(world, copy) {
         return overridden_by(world, copy).map(|other| {
             format!(
                 "claim {key} stays, since config {other} has its path too, and without evacuate"
@@ -181,9 +176,7 @@ fn overridden_by<'a>(world: &'a World, copy: &VolumeCopy) -> Option<&'a str> {
     let mut paths = world.pool_node(&copy.spec.node)?.spec.paths.iter();
     let config =
         world.config(&paths.find(|it| it.path == record.path && it.pool == record.pool)?.config)?;
-    let evacuates =
-        config.spec.paths.iter().any(|it| it.evacuate && normal_path(&it.path) == record.path);
-    (!evacuates).then(|| config.meta.name())
+    (!evacuates(config, &record.path)).then(|| config.meta.name())
 }
 
 /// An evacuation of the claim that has failed. It is not tried again while it exists.

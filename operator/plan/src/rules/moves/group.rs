@@ -65,11 +65,7 @@ impl<'a> Member<'a> {
         if claim.meta.terminating || pv.meta.terminating || pv.saved_claim.is_some() {
             return not_now(format!("claim {key} or its PV is being deleted or released"));
         }
-        if let Some(finalizer) = pv.foreign_finalizer() {
-            return not_now(format!(
-                "the PV of claim {key} has another controller's finalizer, {finalizer}; let that controller finish, or remove its finalizer"
-            ));
-        }
+        check_no_foreign_finalizer(key, pv)?;
         check_node(world, node).map_err(|Cause { reason, message }| {
             Obstacle::passing(reason, format!("claim {key} is on {node}, which {message}"))
         })?;
@@ -93,6 +89,15 @@ impl<'a> Member<'a> {
 fn in_another_move(claim: &Key, other: &str) -> Obstacle {
     let message = format!("claim {claim} is being moved by VolumeMove {other}");
     Obstacle::passing(Reason::WaitingForTurn, message)
+}
+
+/// Fails if another controller could keep the claim's PV from being replaced.
+pub fn check_no_foreign_finalizer(claim: &Key, pv: &Pv) -> Result<(), Cause> {
+    let Some(finalizer) = pv.foreign_finalizer() else { return Ok(()) };
+    let message = format!(
+        "the PV of claim {claim} has another controller's finalizer, {finalizer}; let that controller finish, or remove its finalizer"
+    );
+    Err(Cause::new(Reason::NotMovable, message))
 }
 
 /// Fails unless the node's agent can send and receive copies. Messages follow the node's name.

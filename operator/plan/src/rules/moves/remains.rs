@@ -150,7 +150,7 @@ fn is_successor_deleted(world: &World, stray: &Stray) -> bool {
         .max_by_key(|it| CopyName::from(it.name.as_str()).epoch());
     last.is_some_and(|last| {
         let found = world.pool_node(&last.node).and_then(|it| it.report_on(&last.path));
-        world.node(&last.node).is_some_and(|node| node.not_ready_since.is_none())
+        world.is_node_ready(&last.node)
             && found.is_some_and(|it| it.fault.is_none() && it.disk.as_ref() == Some(&last.disk))
             && of_volume().all(|it| it.kind != StrayKind::Orphan)
     })
