@@ -95,9 +95,13 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
             problems.push(problem);
         }
     }
-    let unread = unread_data(world, config);
+    let reports = reports(world, config);
+    let unread = Vec::from_iter(reports.iter().filter_map(unread_data));
     // People delete the node when the count is zero, so that is given only where it is certain.
-    let is_certain = unread.is_empty() && is_reported(world, config);
+    let is_certain = unread.is_empty()
+        && world.pool(&config.spec.pool).is_some()
+        && !reports.is_empty()
+        && reports.iter().all(|(_, found)| found.is_some_and(|it| it.fault.is_none()));
     let volumes = u32::try_from(volumes.len()).ok().filter(|count| *count > 0 || is_certain);
     let problems = problems.into_iter().chain(unread);
     Some(Remainder {
@@ -106,37 +110,27 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
     })
 }
 
-/// Each evacuated path on each of the config's nodes, with what a live agent says of it.
-fn reports<'a>(
-    world: &'a World,
-    config: &'a Config,
-) -> impl Iterator<Item = (&'a NodeName, Option<&'a PathStatus>)> {
-    world.nodes().filter(|node| config_matches(config, node)).flat_map(|node| {
+/// A node, with what a live agent says of one of its paths.
+type Report<'a> = (&'a NodeName, Option<&'a PathStatus>);
+
+/// One for each evacuated path on each of the config's nodes.
+fn reports<'a>(world: &'a World, config: &'a Config) -> Vec<Report<'a>> {
+    let nodes = world.nodes().filter(|node| config_matches(config, node));
+    let reports = nodes.flat_map(|node| {
         let pool_node =
             world.pool_node(&node.name).filter(|_| offer::live_ledger(world, node).is_ok());
         let evacuated = config.spec.paths.iter().filter(|path| path.evacuate);
         evacuated.map(move |it| {
             (&node.name, pool_node.and_then(|of| of.report_on(normal_path(&it.path))))
         })
-    })
-}
-
-/// Whether the config names a pool and nodes that exist, and their agents can read its paths.
-fn is_reported(world: &World, config: &Config) -> bool {
-    world.pool(&config.spec.pool).is_some()
-        && reports(world, config).next().is_some()
-        && reports(world, config).all(|(_, found)| found.is_some_and(|it| it.fault.is_none()))
-}
-
-fn unread_data(world: &World, config: &Config) -> Vec<String> {
-    let unread = reports(world, config).filter_map(|(node, found)| {
-        let PathStatus { path, unreadable, unrecorded, .. } = found?;
-        let first = unreadable.first().or(unrecorded.first())?;
-        Some(format!(
-            "{node}:{path} has data without a readable record, which is not moved: {first}"
-        ))
     });
-    unread.collect()
+    reports.collect()
+}
+
+fn unread_data(&(node, found): &Report<'_>) -> Option<String> {
+    let PathStatus { path, unreadable, unrecorded, .. } = found?;
+    let first = unreadable.first().or(unrecorded.first())?;
+    Some(format!("{node}:{path} has data without a readable record, which is not moved: {first}"))
 }
 
 fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {

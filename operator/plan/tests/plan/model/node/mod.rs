@@ -1,13 +1,12 @@
 //! A node: one disk, and the agent's real decisions, driven as the agent drives them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::{Deref, DerefMut},
-    time::Duration,
-};
+mod disk;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::{
-    Backend, Bytes, Cause, Intent, NodeName, Phase, Reason, TransferEndpoint, VolumeRecord,
+    Bytes, Cause, Intent, NodeName, Phase, Reason, TransferEndpoint, VolumeRecord,
 };
 use localpool_plan::{
     agent::*,
@@ -23,30 +22,7 @@ use super::{
 };
 use crate::objects::PATH;
 
-pub const DISK_SIZE: Bytes = Bytes(10 << 30);
-const MARKER_LIFETIME: Duration = Duration::from_secs(600);
-
-pub struct OnDisk {
-    pub found: Found,
-    /// The UID of the claim whose data it holds.
-    pub data: Option<String>,
-    /// The UIDs of the pods that have it mounted.
-    pub mounts: BTreeSet<String>,
-    /// What its files take, where a story needs that.
-    pub occupied: Bytes,
-}
-
-/// The copies on a node's disk. Those outside the node know a copy's name only as text.
-#[derive(Default)]
-pub struct Disk(BTreeMap<CopyName, OnDisk>);
-
-/// What is wrong with a disk that is there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sickness {
-    /// No call to it returns, and the agent has noticed that.
-    Hung,
-    ReadOnly,
-}
+pub use self::disk::{DISK_SIZE, Disk, OnDisk, Sickness};
 
 #[derive(Default)]
 pub struct Node {
@@ -159,8 +135,8 @@ impl Node {
         if !self.disk_is_away {
             state.write_failure =
                 is_read_only.then(|| Cause::new(Reason::DiskReadOnly, "it is read-only"));
-            state.entries.retain(|name, _| self.disk.0.contains_key(name));
-            for (name, stored) in &self.disk.0 {
+            state.entries.retain(|name, _| self.disk.contains_key(name.as_str()));
+            for (name, stored) in self.disk.iter() {
                 let at = CopyOnPath::new(PATH, name);
                 self.inventory.note_record(&at, Some(stored.found.clone()), None);
             }
@@ -293,174 +269,11 @@ impl Node {
         }
     }
 
-    fn take_step(
-        &mut self,
-        copy: &VolumeCopy,
-        step: Step,
-        halfway: bool,
-        findings: &mut Findings,
-    ) -> Result<(), Cause> {
-        let (name, record) = (&copy.name, &copy.spec.volume);
-        if matches!(step, Step::Create(_) | Step::CreateIncoming | Step::Grow(_)) {
-            self.inventory.admit(name, record)?;
-        }
-        let is_used = self.disk.get(name).is_some_and(|it| it.found.mounted_once);
-        let only_reads = step == Step::CheckDirectory
-            || (is_used && matches!(step, Step::Fence | Step::Discard));
-        if self.is(Sickness::ReadOnly) && !only_reads {
-            let reason = match step {
-                Step::Create(_) | Step::CreateIncoming => Reason::ProvisioningFailed,
-                Step::Grow(_) => Reason::GrowthFailed,
-                Step::Discard | Step::Trash { .. } | Step::Erase => Reason::DeleteFailed,
-                Step::Adopt | Step::Untrash => Reason::DataMissing,
-                Step::SetAside(_) => Reason::PathUnusable,
-                _ => Reason::DiskReadOnly,
-            };
-            return Err(Cause::new(reason, "Read-only file system"));
-        }
-        if step == Step::Adopt {
-            self.adopt(name, record.clone());
-        }
-        let before = self.promised();
-        if let Step::Create(access) = step {
-            self.create(name, VolumeRecord { access, ..record.clone() }, halfway, Stored::Ready);
-        }
-        if step == Step::CreateIncoming {
-            self.fills.remove(name);
-            self.create(
-                name,
-                VolumeRecord { pv_uid: None, ..record.clone() },
-                halfway,
-                Stored::Filling,
-            );
-        }
-        let Some(stored) = self.disk.0.get_mut(name) else {
-            return Err(Cause::new(Reason::DataMissing, "there is no directory to adopt"));
-        };
-        match step {
-            Step::Create(_) | Step::CreateIncoming | Step::Adopt => {}
-            Step::CheckDirectory => findings.holds_directory = true,
-            Step::Record(manifest) => stored.found.manifest = *manifest,
-            Step::Fence | Step::Discard if is_used => findings.used = true,
-            Step::Fence => stored.set_state(Stored::Fenced),
-            Step::Unfence => stored.set_state(Stored::Ready),
-            Step::Untrash => {
-                stored.set_state(Stored::Ready);
-                stored.found.superseded = None;
-                self.deleted.remove(&name.volume());
-            }
-            Step::Grow(size) => findings.needs_unmount = !stored.grow(size),
-            Step::Trash { .. } | Step::Erase if !stored.mounts.is_empty() => {
-                return Err(Cause::new(Reason::DeleteFailed, "it is mounted"));
-            }
-            Step::Trash { expires } => stored.set_state(Stored::Trashed { expires }),
-            Step::Erase if halfway => stored.set_state(Stored::Erasing),
-            // Files take a long job, which has ended by the next reconcile.
-            Step::Erase if stored.data.is_some() && stored.found.state != Stored::Erasing => {
-                stored.set_state(Stored::Erasing);
-                findings.is_erase_job_running = true;
-            }
-            Step::Erase | Step::Discard => drop(self.disk.remove(name)),
-            step => {
-                self.move_steps += 1;
-                let token = format!("{}-{}", self.name, self.move_steps);
-                stored.take_move_step(step, token, findings)?;
-            }
-        }
-        let capacity = self.inventory.spec().paths.first().and_then(|path| path.capacity);
-        let limit = capacity.unwrap_or(DISK_SIZE).min(DISK_SIZE - self.used_by_others).max(before);
-        assert!(self.promised() <= limit, "{} of {limit} are handed out", self.promised());
-        Ok(())
-    }
-
-    fn create(&mut self, name: &CopyName, volume: VolumeRecord, halfway: bool, made: Stored) {
-        let is_meant = |name: &&CopyName| self.inventory.pool_volumes.contains_key(name);
-        let (taken, slots) =
-            (self.disk.keys().filter(is_meant).count(), self.inventory.spec().slots);
-        let has_slot = self.disk.0.contains_key(name) || slots.is_none_or(|it| taken < it as usize);
-        assert!(has_slot, "a volume is made with {taken} of {slots:?} slots taken");
-        let found = Found {
-            usable: volume.size,
-            manifest: Manifest { volume, released: false },
-            state: Stored::Creating,
-            mounted_once: false,
-            holds_directory: true,
-            superseded: None,
-            filled_from: None,
-        };
-        let fresh = OnDisk { found, data: None, mounts: BTreeSet::new(), occupied: Bytes::ZERO };
-        let stored = self.disk.entry(name.clone()).or_insert(fresh);
-        if !halfway && stored.found.state == Stored::Creating {
-            self.markers.remove(name);
-            stored.set_state(made);
-        }
-    }
-
-    /// Records a directory that is there. It counts as used, and needs no room.
-    fn adopt(&mut self, name: &CopyName, volume: VolumeRecord) {
-        let Some(data) = self.foreign_directories.remove(name) else { return };
-        let found = Found {
-            usable: volume.size,
-            manifest: Manifest { volume, released: false },
-            state: Stored::Ready,
-            mounted_once: true,
-            holds_directory: true,
-            superseded: None,
-            filled_from: None,
-        };
-        self.disk.insert(
-            name.clone(),
-            OnDisk { found, data, mounts: BTreeSet::new(), occupied: Bytes::ZERO },
-        );
-    }
-
-    fn promised(&self) -> Bytes {
-        self.disk.values().map(|stored| stored.found.manifest.volume.size).sum()
-    }
-
-    fn sweep(&mut self, at: &CopyOnPath, api: &Api) {
-        if self.inventory.disk_to_sweep(at).is_none() || self.is(Sickness::Hung) {
-            return;
-        }
-        let (name, is_read_only) = (&at.name, self.is(Sickness::ReadOnly));
-        let Some(entry) = self.inventory.entry_mut(at) else { return };
-        let (truth, pv) = (&api.truth, api.truth.pv(&name.volume()));
-        let successor =
-            successor_to_read(&entry.found, pv).filter(|_| entry.found.superseded.is_some());
-        let successor = successor.map(|(name, node)| LiveSuccessor {
-            pool_volume: truth.copy(&name).cloned(),
-            node: truth.node(&node).cloned(),
-            pool_node: truth.pool_node(&node).cloned(),
-        });
-        let live =
-            LiveObjects { pool_volume: truth.copy(name).cloned(), pv: pv.cloned(), successor };
-        match next_sweep_step(&self.name, name, entry, Some(&live), api.now) {
-            SweepStep::ReadObjects | SweepStep::ReadSuccessor => {
-                panic!("the objects are asked for again")
-            }
-            SweepStep::Leave | SweepStep::Wait(_) => {}
-            SweepStep::ListAsOrphan => entry.undiscardable = true,
-            SweepStep::Discard | SweepStep::Erase if is_read_only => {}
-            step @ (SweepStep::Discard | SweepStep::Erase) => {
-                let OnDisk { found, data, .. } = self.disk.remove(name).unwrap();
-                let was_deleted = matches!(found.state, Stored::Trashed { .. } | Stored::Erasing);
-                assert!(
-                    was_deleted || found.is_uncommitted() || data.is_none(),
-                    "an orphan's data is swept"
-                );
-                if step == SweepStep::Discard && found.is_whole() {
-                    let expires = after(api.now, MARKER_LIFETIME);
-                    self.markers.insert(name.clone(), (found.manifest.volume, expires));
-                }
-            }
-        }
-    }
-
     /// Returns the copy of a volume, if the agent lets a new pod mount it.
     pub fn mount(&mut self, volume: &VolumeName, now: Timestamp) -> Option<CopyName> {
         let (name, _) = self.inventory.locate(volume)?;
         let (is_hung, is_read_only) = (self.is(Sickness::Hung), self.is(Sickness::ReadOnly));
-        let stored = self.disk.0.get_mut(name).filter(|_| !self.disk_is_away && !is_hung)?;
+        let stored = self.disk.get_mut(name.as_str()).filter(|_| !self.disk_is_away && !is_hung)?;
         // The first mount has to write to the record.
         if stored.found.state != Stored::Ready || (is_read_only && !stored.found.mounted_once) {
             return None;
@@ -475,55 +288,5 @@ impl Node {
                 MountStep::Grow => GrowthAttempt::NeedsUnmount,
             });
         }
-    }
-}
-
-impl OnDisk {
-    fn set_state(&mut self, state: Stored) {
-        self.found.state = state;
-        self.found.holds_directory = !matches!(state, Stored::Trashed { .. });
-    }
-
-    /// Returns whether growth is finished. An Image here is one that cannot grow while mounted.
-    fn grow(&mut self, size: Bytes) -> bool {
-        let record = &mut self.found.manifest.volume;
-        record.size = record.size.max(size);
-        if record.backend != Backend::Image || self.mounts.is_empty() {
-            self.found.usable = record.size;
-        }
-        self.found.usable == record.size
-    }
-}
-
-impl Disk {
-    pub fn contains_key(&self, name: &str) -> bool {
-        self.0.contains_key(&name.into())
-    }
-
-    pub fn get_mut(&mut self, name: &str) -> Option<&mut OnDisk> {
-        self.0.get_mut(&name.into())
-    }
-}
-
-impl<'a> IntoIterator for &'a Disk {
-    type Item = (&'a str, &'a OnDisk);
-    type IntoIter = std::vec::IntoIter<Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        Vec::from_iter(self.0.iter().map(|(name, stored)| (name.as_str(), stored))).into_iter()
-    }
-}
-
-impl Deref for Disk {
-    type Target = BTreeMap<CopyName, OnDisk>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl DerefMut for Disk {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
     }
 }
