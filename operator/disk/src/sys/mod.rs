@@ -7,6 +7,7 @@ pub(crate) mod jail;
 mod loop_device;
 mod namespace;
 pub(crate) mod project;
+mod writeback;
 
 use std::{
     io,
@@ -21,6 +22,7 @@ use rustix::{
     fs::{AtFlags, CWD, StatxAttributes, StatxFlags},
     io::Errno,
 };
+pub(crate) use writeback::start_writeback;
 
 use crate::error::Tolerate;
 

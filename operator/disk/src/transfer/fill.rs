@@ -70,9 +70,14 @@ impl Fill<'_> {
             *action = if is_whole { Action::Send } else { Action::Keep };
             Ok(())
         })?;
-        for wanted in [Action::Compare, Action::Send] {
+        for wanted in [Action::Compare, Action::Send, Action::SendAgain] {
             let mut batch = Batch::new(receiver, tree, wanted == Action::Compare);
-            self.each(actions, wanted, |entry, _| batch.add(&entry))?;
+            self.each(actions, wanted, |entry, action| {
+                if entry.is_special() {
+                    *action = Action::SendAgain;
+                }
+                batch.add(&entry)
+            })?;
             batch.flush()?;
         }
         let mut earlier = self.read_list()?;

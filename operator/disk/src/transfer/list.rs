@@ -81,6 +81,11 @@ impl Entry {
         }
     }
 
+    /// Whether it is a device, a pipe or a socket.
+    pub(super) fn is_special(&self) -> bool {
+        !matches!(self.kind(), FileType::RegularFile | FileType::Directory | FileType::Symlink)
+    }
+
     pub(super) fn is_sparse(&self) -> bool {
         self.size.saturating_sub(self.allocated) >= BLOCK
     }

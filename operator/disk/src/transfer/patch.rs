@@ -22,7 +22,7 @@ use super::{
     tree::Tree,
     wire::Frame,
 };
-use crate::{Error, Result, durable};
+use crate::{Error, Result, durable, sys::start_writeback};
 
 impl Receiver<'_> {
     /// Patches one file, or reflinks it from `neighbour`. Returns whether the source is still as it
@@ -94,6 +94,8 @@ impl Receiver<'_> {
                     _ => return Err(self.wire.confused()),
                 }
             }
+            // The disk then works while more arrives, and the round's sync has little left to do.
+            start_writeback(&target.file, &window).map_err(failed)?;
         }
         Ok(())
     }

@@ -19,12 +19,18 @@ use crate::Result;
 
 /// From this size on, a file that has changed is patched, not sent again.
 const LARGE: u64 = 1 << 20;
+/// From this size on, a new file is patched too. That takes far less CPU time than rsync, and a few
+/// round trips more.
+const VERY_LARGE: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Action {
     Keep,
     /// rsync makes it if it is missing, and sets its attributes.
     Send,
+    /// A special file that rsync has just made. Only now does rsync see, and remove, an ACL that it
+    /// has inherited from its directory.
+    SendAgain,
     /// rsync compares its contents first.
     Compare,
     /// Its contents are patched, and then it is sent for its attributes.
@@ -184,8 +190,8 @@ impl<'a> Planner<'a> {
     ) -> Result<Action> {
         let (tree, path) = (self.tree, &entry.path);
         let is_file = entry.kind().is_file();
-        let is_large = entry.size >= LARGE && (found.is_some() || self.options.can_reflink);
-        if is_file && (is_large || entry.is_sparse()) {
+        let least = if found.is_some() || self.options.can_reflink { LARGE } else { VERY_LARGE };
+        if is_file && (entry.size >= least || entry.is_sparse()) {
             self.plan.has_reused_files |= found.is_some();
             match found {
                 Some(_) if !self.options.reuses_files => self.remove(path)?,

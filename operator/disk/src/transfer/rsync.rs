@@ -53,10 +53,12 @@ const CLIENT_OPTIONS: &[&str] = &[
     "--numeric-ids",
     "--devices",
     "--specials",
-    "--acls",
     "--modify-window=-1",
-    // Twice, for rsync's own xattrs too. The others are how filesystems show ACLs and settings.
+    // Twice, for rsync's own xattrs too.
     "-XX",
+    // ACLs go as the xattrs that they are. `--acls` takes away the group's rights on a sticky directory.
+    "--filter=+x system.posix_acl_*",
+    // These are how filesystems show settings, or ACLs a second time.
     "--filter=-x system.*",
     "--filter=-x trusted.SGI_ACL_*",
     "--filter=-x btrfs.*",

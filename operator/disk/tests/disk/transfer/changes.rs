@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use localpool_disk::{Backend, Progress};
+use localpool_disk::{Backend, Ending, Progress};
 
 use super::{failures::during_a_round, pair::*};
 use crate::rig::*;
@@ -50,6 +50,25 @@ fn deleted_renamed_and_relinked_entries_do_not_survive() {
         "mv d moved; rm gone; cp -p b c; mv c b; ln -f x y
          cp -p big2 c; mv c big2; echo more >>big2; chown 7:8 .; chmod 1751 .",
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn acls_are_exact_whatever_the_special_bits_of_the_mode_do() {
+    let rig = Rig::on(EXT4, 128);
+    let pair = Pair::plain(&rig);
+    pair.sh("mkdir sticky later plain; touch program plain/f; mkfifo plain/pipe");
+    pair.sh("head -c 2M /dev/urandom >large; head -c 17M /dev/urandom >plain/huge");
+    for name in ["sticky", "later", "program", "large"] {
+        set_acl(&pair.mounted.join(name), false, 7).unwrap();
+    }
+    // The copies of its files inherit this on the target, and must not keep it.
+    set_acl(&pair.mounted.join("plain"), true, 7).unwrap();
+    // In each, the group's own rights equal the mask.
+    pair.sh("chmod 1750 sticky; chmod 750 later; chmod 6750 program large");
+    pair.round();
+    pair.sh("chmod +t later; chmod ug-s program large; echo more >>plain/f");
+    pair.switch_and_compare();
 }
 
 #[test]
@@ -156,15 +175,31 @@ fn what_an_interrupted_round_wrote_is_not_trusted() {
 #[test]
 #[ignore = "needs root"]
 fn directories_that_trade_names_only_during_a_round_are_copied() {
-    let rig = Rig::on(EXT4, 128);
-    let pair = Pair::plain(&rig);
-    pair.sh("head -c 30M /dev/urandom >a; mkdir cur new; echo 1 >cur/f; echo 2 >new/f");
-    pair.sh("touch -d 2020-01-01 */f");
-    let_age();
-    let trade = || drop(pair.sh("mv cur old; mv new cur; mv old new"));
-    let _ = during_a_round(&pair, MIB, |_| trade()).unwrap();
-    trade();
-    pair.switch_and_compare();
+    for ballast in [FOR_RSYNC, FOR_PATCHING] {
+        let rig = Rig::on(EXT4, 128);
+        let pair = Pair::plain(&rig);
+        pair.sh(ballast);
+        pair.sh("mkdir cur new; echo 1 >cur/f; echo 2 >new/f");
+        pair.sh("touch -d 2020-01-01 */f");
+        let_age();
+        let trade = || drop(pair.sh("mv cur old; mv new cur; mv old new"));
+        let _ = during_a_round(&pair, MIB, |_| trade()).unwrap();
+        trade();
+        pair.switch_and_compare();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_new_large_file_that_changes_while_it_is_first_copied_is_copied_again() {
+    for change in ["echo new | dd of=a conv=notrunc", "truncate -s 2M a", "rm a; mkdir a", "rm a"] {
+        let rig = Rig::on(EXT4, 128);
+        let pair = Pair::plain(&rig);
+        pair.sh(FOR_PATCHING);
+        let ending = during_a_round(&pair, MIB, |_| drop(pair.sh(change)));
+        assert_eq!(ending.unwrap(), Ending::Finished, "{change}");
+        pair.switch_and_compare();
+    }
 }
 
 #[test]

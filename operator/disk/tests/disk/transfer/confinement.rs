@@ -21,7 +21,7 @@ pub fn rsyncs_of(pair: &Pair<'_>) -> Vec<String> {
 fn rsync_has_one_volume_no_network_and_few_privileges() {
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);
-    pair.sh("head -c 30M /dev/urandom >f");
+    pair.sh(FOR_RSYNC);
     let inspect = |_: &_| {
         let processes = rsyncs_of(&pair);
         assert_eq!(processes.len(), 3, "a sender, a generator and a receiver");
@@ -54,11 +54,16 @@ fn rsync_has_one_volume_no_network_and_few_privileges() {
 #[test]
 #[ignore = "needs root"]
 fn a_symlink_that_appears_during_a_round_leads_nowhere() {
+    [FOR_RSYNC, FOR_PATCHING].into_iter().for_each(swaps_directories_for_symlinks);
+}
+
+fn swaps_directories_for_symlinks(ballast: &str) {
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);
     rig.sh("mkdir outside; echo secret >outside/read");
     let untouched = describe(&rig.at("outside"));
-    pair.sh("head -c 30M /dev/urandom >a; mkdir y z; echo public >y/read; echo ours >z/written");
+    pair.sh(ballast);
+    pair.sh("mkdir y z; echo public >y/read; echo ours >z/written");
     let swap = |_: &_| {
         let outside = rig.at("outside");
         pair.sh(&format!("rm -r y; ln -s {} y", outside.display()));
@@ -86,7 +91,7 @@ fn rsync_dies_with_the_agent() {
     }
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);
-    pair.sh("head -c 30M /dev/urandom >f");
+    pair.sh(FOR_RSYNC);
     let mut agent = Command::new(env::current_exe().unwrap())
         .args(["--ignored", "--exact", thread::current().name().unwrap()])
         .env(NODE, rig.root.path())

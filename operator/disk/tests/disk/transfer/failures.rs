@@ -100,12 +100,12 @@ fn a_missing_source_is_not_an_empty_tree() {
 fn a_file_that_vanishes_fails_only_the_last_round() {
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);
-    pair.sh("head -c 30M /dev/urandom >a; echo 1 >z");
+    pair.sh(&format!("{FOR_RSYNC}; echo 1 >z"));
     let vanish = |_: &Progress| drop(pair.sh("rm z"));
     assert_eq!(during_a_round(&pair, MIB, vanish).unwrap(), Ending::Finished);
-    assert_eq!(names_in(&pair.incoming()), ["a"]);
+    assert_eq!(names_in(&pair.incoming()), ["aa", "ab", "ac"]);
 
-    pair.sh("mv a b; echo 1 >z");
+    pair.sh("for f in a?; do mv $f b$f; done; echo 1 >z");
     let error = last_round_spoilt_by(&pair, "rm .localpool/volumes/a.old/z");
     assert!(error.to_string().contains("vanished"), "{error}");
 }
@@ -126,7 +126,7 @@ fn a_last_round_fails_if_the_trees_differ_in_the_end() {
     for (pair, (damage, says)) in pairs.iter().zip(damages) {
         // From then on, rsync is not asked about these files.
         eventually("a round reads no file", || (pair.round() < 400).then_some(()));
-        pair.sh("head -c 20M /dev/urandom >large");
+        pair.sh(FOR_RSYNC);
         let error =
             last_round_spoilt_by(pair, &format!("cd .localpool/volumes/a.copy.part; {damage}"));
         assert!(error.to_string().contains(says), "{error}");
@@ -174,11 +174,14 @@ fn files_that_do_not_fit_are_refused_before_any_is_copied() {
 #[test]
 #[ignore = "needs root"]
 fn a_target_that_fills_up_during_a_round_does_not_fit() {
-    let (from, to) = (Rig::on(EXT4, 128), Rig::on(EXT4, 64));
-    let pair = Pair::new("a", (&from, Backend::Directory, 64), (&to, Backend::Directory, 64));
-    pair.sh("head -c 30M /dev/urandom >f");
-    let error = during_a_round(&pair, MIB, |_| drop(to.sh("fallocate -l 35M other"))).unwrap_err();
-    assert!(matches!(error, Error::DoesNotFit { .. }), "{error}");
+    for script in [FOR_RSYNC, FOR_PATCHING] {
+        let (from, to) = (Rig::on(EXT4, 128), Rig::on(EXT4, 64));
+        let pair = Pair::new("a", (&from, Backend::Directory, 64), (&to, Backend::Directory, 64));
+        pair.sh(script);
+        let error =
+            during_a_round(&pair, MIB, |_| drop(to.sh("fallocate -l 35M other"))).unwrap_err();
+        assert!(matches!(error, Error::DoesNotFit { .. }), "{error}");
+    }
 }
 
 #[test]
@@ -220,18 +223,18 @@ fn what_the_target_cannot_keep_is_named() {
 #[test]
 #[ignore = "needs root"]
 fn a_cancelled_round_stops_and_the_next_one_resumes() {
-    let rig = Rig::on(EXT4, 128);
-    let pair = Pair::plain(&rig);
-    pair.sh(
-        "for i in $(seq 20); do head -c 200K /dev/urandom >$i; done; head -c 20M /dev/urandom >z",
-    );
+    for script in [FOR_RSYNC, FOR_PATCHING] {
+        let rig = Rig::on(EXT4, 128);
+        let pair = Pair::plain(&rig);
+        pair.sh(&format!("for i in $(seq 20); do head -c 200K /dev/urandom >$i; done; {script}"));
 
-    assert_eq!(during_a_round(&pair, 16 * MIB, Progress::cancel).unwrap(), Ending::Cancelled);
+        assert_eq!(during_a_round(&pair, 26 * MIB, Progress::cancel).unwrap(), Ending::Cancelled);
 
-    assert_eq!(super::confinement::rsyncs_of(&pair), [""; 0]);
-    let rest = pair.round();
-    assert!((MIB..12 * MIB).contains(&rest), "{rest} bytes were sent again");
-    pair.switch_and_compare();
+        assert_eq!(super::confinement::rsyncs_of(&pair), [""; 0]);
+        let rest = pair.round();
+        assert!((MIB..12 * MIB).contains(&rest), "{rest} bytes were sent again");
+        pair.switch_and_compare();
+    }
 }
 
 #[test]

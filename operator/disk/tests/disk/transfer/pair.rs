@@ -18,6 +18,10 @@ pub const EXT4_IMAGE: Backend = Backend::Image(ImageFormat::Ext4);
 pub const XFS_IMAGE: Backend = Backend::Image(ImageFormat::Xfs);
 pub const BLOCK: Backend = Backend::Image(ImageFormat::Block);
 
+/// Scripts that write 30 MiB: in files that rsync copies, and in one that is patched. All sort first.
+pub const FOR_RSYNC: &str = "head -c 30M /dev/urandom | split -b 10M -a 1 - a";
+pub const FOR_PATCHING: &str = "head -c 30M /dev/urandom >a";
+
 pub struct Pair<'a> {
     pub from: &'a Rig,
     pub to: &'a Rig,
@@ -169,6 +173,18 @@ pub fn describe(root: &Path) -> Description {
         );
     }
     found
+}
+
+/// Gives `user` rights of its own.
+pub fn set_acl(path: &Path, is_default: bool, user: u32) -> std::io::Result<()> {
+    // The owner, one user, the group, the mask and the others, each with its permissions.
+    let entries = [(1, 7, !0), (2, 6, user), (4, 5, !0), (16, 4, !0), (32, 1, !0)];
+    let words = entries
+        .into_iter()
+        .flat_map(|(tag, allowed, id): (u32, u32, u32)| [tag | allowed << 16, id]);
+    let value = Vec::from_iter([2].into_iter().chain(words).flat_map(u32::to_le_bytes));
+    let name = if is_default { "system.posix_acl_default" } else { "system.posix_acl_access" };
+    Ok(rustix::fs::lsetxattr(path, name, &value, rustix::fs::XattrFlags::empty())?)
 }
 
 /// With the ACLs, which are xattrs too.

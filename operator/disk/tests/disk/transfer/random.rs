@@ -172,17 +172,7 @@ fn make(change: &Change, old: &Path, new: &Path) -> io::Result<()> {
             rustix::fs::lsetxattr(old, name, value, XattrFlags::empty())?
         }
         Change::Xattr(name, None) => rustix::fs::lremovexattr(old, name)?,
-        Change::Acl { is_default, user } => {
-            // The owner, one user, the group, the mask and the others, each with its permissions.
-            let entries = [(1, 7, !0), (2, 6, user), (4, 5, !0), (16, 4, !0), (32, 1, !0)];
-            let words = entries
-                .into_iter()
-                .flat_map(|(tag, allowed, id): (u32, u32, u32)| [tag | allowed << 16, id]);
-            let value = Vec::from_iter([2].into_iter().chain(words).flat_map(u32::to_le_bytes));
-            let name =
-                if is_default { "system.posix_acl_default" } else { "system.posix_acl_access" };
-            rustix::fs::lsetxattr(old, name, &value, XattrFlags::empty())?;
-        }
+        Change::Acl { is_default, user } => set_acl(old, is_default, user)?,
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::{thread::sleep, time::Duration};
 use super::site::{Files, LARGE_FILES, Site};
 use crate::{figures::Samples, harness::*};
 
-const PAIRS: usize = 3;
+const PAIRS: usize = 5;
 /// How long a pod writes before it is disturbed.
 const WARM_UP: Duration = Duration::from_secs(3);
 const CLAIM_NAME: &str = "data";

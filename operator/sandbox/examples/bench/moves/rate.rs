@@ -11,7 +11,7 @@ use localpool_sandbox::{Run, program};
 use super::site::{ENDS, Files, Site};
 use crate::{figures::Samples, harness::*};
 
-const PAIRS: usize = 3;
+const PAIRS: usize = 5;
 const PORT: u16 = 7000;
 /// With records of 128 KiB, which are faster than tar's usual 10 KiB.
 const TAR: &str = "/usr/bin/tar --blocking-factor=256 --numeric-owner --file=-";
