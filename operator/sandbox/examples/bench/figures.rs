@@ -37,6 +37,17 @@ impl fmt::Display for Samples {
     }
 }
 
+/// Runs `work`, and returns the seconds of CPU time that the whole machine has used meanwhile.
+pub fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    // The first line adds up all cores: user, nice, system, idle, iowait, irq and softirq.
+    let busy =
+        "awk -v hz=$(getconf CLK_TCK) '{ print ($2+$3+$4+$7+$8) / hz; exit }' OFMT=%.2f /proc/stat";
+    let seconds = || on("node1", busy).parse::<f64>().unwrap();
+    let before = seconds();
+    let outcome = work();
+    (outcome, seconds() - before)
+}
+
 pub struct Footprint {
     pub resident_mib: f64,
     pub peak_mib: f64,

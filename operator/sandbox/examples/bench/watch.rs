@@ -54,13 +54,24 @@ impl Stopwatch {
     }
 
     /// From the start of `act` to the first change for which `is_done` holds.
-    pub fn time(&self, act: impl FnOnce(), mut is_done: impl FnMut(&Value) -> bool) -> Duration {
-        let begun = Instant::now();
+    pub fn time(&self, act: impl FnOnce(), is_done: impl FnMut(&Value) -> bool) -> Duration {
+        self.changes_until(act, is_done).last().unwrap().0
+    }
+
+    /// Every change up to that one, each with its time from the start of `act`.
+    pub fn changes_until(
+        &self,
+        act: impl FnOnce(),
+        mut is_done: impl FnMut(&Value) -> bool,
+    ) -> Vec<(Duration, Value)> {
+        let (begun, mut changes) = (Instant::now(), Vec::new());
         act();
         loop {
             let (time, object) = self.changes.recv_timeout(TIMEOUT * 5).expect("nothing happens");
-            if is_done(&object) {
-                return time - begun;
+            let is_last = is_done(&object);
+            changes.push((time - begun, object));
+            if is_last {
+                return changes;
             }
         }
     }

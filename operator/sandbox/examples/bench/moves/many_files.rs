@@ -32,12 +32,13 @@ pub fn run(site: &Site, measure: Measure) {
         (0..USUAL_SAMPLES).for_each(|_| bind_on_each_node(&mut usual));
     }
     let meters = measure.memory.then(|| ENDS.map(PeakMeter::start));
-    let time = match measure.claims {
+    let times = match measure.claims {
         true => site.move_while("many", || bind_on_each_node(&mut meanwhile)),
         false => site.move_over("many"),
     };
 
-    println!("{files}, to another node in {time:.1?}");
+    println!("{files}, to another node in {:.1?}", times.whole);
+    times.switching.inspect(|time| println!("  of which Switching {time:.1?}"));
     for (role, meter) in ROLES.iter().zip(meters.into_iter().flatten()) {
         let (at_rest, Usage { resident_mib, processes }) =
             (meter.at_rest.resident_mib, meter.peak());

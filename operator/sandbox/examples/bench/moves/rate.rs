@@ -9,7 +9,10 @@ use std::{
 use localpool_sandbox::{Run, program};
 
 use super::site::{ENDS, Files, Site};
-use crate::{figures::Samples, harness::*};
+use crate::{
+    figures::{Samples, with_cpu_time},
+    harness::*,
+};
 
 const PAIRS: usize = 5;
 const PORT: u16 = 7000;
@@ -21,19 +24,23 @@ pub fn run(site: &Site) {
     let small = Files::Small { count: site.scaled(200) * 1000 };
     for (claim, files) in [("large", site.large_files()), ("small", small)] {
         site.volume(claim, files);
-        let [mut tars, mut moves, mut ratios] = [(); 3].map(|()| Samples::default());
+        let [mut tars, mut moves, mut ratios, mut tar_cpu, mut move_cpu] =
+            [(); 5].map(|()| Samples::default());
         // Each goes first in turn, since a copy can leave the disk busy.
         for pair in 0..PAIRS {
             let early = (pair % 2 == 0).then(|| time_tar(site, claim));
-            let ours = site.move_over(claim).as_secs_f64();
+            let (ours, our_cpu) = with_cpu_time(|| site.move_over(claim).whole);
             site.erase_old_copy();
-            let theirs = early.unwrap_or_else(|| time_tar(site, claim)).as_secs_f64();
-            tars.add(theirs);
-            moves.add(ours);
-            ratios.add(theirs / ours);
+            let (theirs, their_cpu) = early.unwrap_or_else(|| time_tar(site, claim));
+            tars.add(theirs.as_secs_f64());
+            moves.add(ours.as_secs_f64());
+            ratios.add(theirs.div_duration_f64(ours));
+            tar_cpu.add(their_cpu);
+            move_cpu.add(our_cpu);
         }
         println!("{files}, to another node\n  tar over TCP {tars}");
         println!("  move, to Done {moves}: {:.2}x the rate", ratios.median());
+        println!("  the machine's CPU time: tar {tar_cpu}, move {move_cpu}");
         site.clear();
     }
 }
@@ -50,8 +57,8 @@ fn install_busybox(site: &Site, node: &str) {
 }
 
 /// Copies the claim's files to the other node, syncs them, and removes them again. `nc -e` hands
-/// its socket to tar, so nothing lies between the two.
-fn time_tar(site: &Site, claim: &str) -> Duration {
+/// its socket to tar, so nothing lies between the two. Returns the time and the CPU time.
+fn time_tar(site: &Site, claim: &str) -> (Duration, f64) {
     let ([from, to], nc) = (site.ends(claim), format!("{} nc", busybox(site)));
     let (source, target) =
         (directory_of(&site.case.bound(claim)), format!("{}-tar", site.case.path));
@@ -65,15 +72,17 @@ fn time_tar(site: &Site, claim: &str) -> Duration {
     let receiver = thread::spawn(move || drop(on(to, &receive)));
     let listeners = || on(to, &format!("ss --no-header --listening --tcp sport = {PORT}"));
     until("tar to listen", listeners, |found| !found.is_empty());
-    let begun = Instant::now();
-    on(from, &send);
-    receiver.join().unwrap();
-    let time = begun.elapsed();
+    let times = with_cpu_time(|| {
+        let begun = Instant::now();
+        on(from, &send);
+        receiver.join().unwrap();
+        begun.elapsed()
+    });
 
     let sizes = |directory| format!("find {directory} -type f -printf '%P %s\\n' | sort | cksum");
     assert_eq!(on(to, &sizes(&target)), on(from, &sizes(&source)), "tar's copy differs");
     on(to, &format!("rm -r {target}; sync --file-system {}", site.case.path));
-    time
+    times
 }
 
 fn address_of(node: &str) -> String {

@@ -59,6 +59,14 @@ impl std::fmt::Display for Files {
     }
 }
 
+/// How long a move took to be Done.
+pub struct MoveTimes {
+    /// From the VolumeMove's creation.
+    pub whole: Duration,
+    /// From when it was first seen Switching.
+    pub switching: Option<Duration>,
+}
+
 pub struct Site {
     pub case: Case,
     percent: u64,
@@ -99,8 +107,7 @@ impl Site {
     }
 
     /// Moves a claim to the other node, and calls `meanwhile` at least once and until that is done.
-    /// Returns the time from the VolumeMove's creation to Done.
-    pub fn move_while(&self, claim: &str, mut meanwhile: impl FnMut()) -> Duration {
+    pub fn move_while(&self, claim: &str, mut meanwhile: impl FnMut()) -> MoveTimes {
         self.time_move(claim, |name| {
             meanwhile();
             while !has_ended(&self.case.get(VOLUME_MOVE, name)) {
@@ -110,19 +117,22 @@ impl Site {
     }
 
     /// Like [`Self::move_while`], and does nothing meanwhile.
-    pub fn move_over(&self, claim: &str) -> Duration {
+    pub fn move_over(&self, claim: &str) -> MoveTimes {
         self.time_move(claim, |_| ())
     }
 
-    fn time_move(&self, claim: &str, once_begun: impl FnOnce(&str)) -> Duration {
+    fn time_move(&self, claim: &str, once_begun: impl FnOnce(&str)) -> MoveTimes {
         let (name, [_, to]) = (format!("m{:08x}", fastrand::u32(..)), self.ends(claim));
         let begin = || {
             self.case.start_move(&name, json!({"claims": [claim], "node": to}));
             once_begun(&name);
         };
-        let time = self.moves.time(begin, |it| name_of(it) == name && has_ended(it));
+        let changes = self.moves.changes_until(begin, |it| name_of(it) == name && has_ended(it));
         self.case.move_is(&name, "Done", "Moved");
-        time
+        let whole = changes.last().unwrap().0;
+        let is_switching = |it: &Value| name_of(it) == name && it["status"]["phase"] == "Switching";
+        let first = changes.iter().find(|(_, it)| is_switching(it));
+        MoveTimes { whole, switching: first.map(|(time, _)| whole - *time) }
     }
 
     /// Erases what the last move has left in the trash, so that the next sample does not pay for it.
