@@ -7,7 +7,6 @@ pub(crate) mod jail;
 mod loop_device;
 mod namespace;
 pub(crate) mod project;
-mod writeback;
 
 use std::{
     io,
@@ -22,7 +21,6 @@ use rustix::{
     fs::{AtFlags, CWD, StatxAttributes, StatxFlags},
     io::Errno,
 };
-pub(crate) use writeback::start_writeback;
 
 use crate::error::Tolerate;
 

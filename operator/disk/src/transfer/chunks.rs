@@ -1,6 +1,6 @@
 //! A large file as chunks, so that two ends can find where their copies differ.
 
-use std::{fs::File, io, ops::Range, os::unix::fs::FileExt};
+use std::{fs::File, io, num::NonZeroU64, ops::Range, os::unix::fs::FileExt};
 
 use rustix::{
     fs::{Advice, FallocateFlags, SeekFrom},
@@ -115,6 +115,15 @@ impl Chunks {
         range.clone().step_by(CHUNK as usize).try_for_each(|at| {
             self.file.write_all_at(&ZEROES[..CHUNK.min(range.end - at) as usize], at)
         })
+    }
+
+    /// Starts writing `range` to the disk, and drops what is written already from the page cache. So
+    /// the disk works while more arrives, and a large copy leaves the cache to the node's pods.
+    pub(super) fn write_out(&self, range: &Range<u64>) {
+        if let Some(length) = NonZeroU64::new(range.end - range.start) {
+            // It is only advice. The round's sync reports any failure to write.
+            let _ = rustix::fs::fadvise(&self.file, range.start, Some(length), Advice::DontNeed);
+        }
     }
 
     fn counts_as_hole(&self, at: u64, bytes: &[u8]) -> io::Result<bool> {

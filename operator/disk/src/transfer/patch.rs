@@ -22,7 +22,7 @@ use super::{
     tree::Tree,
     wire::Frame,
 };
-use crate::{Error, Result, durable, sys::start_writeback};
+use crate::{Error, Result, durable};
 
 impl Receiver<'_> {
     /// Patches one file, or reflinks it from `neighbour`. Returns whether the source is still as it
@@ -66,11 +66,15 @@ impl Receiver<'_> {
         size: u64,
         failed: &dyn Fn(io::Error) -> Error,
     ) -> Result<()> {
+        // Where the part begins of which the target had nothing.
+        let mut new_from = 0;
         for start in (0..size).step_by(WINDOW as usize) {
             let window = start..size.min(start + WINDOW);
-            let ranges = match target.is_hole(&window).map_err(failed)? {
-                true => vec![window.clone()],
-                false => self.differences(target, &window, failed)?,
+            let ranges = if target.is_hole(&window).map_err(failed)? {
+                vec![window.clone()]
+            } else {
+                new_from = window.end;
+                self.differences(target, &window, failed)?
             };
             if ranges.is_empty() {
                 continue;
@@ -94,8 +98,7 @@ impl Receiver<'_> {
                     _ => return Err(self.wire.confused()),
                 }
             }
-            // The disk then works while more arrives, and the round's sync has little left to do.
-            start_writeback(&target.file, &window).map_err(failed)?;
+            target.write_out(&(new_from..window.end));
         }
         Ok(())
     }
