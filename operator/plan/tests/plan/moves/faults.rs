@@ -5,7 +5,7 @@ use localpool_api::{
     MoveStage,
     Reason::*,
 };
-use localpool_plan::model::Kind;
+use localpool_plan::{agent::Stored, model::Kind};
 use serde_json::json;
 
 use super::scene::{moving_until, running};
@@ -96,6 +96,38 @@ fn a_mount_that_outlives_its_pod_holds_the_last_round_up() {
     assert_eq!(cluster.api.progress("m"), Some((Switching, StillMounted)));
     cluster.nodes[0].disk.values_mut().for_each(|it| it.mounts.clear());
     cluster.assert_ends_on("node2");
+}
+
+#[test]
+fn rounds_that_follow_a_writer_outside_the_pods_do_not_put_the_deadline_off() {
+    let mut cluster = running();
+    cluster.nodes[0].disk.values_mut().for_each(|it| it.mounts.extend(["backup".into()]));
+    cluster.api.move_a0(json!({}));
+    cluster.wait(60);
+    let is_cancelled = (1..=12).any(|minute| {
+        let target = cluster.api.target_copy().unwrap().meta.target();
+        let more = json!({"status": {"fill": {"received": format!("{minute}Gi")}}});
+        cluster.api.overwrite(&target, &more);
+        cluster.wait(60);
+        cluster.api.truth.pool_moves().any(|it| it.spec.cancels > 0)
+    });
+    assert!(is_cancelled);
+}
+
+#[test]
+fn a_target_is_kept_and_named_when_the_node_of_its_source_is_deleted() {
+    let mut cluster = running();
+    cluster.api.move_a0(json!({"restartPods": "Never"}));
+    cluster.settle();
+    cluster.power_off(&"node1".into());
+    cluster.api.remove(Kind::Node, "node1");
+    cluster.wait(3600);
+
+    assert_eq!(cluster.api.progress("m"), Some((Copying, NodeDeleted)));
+    let target = cluster.api.target_copy().unwrap();
+    let message = &cluster.api.volume_move("m").status.message;
+    assert!(message.contains(&format!("{}.part", target.name)), "{message}");
+    assert_eq!(cluster.kept()[1], [Stored::Filling]);
 }
 
 /// The target is complete and dark, and the source has taken writes since.
