@@ -1,6 +1,12 @@
 //! A large file as chunks, so that two ends can find where their copies differ.
 
-use std::{fs::File, io, num::NonZeroU64, ops::Range, os::unix::fs::FileExt};
+use std::{
+    fs::File,
+    io,
+    num::NonZeroU64,
+    ops::Range,
+    os::unix::fs::{FileExt, MetadataExt},
+};
 
 use rustix::{
     fs::{Advice, FallocateFlags, SeekFrom},
@@ -115,6 +121,18 @@ impl Chunks {
         range.clone().step_by(CHUNK as usize).try_for_each(|at| {
             self.file.write_all_at(&ZEROES[..CHUNK.min(range.end - at) as usize], at)
         })
+    }
+
+    /// Reserves the space of the file's holes. Space that a program has reserved and not written
+    /// reads as a hole, and the program counts on having it.
+    pub(super) fn fill_holes(&self) -> io::Result<()> {
+        let found = self.file.metadata()?;
+        if found.blocks().saturating_mul(512) < found.len() {
+            let reserved =
+                rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, found.len());
+            reserved.tolerate(Errno::OPNOTSUPP)?;
+        }
+        Ok(())
     }
 
     /// Starts writing `range` to the disk, and drops what is written already from the page cache. So

@@ -38,10 +38,14 @@ impl Receiver<'_> {
             Some((version, size)) if version.inode == entry.version.inode => {
                 let file = open_alone(tree, path).map_err(tree.failed("make", path))?;
                 file.set_len(size).map_err(tree.failed("set the size of", path))?;
-                if neighbour.is_some_and(|source| reflink(source, entry, &file).is_some()) {
+                let file = Chunks::of_file(file);
+                if neighbour.is_some_and(|source| reflink(source, entry, &file.file).is_some()) {
                     self.round.meter.add_copied(entry.data());
                 } else {
-                    self.patch(&Chunks::of_file(file), size, &tree.failed("write", path))?;
+                    self.patch(&file, size, &tree.failed("write", path))?;
+                }
+                if !entry.is_sparse() {
+                    file.fill_holes().map_err(tree.failed("reserve the space of", path))?;
                 }
                 self.open_at_source(path)?.is_some_and(|(version, _)| version == entry.version)
             }

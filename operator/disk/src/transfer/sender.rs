@@ -16,8 +16,8 @@ use super::{
     wire::{FRAME_SIZE, Wire},
 };
 use crate::{
-    Backend, Error, ImageFormat, MAX_SIZE, Result, State, Store, mount::path_of, store::OpenCopy,
-    sys::LoopDevice,
+    Backend, Error, ImageFormat, MAX_SIZE, Record, Result, State, Store, mount::path_of,
+    store::OpenCopy, sys::LoopDevice,
 };
 
 pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
@@ -28,6 +28,9 @@ pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
     if is_block != (copy.record.backend == Backend::Image(ImageFormat::Block)) {
         let why = "a block volume and a filesystem cannot be copied to each other".to_owned();
         return Err(Error::CannotKeep { name: name.to_owned(), file: "/".into(), why });
+    }
+    if copy.record.backend.is_image() {
+        require_whole_image(&copy, wire)?;
     }
     if last.is_some() {
         // A crash may have come between setting it aside and the second look for users.
@@ -70,6 +73,18 @@ fn open_source<'a>(
         }
         _ => Err(record.wrong_state("send")),
     }
+}
+
+/// The target would keep what earlier rounds wrote beyond the end, and pass for a whole copy.
+fn require_whole_image(copy: &OpenCopy<'_>, wire: &Wire<'_>) -> Result<()> {
+    let size = stat(&copy.data, c"").map_err(copy.failed("inspect"))?.stx_size;
+    let Record { name, usable_size, .. } = &copy.record;
+    if size >= *usable_size {
+        return Ok(());
+    }
+    Err(wire.failure(format!(
+        "the image of volume {name} has been cut short, to {size} of its {usable_size} bytes"
+    )))
 }
 
 fn open_image(copy: &OpenCopy<'_>) -> io::Result<Chunks> {

@@ -224,6 +224,21 @@ fn holes_are_kept_and_not_sent() {
 
 #[test]
 #[ignore = "needs root"]
+fn space_that_was_reserved_stays_reserved() {
+    let rig = Rig::on(EXT4, 128);
+    let pair = Pair::plain(&rig);
+    pair.sh("fallocate -l 20M new; fallocate -l 2M grown; fallocate -l 512K small");
+    pair.round();
+    pair.sh("fallocate -l 8M grown");
+
+    let moved = pair.switch_and_compare();
+
+    let taken = ["new", "grown", "small"].map(|name| allocated(&moved.join(name)) / (512 << 10));
+    assert_eq!(taken, [40, 16, 1]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn early_rounds_finish_while_files_come_and_go() {
     let rig = Rig::on(EXT4, 128);
     let (pair, done) = (Pair::plain(&rig), AtomicBool::new(false));

@@ -33,6 +33,23 @@ fn a_block_volume_is_copied_with_its_cache_and_only_changed_chunks_are_sent_agai
 
 #[test]
 #[ignore = "needs root"]
+fn an_image_that_was_cut_short_is_not_copied() {
+    let rig = Rig::on(EXT4, 256);
+    for (name, backend) in [("a", BLOCK), ("b", EXT4_IMAGE)] {
+        let pair = Pair::new(name, (&rig, backend, 32), (&rig, backend, 32));
+        pair.round();
+        let token = pair.set_aside();
+        rig.sh(&format!("truncate -s 8M .localpool/volumes/{name}.old"));
+
+        for last in [None, Some(token.as_str())] {
+            let error = pair.try_round(last, &Progress::default()).unwrap_err().to_string();
+            assert!(error.contains("cut short, to 8388608 of its 33554432 bytes"), "{error}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_block_volume_fits_neither_a_smaller_one_nor_a_filesystem() {
     let rig = Rig::on(EXT4, 64);
     let smaller = Pair::new("a", (&rig, BLOCK, 2), (&rig, BLOCK, 1));
