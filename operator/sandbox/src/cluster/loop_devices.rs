@@ -41,6 +41,14 @@ impl LoopDevice {
         })
     }
 
+    /// Whether its backing file lies on `below`, or is `below` itself. kubelet attaches a device of
+    /// the second kind to each Block volume that a pod uses.
+    fn is_stacked_on(&self, below: &Self) -> bool {
+        let backing_file = (self.backing_device, self.backing_inode);
+        self.backing_device == below.device
+            || fs::metadata(&below.path).is_ok_and(|node| (node.dev(), node.ino()) == backing_file)
+    }
+
     fn attribute(&self, name: &str) -> String {
         let device = self.path.trim_start_matches("/dev/");
         files::read(format!("/sys/block/{device}/loop/{name}")).unwrap_or_default()
@@ -95,13 +103,13 @@ pub fn detach_within(dir: &Path, mut known: Vec<LoopDevice>) -> Result {
     })
 }
 
-/// Returns the `known` devices that are still attached, and every device whose backing file lies on
-/// one of them, at any depth.
+/// Returns the `known` devices that are still attached, and every device that is stacked on one of
+/// them, at any depth.
 fn with_stacked(all: &[LoopDevice], known: &[LoopDevice]) -> Vec<LoopDevice> {
     let (mut ours, mut others): (Vec<_>, Vec<_>) =
         all.iter().cloned().partition(|it| known.contains(it));
     while let Some(stacked) =
-        others.iter().position(|it| ours.iter().any(|below| below.device == it.backing_device))
+        others.iter().position(|it| ours.iter().any(|below| it.is_stacked_on(below)))
     {
         ours.push(others.swap_remove(stacked));
     }

@@ -64,3 +64,36 @@ fn a_move_goes_on_after_restarts_and_its_source_never_serves_again() {
     case.apply(journal("db", &case.claim("data", "100Mi")));
     assert_whole(&case, "db", "node2", &checksum, 2);
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_block_volume_arrives_whole_though_its_node_loses_power_under_its_pod() {
+    let case = Case::exclusive("move-block-power");
+    case.serve(json!({"backend": "Image"}));
+    case.apply(placed(case.claim("raw", "32Mi").spec(json!({"volumeMode": "Block"})), "node2"));
+    case.bound("raw");
+    let raw = json!({"name": "raw", "persistentVolumeClaim": {"claimName": "raw"}});
+    let device = container(json!({"volumeDevices": [{"name": "raw", "devicePath": "/raw"}]}));
+    case.apply(pod("app", &[]).spec(device).spec(json!({"volumes": [raw]})));
+    case.running("app");
+    let write = |mib| format!("dd if=/dev/urandom of=/raw bs=1M count={mib} conv=fsync");
+    let read = || case.try_sh("app", "sha256sum </raw");
+    case.sh("app", &write(30));
+    let before = read();
+    let slow =
+        json!({"claims": ["raw"], "node": "node3", "restartPods": "Any", "bandwidth": "500Ki"});
+    case.start_move("db", slow);
+    until("a part to be copied", || copied(&case), |bytes| *bytes > 1 << 20);
+
+    SANDBOX.stop_node("node2").unwrap();
+    SANDBOX.start_node("node2").unwrap();
+
+    assert_eq!(until("the pod to run again", read, Result::is_ok), before);
+    // Over what the target has already.
+    case.sh("app", &write(1));
+    let after = read();
+    case.all(VOLUME_MOVE).patch("db", json!({"spec": {"bandwidth": null}}));
+    case.move_is("db", "Done", "Moved");
+    assert_eq!(case.running("app"), "node3");
+    assert_eq!(read(), after);
+}
