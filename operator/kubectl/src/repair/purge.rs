@@ -46,10 +46,13 @@ impl Task for Purging<'_> {
         let kept = self.original.as_ref().map(|at| format!(" The copy in use, at {at}, stays."));
         let warning = self.warning.as_ref().map(|warning| format!("\n  warning: {warning}"));
         let age = if self.stray.superseded_by.is_some() { ", as it was before a move" } else { "" };
+        // These have left their directory, and another copy may have it by now.
+        let what = match self.stray.kind == StrayKind::Trash || self.stray.superseded_by.is_some() {
+            true => self.subject(),
+            false => format!("{}:{}", self.node, record.location()),
+        };
         format!(
-            "Erase {}:{} for good: the {} volume of {owner}{age}.{}{}",
-            self.node,
-            record.location(),
+            "Erase {what} for good: the {} volume of {owner}{age}.{}{}",
             record.size,
             kept.unwrap_or_default(),
             warning.unwrap_or_default()

@@ -92,7 +92,16 @@ pub fn choose(
     let is_there = active.is_some_and(|it| world.is_intact(it) || it.mendable_fault().is_some());
     match (superseded.iter().max_by_key(|it| it.name.epoch()), volume) {
         (Some(old), _) if !is_there => Err(only_by_name(world, old)),
-        (_, Some(volume)) => check_needs_no_restore(world, &volume).map(|()| None),
+        (_, Some(volume)) => {
+            check_needs_no_restore(world, &volume)?;
+            let place = active.map(|it| (&it.spec.node, &it.spec.volume.path));
+            match from.zip(place).filter(|(from, (node, path))| !from.includes(node, path)) {
+                Some((from, (node, path))) if superseded.is_empty() => {
+                    Err(format!("{from} has no copy of {volume}, which is in use at {node}:{path}"))
+                }
+                _ => Ok(None),
+            }
+        }
         (_, None) => {
             let name = match subject {
                 Subject::Name(name) => name.to_string(),

@@ -179,6 +179,8 @@ fn a_source_comes_back_only_once_its_successor_is_lost_and_has_no_writer() {
     }
     let healthy: Scene = |it| it.trashed_by_move(OLD, NEW).in_use(NEW);
     assert_restores(healthy, &[("", Ok("")), ("db", Ok("")), ("pvc/db", Ok(""))]);
+    let elsewhere = Err("node3:/a has no copy of db, which is in use at node2:/a");
+    assert_restores(healthy, &[("db --from node2:/a", Ok("")), ("db --from node3:/a", elsewhere)]);
 }
 
 #[test]

@@ -88,7 +88,8 @@ fn drain_empties_a_disk_and_says_when_it_is_safe_to_remove() {
     case.listed("node2", name_of(&pv), "Trash");
     assert_says(&case.kubectl("localpool status drain-disk"), &["Old copies of moved volumes"]);
     let purged = case.kubectl(&format!("localpool purge {} --yes", name_of(&pv)));
-    assert_says(&purged, &["as it was before a move", "The copy in use", "done"]);
+    let erased = format!("Erase {} at node2:{} for good", name_of(&pv), old.path);
+    assert_says(&purged, &[&erased, "as it was before a move", "The copy in use", "done"]);
     assert!(!purged.contains("warning"), "{purged}");
     case.assert_data("data", &checksum);
 }
