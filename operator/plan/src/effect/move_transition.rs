@@ -9,13 +9,13 @@ use localpool_api::{
     AfterCancel, Bytes, Cancel, Cause, Incoming, Intent, MoveStage, MovedCopy, OldPod, Outgoing,
     OutgoingStep, PoolMoveSpec, PoolVolumeSpec, ReclaimPolicy, VolumeRecord, names,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     api_call::{Effect, Part},
     objects, transition,
 };
-use crate::model::{Kind, PoolMove, Pv, PvPhase, Timestamp, VolumeCopy};
+use crate::model::{Kind, PoolMove, Pv, PvPhase, Timestamp, VolumeCopy, VolumeName};
 
 /// From Copying to Switching.
 pub(crate) fn begin_switching(pool_move: &PoolMove, now: Timestamp) -> Effect {
@@ -64,6 +64,10 @@ pub(crate) fn end_switching_back(pool_move: &PoolMove) -> Effect {
 /// From Cancelling to Copying, for another try.
 pub(crate) fn copy_again(pool_move: &PoolMove, now: Timestamp) -> Effect {
     enter(pool_move, MoveStage::Copying, now, |_| {})
+}
+
+pub(crate) fn save_pv(pool_move: &PoolMove, name: &VolumeName, pv: &Value) -> Effect {
+    edit(pool_move, |spec| drop(spec.saved_pvs.insert(name.to_string(), pv.to_string())))
 }
 
 pub(crate) fn forget_pv(pool_move: &PoolMove, pv: &Pv) -> Effect {

@@ -61,9 +61,10 @@ impl World {
             let claims = change.into_iter().flatten().flat_map(Move::claim_keys);
             wakes.soon.extend(claims.map(Work::Claim));
         }
-        // A config's status repeats the message.
+        // A config's status repeats the message. And a write that arrives late can bring back an old one.
         if before != after || differs(change, |it| &it.status.message) {
             self.wake_evacuation(wakes);
+            wakes.soon.insert(Work::MoveQueue);
         }
     }
 
@@ -77,6 +78,8 @@ impl World {
             wakes.now.extend(pool_move.claim_keys().map(Work::Claim));
         }
         if change.iter().any(Option::is_none) {
+            // A stranded claim cannot be rescued while another claim of its pod is being moved.
+            self.wake_waiting_claims(wakes);
             wakes.now.insert(Work::MoveQueue);
             wakes.soon.insert(Work::OwnMoves);
         }

@@ -74,6 +74,8 @@ fn switch_back(facts: &MoveFacts, plan: &mut Plan) -> Result<(), String> {
         let resume = match volume.source {
             // `restore` has taken it over.
             Some(source) if source.stage().is_in_adoption() => None,
+            // This record has arrived late, and a later move has the source by now.
+            Some(source) if facts.belongs_to_another_move(source) => None,
             Some(source) => move_transition::resume(source, outgoing, pv),
             None => pv.and_then(|_| facts.ask_source(volume, OutgoingStep::Resume)),
         };

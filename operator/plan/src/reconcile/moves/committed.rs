@@ -1,6 +1,6 @@
 //! The stage Committed: the targets are the volumes, and the move only goes forward.
 
-use localpool_api::{Cause, MovePhase, Reason, names};
+use localpool_api::{Cause, MovePhase, MovedCopy, Reason, names};
 use serde_json::json;
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     effect::{Check, Effect, Plan, move_transition},
-    model::{Kind, Stage},
+    model::{Kind, Stage, first_few},
     rules::moves::{group::check_node, pods::in_the_way, proposal::describe_places},
 };
 
@@ -37,7 +37,9 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     if !are_bound || !facts.volumes.iter().all(|volume| is_finished(facts, volume)) {
         let target = facts.target_node();
         let of_node = check_node(facts.world, &target).err();
-        let of_node = of_node.map(|it| Cause::new(it.reason, format!("{target} {}", it.message)));
+        let of_node = of_node.map(|Cause { reason, message }| {
+            Cause::new(reason, format!("committed, but {target} {message}; {}", way_back(facts)))
+        });
         return waiting(of_node.or_else(|| facts.fault()).unwrap_or_else(serving));
     }
     if stand_in::evict(facts, plan) {
@@ -46,6 +48,18 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     let cause =
         Cause::new(Reason::Moved, format!("moved to {targets}; the old copy is in the trash"));
     status::finish(facts, Report { phase: MovePhase::Done, cause }, plan)
+}
+
+/// What a person can do about a target's node that stays away after the commit.
+fn way_back(facts: &MoveFacts) -> String {
+    let commands = facts.volumes.iter().map(|Volume { name, moved, .. }| {
+        let MovedCopy { node, volume, .. } = &moved.source;
+        format!("`kubectl localpool restore {name} --from {node}:{}`", volume.path)
+    });
+    format!(
+        "the move finishes when that returns, and only if it never will, go back to the old copy with {}",
+        first_few(commands)
+    )
 }
 
 /// Removes the PV's mark, which is how the agents learn of the commit, and has the target served.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     effect::{Effect, Plan, move_transition},
-    model::{Owner, Stage, after, salvage_advice},
+    model::{Owner, Stage, VolumeCopy, after, salvage_advice},
     procedure::rebind::pod_dry_run,
     rules::{
         lineage::is_superseded,
@@ -40,7 +40,10 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     }
     // A missing source is rebuilt from its PV, which may have changed since the move began.
     for volume in facts.volumes.iter().filter(|volume| volume.source.is_some()) {
-        plan.effects.extend(facts.ask_source(volume, OutgoingStep::Send));
+        // A cancel does not wait for a node that was deleted, and only Resume puts its source back.
+        if !volume.source.is_some_and(VolumeCopy::is_being_put_back) {
+            plan.effects.extend(facts.ask_source(volume, OutgoingStep::Send));
+        }
         facts.ask_target(volume, None, plan);
     }
     let cause = match check_caught_up(facts).and_then(|()| check_may_switch(facts, plan)) {

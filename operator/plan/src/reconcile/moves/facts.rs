@@ -156,6 +156,11 @@ impl<'a> MoveFacts<'a> {
         (outgoing.pool_move == self.name()).then_some(outgoing.step)
     }
 
+    pub fn belongs_to_another_move(&self, source: &VolumeCopy) -> bool {
+        let owner = source.spec.outgoing.as_ref().map(|outgoing| &outgoing.pool_move);
+        owner.is_some_and(|name| name != self.name() && self.world.pool_move(name).is_some())
+    }
+
     /// The write that asks the source for `step`, unless it has been asked.
     pub fn ask_source(&self, volume: &Volume, step: OutgoingStep) -> Option<Effect> {
         let outgoing = self.outgoing(volume, step);
@@ -204,9 +209,11 @@ impl<'a> MoveFacts<'a> {
         statuses.map(figure).sum()
     }
 
-    /// The first fault that an agent reports of a source or a target.
+    /// The first fault that an agent reports of a source or a target. A move waits for no volume whose
+    /// claim has gone, so those are left out.
     pub fn fault(&self) -> Option<Cause> {
-        let mut copies = self.volumes.iter().flat_map(|it| [it.source, it.target]).flatten();
+        let needed = self.volumes.iter().filter(|it| it.claim.is_some());
+        let mut copies = needed.flat_map(|it| [it.source, it.target]).flatten();
         copies.find_map(|copy| {
             let Cause { reason, message } = copy.fault()?;
             Some(Cause::new(*reason, format!("on {}: {message}", copy.spec.node)))

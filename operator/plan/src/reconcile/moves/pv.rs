@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use localpool_api::{Cause, MovedCopy, MovedVolume, Reason, ReclaimPolicy, names};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::facts::{MoveFacts, Volume};
 use crate::{
@@ -74,14 +74,18 @@ fn replace(
         // Somebody else has removed it, and `restore` brings it back.
         (None, None) => return true,
         (Some(pv), None) if is_wanted(pv) => return true,
-        // The move may have turned round since the PV was saved.
         (None, Some(saved)) => {
+            let new = replacement.build(&saved);
             plan.confirm(Check::Absent(volume.name.target()));
-            plan.push(Effect::Recreate(Kind::Pv, replacement.build(&saved)));
+            // If the move has turned round, that is saved first. The new PV then differs from one
+            // that was never replaced, and its copy learns its UID.
+            plan.push(match is_marked(&new) == is_marked(&saved) {
+                true => Effect::Recreate(Kind::Pv, new),
+                false => move_transition::save_pv(facts.record, &volume.name, &new),
+            });
         }
         (Some(pv), Some(saved)) if is_wanted(pv) && !pv.meta.terminating => {
-            let is_replaced = saved["metadata"]["annotations"][names::UNCOMMITTED].is_null()
-                == pv.uncommitted.is_none();
+            let is_replaced = is_marked(&saved) == pv.uncommitted.is_some();
             if is_replaced {
                 plan.confirm(Check::Present(pv.meta.target()));
                 let named = [volume.source, volume.target]
@@ -101,6 +105,10 @@ fn replace(
         (Some(_), _) => plan.effects.extend(rebind.next([])),
     }
     false
+}
+
+fn is_marked(pv: &Value) -> bool {
+    !pv["metadata"]["annotations"][names::UNCOMMITTED].is_null()
 }
 
 /// Returns whether every claim that has a PV is bound to it. Kubernetes looks at a Lost claim only

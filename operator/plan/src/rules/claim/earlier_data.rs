@@ -27,9 +27,10 @@ fn orphans<'a>(
     claim: &'a Key,
 ) -> impl Iterator<Item = &'a Stray> {
     pool_node.status.iter().flat_map(|status| &status.strays).filter(move |stray| {
+        let name = CopyName::from(stray.name.as_str());
         stray.kind == StrayKind::Orphan
             && Key::of_claim(&stray.volume.claim) == *claim
-            && world.pv(&CopyName::from(stray.name.as_str()).volume()).is_none()
+            && world.pv(&name.volume()).is_none_or(|pv| pv.copy != name)
     })
 }
 

@@ -193,8 +193,14 @@ impl<'a> Search<'a> {
             .filter(|it| self.spec.leave_path && *it.member.node() == node.name)
             .map(|it| it.member.copy.spec.volume.path.clone())
             .collect();
-        // A stranded pod may have other claims that have yet to get their volumes.
-        let requests: Vec<_> = pods.iter().flat_map(|pod| unprovisioned(world, pod)).collect();
+        // A stranded pod may have other claims that have yet to get their volumes. So may the pods
+        // that other moves are bringing to the node.
+        let arriving = (world.pool_moves())
+            .filter(|it| it.spec.volumes.iter().any(|volume| volume.target.node == node.name))
+            .flat_map(|it| pods_of(world, it.claim_keys()))
+            .filter(|other| pods.iter().all(|own| own.meta.key != other.meta.key));
+        let all_pods = pods.iter().copied().chain(arriving);
+        let requests: Vec<_> = all_pods.flat_map(|pod| unprovisioned(world, pod)).collect();
         let later = (requests.iter()).map(|it| Need {
             pool: it.pool.meta.name(),
             size: it.room,
@@ -232,7 +238,11 @@ fn explain(search: &Search, mut refusals: Vec<(&NodeName, Cause)>) -> Obstacle {
         return Obstacle::passing(Reason::NoPath, message);
     };
     let nodes = first_few(refusals.iter().map(|(node, cause)| format!("{node} {}", cause.message)));
-    Obstacle::passing(first.reason, format!("no node can take {claims} ({size}): {nodes}"))
+    let all = with_companions(search.world, search.keys.iter().cloned());
+    let others = first_few(all.difference(&search.keys).map(|key| key.name.clone()));
+    let together = if others.is_empty() { others } else { format!(" together with {others}") };
+    let message = format!("no node can take {claims} ({size}){together}: {nodes}");
+    Obstacle::passing(first.reason, message)
 }
 
 /// The node and the paths of some copies, as a VolumeMove's status shows them.

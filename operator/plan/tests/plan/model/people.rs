@@ -358,7 +358,13 @@ impl Cluster {
         self.api.truth.pods_naming(&claim).next().is_none().then_some(())?;
         self.api.force(&Target::named(Kind::Claim, claim));
         self.executor.oracle.deleted_pvs.insert(volume.clone());
-        self.reapply(&volume.target())
+        self.reapply(&volume.target())?;
+        // As documented, it passes for a PV that a move has just written and not yet seen.
+        let record = self.api.truth.pool_move_of(&volume);
+        if record.is_some_and(|it| it.spec.saved_pvs.contains_key(volume.as_str())) {
+            self.executor.oracle.bound.insert(self.api.truth.pv(&volume)?.meta.uid.clone());
+        }
+        Some(())
     }
 
     pub fn reapply(&mut self, target: &Target) -> Option<()> {

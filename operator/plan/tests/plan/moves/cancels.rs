@@ -91,6 +91,20 @@ fn under_restart_pods_never_the_move_copies_until_the_pod_is_stopped() {
     assert_eq!(cluster.api.evictions(), 0);
 }
 
+#[test]
+fn a_claim_that_is_deleted_between_its_two_pvs_is_erased() {
+    let mut cluster = running();
+    cluster.undeploy("a");
+    cluster.settle();
+    cluster.api.move_a0(json!({}));
+    assert!(cluster.reaches(|api| api.truth.pvs().count() == 0));
+    cluster.api.force(&Api::target(Kind::Claim, "a0"));
+    cluster.restart_operator();
+    cluster.settle();
+    cluster.assert_at_rest(false);
+    assert_eq!((cluster.kept().concat(), cluster.api.truth.pvs().count()), (vec![], 0));
+}
+
 /// A bare pod has been created again, and waits on the target.
 fn with_bare_pod_on_target() -> Cluster {
     let mut cluster = running();

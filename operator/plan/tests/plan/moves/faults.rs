@@ -66,6 +66,18 @@ fn a_source_whose_node_is_deleted_during_a_cancel_serves_again_when_that_rejoins
 }
 
 #[test]
+fn a_source_is_put_back_though_its_move_was_tried_again_and_deleted_while_it_was_away() {
+    let mut cluster = moving_until(Api::has_set_aside);
+    cluster.power_off(&"node1".into());
+    cluster.api.remove(Kind::Node, "node1");
+    assert!(cluster.reaches(|api| api.is_in(MoveStage::Copying)));
+    cluster.wait(1);
+    cluster.api.remove(Kind::Move, "m");
+    cluster.wait(30);
+    cluster.assert_ends_on("node1");
+}
+
+#[test]
 fn no_pod_is_stopped_while_the_source_could_not_be_set_aside() {
     let mut cluster = running();
     cluster.nodes[0].sickness = Some(Sickness::ReadOnly);
@@ -128,6 +140,18 @@ fn a_target_is_kept_and_named_when_the_node_of_its_source_is_deleted() {
     let message = &cluster.api.volume_move("m").status.message;
     assert!(message.contains(&format!("{}.part", target.name)), "{message}");
     assert_eq!(cluster.kept()[1], [Stored::Filling]);
+}
+
+#[test]
+fn a_move_whose_target_dies_after_the_commit_names_the_way_back() {
+    let mut cluster = moving_until(|api| api.is_in(MoveStage::Committed));
+    let volume = cluster.api.pv_of("a0").name.clone();
+    cluster.power_off(&"node2".into());
+    cluster.wait(60);
+    assert_eq!(cluster.api.progress("m"), Some((Switching, NodeNotReady)));
+    let message = &cluster.api.volume_move("m").status.message;
+    assert!(message.starts_with("committed, but node2"), "{message}");
+    assert!(message.contains(&format!("restore {volume} --from node1:/mnt/disk`")), "{message}");
 }
 
 /// The target is complete and dark, and the source has taken writes since.

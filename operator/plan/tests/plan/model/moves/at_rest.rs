@@ -192,7 +192,11 @@ impl Cluster {
 
     /// Why the node cannot have one more copy of each of these claims.
     fn why_no_second_copies(&self, node: &NodeName, claims: &[&Claim]) -> Reasons {
-        let size = |claim: &&Claim| self.room_for(claim).max(claim.capacity);
+        // A request can be lowered after the volume has begun to grow.
+        let size = |claim: &&Claim| {
+            let on_disk = self.stored(claim).map(|it| it.found.manifest.volume.size);
+            self.room_for(claim).max(claim.capacity).max(on_disk.unwrap_or_default())
+        };
         let needed: Bytes = claims.iter().map(size).sum();
         let taken = self.api.truth.copies_on(node).count();
         those_that_hold([
