@@ -73,6 +73,8 @@ fn a_pod_that_has_run_anything_stays_though_the_cache_lacks_that() {
         cluster.settle();
 
         assert!(stays(&cluster.api), "{status}");
+        let is_reported = cluster.api.events.iter().any(|it| it.cause.reason == PodOnWrongNode);
+        assert_eq!(is_reported, status["phase"] != "Running", "{status}");
     }
 }
 

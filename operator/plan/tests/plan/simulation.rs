@@ -4,7 +4,7 @@
 //! every write. With both, the histories begin at that seed. `LOCALPOOL_TRACE=1` prints every write of
 //! a scripted test too.
 
-use std::{collections::BTreeSet, panic::catch_unwind, sync::Mutex, thread, time::Duration};
+use std::{collections::BTreeSet, iter, panic::catch_unwind, sync::Mutex, thread, time::Duration};
 
 use localpool_api::Reason;
 use localpool_plan::{model::Stage, rules::invariants::breach::Holds};
@@ -231,12 +231,12 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         let outcome = outcome.inspect_err(|_| println!("that was LOCALPOOL_SEED={seed}"));
         outcome.map(|milestones| reached.lock().unwrap().extend(milestones)).is_err()
     };
-    let failures = |first: usize| {
-        let seeds = (start + first as u64..start + count).step_by(threads);
-        seeds.filter(fails).take(5).collect()
-    };
+    // Histories with moves take longer, so the threads share one queue.
+    let seeds = Mutex::new(start..start + count);
+    let failures =
+        || iter::from_fn(|| seeds.lock().unwrap().next()).filter(fails).take(5).collect();
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads).map(|it| scope.spawn(move || failures(it))).collect();
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(failures)).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     let mut missed = required_milestones();

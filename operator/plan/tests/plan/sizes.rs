@@ -84,3 +84,18 @@ fn growth_that_failed_holds_no_room_once_the_claim_has_gone() {
     cluster.reaches(|_| false);
     assert_eq!(cluster.api.truth.copies().next().unwrap().promised(), Bytes::gib(1));
 }
+
+#[test]
+fn a_pv_is_not_raised_for_growth_that_the_agent_has_not_tried() {
+    let mut cluster = annotated("1Gi");
+    cluster.settle();
+    cluster.nodes[0].sickness = Some(Sickness::ReadOnly);
+    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(8)}}));
+    cluster.reaches(|_| false);
+    // What the agent reports while the copy is fenced.
+    let copy = cluster.api.volume_of(CLAIM).unwrap().meta.target();
+    cluster.power_off(&"node1".into());
+    cluster.api.overwrite(&copy, &json!({"status": {"growth": {"fault": null}}}));
+    cluster.wait(5);
+    assert_eq!(cluster.api.truth.pvs().next().unwrap().capacity, Bytes::gib(1));
+}

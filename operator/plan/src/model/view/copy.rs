@@ -116,7 +116,12 @@ impl VolumeCopy {
     /// The size that growth has not reached, and why.
     pub fn stalled_growth(&self) -> Option<(Bytes, StalledGrowth<'_>)> {
         let growth = self.status.as_ref()?.growth.as_ref()?;
-        let why = growth.fault.as_ref().map_or(StalledGrowth::NeedsUnmount, StalledGrowth::Failed);
+        let why = match &growth.fault {
+            Some(fault) => StalledGrowth::Failed(fault),
+            // The agent has not tried, as while the copy is fenced.
+            None if growth.storage < growth.target => return None,
+            None => StalledGrowth::NeedsUnmount,
+        };
         Some((growth.target, why))
     }
 
@@ -132,7 +137,8 @@ impl VolumeCopy {
     /// Whether a cancel has asked for it to be put back, and its agent has yet to do that or rule it out.
     pub fn is_being_put_back(&self) -> bool {
         let is_for_good = |fault: &Cause| {
-            matches!(fault.reason, Reason::Superseded | Reason::DataMissing | Reason::DiskChanged)
+            use Reason::*;
+            matches!(fault.reason, Superseded | DataMissing | PartlyErased | DiskChanged)
         };
         self.outgoing_step() == Some(OutgoingStep::Resume)
             && self.answer().is_none_or(|answer| match answer.phase {

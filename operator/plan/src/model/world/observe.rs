@@ -89,7 +89,7 @@ impl World {
             self.unreported.insert(node.clone());
         } else if was_unreported {
             let unbound = self.claims().filter(|claim| claim.volume.is_none());
-            wakes.now.extend(unbound.map(|claim| Work::Claim(claim.meta.key.clone())));
+            unbound.for_each(|claim| self.wake_with_siblings(&claim.meta.key, wakes));
         }
         // An orphan holds up the next claim of its name, even one that has no pod yet.
         if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.strays)) {

@@ -31,7 +31,8 @@ pub(super) fn pods<'a>(
     });
     let Some(claim) = claim else { return Vec::new() };
     let mut misplaced = Vec::new();
-    for pod in world.pods_of(claim).into_iter().filter(|pod| pod.is_waiting()) {
+    for pod in world.pods_of(claim).into_iter().filter(|pod| !pod.started && !pod.meta.terminating)
+    {
         let Some(node) = pod.node.as_ref().filter(|node| **node != copy.spec.node) else {
             continue;
         };
@@ -52,6 +53,9 @@ pub(super) fn pods<'a>(
 
 /// Why a pod on the wrong node may not be deleted, if there is a reason.
 fn objection(world: &World, pv: &Pv, pod: &Pod, clock: &Clock, plan: &mut Plan) -> Option<String> {
+    if pod.has_run {
+        return Some("it has run there before; check what it wrote, then delete the pod".into());
+    }
     if pod.created > after(pv.created, SCHEDULER_LAG) {
         // The scheduler would not have put it there, and its owner would do the same again.
         return Some("it asks for that node; create it without spec.nodeName".into());

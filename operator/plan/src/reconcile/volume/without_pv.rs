@@ -5,6 +5,7 @@ use localpool_api::Phase;
 use crate::{
     effect::{Check, Plan, transition},
     model::{Stage, VolumeCopy, World},
+    rules::lineage::is_superseded,
 };
 
 pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
@@ -18,6 +19,8 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
         stage if stage.is_new() && was_bound => {
             return plan.effects.extend(transition::serve(copy));
         }
+        // The request to make it has arrived late, after a move had replaced it.
+        stage if stage.is_new() && is_superseded(copy) => false,
         stage if stage.is_new() => {
             claim.is_some_and(|claim| !claim.meta.terminating && claim.volume_name() == volume)
         }

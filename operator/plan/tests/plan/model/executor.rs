@@ -105,6 +105,13 @@ impl Executor {
         self.late_writes.clear();
     }
 
+    /// Whether a request to create this object is held up.
+    pub fn is_creating(&self, object: &Target) -> bool {
+        let creates = self.late_writes.iter().filter(|it| matches!(it.write, Effect::Create(..)));
+        let mut written = creates.filter_map(|it| it.write.written());
+        written.any(|it| (it.kind, &it.key) == (object.kind, &object.key))
+    }
+
     pub fn next_arrival(&self) -> Option<Timestamp> {
         self.late_writes.iter().map(|late| late.arrival).min()
     }

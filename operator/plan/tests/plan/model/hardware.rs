@@ -3,7 +3,7 @@
 use localpool_api::{Bytes, NodeName, Reason};
 use localpool_plan::{
     agent::Stored,
-    model::{Kind, PvPhase},
+    model::{Kind, PvPhase, Stage},
 };
 
 use super::{
@@ -96,6 +96,11 @@ impl Cluster {
         let volume = self.rng.choice(bound.collect::<Vec<_>>())?.name.clone();
         let copies: Vec<_> = self.copies_on_disks(&volume).map(|(name, _)| name.clone()).collect();
         let copy = self.rng.choice(copies)?;
+        // As documented, a request to make the copy that is still on its way would make it again, empty.
+        let is_asked = self.api.truth.copy(&copy).is_some_and(|it| it.stage() == Stage::Creating);
+        if is_asked || self.executor.is_creating(&copy.target()) {
+            return None;
+        }
         let OnDisk { found, .. } =
             self.nodes.iter_mut().find_map(|node| node.disk.remove(&copy))?;
         let is_spare = match found.state {

@@ -166,7 +166,10 @@ impl Cluster {
             // A copy that was destroyed before any write can be made again.
             let is_whole =
                 self.stored(claim).is_some_and(|it| it.data.is_some() == oracle.has_data(&volume));
+            let is_aside = self.stored(claim).is_some_and(|it| it.found.state == Stored::SetAside);
             let mut faults = those_that_hold([
+                // As documented, nothing puts a source back whose PoolMove was removed by force.
+                (Reason::Superseded, is_aside && oracle.lost_pool_moves.contains(&volume)),
                 (Reason::DiskMissing, self.node(&home).disk_is_away),
                 (Reason::PartlyErased, self.is_partly_erased(&volume)),
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),

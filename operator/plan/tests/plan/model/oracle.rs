@@ -23,6 +23,8 @@ pub struct Oracle {
     pub retained: BTreeSet<VolumeName>,
     /// The volumes whose claim `release` has deleted.
     pub released: BTreeSet<VolumeName>,
+    /// The volumes whose PV a command of the plugin has deleted.
+    pub pvs_deleted_by_plugin: BTreeSet<VolumeName>,
     /// The volumes whose PV a person has deleted.
     pub deleted_pvs: BTreeSet<VolumeName>,
     /// The volumes whose PoolVolume a person has deleted.
@@ -125,6 +127,10 @@ impl Oracle {
                 }
                 let claims = pod.claim_keys().filter_map(|key| truth.claim(&key));
                 (&pod.meta, claims.map(Claim::volume_name).collect())
+            }
+            Kind::Pv if by == Sender::Plugin => {
+                self.pvs_deleted_by_plugin.insert(target.key.name.as_str().into());
+                return;
             }
             _ => return,
         };

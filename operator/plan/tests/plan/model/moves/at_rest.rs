@@ -63,13 +63,15 @@ impl Cluster {
         reached
     }
 
-    /// Each pod runs, or one of its claims has a reason that calls for a person.
+    /// Each pod runs, or it or one of its claims has a reason that calls for a person.
     pub fn assert_nothing_broken_is_called_healthy(&self) {
         for pod in self.api.truth.pods() {
             let runs = self.nodes.iter().any(|node| node.running.contains_key(&pod.meta.uid));
             let marks: Vec<_> =
                 pod.claims.iter().filter_map(|it| self.api.claim(it)?.mark()).collect();
-            let is_explained = marks.iter().any(|(_, reason)| reason.is_fault());
+            let mut events = self.api.events.iter().filter(|it| it.about == pod.meta.target());
+            let is_explained = marks.iter().any(|(_, reason)| reason.is_fault())
+                || events.any(|it| it.cause.reason == Reason::PodOnWrongNode);
             assert!(
                 runs || is_explained,
                 "pod {} is down, and its claims are {marks:?}",
@@ -105,6 +107,7 @@ impl Cluster {
                 || oracle.deleted_pvs.contains(&volume)
                 || oracle.deleted_pool_volumes.contains(&volume)
                 || oracle.released.contains(&volume)
+                || oracle.pvs_deleted_by_plugin.contains(&volume)
                 // A `restore` that began during a cancel has taken the PV that would put it back.
                 || self.unfinished.iter().any(|it| matches!(it, Command::Restore(of, _) if *of == volume))
                 || oracle.has_deleted_node;

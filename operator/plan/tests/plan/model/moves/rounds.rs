@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, Cause, CopyPlace, NodeName, Reason};
+use localpool_api::{Bytes, Cause, CopyPlace, Incoming, NodeName, Reason};
 use localpool_plan::{
     agent::{Figures, RoundEnd, Rounds, Stored},
     model::{CopyName, Timestamp, VolumeCopy, after},
@@ -28,6 +28,8 @@ pub struct Fill {
 
 struct Running {
     from: CopyPlace,
+    /// The token of a last round.
+    last: Option<String>,
     /// `None` until it has connected.
     read: Option<Reading>,
 }
@@ -41,8 +43,8 @@ struct Reading {
 impl Fill {
     pub fn start(&mut self, copy: &VolumeCopy, last: Option<String>, now: Timestamp) {
         let from = copy.spec.incoming.as_ref().unwrap().from.clone();
-        self.rounds.begin(last, copy.status.as_ref().and_then(|it| it.fill.as_ref()), now);
-        self.running = Some(Running { from, read: None });
+        self.rounds.begin(last.clone(), copy.status.as_ref().and_then(|it| it.fill.as_ref()), now);
+        self.running = Some(Running { from, last, read: None });
     }
 
     pub fn end(&mut self, end: RoundEnd, now: Timestamp) {
@@ -72,7 +74,7 @@ impl Cluster {
     pub fn advance_round(&mut self, index: usize, name: &CopyName) {
         let (now, node) = (self.api.now, &self.nodes[index]);
         let Some(running) = &node.fills[name].running else { return };
-        let reading = self.read_source(node, name, &running.from);
+        let reading = self.read_source(node, name, &running.from, running.last.as_ref());
         let node = &mut self.nodes[index];
         let fill = node.fills.get_mut(name).unwrap();
         let (reading, target) = match (reading, node.disk.get_mut(name.as_str())) {
@@ -97,7 +99,13 @@ impl Cluster {
         }
     }
 
-    fn read_source(&self, to: &Node, name: &CopyName, from: &CopyPlace) -> Result<Reading, Cause> {
+    fn read_source(
+        &self,
+        to: &Node,
+        name: &CopyName,
+        from: &CopyPlace,
+        last: Option<&String>,
+    ) -> Result<Reading, Cause> {
         let unreachable = |why: &str| Cause::new(Reason::PeerUnreachable, why);
         let (source, source_name) = (self.node(&from.node), from.name.as_str().into());
         if !self.disk_works(&to.name) {
@@ -111,6 +119,13 @@ impl Cluster {
         let is_readable = !source.disk_is_away && source.sickness != Some(Sickness::Hung);
         let stored = source.disk.get(&source_name).filter(|_| is_readable);
         let stored = stored.ok_or_else(|| unreachable("the source cannot be read"))?;
+        let token = stored.found.superseded.as_ref().map(|mark| &mark.token);
+        if last.is_some() && (stored.found.state, token) != (Stored::SetAside, last) {
+            return Err(Cause::new(
+                Reason::CopyFailed,
+                "the source is not set aside with that token",
+            ));
+        }
         Ok(Reading { data: stored.data.clone(), session: (source.starts, stored.found.state) })
     }
 
@@ -132,7 +147,8 @@ impl Cluster {
         let fills = nodes.flat_map(|node| node.fills.iter().map(move |it| (node, it)));
         let due = fills.filter_map(|(node, (name, fill))| {
             let copy = self.api.truth.copy(name)?;
-            let would_fail = self.read_source(node, name, &copy.spec.incoming.as_ref()?.from);
+            let Incoming { from, last_round, .. } = copy.spec.incoming.as_ref()?;
+            let would_fail = self.read_source(node, name, from, last_round.as_ref());
             let is_known = match would_fail {
                 Ok(_) => !fill.has_failed && copy.status.as_ref()?.fill.as_ref()?.caught_up,
                 Err(_) => fill.has_failed && copy.fault().is_some(),
