@@ -134,6 +134,13 @@ impl VolumeCopy {
         self.spec.outgoing.as_ref().map(|outgoing| outgoing.step)
     }
 
+    /// The name of the PoolMove whose source or target it is.
+    pub fn pool_move(&self) -> Option<&str> {
+        let of_source = self.spec.outgoing.as_ref().map(|outgoing| &outgoing.pool_move);
+        let of_target = self.spec.incoming.as_ref().map(|incoming| &incoming.pool_move);
+        of_source.or(of_target).map(String::as_str)
+    }
+
     /// Whether a cancel has asked for it to be put back, and its agent has yet to do that or rule it out.
     pub fn is_being_put_back(&self) -> bool {
         let is_for_good = |fault: &Cause| {

@@ -77,6 +77,11 @@ impl World {
             wakes.now.extend(pool_move.volume_names().map(Work::Volume));
             wakes.now.extend(pool_move.claim_keys().map(Work::Claim));
         }
+        // One that was rebuilt may have lacked some of its volumes, which have waited for it to end.
+        if let [Some(ended), None] = change {
+            let own = self.copies().filter(|copy| copy.pool_move() == Some(ended.meta.name()));
+            wakes.now.extend(own.map(|copy| Work::Volume(copy.name.volume())));
+        }
         if change.iter().any(Option::is_none) {
             // A stranded claim cannot be rescued while another claim of its pod is being moved.
             self.wake_waiting_claims(wakes);

@@ -58,8 +58,12 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
 /// switch is finished or cancelled.
 fn is_behind_the_disks(facts: &MoveFacts) -> bool {
     let is_given_up = |it: &Volume| it.source.is_some_and(is_superseded);
+    // Under these steps it is known to be aside: a cancel has yet to get it back, or this record has
+    // arrived late, after its own move.
+    let is_known = |step| matches!(step, OutgoingStep::Resume | OutgoingStep::Retire);
     let is_set_aside = |it: &Volume| {
-        facts.step_of(it).is_some() && it.source.is_some_and(|it| it.answered(Phase::SetAside))
+        facts.step_of(it).is_some_and(|step| !is_known(step))
+            && it.source.is_some_and(|it| it.answered(Phase::SetAside))
     };
     facts.volumes.iter().any(is_set_aside)
         || (facts.is_committed_on_disk() && facts.volumes.iter().all(is_given_up))

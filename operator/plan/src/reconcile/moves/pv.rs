@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::facts::{MoveFacts, Volume};
 use crate::{
     effect::{Check, Effect, Plan, move_transition, objects, saved::Replacement},
-    model::{Binding, Clock, Kind, Pv, PvPhase, Uncommitted, World, admission_advice},
+    model::{Binding, Claim, Clock, Kind, Pv, PvPhase, Uncommitted, World, admission_advice},
     procedure::rebind::Rebind,
 };
 
@@ -115,7 +115,12 @@ fn is_marked(pv: &Value) -> bool {
 /// every 15 s, or when it is written to, so each such claim is written to once a second.
 pub(super) fn bind_claims(facts: &MoveFacts, plan: &mut Plan) -> bool {
     let mut are_bound = true;
-    for (claim, pv) in facts.volumes.iter().filter_map(|volume| volume.claim.zip(volume.pv)) {
+    let pairs = facts.volumes.iter().filter_map(|volume| volume.claim.zip(volume.pv));
+    // `restore` may have given the PV to another claim, and this one would never be bound.
+    let is_own = |(claim, pv): &(&Claim, &Pv)| {
+        pv.claim_key() == claim.meta.key && ["", &claim.meta.uid].contains(&pv.claim.uid.as_str())
+    };
+    for (claim, pv) in pairs.filter(is_own) {
         let nudge = (claim.binding != Binding::Bound).then(|| {
             facts.clock.look_again_in(Duration::from_secs(1));
             format!(

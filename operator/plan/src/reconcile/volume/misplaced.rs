@@ -84,7 +84,8 @@ pub(super) fn delete(world: &World, pv: &Pv, copy: &VolumeCopy, pods: &[&Pod], p
             }
         } else {
             plan.effects.extend(checks.map(Effect::Confirm));
-            plan.push(Effect::Delete(pod.meta.target()));
+            // No budget protects a Pending pod, but one does if the request is late and the pod has started.
+            plan.push(Effect::Evict(pod.meta.target()));
         }
         let message = format!(
             "deleted pod {}, which had not started, so that it is created again on {} with claim {}",

@@ -74,9 +74,7 @@ pub(super) fn rebuild_pool_move(
 /// Plans for a copy that is the source or the target of a move. Returns whether that is all that is
 /// to be done for it.
 pub(super) fn plan(world: &World, copy: &VolumeCopy, is_active: bool, plan: &mut Plan) -> bool {
-    let of_source = copy.spec.outgoing.as_ref().map(|outgoing| &outgoing.pool_move);
-    let of_target = copy.spec.incoming.as_ref().map(|incoming| &incoming.pool_move);
-    let Some(name) = of_source.or(of_target) else { return false };
+    let Some(name) = copy.pool_move() else { return false };
     let record = Target::named(Kind::PoolMove, Key::global(name));
     let stage = world
         .pool_move(name)
@@ -88,7 +86,7 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, is_active: bool, plan: &mut
     // A volume can be deleted while its old copy waits for a node, and that is then its only one.
     let is_left_over = copy.outgoing_step() == Some(OutgoingStep::Retire)
         && world.pv(&copy.name.volume()).is_none();
-    match (stage, of_source) {
+    match (stage, &copy.spec.outgoing) {
         (None | Some(MoveStage::Committed), Some(_)) if !is_active || is_left_over => {
             retire(world, copy, plan)
         }

@@ -170,7 +170,7 @@ impl Cluster {
 
     /// Each pod that runs writes to each of its volumes, and has that acknowledged.
     pub fn pods_write(&mut self) {
-        let Self { nodes, executor, powered_off, .. } = self;
+        let Self { api, nodes, executor, powered_off, .. } = self;
         for node in nodes.iter_mut().filter(|it| !powered_off.contains(&it.name)) {
             if node.disk_is_away || node.sickness.is_some() {
                 continue;
@@ -181,7 +181,14 @@ impl Cluster {
                     if let Some(directory) =
                         host_path.as_ref().filter(|_| !stored.mounts.contains(pod))
                     {
-                        assert!(stored.lies_in(directory), "a container gets an empty {directory}");
+                        if !stored.lies_in(directory) {
+                            // As documented, a move does not wait for the pods of an earlier claim.
+                            let owner = &stored.found.manifest.volume.claim.name;
+                            let own = api.truth.pods().find(|it| it.meta.uid == *pod);
+                            let is_given_away = own.is_some_and(|it| !it.claims.contains(owner));
+                            assert!(is_given_away, "a container gets an empty {directory}");
+                            continue;
+                        }
                         stored.mounts.insert(pod.clone());
                     }
                     // A copy that was destroyed may have been made again, unknown to the pod.

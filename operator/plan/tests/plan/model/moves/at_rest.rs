@@ -97,17 +97,18 @@ impl Cluster {
                 continue;
             }
             // No agent commits a target without its PV, and its claim is reported as lost.
-            let awaits_pv = oracle.deleted_pvs.contains(&volume) && truth.copy(name).is_some();
+            let has_lost_pv = oracle.deleted_pvs.contains(&volume)
+                || oracle.pvs_deleted_by_plugin.contains(&volume);
+            let awaits_pv = has_lost_pv && truth.copy(name).is_some();
             assert!(
                 !stored.found.is_uncommitted() || awaits_pv,
                 "the target {name} is left behind"
             );
             // Unless its successor is known to serve, it may be the only good copy, and is an orphan.
             let may_stay = oracle.lost_pool_moves.contains(&volume)
-                || oracle.deleted_pvs.contains(&volume)
+                || has_lost_pv
                 || oracle.deleted_pool_volumes.contains(&volume)
                 || oracle.released.contains(&volume)
-                || oracle.pvs_deleted_by_plugin.contains(&volume)
                 // A `restore` that began during a cancel has taken the PV that would put it back.
                 || self.unfinished.iter().any(|it| matches!(it, Command::Restore(of, _) if *of == volume))
                 || oracle.has_deleted_node;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use localpool_api::MoveStage;
+use localpool_api::{MoveStage, OutgoingStep};
 use localpool_plan::{
     agent::Stored,
     model::{CopyName, VolumeName},
@@ -32,9 +32,10 @@ impl Cluster {
         };
         let (is_committed, is_cancelled) =
             (is_beside_ready(Stored::SetAside), is_beside_ready(Stored::Filled));
-        if is_committed
-            && self.api.truth.pool_moves().any(|it| it.spec.stage == MoveStage::Cancelling)
-        {
+        let truth = &self.api.truth;
+        let holds_cancel = truth.pool_moves().any(|it| it.spec.stage == MoveStage::Cancelling)
+            || truth.copies().any(|it| it.outgoing_step() == Some(OutgoingStep::Resume));
+        if is_committed && holds_cancel {
             return false;
         }
         if is_committed || is_cancelled {
