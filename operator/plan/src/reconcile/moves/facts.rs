@@ -153,7 +153,10 @@ impl<'a> MoveFacts<'a> {
     /// The step that this move has asked of the source.
     pub fn step_of(&self, volume: &Volume) -> Option<OutgoingStep> {
         let outgoing = volume.source?.spec.outgoing.as_ref()?;
-        (outgoing.pool_move == self.name()).then_some(outgoing.step)
+        // A record that arrives late has the name of one that has ended, and another target.
+        let is_own =
+            outgoing.pool_move == self.name() && outgoing.to.name == volume.moved.target.name;
+        is_own.then_some(outgoing.step)
     }
 
     pub fn belongs_to_another_move(&self, source: &VolumeCopy) -> bool {
