@@ -43,8 +43,8 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 5
         resources:
-          # For about 30 volumes on the node; see docs/performance.md. There is no limit, since a
-          # move of a million files needs up to 256Mi, and two can run at once.
+          # For about 30 volumes on the node; see docs/performance.md. There is no limit, since
+          # each move needs more for as long as it runs.
           requests: {cpu: 10m, memory: 24Mi}
         securityContext:
           privileged: true
