@@ -8,15 +8,13 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{tree::Tree, wire::Wire};
+use super::{room::NEARLY_FULL, tree::Tree, wire::Wire};
 use crate::{Error, Result};
 
 /// rsync's exit codes for "some files were not transferred" and "some files vanished".
 const PARTIAL: [i32; 2] = [23, 24];
 const LONGEST_LINE: u64 = 16 << 10;
 const KEPT_LINES: usize = 3;
-/// Less free space than this explains any ENOSPC.
-const NEARLY_FULL: u64 = 1 << 20;
 
 /// The first few lines of each kind. rsync may print one for every file.
 #[derive(Default)]

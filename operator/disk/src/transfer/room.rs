@@ -4,7 +4,7 @@ use super::{plan::Plan, tree::Tree};
 use crate::{Backend, Error, Result, store::OpenCopy, sys::btrfs};
 
 /// A disk with fewer free bytes counts as full.
-const NEARLY_FULL: u64 = 1 << 20;
+pub(super) const NEARLY_FULL: u64 = 1 << 20;
 
 /// The unit in which the target's files take space.
 pub(super) fn block_size(tree: &Tree<'_>) -> Result<u64> {

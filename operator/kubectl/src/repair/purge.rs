@@ -27,6 +27,11 @@ struct Purging<'a> {
 }
 
 impl Purging<'_> {
+    /// Trash, and a source that a move has set aside, are no longer in their directory.
+    fn has_left_its_directory(&self) -> bool {
+        self.stray.kind == StrayKind::Trash || self.stray.superseded_by.is_some()
+    }
+
     fn place(&self) -> String {
         format!("{}:{}", self.node, self.stray.volume.path)
     }
@@ -46,8 +51,8 @@ impl Task for Purging<'_> {
         let kept = self.original.as_ref().map(|at| format!(" The copy in use, at {at}, stays."));
         let warning = self.warning.as_ref().map(|warning| format!("\n  warning: {warning}"));
         let age = if self.stray.superseded_by.is_some() { ", as it was before a move" } else { "" };
-        // These have left their directory, and another copy may have it by now.
-        let what = match self.stray.kind == StrayKind::Trash || self.stray.superseded_by.is_some() {
+        // Another copy may have that directory by now.
+        let what = match self.has_left_its_directory() {
             true => self.subject(),
             false => format!("{}:{}", self.node, record.location()),
         };
@@ -147,8 +152,7 @@ fn plan<'a>(
     }
     check_not_switching(world, &volume_name).map_err(Error::Refused)?;
     let record = &copy.stray.volume;
-    // Trash, and a source that a move has set aside, are no longer in their directory.
-    if copy.stray.kind != StrayKind::Trash && copy.stray.superseded_by.is_none() {
+    if !copy.has_left_its_directory() {
         foreign.check_apart(&copy.node, &record.path, &record.directory, "")?;
         if let Some(pod) = world.pod_left_on(&copy.node, record) {
             let pod = &pod.meta.key;
