@@ -157,3 +157,27 @@ fn a_moves_source_comes_back_only_by_its_name_and_place_once_its_successor_is_lo
     disk.mount();
     case.doctor_names(&["is a later copy", "restore-source/data"]);
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_moves_source_that_loses_its_record_in_the_trash_is_kept_until_a_person_purges_it() {
+    let case = Case::new("mend-source");
+    case.serve(json!({}));
+    let (first, _, new) = moved_and_written_to(&case);
+    let (volume, place) = (name_of(&first), format!("node1:{}", case.path));
+    let own_files = format!("{}/.localpool/volumes", case.path);
+    on("node1", &format!("rm {own_files}/{volume}.json"));
+
+    case.kubectl(&format!("localpool mend {place} --yes"));
+
+    case.listed("node1", volume, "Orphan");
+    let purge = format!("localpool purge {volume} --from {place}");
+    case.doctor_names(&["until it was moved", &purge, "erases only this copy"]);
+    for claim in ["data", "other"] {
+        let restore = format!("localpool restore {volume} --from {place} --claim {claim} --yes");
+        assert_says(&case.try_kubectl(&restore).unwrap_err(), &["is intact"]);
+    }
+    case.kubectl(&format!("{purge} --yes"));
+    until("the old copy to go", || on("node1", &format!("ls {own_files}")), String::is_empty);
+    case.assert_data("data", &new);
+}

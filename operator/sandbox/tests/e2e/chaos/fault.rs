@@ -1,6 +1,6 @@
 //! The kinds of fault: how each is inflicted, and how an administrator heals it.
 
-use super::storage::Slot;
+use super::storage::{Slot, copy_of};
 use crate::harness::*;
 
 /// XFS refuses a request that is too large as a whole, so this takes the room in ever smaller bites.
@@ -116,7 +116,6 @@ fn kill(pod: &Value) {
 
 /// Runs `command` on the record of the copy that a PV names.
 fn damage_a_record(disk: &Disk, pv: &Value, command: &str) {
-    let copy = Some(annotation(pv, names::COPY)).filter(|it| !it.is_empty()).unwrap_or(name_of(pv));
-    let record = format!("{}/.localpool/volumes/{copy}.json", disk.path);
+    let record = format!("{}/.localpool/volumes/{}.json", disk.path, copy_of(pv));
     on(&disk.node, &format!("test -s {record}; {command} {record}"));
 }

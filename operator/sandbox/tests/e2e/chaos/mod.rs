@@ -44,6 +44,8 @@ struct Run<'a> {
     /// How many faults the run has in all.
     faults: u64,
     tally: BTreeMap<Fault, u64>,
+    /// The copies whose records it has damaged.
+    damaged: Vec<(Disk, String)>,
 }
 
 #[test]
@@ -65,6 +67,7 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
         started: Instant::now(),
         faults,
         tally: BTreeMap::new(),
+        damaged: Vec::new(),
     };
 
     while run.inflicted() < faults {
@@ -89,6 +92,7 @@ impl Run<'_> {
 
     fn inflict(&mut self, fault: Fault, disk: &Disk, victim: Option<&Value>) {
         self.standing.inflict(fault, disk, victim);
+        self.damaged.extend(victim.map(|pv| (disk.clone(), storage::copy_of(pv).into())));
         *self.tally.entry(fault).or_default() += 1;
         let (number, Disk { node, path }) = (self.inflicted(), disk);
         self.tell(&format!("fault {number} of {}: {fault:?} ({node}:{path})", self.faults));
@@ -164,6 +168,24 @@ impl Run<'_> {
         self.rng.choice(until("a bound claim", candidates, |pvs| !pvs.is_empty())).unwrap()
     }
 
+    /// A move can end between the choice of a victim and the damage, which then strikes the old copy.
+    /// Its expiry is lost with its record, so `mend` makes it an orphan, for a person to purge.
+    fn purge_damaged_old_copies(&self) {
+        for (Disk { node, path }, copy) in &self.damaged {
+            let is_it = |stray: &Value| {
+                stray["name"] == *copy
+                    && stray["kind"] == "Orphan"
+                    && stray["supersededBy"].is_object()
+            };
+            let is_listed =
+                || items(&POOL_NODE.all().get(node)["status"]["strays"]).iter().any(is_it);
+            if is_listed() {
+                self.case.kubectl(&format!("localpool purge {copy} --from {node}:{path} --yes"));
+                eventually("the orphan to be purged", || !is_listed());
+            }
+        }
+    }
+
     fn finish(mut self) {
         // The time to recover is localpool's, whose processes are left as they are.
         SANDBOX.restart_controllers().unwrap();
@@ -173,7 +195,11 @@ impl Run<'_> {
         let left = RECOVERY.saturating_sub(healed.elapsed()).max(SETTLING);
         within(left, "every claim to recover", || self.writers.stuck(), Vec::is_empty);
         let recovery = healed.elapsed();
-        until("a clean bill of health", || self.case.doctor(), Vec::is_empty);
+        let faults = || {
+            self.purge_damaged_old_copies();
+            self.case.doctor()
+        };
+        until("a clean bill of health", faults, Vec::is_empty);
         self.writers.inspect_all(&self.standing);
 
         [DEPLOYMENT, CLAIM, POD].iter().for_each(|kind| self.case.all(*kind).delete_all());

@@ -113,6 +113,11 @@ pub fn claim_of(pv: &Value) -> &str {
     text(&pv["spec"]["claimRef"]["name"])
 }
 
+/// The name of the copy that a PV names.
+pub fn copy_of(pv: &Value) -> &str {
+    Some(annotation(pv, names::COPY)).filter(|it| !it.is_empty()).unwrap_or(name_of(pv))
+}
+
 pub fn disk_of(pv: &Value) -> Disk {
     Disk { node: node_of(pv).into(), path: annotation(pv, names::PATH).into() }
 }
