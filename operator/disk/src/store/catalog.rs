@@ -108,11 +108,12 @@ impl Store {
         self.even_if_full(|| durable::replace(&self.volumes, &record.name, record).context(action))
     }
 
+    /// Removes a record, and the other files that localpool keeps under the copy's name.
     pub(crate) fn remove_record(&self, name: &str) -> Result<()> {
         self.remove_lists(name)?;
         let remove = || {
-            for file in [format!("{name}.tmp"), format!("{name}.json")] {
-                rustix::fs::unlinkat(&self.volumes, file, AtFlags::empty())
+            for suffix in ["bad", "tmp", "json"] {
+                rustix::fs::unlinkat(&self.volumes, format!("{name}.{suffix}"), AtFlags::empty())
                     .tolerate(Errno::NOENT)?;
             }
             durable::sync(&self.volumes)

@@ -52,6 +52,21 @@ fn rebuilding_replaces_no_record_that_is_sound_or_newer() {
 }
 
 #[test]
+fn a_damaged_record_that_was_set_aside_goes_with_its_copy() {
+    let rig = Rig::plain();
+    let store = rig.store();
+    store.create(directory_at("a", "a")).unwrap();
+    rig.sh(": >.localpool/volumes/a.json");
+    store.set_record_aside("a").unwrap();
+    store.rebuild(directory_at("a", "a")).unwrap();
+    assert!(rig.at(".localpool/volumes/a.bad").exists());
+
+    store.erase("a").unwrap();
+
+    assert!(!rig.at(".localpool/volumes/a.bad").exists());
+}
+
+#[test]
 fn trash_that_lost_its_record_is_listed_and_then_kept_until_it_is_restored() {
     let rig = Rig::plain();
     let store = rig.store();

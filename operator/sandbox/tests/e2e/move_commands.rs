@@ -166,7 +166,7 @@ fn a_moves_source_that_loses_its_record_in_the_trash_is_kept_until_a_person_purg
     let (first, _, new) = moved_and_written_to(&case);
     let (volume, place) = (name_of(&first), format!("node1:{}", case.path));
     let own_files = format!("{}/.localpool/volumes", case.path);
-    on("node1", &format!("rm {own_files}/{volume}.json"));
+    on("node1", &format!("truncate --size=100 {own_files}/{volume}.json"));
 
     case.kubectl(&format!("localpool mend {place} --yes"));
 
