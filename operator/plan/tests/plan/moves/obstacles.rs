@@ -151,6 +151,24 @@ fn a_move_begins_once_its_bare_pod_could_be_created_again() {
 }
 
 #[test]
+fn a_move_does_not_begin_under_another_controllers_finalizer() {
+    let set_finalizers = |cluster: &mut Cluster, kind, name: &str, finalizers: Value| {
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        cluster.api.overwrite(&Api::target(kind, name), &patch);
+    };
+    let volume = running().api.pv_of("a0").name.to_string();
+    for (kind, name, reason) in
+        [(Kind::Pv, &*volume, NotMovable), (Kind::Pod, "a", RestartNotAllowed)]
+    {
+        let mut cluster = assert_waits(reason, "example.com/backup", |it| {
+            set_finalizers(it, kind, name, json!(["example.com/backup"]));
+        });
+        set_finalizers(&mut cluster, kind, name, json!([]));
+        cluster.assert_ends_on("node2");
+    }
+}
+
+#[test]
 fn an_ephemeral_volume_is_not_moved() {
     let mut cluster = running();
     cluster.api.place("a-scratch", 1, "node1");

@@ -86,6 +86,37 @@ fn a_claim_that_is_deleted_while_it_is_switched_takes_both_copies_with_it() {
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn a_namespace_that_is_deleted_takes_its_moves_and_their_copies_with_it() {
+    let case = Case::new("move-namespace");
+    case.serve(json!({}));
+    start(&case, "db", case.claim("data", "40Mi"));
+    case.sh("db-0", "dd if=/dev/urandom of=/data/big bs=1M count=30");
+    case.start_move("copying", slowly_to_node2());
+    // A bare pod is saved in the PoolMove, and cannot be created again in a namespace that is going.
+    let pv = case.place("data", "20Mi", "node1");
+    case.apply(journal_pod("solo-0", &["data"]));
+    case.running("solo-0");
+    hold(&case, "solo");
+    case.start_move(
+        "switching",
+        json!({"claims": ["data"], "node": "node2", "restartPods": "Any"}),
+    );
+    await_eviction(&case, "solo");
+    assert_eq!(case.get(VOLUME_MOVE, "copying")["status"]["phase"], "Copying");
+    let pvs = [pv.clone(), case.bound("data-db-0")];
+
+    NAMESPACE.all().delete(&case.name);
+    case.gone(VOLUME_MOVE, "switching");
+    on("node1", &format!("rm {}/hold", directory_of(&pv)));
+
+    case.gone(NAMESPACE, &case.name);
+    pvs.iter().for_each(|pv| case.gone(PV, name_of(pv)));
+    assert_no_trace(&case, "node2");
+    assert_eq!(find_files("node1", &format!("{} -name 'pvc-*'", case.path)), Vec::<String>::new());
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn a_switch_survives_the_loss_of_its_poolvolumes_and_is_cancelled_with_its_poolmove() {
     let case = Case::new("move-records");
     case.serve(json!({}));

@@ -11,11 +11,15 @@ append() { count=$((count + 1)); echo $count >>journal; }
 trap 'while [ -e hold ]; do sleep 0.1; done; append; echo $count >>stops; exit' TERM
 while true; do append; sleep 0.1; done"#;
 
+/// A pod that keeps that journal in `/data`.
+pub fn journal_pod(name: &str, claims: &[&str]) -> Value {
+    let command = container(json!({"command": ["sh", "-c", SCRIPT]}));
+    pod(name, claims).spec(command).spec(json!({"terminationGracePeriodSeconds": 120}))
+}
+
 /// A StatefulSet of one such pod, `<name>-0`, with the claim `data-<name>-0`.
 pub fn journal(name: &str, claim: &Value) -> Value {
-    let command = container(json!({"command": ["sh", "-c", SCRIPT]}));
-    let pod = pod(name, &[]).spec(command).spec(json!({"terminationGracePeriodSeconds": 120}));
-    stateful_set(1, &pod, claim)
+    stateful_set(1, &journal_pod(name, &[]), claim)
 }
 
 /// Starts the workload with its volume on node1. Returns the checksum of a file that it has written.
