@@ -20,7 +20,7 @@ use super::{
     Agent, Job, convert,
     long_jobs::{LongJob, Operation, Outcome},
     records::OpenPath,
-    transport::{Request, carry, dial},
+    transport::{Request, carry, dial, socket_pair},
 };
 use crate::metrics;
 
@@ -151,7 +151,7 @@ impl Agent {
                 job
             }
             None => {
-                let (ours, theirs) = UnixStream::pair().map_err(|source| {
+                let (ours, theirs) = socket_pair().map_err(|source| {
                     failed(Error::Io { action: format!("make a socket to fill {name}"), source })
                 })?;
                 let receive =

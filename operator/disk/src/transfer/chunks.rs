@@ -138,7 +138,7 @@ impl Chunks {
     /// Starts writing `range` to the disk, and drops what is written already from the page cache. So
     /// the disk works while more arrives, and a large copy leaves the cache to the node's pods.
     pub(super) fn write_out(&self, range: &Range<u64>) {
-        if let Some(length) = NonZeroU64::new(range.end - range.start) {
+        if let Some(length) = NonZeroU64::new(range.end.saturating_sub(range.start)) {
             // It is only advice. The round's sync reports any failure to write.
             let _ = rustix::fs::fadvise(&self.file, range.start, Some(length), Advice::DontNeed);
         }

@@ -84,6 +84,8 @@ impl Receiver<'_> {
                 continue;
             }
             self.wire.send(&Message::Read { ranges })?;
+            // The source reads meanwhile.
+            target.write_out(&(new_from..window.start));
             let holds = |range: &Range<u64>| window.start <= range.start && range.end <= window.end;
             loop {
                 match self.wire.next_message()? {
@@ -102,8 +104,8 @@ impl Receiver<'_> {
                     _ => return Err(self.wire.confused()),
                 }
             }
-            target.write_out(&(new_from..window.end));
         }
+        target.write_out(&(new_from..size));
         Ok(())
     }
 

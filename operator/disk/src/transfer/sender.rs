@@ -164,7 +164,7 @@ impl Sender<'_> {
         let send = |part: Part<'_>| match part {
             Part::Hole(range) => self.wire.send(&Message::Hole { range }),
             Part::Data(offset, bytes) => {
-                self.wire.send(&Message::Data { offset }).and_then(|()| self.wire.send_bytes(bytes))
+                self.wire.send_with_bytes(&Message::Data { offset }, bytes)
             }
         };
         self.with_file(range, |file| file.parts(range, |part| send(part).is_ok()))?;

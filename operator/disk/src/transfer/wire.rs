@@ -39,7 +39,8 @@ pub(super) enum Frame {
 pub(super) struct Wire<'a> {
     name: &'a str,
     socket: &'a UnixStream,
-    writing: Mutex<()>,
+    /// The frames that are being written. Whoever holds it has the socket to itself.
+    writing: Mutex<Vec<u8>>,
     incoming: Mutex<mpsc::Receiver<Frame>>,
     /// Why nothing more can be sent or received.
     broken: OnceLock<Failure>,
@@ -97,12 +98,15 @@ impl Wire<'_> {
     }
 
     pub(super) fn send(&self, message: &Message) -> Result<()> {
-        let body = serde_json::to_vec(message).map_err(|error| self.failure(error))?;
-        self.write(MESSAGE, &body)
+        self.write(&[(MESSAGE, &self.encode(message)?)])
     }
 
     pub(super) fn send_bytes(&self, bytes: &[u8]) -> Result<()> {
-        self.write(BYTES, bytes)
+        self.write(&[(BYTES, bytes)])
+    }
+
+    pub(super) fn send_with_bytes(&self, message: &Message, bytes: &[u8]) -> Result<()> {
+        self.write(&[(MESSAGE, &self.encode(message)?), (BYTES, bytes)])
     }
 
     /// Sends the last message of a round, and gives the peer the time to read it and hang up.
@@ -145,11 +149,20 @@ impl Wire<'_> {
         first.into_error(self.name)
     }
 
-    fn write(&self, tag: u8, body: &[u8]) -> Result<()> {
-        let [a, b, c, d] = (body.len() as u32).to_be_bytes();
-        let (mut socket, _alone) = (self.socket, lock(&self.writing));
-        let written = socket.write_all(&[tag, a, b, c, d]).and_then(|()| socket.write_all(body));
-        written.map_err(|error| self.break_off(lost(&error)))
+    fn encode(&self, message: &Message) -> Result<Vec<u8>> {
+        serde_json::to_vec(message).map_err(|error| self.failure(error))
+    }
+
+    /// Writes the frames with one call, or each short part would become a packet of its own.
+    fn write(&self, frames: &[(u8, &[u8])]) -> Result<()> {
+        let (mut socket, mut bytes) = (self.socket, lock(&self.writing));
+        bytes.clear();
+        for (tag, body) in frames {
+            bytes.push(*tag);
+            bytes.extend((body.len() as u32).to_be_bytes());
+            bytes.extend_from_slice(body);
+        }
+        socket.write_all(&bytes).map_err(|error| self.break_off(lost(&error)))
     }
 
     fn read(&self) -> io::Result<Option<Frame>> {
@@ -191,7 +204,7 @@ impl Wire<'_> {
             thread::sleep(TICK);
             if last.elapsed() >= interval {
                 last = Instant::now();
-                let _ = self.write(PULSE, &[]);
+                let _ = self.write(&[(PULSE, &[])]);
             }
         }
     }

@@ -5,6 +5,7 @@
 
 use std::{io, os::unix::net::UnixStream, time::Duration};
 
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     time::{sleep, timeout},
@@ -13,10 +14,21 @@ use tokio::{
 use crate::metrics::{self, Direction};
 
 const HEADER: usize = size_of::<u32>();
-const LONGEST_FRAME: usize = 256 << 10;
+/// Each write to the connection costs a pass through the nodes' bridges and routes, whatever its size.
+/// So a frame is long, and no buffer on its way may cut it up.
+pub(super) const LONGEST_FRAME: usize = 512 << 10;
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
 /// A peer that sends nothing for this long has gone. It also gets this long to read the end of a round.
 pub(super) const SILENCE: Duration = Duration::from_secs(20);
+
+/// Makes the local socket of a round: one end for it, and one for [`carry`].
+pub fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
+    let (one, other) = UnixStream::pair()?;
+    for end in [&one, &other] {
+        SockRef::from(end).set_send_buffer_size(LONGEST_FRAME)?;
+    }
+    Ok((one, other))
+}
 
 /// Returns once both sides have closed, or a while after the local `round` has ended. On an error the
 /// round finds its socket closed.

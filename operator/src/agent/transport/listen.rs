@@ -12,7 +12,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    carry::carry,
+    carry::{LONGEST_FRAME, carry, socket_pair},
     greeting::{self, GREETING_PATIENCE, Reply, Request},
     peer_keys::{KeyReading, PeerKeys},
     tls::{self, Identity},
@@ -94,7 +94,9 @@ impl<S: Source> Server<S> {
         }
         drop(permit);
 
-        let (ours, theirs) = UnixStream::pair()?;
+        // The default would send a frame in parts of 64 KiB.
+        stream.get_mut().1.set_buffer_limit(Some(2 * LONGEST_FRAME));
+        let (ours, theirs) = socket_pair()?;
         match self.source.send(request, theirs).await {
             Ok(round) => {
                 greeting::write(&mut stream, &Reply { refusal: None }).await?;

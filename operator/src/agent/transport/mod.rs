@@ -17,7 +17,7 @@ mod tests;
 mod tls;
 
 pub(super) use self::{
-    carry::carry,
+    carry::{carry, socket_pair},
     dial::dial,
     greeting::Request,
     listen::{Source, serve},

@@ -29,7 +29,7 @@ pub fn run(site: &Site) {
         // Each goes first in turn, since a copy can leave the disk busy.
         for pair in 0..PAIRS {
             let early = (pair % 2 == 0).then(|| time_tar(site, claim));
-            read_into_cache(site, claim);
+            settle(site, claim);
             let (ours, our_cpu) = with_cpu_time(|| site.move_over(claim).whole);
             site.erase_old_copy();
             let (theirs, their_cpu) = early.unwrap_or_else(|| time_tar(site, claim));
@@ -46,11 +46,13 @@ pub fn run(site: &Site) {
     }
 }
 
-/// A move leaves its large files out of the page cache, so whichever copy came next would be the only
-/// one to read them from the disk.
-fn read_into_cache(site: &Site, claim: &str) {
+/// Gives each sample the same source, whatever came before it: in the page cache, and idle. A move
+/// leaves its large files out of the cache, and reads files again that changed just before it.
+fn settle(site: &Site, claim: &str) {
     let ([node, _], source) = (site.ends(claim), directory_of(&site.case.bound(claim)));
     on(node, &format!("find {source} -type f -exec cat {{}} + >/dev/null"));
+    let recent = format!("find {source} -newerct '3 seconds ago' -print -quit");
+    eventually("the files to be idle", || on(node, &recent).is_empty());
 }
 
 fn busybox(site: &Site) -> String {
@@ -77,7 +79,7 @@ fn time_tar(site: &Site, claim: &str) -> (Duration, f64) {
     );
     let send = format!("cd {source}; {nc} {} {PORT} -e {TAR} --create .", address_of(to));
 
-    read_into_cache(site, claim);
+    settle(site, claim);
     let receiver = thread::spawn(move || drop(on(to, &receive)));
     let listeners = || on(to, &format!("ss --no-header --listening --tcp sport = {PORT}"));
     until("tar to listen", listeners, |found| !found.is_empty());
