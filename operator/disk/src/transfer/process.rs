@@ -17,6 +17,8 @@ use super::{
 use crate::{Error, Result, backend::tool, sys::jail::Jail};
 
 const POLL: Duration = Duration::from_millis(2);
+/// rsync shares the agent's CPU time, and must not hold up its creates and mounts.
+const NICENESS: i32 = 19;
 
 /// Starts a thread that runs `work` with the command for rsync. A failure to do so ends the round.
 pub(super) fn in_jail<'scope>(
@@ -28,6 +30,8 @@ pub(super) fn in_jail<'scope>(
     let program = tool::find("rsync")
         .ok_or_else(|| io::Error::other("rsync is missing from the agent's image"))?;
     thread::Builder::new().spawn_scoped(scope, move || {
+        // On Linux this affects only this thread and its children. A copy works without it too.
+        let _ = rustix::process::nice(NICENESS);
         jail.run(&program, work).inspect_err(|error| {
             let _ = wire.send(&Message::Failed(Failure::of(&not_run(wire, error))));
         })

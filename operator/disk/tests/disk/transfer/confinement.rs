@@ -40,6 +40,7 @@ fn rsync_has_one_volume_no_network_and_few_privileges() {
                 let namespace = |of: &str| fs::read_link(format!("{of}/ns/{kind}")).unwrap();
                 assert_ne!(namespace(&process), namespace("/proc/self"));
             }
+            assert_eq!(read("stat").split(' ').nth(18), Some("19"), "its nice value");
             let status = read("status");
             assert!(status.contains("CapPrm:\t00000000882000db"), "{status}");
             assert!(
