@@ -87,7 +87,8 @@ fn a_claim_that_is_deleted_while_it_is_switched_takes_both_copies_with_it() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_namespace_that_is_deleted_takes_its_moves_and_their_copies_with_it() {
-    let case = Case::new("move-namespace");
+    // Its two moves take both of node1's turns.
+    let case = Case::exclusive("move-namespace");
     case.serve(json!({}));
     start(&case, "db", case.claim("data", "40Mi"));
     case.sh("db-0", "dd if=/dev/urandom of=/data/big bs=1M count=30");
@@ -106,13 +107,18 @@ fn a_namespace_that_is_deleted_takes_its_moves_and_their_copies_with_it() {
     let pvs = [pv.clone(), case.bound("data-db-0")];
 
     NAMESPACE.all().delete(&case.name);
-    case.gone(VOLUME_MOVE, "switching");
+    case.gone(POD, "db-0");
     on("node1", &format!("rm {}/hold", directory_of(&pv)));
 
     case.gone(NAMESPACE, &case.name);
     pvs.iter().for_each(|pv| case.gone(PV, name_of(pv)));
     assert_no_trace(&case, "node2");
-    assert_eq!(find_files("node1", &format!("{} -name 'pvc-*'", case.path)), Vec::<String>::new());
+    // Kubernetes deletes the pods first. So the move may commit, and leave its source in the trash.
+    let leaks = || {
+        case.purge_old_copies();
+        find_files("node1", &format!("{} -name 'pvc-*'", case.path))
+    };
+    until("the sources to go", leaks, Vec::is_empty);
 }
 
 #[test]
