@@ -1,5 +1,7 @@
 //! What the operator's accounts, and a namespace's users, cannot do.
 
+use std::net::SocketAddr;
+
 use crate::harness::*;
 
 #[test]
@@ -22,6 +24,36 @@ fn the_controller_is_unprivileged_and_no_role_has_a_wildcard_or_secrets() {
         "clusterrole/localpool-controller clusterrole/localpool-agent role/localpool-controller";
     let rules = case.kubectl(&format!("get -n {SYSTEM} {names} -o 'jsonpath={{.items[*].rules}}'"));
     assert!(rules.contains("poolvolumes") && !rules.contains('*') && !rules.contains("secrets"));
+}
+
+/// The sandbox's network enforces no policy, so this compares the policy with what really runs.
+#[test]
+#[ignore = "needs the sandbox"]
+fn the_network_policy_opens_the_port_for_copies_to_agents_only() {
+    let case = Case::new("network-policy");
+    case.serve(json!({}));
+    let policy = case.kubectl(&format!("get -n {SYSTEM} networkpolicy localpool-agent -o json"));
+    let policy = &serde_json::from_str::<Value>(&policy).unwrap()["spec"];
+    let names = |pods: Vec<Value>| Vec::from_iter(pods.iter().map(|pod| name_of(pod).to_owned()));
+    let selected_by = |selector: &Value| {
+        let labels = selector["matchLabels"].as_object().unwrap().iter();
+        let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={}", text(value))));
+        names(POD.within(SYSTEM).select(&labels.join(",")))
+    };
+    let agents = names(pods_of("agent"));
+    assert_eq!(agents.len(), NODES.len());
+    assert_eq!(selected_by(&policy["podSelector"]), agents);
+
+    let has_address = |it: &Value| it["status"]["transfer"]["address"].is_string();
+    let node = case.wait(POOL_NODE, "node1", has_address);
+    let address: SocketAddr = text(&node["status"]["transfer"]["address"]).parse().unwrap();
+    let opens_it = |rule: &&Value| {
+        let ports = items(&rule["ports"]);
+        ports.is_empty() || ports.iter().any(|it| it["port"] == address.port())
+    };
+    let rules = Vec::from_iter(items(&policy["ingress"]).iter().filter(opens_it));
+    let [rule] = rules[..] else { panic!("not exactly one rule opens the port: {rules:?}") };
+    assert_eq!(rule["from"], json!([{"podSelector": policy["podSelector"]}]));
 }
 
 #[test]
