@@ -108,7 +108,7 @@ impl Store {
         self.even_if_full(|| durable::replace(&self.volumes, &record.name, record).context(action))
     }
 
-    /// Removes a record, and the other files that localpool keeps under the copy's name.
+    /// Removes a copy's record and lists, and any record of its name that `mend` has set aside.
     pub(crate) fn remove_record(&self, name: &str) -> Result<()> {
         self.remove_lists(name)?;
         let remove = || {

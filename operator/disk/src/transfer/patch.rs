@@ -84,7 +84,7 @@ impl Receiver<'_> {
                 continue;
             }
             self.wire.send(&Message::Read { ranges })?;
-            // The source reads meanwhile.
+            // The earlier windows go to the disk while the source reads this one.
             target.write_out(&(new_from..window.start));
             let holds = |range: &Range<u64>| window.start <= range.start && range.end <= window.end;
             loop {

@@ -30,7 +30,7 @@ pub(super) fn in_jail<'scope>(
     let program = tool::find("rsync")
         .ok_or_else(|| io::Error::other("rsync is missing from the agent's image"))?;
     thread::Builder::new().spawn_scoped(scope, move || {
-        // On Linux this affects only this thread and its children. A copy works without it too.
+        // On Linux this affects only this thread and its children. If it fails, the copy still works.
         let _ = rustix::process::nice(NICENESS);
         jail.run(&program, work).inspect_err(|error| {
             let _ = wire.send(&Message::Failed(Failure::of(&not_run(wire, error))));

@@ -94,7 +94,7 @@ impl<S: Source> Server<S> {
         }
         drop(permit);
 
-        // The default would send a frame in parts of 64 KiB.
+        // rustls's default limit would send a frame in parts of 64 KiB.
         stream.get_mut().1.set_buffer_limit(Some(2 * LONGEST_FRAME));
         let (ours, theirs) = socket_pair()?;
         match self.source.send(request, theirs).await {
