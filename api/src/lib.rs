@@ -32,7 +32,8 @@ pub use config::{
 pub use node_name::NodeName;
 pub use pool::{
     Backend, DirectoryAccess, FsType, LocalStoragePool, LocalStoragePoolSpec, Mode, PoolStatus,
-    ReclaimPolicy, RecoveryPolicy, ResizePolicy, RestartPods, StrandedPolicy, VolumeType,
+    ReclaimPolicy, RecoveryPolicy, ResizePolicy, RestartPods, SnapshotPolicy, StrandedPolicy,
+    VolumeType,
 };
 pub use pool_move::{
     AfterCancel, Cancel, MoveStage, MovedCopy, MovedVolume, OldPod, PoolMove, PoolMoveSpec,
@@ -42,15 +43,17 @@ pub use pool_node::{
     PoolNode, PoolNodeSpec, PoolNodeStatus, Repair, Stray, StrayKind, WantedPath,
 };
 pub use pool_volume::{
-    ClaimRecord, GrowthStatus, Intent, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus,
-    TypeSource, VolumeRecord,
+    ClaimRecord, ErasedFor, GrowthStatus, Intent, Phase, PoolVolume, PoolVolumeSpec,
+    PoolVolumeStatus, SnapshotRecord, TypeSource, VolumeRecord,
 };
 pub use reason::{Cause, Reason};
 pub use reserve::{Reserve, ReserveError};
 pub use schema::crds;
 pub use span::{Span, SpanError};
 pub use state::ClaimState;
-pub use transfer::{CopyPlace, FillStatus, Incoming, Outgoing, OutgoingStep, TransferEndpoint};
+pub use transfer::{
+    CopyPlace, FillStatus, Incoming, Outgoing, OutgoingStep, PauseLimit, Reader, TransferEndpoint,
+};
 pub use volume_move::{MovePhase, VolumeMove, VolumeMoveSpec, VolumeMoveStatus};
 
 /// The release that these types belong to.

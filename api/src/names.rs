@@ -69,6 +69,10 @@ pub const COPY: &str = "localpool.dev/copy";
 pub const UNCOMMITTED: &str = "localpool.dev/uncommitted";
 /// On PoolMoves: keeps the object until the move is finished or cancelled.
 pub const MOVE_FINALIZER: &str = "localpool.dev/move";
+/// On claims: keeps one while a clone is being filled from it.
+pub const CLONE_FINALIZER: &str = "localpool.dev/clone-source";
+/// The VolumeSnapshotClass that the controller makes.
+pub const SNAPSHOT_CLASS: &str = "localpool";
 /// Label on the VolumeMoves that localpool creates: `evacuate` or `stranded`.
 pub const MOVE_FOR: &str = "localpool.dev/move-for";
 /// Annotation on claims: when a move was last begun because the claim was stranded.

@@ -84,6 +84,8 @@ pub struct LocalStoragePoolSpec {
     pub resize: ResizePolicy,
     /// What may be done for a claim whose pod cannot run on the claim's node.
     pub recovery: RecoveryPolicy,
+    /// What a snapshot or a clone may do to the pods of its source.
+    pub snapshots: SnapshotPolicy,
 }
 
 impl Default for LocalStoragePoolSpec {
@@ -99,6 +101,7 @@ impl Default for LocalStoragePoolSpec {
             trash_retention: Span::default(),
             resize: ResizePolicy::default(),
             recovery: RecoveryPolicy::default(),
+            snapshots: SnapshotPolicy::default(),
         }
     }
 }
@@ -240,6 +243,20 @@ pub enum StrandedPolicy {
     Move,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SnapshotPolicy {
+    /// How long the writers of a volume may be stopped. Past it they are resumed, and the copy is
+    /// tried again; after three tries it fails. A liveness probe can shorten it.
+    pub max_pause: Span,
+}
+
+impl Default for SnapshotPolicy {
+    fn default() -> Self {
+        Self { max_pause: Span::seconds(5) }
+    }
+}
+
 schema::display_as_serialized!(Backend, VolumeType, FsType, ReclaimPolicy, RestartPods);
 
 /// What the pool holds and needs. Sizes are rounded down for reading.
@@ -275,6 +292,9 @@ pub struct PoolStatus {
     /// The number of volumes, released ones included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes: Option<u32>,
+    /// The number of snapshots, and what they hold. Unset if there are none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub snapshots: String,
     /// How many of them have another backend than the pool has now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes_of_other_backends: Option<u32>,

@@ -84,6 +84,9 @@ pub struct MovedVolume {
     pub source: MovedCopy,
     /// The copy that is filled from it.
     pub target: MovedCopy,
+    /// In a rollback, the snapshot that the target is filled from instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<CopyPlace>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -154,6 +154,9 @@ pub struct PoolNodeStatus {
     /// Volumes on the disks that have no PoolVolume: at most 256, orphans first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strays: Vec<Stray>,
+    /// Snapshots on the disks that have no PoolVolume: at most 256.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub snapshots: Vec<Stray>,
     /// The claims of the orphans that strays has no room for, as digests of namespace/name: at
     /// most 10,000. No empty volume is made for them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Backend, Bytes, Cause, DirectoryAccess, FillStatus, FsType, Incoming, NodeName, Outgoing,
-    ReclaimPolicy, Span, VolumeType, schema,
+    Reader, ReclaimPolicy, Span, VolumeType, schema,
 };
 
 /// What the controller asks of the agent for one volume.
@@ -18,7 +18,7 @@ use crate::{
     group = "localpool.dev",
     version = "v1alpha1",
     kind = "PoolVolume",
-    doc = "Internal: one copy of the volume of the PV that its name begins with. Deleting this object deletes no data.",
+    doc = "Internal: one copy of the volume of the PV, or of the snapshot, that its name begins with. Deleting this object deletes no data.",
     status = "PoolVolumeStatus",
     derive = "PartialEq",
     annotation("kustomize.toolkit.fluxcd.io/prune", "disabled"),
@@ -60,6 +60,23 @@ pub struct PoolVolumeSpec {
     /// What to fill the copy from, while the intent is Fill.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incoming: Option<Incoming>,
+    /// The clones, snapshots and restored claims that may read one instant of this copy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readers: Vec<Reader>,
+    /// What the agent reads from the API server itself before it erases a snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased_for: Option<ErasedFor>,
+}
+
+/// One of the two is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ErasedFor {
+    /// The VolumeSnapshotContent that is being deleted under the policy Delete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    /// The PoolVolume that has the same snapshot on another disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<String>,
 }
 
 /// Enough to rebuild the PV and the claim without the cluster.
@@ -72,7 +89,7 @@ pub struct VolumeRecord {
     pub path: String,
     /// The identity of that path.
     pub disk: String,
-    /// Its directory, relative to the path.
+    /// Its directory, relative to the path. A snapshot has none, and this is its name.
     pub directory: String,
     /// What holds it.
     pub backend: Backend,
@@ -101,6 +118,23 @@ pub struct VolumeRecord {
     /// The pool's trashRetention when last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trash_retention: Option<Span>,
+    /// Set for a snapshot. The claim is then the one that it was taken of, and the size what it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Box<SnapshotRecord>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotRecord {
+    /// The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+    pub name: String,
+    /// The size of the volume that it was taken of.
+    pub restore_size: Bytes,
+    /// What that volume's claim asked for. A claim that is made from it must ask for as much.
+    pub requested: Bytes,
+    /// The instant that it holds, once it is complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken: Option<Time>,
 }
 
 impl VolumeRecord {
@@ -111,7 +145,10 @@ impl VolumeRecord {
 
     /// Where the volume is on its node.
     pub fn location(&self) -> String {
-        format!("{}/{}", self.path, self.directory)
+        match self.snapshot {
+            Some(_) => format!("{}/.localpool/volumes/{}.snap", self.path, self.directory),
+            None => format!("{}/{}", self.path, self.directory),
+        }
     }
 }
 

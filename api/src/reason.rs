@@ -165,6 +165,12 @@ reasons! {
     /// A volume cannot leave a path that has `evacuate`.
     NotEvacuated = true,
 
+    /// The claim or snapshot to copy from is not ready yet, or is being moved.
+    WaitingForSource = false,
+    /// The claim or snapshot to copy from does not exist, or its data cannot be reached.
+    SourceUnavailable = true,
+    /// One instant of a volume could not be had, since its writers could not be paused for long enough.
+    PauseFailed = true,
     /// The chosen node was handed back to the scheduler.
     HandedBack = false,
     /// A never-used volume is given up, so that its claim can go to another node.

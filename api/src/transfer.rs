@@ -44,7 +44,8 @@ pub enum OutgoingStep {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Incoming {
-    /// The name of the PoolMove.
+    /// The name of the PoolMove. Empty for a clone, a snapshot or a claim that is made from one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pool_move: String,
     /// The copy to read.
     pub from: CopyPlace,
@@ -54,6 +55,32 @@ pub struct Incoming {
     /// Asks for the last round, from a source that is set aside with this token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_round: Option<String>,
+    /// Asks for one instant of a source that stays in use, and says how long that may pause it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instant: Option<PauseLimit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PauseLimit {
+    /// The longest pause: the pool's snapshots.maxPause, or what a liveness probe allows.
+    pub milliseconds: u32,
+    /// How long the pods run between two long pauses, so that their probes get to succeed.
+    #[serde(default)]
+    pub rest_seconds: u32,
+    /// The pod whose liveness probe allows less than the pool does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe_of: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reader {
+    /// The name of the PoolVolume that is being filled.
+    pub name: String,
+    /// The node that holds it.
+    pub node: NodeName,
+    /// How long it may pause this copy's pods.
+    pub pause: PauseLimit,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,7 +94,7 @@ pub struct FillStatus {
     pub received: Bytes,
     /// Whether the latest round succeeded, and was short or no shorter than the one before.
     pub caught_up: bool,
-    /// The token of the last round, once that is verified and synced.
+    /// The token of the last round, or the time of the instant, once that is verified and synced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub complete: Option<String>,
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{Bytes, NodeName, Reason, RestartPods, VolumeType, config::SIZE_PATTERN, schema};
 
 /// What to move, and where to. With claims alone, the volumes leave their node. With path, pool,
-/// volumeType or leavePath and no node, they stay on their node if they can.
+/// volumeType, snapshot or leavePath and no node, they stay on their node if they can.
 #[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[kube(
     group = "localpool.dev",
@@ -63,6 +63,11 @@ pub struct VolumeMoveSpec {
     /// The kind of PV that the volumes get. If unset they keep theirs, but an Image is always csi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume_type: Option<VolumeType>,
+    /// Makes it a rollback: the new copy is filled from this VolumeSnapshot, and what the claim holds
+    /// now goes to the trash. There must be exactly one claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub snapshot: Option<String>,
     /// Which pods may be evicted. Owned: those that a controller replaces. Any: bare pods too, which
     /// are saved and created again. Never: the move goes on copying until the pods are stopping.
     #[serde(default)]
@@ -148,7 +153,8 @@ fn bandwidth_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn immutable_but_for_bandwidth(schema: &mut Schema) {
-    let fields = ["claims", "node", "path", "leavePath", "pool", "volumeType", "restartPods"];
+    let fields =
+        ["claims", "node", "path", "leavePath", "pool", "volumeType", "snapshot", "restartPods"];
     let rule = |field: &str| {
         let unchanged: Cow<str> = match field {
             "leavePath" => {
@@ -163,5 +169,10 @@ fn immutable_but_for_bandwidth(schema: &mut Schema) {
         let message = format!("{field} cannot change; delete the VolumeMove and create another");
         json!({ "rule": unchanged, "message": message })
     };
-    schema.insert("x-kubernetes-validations".into(), Value::from_iter(fields.map(rule)));
+    let one_claim = json!({
+        "rule": "!has(self.snapshot) || size(self.claims) == 1",
+        "message": "a snapshot is of one claim; name only that claim",
+    });
+    let rules = fields.map(rule).into_iter().chain([one_claim]);
+    schema.insert("x-kubernetes-validations".into(), Value::from_iter(rules));
 }

@@ -21,6 +21,10 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumes]
   verbs: [get]
+# The same for a snapshot.
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshotcontents]
+  verbs: [get]
 # The source of a move stays in the trash while the node of the new copy is not Ready.
 - apiGroups: [""]
   resources: [nodes]

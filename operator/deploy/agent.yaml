@@ -15,6 +15,8 @@ spec:
     spec:
       serviceAccountName: localpool-agent
       priorityClassName: system-node-critical
+      # The process that ends a pause must outlive this container.
+      hostPID: true
       nodeSelector: {kubernetes.io/os: linux}
       tolerations:
       - operator: Exists

@@ -1,6 +1,6 @@
 //! One watch, as a series of changes that keeps a cache equal to the API server.
 
-use std::{collections::BTreeSet, fmt::Debug, pin::pin, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug, time::Duration};
 
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -23,18 +23,22 @@ pub enum Change<K> {
     Undecodable(Box<ObjectMeta>, String),
     /// A list is complete. Whatever it lacks was deleted while nobody watched.
     Listed(BTreeSet<Key>),
+    /// The cluster has no such kind, or localpool may not list it. Only an optional kind says so.
+    Absent,
 }
 
 /// Calls `on_change` for ever, each time with the resourceVersion that the cache then reflects.
 pub async fn watch<K, V>(
     api: Api<Decoded<K, V>>,
     config: watcher::Config,
+    is_optional: bool,
     mut on_change: impl FnMut(Change<V>, u64),
 ) where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Into<V> + 'static,
     V: Clone + Debug + Send + 'static,
 {
-    let mut events = pin!(watcher::watcher(api, config));
+    let start = || Box::pin(watcher::watcher(api.clone(), config.clone()));
+    let mut events = start();
     let (mut listed, mut listed_version, mut pause) = (BTreeSet::new(), 0, Duration::ZERO);
     let version = |object: &Decoded<K, V>| parse_version(object.meta().resource_version.as_deref());
     let put = |object: Decoded<K, V>| match object.view {
@@ -62,6 +66,12 @@ pub async fn watch<K, V>(
             Ok(Event::Delete(object)) => {
                 on_change(Change::Removed(Key::of(object.meta())), version(&object))
             }
+            Err(error) if is_optional && is_absent(&error) => {
+                on_change(Change::Absent, 0);
+                tokio::time::sleep(LONGEST_PAUSE).await;
+                // A new CRD has none of the old one's versions.
+                events = start();
+            }
             Err(error) => {
                 pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_PAUSE);
                 tracing::warn!(kind = %K::kind(&()), %error, "the watch failed, and is started again");
@@ -70,6 +80,16 @@ pub async fn watch<K, V>(
             }
         }
         pause = Duration::ZERO;
+    }
+}
+
+fn is_absent(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchError(status) => matches!(status.code, 403 | 404),
+        _ => false,
     }
 }
 

@@ -68,7 +68,12 @@ impl Client {
 
     /// Has the API server check a create and store nothing. It may meet the object that is to be
     /// replaced, so its objection has to be judged.
-    pub(crate) async fn dry_run(&self, kind: Kind, object: &Value) -> Result<(), ApiError> {
+    pub(crate) async fn dry_run(
+        &self,
+        kind: Kind,
+        object: &Value,
+        original: &Value,
+    ) -> Result<(), ApiError> {
         let namespace = Key::of_json(object).namespace;
         let options = PostParams { dry_run: true, ..PostParams::default() };
         let create =
@@ -83,7 +88,7 @@ impl Client {
         if quota::is_over_quota(&status.message) {
             self.for_each(&namespace, ListParams::default(), |it| quotas.push(it)).await?;
         }
-        dry_run::judge(kind, object, &status.reason, &status.message, &quotas)
+        dry_run::judge(kind, original, &status.reason, &status.message, &quotas)
             .map_err(|refusal| ApiError::Refused(refusal.to_string()))
     }
 }

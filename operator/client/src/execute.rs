@@ -36,11 +36,13 @@ impl Client {
         match effect {
             Effect::Confirm(check) => self.confirm(check).await.map(nothing_written),
             Effect::DryRun(original, replacement) => {
-                let new = replacement.build(&self.original(original, replacement).await?);
-                self.dry_run(original.kind, &new).await.map(nothing_written)
+                let old = self.original(original, replacement).await?;
+                self.dry_run(original.kind, &replacement.build(&old), &old)
+                    .await
+                    .map(nothing_written)
             }
             Effect::DryRunNew(kind, object) => {
-                self.dry_run(*kind, object).await.map(nothing_written)
+                self.dry_run(*kind, object, object).await.map(nothing_written)
             }
             Effect::Event(event) => self.write_event(event).await.map(nothing_written),
             Effect::Create(kind, object) => self.create(*kind, object).await,

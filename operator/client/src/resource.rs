@@ -5,7 +5,7 @@ use k8s_openapi::api::{
 };
 use kube::api::ApiResource;
 use localpool_api as api;
-use localpool_plan::model::{Kind, Object};
+use localpool_plan::model::{Kind, Object, snapshot_api};
 use serde_json::Value;
 
 macro_rules! kinds {
@@ -40,4 +40,7 @@ kinds! {
     StatefulSet: apps::StatefulSet,
     Move: api::VolumeMove,
     PoolMove: api::PoolMove,
+    Snapshot: snapshot_api::VolumeSnapshot,
+    Content: snapshot_api::VolumeSnapshotContent,
+    SnapshotClass: snapshot_api::VolumeSnapshotClass,
 }

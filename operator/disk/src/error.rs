@@ -68,6 +68,10 @@ pub enum Error {
     #[error("volume {name} cannot keep {file:?}: {why}; remove that, or choose another target")]
     CannotKeep { name: String, file: PathBuf, why: String },
 
+    /// The source's writers cannot be stopped safely on this node.
+    #[error("the users of volume {name} cannot be paused: {why}")]
+    CannotPause { name: String, why: String },
+
     /// A round has failed, and the next one may succeed.
     #[error("a round of copying volume {name} failed: {why}")]
     Transfer { name: String, why: String },

@@ -21,6 +21,7 @@ mod host;
 mod locks;
 mod mount;
 mod names;
+mod pause;
 mod progress;
 mod record;
 #[doc(hidden)]
@@ -37,10 +38,12 @@ pub use error::{Error, Result};
 pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
+pub use pause::PauseLimit;
 pub use progress::{Ending, Progress};
 pub use record::{
-    FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, State, Superseded, UnknownFields, Unreadable,
+    FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, Snapshot, State, Superseded, UnknownFields,
+    Unreadable,
 };
 pub use store::{Fence, MARKER_LIFETIME, NewCopy, Space, Store};
-pub use transfer::{Meter, Round};
+pub use transfer::{Admit, Meter, Reached, Round, SnapshotSize, Wanted};
 pub use watchdog::{Watchdog, unwatched};

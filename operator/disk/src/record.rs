@@ -12,7 +12,7 @@ use crate::{Backend, Error, Result};
 
 /// The version of every file that this crate writes, but for the records that need a later one.
 pub const FORMAT_VERSION: u32 = 1;
-/// The version of a record that a move has touched. A release that knows no moves refuses it, and
+/// The version of a record that a move or a snapshot needs. A release that knows neither refuses it, and
 /// so cannot serve an incomplete or outdated copy.
 pub const MOVED_FORMAT_VERSION: u32 = 2;
 
@@ -55,6 +55,9 @@ pub struct Record {
     /// The token of the source that a [`State::Filled`] copy is equal to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filled_from: Option<String>,
+    /// Set if the copy is a snapshot, or is being filled to be one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Snapshot>,
     /// The caller's own, kept as given.
     pub manifest: Value,
     #[serde(flatten)]
@@ -67,6 +70,18 @@ pub struct Superseded {
     pub token: String,
     /// The caller's own, kept as given. It is null in a record that was rebuilt.
     pub successor: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    /// Whether it was made of reflinks or by Btrfs, so that it may take less than its size.
+    pub shares_blocks: bool,
+    /// The length of its file, if it is of a block volume.
+    #[serde(default)]
+    pub length: u64,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -90,6 +105,8 @@ pub enum State {
     Filled,
     /// The source of a copy, which nothing can write to any more.
     SetAside,
+    /// A snapshot that is complete and committed.
+    Snapshot,
 }
 
 impl fmt::Display for State {
@@ -103,6 +120,7 @@ impl fmt::Display for State {
             Self::Filling => "still being copied",
             Self::Filled => "copied, and not committed yet",
             Self::SetAside => "set aside for another copy",
+            Self::Snapshot => "a snapshot",
         })
     }
 }
@@ -132,6 +150,7 @@ impl Record {
         let is_moved = self.epoch > 0
             || self.superseded.is_some()
             || self.filled_from.is_some()
+            || self.snapshot.is_some()
             || matches!(self.state, State::Filling | State::Filled | State::SetAside);
         self.version = if is_moved { MOVED_FORMAT_VERSION } else { FORMAT_VERSION };
     }

@@ -9,9 +9,9 @@ use clap::{
 use localpool_api::{Bytes, RestartPods, VolumeType};
 pub use localpool_plan::rules::place::Place;
 
-use crate::{consent::Consent, output::View};
+use crate::{consent::Consent, error::Error, output::View};
 
-/// Looks at localpool's pools and claims, moves volumes, and mends what needs a person.
+/// Looks at localpool's pools and claims, moves volumes, takes snapshots, and mends what needs a person.
 #[derive(Parser)]
 #[command(name = "kubectl-localpool", bin_name = "kubectl localpool", version)]
 pub struct Cli {
@@ -87,9 +87,13 @@ pub enum Command {
     Adopt(Adopt),
     /// Move claims to another node, disk, backend or volume type, while their pods run
     Move(Move),
-    /// Move every claim off a node or disk; exit with 1 if anything is left
+    /// Move every claim and snapshot off a node or disk; exit with 1 if anything is left
     Drain(Drain),
-    /// Bring volumes back from the trash, from Released PVs, or from the disks' records
+    /// Take a VolumeSnapshot of a claim, and wait until it is ready
+    Snapshot(Snapshot),
+    /// Give a claim the data of a snapshot; what it holds now goes to the trash
+    Rollback(Rollback),
+    /// Bring volumes and snapshots back from the trash, from Released PVs, or from the disks' records
     Restore(Restore),
     /// Give up the claims of a dead node or disk, so that their workloads rebuild; erases nothing
     Release {
@@ -105,7 +109,7 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Erase orphans or trash for good
+    /// Erase orphans, trash or retained snapshots for good
     Purge(Purge),
     /// Write a node's damaged or missing records, identities and list of paths anew; changes no data
     Mend(Mend),
@@ -172,6 +176,30 @@ pub struct Drain {
     pub consent: Consent,
 }
 
+#[derive(Args)]
+pub struct Snapshot {
+    /// The claim, as pvc/NAME or NAME
+    pub claim: String,
+    /// The name of the VolumeSnapshot [default: the claim's, with the time]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    /// The claim, as pvc/NAME or NAME
+    pub claim: String,
+    /// The name of a VolumeSnapshot in the claim's namespace
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub snapshot: String,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
 /// How much a move may disturb its workload.
 #[derive(Args)]
 pub struct Pace {
@@ -185,7 +213,8 @@ pub struct Pace {
 
 #[derive(Args)]
 pub struct Restore {
-    /// Names of volumes, or pvc/NAME [default: every orphan, and every claim whose PV is gone]
+    /// Names of volumes or snapshots as `status` lists them, or pvc/NAME [default: every orphan,
+    /// every claim whose PV is gone, and every snapshot without a VolumeSnapshot]
     pub volumes: Vec<String>,
     /// Bind the one volume named to a claim of this name, in its old namespace
     #[arg(long, value_name = "NAME")]
@@ -199,7 +228,7 @@ pub struct Restore {
 
 #[derive(Args)]
 pub struct Purge {
-    /// Names of volumes, as `status` lists them
+    /// Names of volumes or snapshots, as `status` lists them
     #[arg(required = true)]
     pub volumes: Vec<String>,
     /// Only the copies on this node or path
@@ -247,6 +276,12 @@ fn bandwidth(text: &str) -> Result<Bytes, &'static str> {
 fn absolute_path(text: &str) -> Result<String, &'static str> {
     let path = Some(text.trim_end_matches('/')).filter(|path| path.starts_with('/'));
     path.map(Into::into).ok_or("write an absolute path, like /mnt/data")
+}
+
+/// The name in `pvc/NAME` or `NAME`.
+pub fn claim_argument(text: &str) -> Result<&str, Error> {
+    let name = claim_name(text).or(Some(text).filter(|it| !it.contains('/')));
+    name.ok_or_else(|| Error::Refused(format!("write pvc/NAME, not {text}")))
 }
 
 /// The name in `pvc/NAME`, however kubectl lets the kind be spelled.

@@ -23,7 +23,10 @@ use localpool_api::{
 use localpool_client::{ApiError, Applied, Client, Decoded, view_of};
 use localpool_plan::{
     effect::Effect,
-    model::{Key, Kind, Object, Target, World},
+    model::{
+        Key, Kind, Object, Target, World,
+        snapshot_api::{VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent},
+    },
     reconcile::repair::planner::Reads,
 };
 use serde::de::DeserializeOwned;
@@ -43,6 +46,14 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 pub trait ApiType: Resource<DynamicType = ()> + Clone + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned> ApiType for K {}
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum SnapshotApi {
+    #[default]
+    Missing,
+    Hidden,
+    Readable,
+}
+
 pub struct Cluster {
     runtime: Runtime,
     client: Client,
@@ -50,6 +61,8 @@ pub struct Cluster {
     pub chosen_namespace: Option<String>,
     /// Whether the last snapshot lacks the PoolMoves, since the user may not read them.
     pub are_moves_hidden: Cell<bool>,
+    /// What the last look at the cluster has shown of the snapshot API.
+    snapshot_api: Cell<SnapshotApi>,
 }
 
 impl Cluster {
@@ -74,6 +87,7 @@ impl Cluster {
             client,
             chosen_namespace: connection.namespace.clone(),
             are_moves_hidden: Cell::default(),
+            snapshot_api: Cell::default(),
         })
     }
 
@@ -135,10 +149,34 @@ impl Cluster {
             Err(Error::Api(ApiError::Refused(_))) => self.are_moves_hidden.set(true),
             Err(error) => return Err(error),
         }
+        self.read_snapshots(&mut world)?;
         world.recall_published_facts();
         let agent = world.pods().find(|pod| pod.agent).map(|pod| pod.meta.key.namespace.clone());
         world.install.namespace = agent.unwrap_or_default();
         Ok(world)
+    }
+
+    fn read_snapshots(&self, world: &mut World) -> Result {
+        let outcome = (self.read::<VolumeSnapshot>(Kind::Snapshot, "", world))
+            .and_then(|()| self.read::<VolumeSnapshotContent>(Kind::Content, "", world))
+            .and_then(|()| self.read::<VolumeSnapshotClass>(Kind::SnapshotClass, "", world));
+        self.snapshot_api.set(match outcome {
+            Ok(()) => SnapshotApi::Readable,
+            Err(Error::Api(ApiError::NotFound(_))) => SnapshotApi::Missing,
+            Err(Error::Api(ApiError::Refused(_))) => SnapshotApi::Hidden,
+            Err(error) => return Err(error),
+        });
+        world.set_snapshot_api(self.snapshot_api.get() != SnapshotApi::Missing);
+        Ok(())
+    }
+
+    /// Fails unless the last look at the cluster has read the VolumeSnapshots.
+    pub fn require_snapshot_api(&self) -> Result {
+        match self.snapshot_api.get() {
+            SnapshotApi::Missing => Err(Error::NoSnapshotApi),
+            SnapshotApi::Hidden => Err(Error::SnapshotsAreHidden),
+            SnapshotApi::Readable => Ok(()),
+        }
     }
 
     /// Adds the objects of one kind to `world`. One that cannot be decoded hides no other.

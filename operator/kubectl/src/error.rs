@@ -4,6 +4,8 @@ use std::io;
 
 use localpool_client::ApiError;
 
+const HOW_TO_GET_SNAPSHOTS: &str = "install the CRDs and snapshot-controller of kubernetes-csi/external-snapshotter, as docs/backups.md shows";
+
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +20,16 @@ pub enum Error {
     NotInstalled(String),
     #[error("this cluster has no VolumeMoves yet; upgrade localpool and its CRDs first")]
     NoMoves,
+    #[error("this cluster has no VolumeSnapshots; {HOW_TO_GET_SNAPSHOTS}. A clone needs neither")]
+    NoSnapshotApi,
+    #[error(
+        "you may not list VolumeSnapshots, their contents and their classes in all namespaces; ask an administrator"
+    )]
+    SnapshotsAreHidden,
+    #[error(
+        "VolumeSnapshot {0} is created, and no snapshot-controller has answered; see that one runs, or {HOW_TO_GET_SNAPSHOTS}"
+    )]
+    NoSnapshotController(String),
     #[error("{0}; moves need the role localpool-mover, which an administrator can bind to you")]
     NotAMover(String),
     #[error("{0}: {1}")]

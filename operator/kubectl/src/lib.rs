@@ -12,6 +12,7 @@ mod migrate;
 mod moving;
 mod output;
 mod repair;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,8 @@ fn run(cli: Cli) -> Result {
         Command::Adopt(options) => migrate::adopt(&cluster()?, &options),
         Command::Move(options) => moving::move_claims(&cluster()?, &options),
         Command::Drain(options) => moving::drain(&cluster()?, &options),
+        Command::Snapshot(options) => snapshot::snapshot(&cluster()?, &options),
+        Command::Rollback(options) => moving::rollback(&cluster()?, &options),
         Command::Restore(options) => repair::restore(&cluster()?, &options),
         Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
         Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),

@@ -39,6 +39,12 @@ enum Cli {
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
+    /// Clone and snapshot PostgreSQL under load on every backend, and check each copy
+    Copies {
+        /// How many clones, and as many snapshots, of each database
+        #[arg(long, default_value_t = 10)]
+        count: u32,
+    },
     /// Upgrade from the last release under running pods, in both orders
     Upgrade,
     /// Measure a release build
@@ -124,6 +130,7 @@ fn run(cli: Cli) -> Result {
             bare,
         ),
         Cli::Chaos { faults, seed } => suite::chaos(&sandbox, faults, seed),
+        Cli::Copies { count } => suite::copies(&sandbox, count),
         Cli::Upgrade => upgrade::upgrade(&sandbox),
         Cli::Bench(options) => bench::bench(&sandbox, &options),
         Cli::Down => workflow::down(&sandbox),

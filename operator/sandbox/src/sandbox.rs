@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::build::postgres;
+use crate::build::{postgres, restic};
 use crate::cluster::node::{self, Node};
 use crate::host::error::{At, Result};
 use crate::state::{SandboxDir, Step};
@@ -126,11 +126,20 @@ impl Sandbox {
 
     /// Makes the image `postgres:sandbox`, and imports it on these nodes only, since it is large.
     pub fn load_postgres(&self, nodes: &[&str]) -> Result {
+        self.load_on(nodes, postgres::write_image)
+    }
+
+    /// The same for `restic:sandbox`.
+    pub fn load_restic(&self, nodes: &[&str]) -> Result {
+        self.load_on(nodes, restic::write_image)
+    }
+
+    fn load_on(&self, nodes: &[&str], write_image: fn(&Path) -> Result) -> Result {
         let nodes = nodes.iter().map(|name| Node::named(&self.dir, name));
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
         let dir = tempfile::tempdir().at(std::env::temp_dir())?;
-        let archive = dir.path().join("postgres.tar");
-        postgres::write_image(&archive)?;
+        let archive = dir.path().join("image.tar");
+        write_image(&archive)?;
         node::load(&nodes, &archive)
     }
 }

@@ -1,6 +1,8 @@
 //! Converts between the disk crate's terms and the planner's.
 
-use localpool_api::{Backend, Bytes, Cause, FsType, Reason, VolumeRecord};
+use std::time::Duration;
+
+use localpool_api::{Backend, Bytes, Cause, FsType, PauseLimit, Reason, VolumeRecord};
 use localpool_disk::{self as disk, Error, ImageFormat, NewCopy, Record, State};
 use localpool_plan::{
     agent::{Found, Manifest, ManifestError, Stored, Superseded, decode_successor},
@@ -43,6 +45,13 @@ pub(super) fn new_copy(name: &CopyName, volume: &VolumeRecord) -> NewCopy {
     }
 }
 
+pub(super) fn pause_limit(limit: &PauseLimit) -> disk::PauseLimit {
+    disk::PauseLimit {
+        longest: Duration::from_millis(limit.milliseconds.into()),
+        rest: Duration::from_secs(limit.rest_seconds.into()),
+    }
+}
+
 /// Gives an error its reason. `otherwise` is the reason for errors that say nothing about the disk or the data.
 pub(super) fn cause(error: &Error, otherwise: Reason) -> Cause {
     let reason = match error {
@@ -75,6 +84,7 @@ pub(super) fn found(record: &Record, path: &str, disk: &str) -> Result<Found, Er
         State::Filling => Stored::Filling,
         State::Filled => Stored::Filled,
         State::SetAside => Stored::SetAside,
+        State::Snapshot => Stored::Snapshot,
         State::Trashed { expires } => {
             let expires = i64::try_from(expires).ok().and_then(|s| Timestamp::from_second(s).ok());
             Stored::Trashed { expires: expires.unwrap_or(Timestamp::MAX) }

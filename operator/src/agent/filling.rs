@@ -1,4 +1,4 @@
-//! Runs the rounds that fill the target of a move. Each is a long job, whose end has the copy
+//! Runs the rounds that fill a copy from another. Each is a long job, whose end has the copy
 //! reconciled again. When they run is decided by [`Rounds`].
 
 use std::{
@@ -9,9 +9,9 @@ use std::{
 };
 
 use localpool_api::{Bytes, Cause, CopyPlace, Intent, Reason};
-use localpool_disk::{Ending, Error, Meter, Progress, Round};
+use localpool_disk::{Admit, Ending, Error, Meter, Progress, Reached, Round, SnapshotSize, Wanted};
 use localpool_plan::{
-    agent::{CopyOnPath, Figures, RoundEnd, Rounds},
+    agent::{CopyOnPath, Figures, RoundEnd, Rounds, pause_advice},
     model::{Timestamp, VolumeCopy},
 };
 use parking_lot::Mutex;
@@ -20,6 +20,7 @@ use super::{
     Agent, Job, convert,
     long_jobs::{LongJob, Operation, Outcome},
     records::OpenPath,
+    sending::pause_for,
     transport::{Request, carry, dial, socket_pair},
 };
 use crate::metrics;
@@ -33,6 +34,8 @@ struct Fill {
     rounds: Rounds,
     meter: Arc<Meter>,
     running: Option<Running>,
+    /// What the latest round has found a snapshot to hold.
+    snapshot_size: SnapshotSize,
 }
 
 struct Running {
@@ -40,13 +43,16 @@ struct Running {
     begun: Instant,
     /// Why the source was not reached or was lost. It is set before the job finds its socket closed.
     lost: Arc<OnceLock<Cause>>,
+    reached: Arc<OnceLock<Reached>>,
+    /// What would help if its instant is spoiled.
+    advice: String,
 }
 
 impl Fills {
     /// Takes in how far a copy's round has got, or how it has ended.
     pub fn rounds(&self, at: &CopyOnPath) -> Rounds {
         let mut fills = self.0.lock();
-        let Some(Fill { rounds, meter, running }) = fills.get_mut(at) else {
+        let Some(Fill { rounds, meter, running, .. }) = fills.get_mut(at) else {
             return Rounds::default();
         };
         let outcome = running.as_ref().and_then(|running| running.job.outcome());
@@ -60,6 +66,10 @@ impl Fills {
         rounds.clone()
     }
 
+    pub fn snapshot_size(&self, at: &CopyOnPath) -> SnapshotSize {
+        self.0.lock().get(at).map(|fill| fill.snapshot_size).unwrap_or_default()
+    }
+
     pub fn forget(&self, at: &CopyOnPath) {
         self.0.lock().remove(at);
     }
@@ -68,7 +78,20 @@ impl Fills {
 impl Running {
     fn end(self, outcome: Outcome) -> RoundEnd {
         let end = match outcome {
-            Outcome::Finished => RoundEnd::Finished,
+            Outcome::Finished => match self.reached.get() {
+                None => RoundEnd::Finished,
+                Some(Reached::Instant(time)) => RoundEnd::Instant(
+                    Timestamp::try_from(*time).unwrap_or_else(|_| Timestamp::now()),
+                ),
+                Some(Reached::Spoiled(why)) => {
+                    tracing::info!(volume = %self.job.copy.name, why, "a round did not get one instant");
+                    let message = format!(
+                        "three tries got no single instant of the source, since {why}; {}",
+                        self.advice
+                    );
+                    RoundEnd::Spoiled(Cause::new(Reason::PauseFailed, message))
+                }
+            },
             Outcome::Cancelled => return RoundEnd::Cancelled,
             Outcome::Failed(error) => match *error {
                 Error::DoesNotFit { .. } => {
@@ -76,6 +99,9 @@ impl Running {
                 }
                 Error::Conflict { .. } => {
                     RoundEnd::Refused(Cause::new(Reason::DirectoryTaken, error.to_string()))
+                }
+                Error::CannotPause { .. } => {
+                    RoundEnd::Refused(Cause::new(Reason::PauseFailed, error.to_string()))
                 }
                 Error::CannotKeep { .. } => {
                     RoundEnd::Refused(Cause::new(Reason::CopyFailed, error.to_string()))
@@ -86,7 +112,11 @@ impl Running {
                 ),
             },
         };
-        metrics::count_operation("round", self.begun, end != RoundEnd::Finished);
+        metrics::count_operation(
+            "round",
+            self.begun,
+            !matches!(end, RoundEnd::Finished | RoundEnd::Instant(_)),
+        );
         tracing::debug!(volume = %self.job.copy.name, ?end, took = ?self.begun.elapsed(), "a round has ended");
         end
     }
@@ -118,6 +148,7 @@ impl Agent {
         path: &OpenPath,
         copy: &VolumeCopy,
         last: Option<String>,
+        wanted: Wanted,
     ) -> Result<(), Cause> {
         let (at, name) = (CopyOnPath::of(copy), copy.name.to_string());
         let failed = |error: Error| convert::cause(&error, Reason::CopyFailed);
@@ -129,7 +160,9 @@ impl Agent {
         let store = self.open_path(&path.path, &path.disk).map_err(failed)?.store;
         let meter = self.fills.0.lock().entry(at.clone()).or_default().meter.clone();
         meter.set_bandwidth(bandwidth(copy));
-        let round = Round { last: last.clone(), meter };
+        let admit = copy.is_snapshot().then(|| self.admission(path, &at));
+        let reached = Arc::<OnceLock<Reached>>::default();
+        let round = Round { last: last.clone(), wanted, reached: reached.clone(), admit, meter };
         let request =
             Request { copy: from.name.clone(), reader: name.clone(), node: self.node.clone() };
         let lost = Arc::<OnceLock<Cause>>::default();
@@ -141,10 +174,18 @@ impl Agent {
         let job = match shares_disk.then(|| self.lock_source(&request).ok()).flatten() {
             Some((_guard, source)) => {
                 let (host, read) = (self.host.clone(), CopyOnPath::of(&source));
+                let pause = pause_for(&source, &request);
                 let receive = move |progress: &Progress| {
                     let record = source.spec.volume;
                     let opened = host.open(&record.path, &record.disk.into())?;
-                    store.receive_local(&name, &opened, source.name.as_str(), &round, progress)
+                    store.receive_local(
+                        &name,
+                        &opened,
+                        source.name.as_str(),
+                        pause,
+                        &round,
+                        progress,
+                    )
                 };
                 let job = self.start_receive_job(&at, Box::new(receive));
                 self.transfers.note_reader(&read, request, &job);
@@ -166,9 +207,37 @@ impl Agent {
         let mut fills = self.fills.0.lock();
         let fill = fills.entry(at).or_default();
         let reported = copy.status.as_ref().and_then(|status| status.fill.as_ref());
-        fill.rounds.begin(last, reported, Timestamp::now());
-        fill.running = Some(Running { job, begun: Instant::now(), lost });
+        match wanted {
+            Wanted::Files => fill.rounds.begin(last, reported, Timestamp::now()),
+            _ => fill.rounds.begin_instant(wanted == Wanted::Instant, reported, Timestamp::now()),
+        }
+        fill.running =
+            Some(Running { job, begun: Instant::now(), lost, reached, advice: pause_advice(copy) });
         Ok(())
+    }
+
+    /// Admits what a round is about to put in a snapshot, against free space as it is then.
+    fn admission(&self, path: &OpenPath, at: &CopyOnPath) -> Admit {
+        let (this, at, disk) = (self.this.clone(), at.clone(), path.disk.clone());
+        Arc::new(move |size: SnapshotSize| {
+            let agent = this.upgrade().ok_or("the agent is stopping")?;
+            if let Some(entry) = agent.inventory.lock().entry_mut(&at) {
+                entry.occupied = Bytes(if size.shares_blocks { 0 } else { size.held });
+                // After a restart, what it has copied already must not count twice.
+                entry.reserved = entry.reserved.max(entry.occupied);
+            }
+            let read = agent.open_path(&at.path, &disk).and_then(|path| agent.read_space(&path));
+            read.map_err(|error| error.to_string())?;
+            agent.inventory.lock().admit_snapshot(&at, Bytes(size.needed))?;
+            agent
+                .fills
+                .0
+                .lock()
+                .get_mut(&at)
+                .into_iter()
+                .for_each(|fill| fill.snapshot_size = size);
+            Ok(())
+        })
     }
 
     fn start_receive_job(&self, at: &CopyOnPath, work: Work) -> Arc<LongJob> {

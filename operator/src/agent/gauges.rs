@@ -6,7 +6,10 @@ use axum::{Router, routing::get};
 use futures::future::join_all;
 use localpool_api::{Backend, Bytes, VolumeRecord};
 use localpool_disk::Usage;
-use localpool_plan::{agent::CopyOnPath, model::CopyName};
+use localpool_plan::{
+    agent::{CopyOnPath, Stored},
+    model::CopyName,
+};
 
 use super::{Agent, disks::Lane};
 use crate::metrics::Page;
@@ -50,6 +53,8 @@ impl Agent {
         let available = page.gauge("path_available_bytes", "Unwritten bytes on that filesystem");
         let free = page.gauge("path_free_bytes", "Bytes that a pool can still promise on the path");
         let strays = page.gauge("stray_bytes", "The sizes of volumes that have no PV");
+        let snapshots =
+            page.gauge("snapshot_bytes", "What a snapshot of the claim holds, shared or not");
         let node: (_, &dyn Display) = ("node", &self.node);
         let inventory = self.inventory.lock();
         for (path, state) in &inventory.paths {
@@ -66,6 +71,19 @@ impl Agent {
         for wanted in &inventory.spec().paths {
             let room = ledger.free(&wanted.pool, Some(&wanted.path));
             free.add(&[node, ("path", &wanted.path), ("pool", &wanted.pool)], room.0);
+        }
+        for (name, entry) in
+            inventory.entries().filter(|(_, it)| it.found.state == Stored::Snapshot)
+        {
+            let record = &entry.found.manifest.volume;
+            let labels: [(_, &dyn Display); 5] = [
+                node,
+                ("pool", &record.pool),
+                ("snapshot", &name.volume()),
+                ("claim_namespace", &record.claim.namespace),
+                ("claim", &record.claim.name),
+            ];
+            snapshots.add(&labels, record.size.0);
         }
         for stray in inventory.strays() {
             let kind = format!("{:?}", stray.kind);
@@ -118,7 +136,8 @@ impl Agent {
             for (name, entry) in inventory.entries() {
                 // While a volume moves, only the copy that pods use stands for it.
                 let copy = inventory.pool_volumes.get(name).filter(|it| entry.found.belongs_to(it));
-                if copy.is_some_and(|copy| !inventory.is_out_of_sight(copy)) {
+                if copy.is_some_and(|copy| !copy.is_snapshot() && !inventory.is_out_of_sight(copy))
+                {
                     let record = entry.found.manifest.volume.clone();
                     by_path.entry(record.path.clone()).or_default().push((
                         name.clone(),

@@ -1,11 +1,11 @@
 //! Reads objects from the API server itself, for the decisions that must not rest on a cache.
 
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
-use localpool_api::{NodeName, PoolNode, PoolVolume};
+use localpool_api::{ErasedFor, NodeName, PoolNode, PoolVolume};
 use localpool_client::ApiError;
 use localpool_plan::{
-    agent::{LiveObjects, LiveSuccessor},
-    model::{CopyName, Key, Kind, Pv, VolumeCopy},
+    agent::{LiveObjects, LiveSuccessor, Proof},
+    model::{CopyName, Key, Kind, Pv, VolumeCopy, snapshot_api::VolumeSnapshotContent},
 };
 
 use super::Agent;
@@ -15,6 +15,19 @@ impl Agent {
     pub(super) fn live_pv(&self, name: &CopyName) -> Result<Option<Pv>, ApiError> {
         let key = name.volume().key();
         Ok(self.wait_for(self.client.get::<PersistentVolume>(Kind::Pv, &key))?.map(Pv::from))
+    }
+
+    /// Reads what a snapshot's PoolVolume gives as the cause for erasing it.
+    pub(super) fn live_proof(&self, copy: &VolumeCopy) -> Result<Proof, ApiError> {
+        let ErasedFor { content, successor } = copy.spec.erased_for.clone().unwrap_or_default();
+        // The empty name of what is not given is never asked for.
+        let [content, successor] =
+            [content, successor].map(|it| Key::global(it.unwrap_or_default()));
+        self.wait_for(async {
+            let content = self.client.get::<VolumeSnapshotContent>(Kind::Content, &content).await?;
+            let successor = self.client.get::<PoolVolume>(Kind::PoolVolume, &successor).await?;
+            Ok(Proof { content: content.map(Into::into), successor: successor.map(Into::into) })
+        })
     }
 
     /// Reads the PoolVolume of the copy `name`, and what `node` says of itself.

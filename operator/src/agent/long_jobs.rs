@@ -24,7 +24,7 @@ const LOG_EVERY: Duration = Duration::from_secs(30);
 pub(super) enum Operation {
     Erase,
     Measure,
-    /// One round of a move, at its source.
+    /// One round of copying, at its source.
     Send,
     /// The same at its target.
     Receive,

@@ -268,6 +268,7 @@ impl Mending<'_> {
             return Ok(());
         }
         let _guard = self.lock(name);
+        let is_snapshot = directory.starts_with(".localpool/") && directory.ends_with(".snap");
         // Data in the trash gets a directory when it is restored.
         let directory = if directory.starts_with(".localpool/") { name } else { directory };
         let Some((backend, size)) = self.open.store.recognize(name, directory)? else {
@@ -275,7 +276,8 @@ impl Mending<'_> {
         };
         let (backend, fs_type) = convert::api_backend(backend);
         let (disk, size) = (self.open.disk.as_str(), Bytes(size));
-        let data = UnrecordedData { path, disk, directory, origin, backend, fs_type, size };
+        let data =
+            UnrecordedData { path, disk, directory, origin, backend, fs_type, size, is_snapshot };
         let record = self.agent.inventory.lock().orphan_record(data);
         let record = record.ok_or_else(|| Refusal::UnknownPath(path.into()))?;
         self.rebuild(name, &Manifest { volume: record.clone(), released: false }, record.size)?;

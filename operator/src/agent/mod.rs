@@ -124,6 +124,10 @@ pub async fn run(options: AgentOptions, shutdown: CancellationToken) -> Result<(
     };
     let transfers =
         async { Some(transport::serve(listener?, &agent.identity, agent.clone()).await) };
+    if let Err(error) = agent.blocking(|agent| agent.host.end_earlier_pauses()).await? {
+        tracing::warn!(%error, "a pod may have been left paused");
+    }
+
     // From the node's own memory, so that volumes mount with the control plane down.
     let known = agent.blocking(|agent| agent.host.known_paths()).await?;
     agent.note_known_paths(known.as_ref().err());

@@ -65,6 +65,9 @@ impl Agent {
         self.disks.assign(path, Some(&open.store.space()?.filesystem));
         if probe.is_thorough {
             self.list_records(&open, &probe.wanted)?;
+            if let Err(error) = open.store.remove_temporary_subvolumes() {
+                tracing::warn!(path, %error, "a temporary snapshot stays");
+            }
             if let Err(error) = open.store.remove_expired_markers() {
                 // They no longer count, and the small write reports a disk that takes no writes.
                 tracing::debug!(path, %error, "expired markers stay");
@@ -110,6 +113,7 @@ impl Agent {
             let backend = convert::backend(wanted.backend, Some(FsType::default()));
             let error = (mounted.and_then(|()| self.host.check_outside_volumes(path)))
                 .and_then(|()| store.supports(backend))
+                .and_then(|()| store.check_sizes_are_enforced(backend))
                 .err()?;
             Some((wanted.pool.clone(), convert::cause(&error, Reason::PathUnusable)))
         };

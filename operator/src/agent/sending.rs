@@ -1,17 +1,17 @@
-//! Serves this node's copies to the targets of their moves. Each round is a long job.
+//! Serves this node's copies to the copies that are filled from them. Each round is a long job.
 
 use std::{os::unix::net::UnixStream, sync::Arc, time::Duration};
 
 use localpool_api::{NodeName, TransferEndpoint};
 use localpool_client::ApiError;
-use localpool_disk::Progress;
+use localpool_disk::{PauseLimit, Progress};
 use localpool_plan::{
-    agent::{CopyOnPath, ReadRefusal},
+    agent::{CopyOnPath, ReadRefusal, pause_limit},
     model::{Key, Kind, VolumeCopy},
 };
 
 use super::{
-    Agent,
+    Agent, convert,
     disks::{Lane, Unfinished},
     locks::Guard,
     long_jobs::{LongJob, Operation, Outcome},
@@ -109,12 +109,27 @@ impl Agent {
         socket: UnixStream,
     ) -> Result<Arc<LongJob>, SendError> {
         let (_guard, copy) = self.lock_source(&request)?;
-        let (at, record) = (CopyOnPath::of(&copy), copy.spec.volume);
-        self.stop_job(&at, Operation::Send)?;
+        let (at, pause, record) =
+            (CopyOnPath::of(&copy), pause_for(&copy, &request), copy.spec.volume);
+        // A source can have several readers, so the job has its reader's name.
+        let for_reader = CopyOnPath::new(&at.path, &request.reader.as_str().into());
+        self.stop_job(&for_reader, Operation::Send)?;
         let store = self.open_path(&record.path, &record.disk)?.store;
-        let send = move |progress: &Progress| store.send(copy.name.as_str(), socket, progress);
-        let job = self.long_jobs.start(&at, Operation::Send, self.disks.of(&at.path), send, || {});
+        let send =
+            move |progress: &Progress| store.send(copy.name.as_str(), pause, socket, progress);
+        let job = self.long_jobs.start(
+            &for_reader,
+            Operation::Send,
+            self.disks.of(&at.path),
+            send,
+            || {},
+        );
         self.transfers.note_reader(&at, request, &job);
         Ok(job)
     }
+}
+
+/// How long the request may pause its source. `None` for a move, which gets no instant.
+pub(super) fn pause_for(source: &VolumeCopy, request: &Request) -> Option<PauseLimit> {
+    pause_limit(source, &request.node, &request.reader.as_str().into()).map(convert::pause_limit)
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use localpool_api::{Backend, Bytes, Cause, CopyPlace, Reason, VolumeRecord, VolumeType};
-use localpool_disk::{Error, Fence, Growth, PublishOptions, Store, unwatched};
+use localpool_disk::{Error, Fence, Growth, PublishOptions, Store, Wanted, unwatched};
 use localpool_plan::{
     agent::{CopyOnPath, Findings, Rounds, Step, encode_successor},
     model::{CopyName, VolumeCopy},
@@ -47,6 +47,7 @@ impl Agent {
             Step::Record(_)
                 | Step::CheckDirectory
                 | Step::StartRound { last: None }
+                | Step::StartInstantRound { may_pause: false }
                 | Step::StopRound
         );
         if outcome.is_ok() && !findings.needs_unmount && !is_routine {
@@ -71,8 +72,8 @@ impl Agent {
         let at = CopyOnPath::of(copy);
         let end_transfers = |reason| self.end_transfers(&at).map_err(failed(reason));
         match step {
-            // It needs the API server, so the caller does it.
-            Step::ReadPv => {}
+            // They need the API server, so the caller does them.
+            Step::ReadPv | Step::ReadProof => {}
             Step::Create(access) => self.with_room(path, copy, || {
                 let record = VolumeRecord { access: *access, ..record.clone() };
                 let created = store.create(convert::new_copy(&copy.name, &record));
@@ -137,7 +138,12 @@ impl Agent {
                 self.with_room(path, copy, || create_incoming(store, copy))?
             }
             Step::StartRound { last } => {
-                self.start_round(path, copy, last.clone())?;
+                self.start_round(path, copy, last.clone(), Wanted::Files)?;
+                findings.rounds = self.fills.rounds(&at);
+            }
+            Step::StartInstantRound { may_pause } => {
+                let wanted = if *may_pause { Wanted::Instant } else { Wanted::InstantIfQuick };
+                self.start_round(path, copy, None, wanted)?;
                 findings.rounds = self.fills.rounds(&at);
             }
             Step::StopRound => {
@@ -145,6 +151,13 @@ impl Agent {
                 findings.rounds = self.fills.rounds(&at);
             }
             Step::MarkFilled(token) => {
+                if copy.is_snapshot() {
+                    let size = self.fills.snapshot_size(&at);
+                    // A size of zero would say that it was never complete.
+                    let recorded =
+                        store.set_snapshot_size(name, size.needed.max(1), size.shares_blocks);
+                    recorded.map_err(failed(Reason::CopyFailed))?;
+                }
                 store.mark_filled(name, token).map_err(|error| match error {
                     Error::Conflict { .. } => not_held(error),
                     _ => convert::cause(&error, Reason::CopyFailed),
@@ -220,11 +233,14 @@ impl Agent {
     }
 }
 
-/// Makes the target of a move, unless its pods could not mount it with the PV's options.
+/// Makes a copy that is to be filled, unless its pods could not mount it with the PV's options.
 fn create_incoming(store: &Store, copy: &VolumeCopy) -> Result<(), Cause> {
     // The PV that may erase it does not exist yet.
     let record = VolumeRecord { pv_uid: None, ..copy.spec.volume.clone() };
     let new = convert::new_copy(&copy.name, &record);
+    if copy.is_snapshot() {
+        return store.create_snapshot(new).map_err(|it| convert::cause(&it, Reason::CopyFailed));
+    }
     let mut options = PublishOptions::default();
     if record.volume_type == VolumeType::Csi && !record.is_block() {
         options.mount_flags = record.mount_options;

@@ -1,7 +1,6 @@
-//! The jobs that read or fill this node's copies for a move, and how they are ended.
+//! The jobs that read or fill this node's copies, and how they are ended.
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -20,23 +19,23 @@ use super::{
 /// How long a job gets to stop, before the step that needs that fails and is tried again.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-/// For each source, the job that has read it last, and for whom. On one filesystem that is the
-/// target's own job.
+/// For each source and each of its readers, the job that has read it last. On one filesystem that is
+/// the target's own job.
 #[derive(Default)]
-pub(super) struct Transfers(Mutex<BTreeMap<CopyOnPath, (Request, Weak<LongJob>)>>);
+pub(super) struct Transfers(Mutex<Vec<(CopyOnPath, Request, Weak<LongJob>)>>);
 
 impl Transfers {
     /// The caller holds the source's lock.
     pub fn note_reader(&self, source: &CopyOnPath, request: Request, job: &Arc<LongJob>) {
         let mut readers = self.0.lock();
-        readers.retain(|_, (_, job)| job.strong_count() > 0);
-        readers.insert(source.clone(), (request, Arc::downgrade(job)));
+        readers.retain(|(_, _, job)| job.upgrade().is_some_and(|job| job.outcome().is_none()));
+        readers.push((source.clone(), request, Arc::downgrade(job)));
     }
 
-    fn reader(&self, source: &CopyOnPath) -> Option<(Request, Arc<LongJob>)> {
+    fn readers(&self, source: &CopyOnPath) -> Vec<(Request, Arc<LongJob>)> {
         let readers = self.0.lock();
-        let (request, job) = readers.get(source)?;
-        Some((request.clone(), job.upgrade()?))
+        let own = readers.iter().filter(|(read, _, _)| read == source);
+        own.filter_map(|(_, request, job)| Some((request.clone(), job.upgrade()?))).collect()
     }
 }
 
@@ -45,16 +44,15 @@ impl Agent {
     /// holds the copy's lock.
     pub(super) fn end_transfers(&self, at: &CopyOnPath) -> Result<(), Error> {
         self.stop_job(at, Operation::Receive)?;
-        self.stop_job(at, Operation::Send)?;
-        self.transfers.reader(at).map_or(Ok(()), |(_, job)| self.stop(&job))
+        self.transfers.readers(at).iter().try_for_each(|(_, job)| self.stop(job))
     }
 
-    /// Cancels a job that reads a copy for somebody who no longer may. It touches no disk.
-    pub(super) fn revoke_reader(&self, at: &CopyOnPath) {
-        if let Some((request, job)) = self.transfers.reader(at)
-            && self.check_request(&request).is_err()
-        {
-            job.cancel();
+    /// Cancels the jobs that read a copy for somebody who no longer may. It touches no disk.
+    pub(super) fn revoke_readers(&self, at: &CopyOnPath) {
+        for (request, job) in self.transfers.readers(at) {
+            if self.check_request(&request).is_err() {
+                job.cancel();
+            }
         }
     }
 

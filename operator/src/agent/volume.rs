@@ -55,7 +55,7 @@ impl Agent {
         if !self.is_synced() {
             return Ok(Again::After(Duration::from_millis(200)));
         }
-        self.revoke_reader(&at);
+        self.revoke_readers(&at);
         let copy = at.clone();
         let work = move |agent: &Self| agent.reconcile_on_disk(&copy);
         let reconciled = match self.on_disk(&at.path, Lane::Job, work).await {
@@ -161,6 +161,11 @@ impl Agent {
                     }
                     findings.pv = Some(self.live_pv(&copy.name)?);
                 }
+                (Next::Do(Step::ReadProof), Ok(open)) => {
+                    // As above.
+                    open.store.check_writable().ok();
+                    findings.proof = Some(self.live_proof(copy)?);
+                }
                 (Next::Do(step), Ok(open)) => match self.take_step(open, copy, &step, findings) {
                     Ok(Stepped::Erasing) => findings.is_erase_job_running = true,
                     outcome => findings.failure = outcome.err(),
@@ -175,8 +180,9 @@ impl Agent {
     fn inspect(&self, path: &OpenPath, copy: &VolumeCopy, findings: &mut Findings) -> Lookup {
         let lookup = self.look_up(path, copy);
         if let Lookup::Found(found) = &lookup {
-            let occupied = self.inventory.lock().entry(&CopyOnPath::of(copy)).map(|it| it.occupied);
-            findings.occupied = occupied.unwrap_or_default();
+            let at = CopyOnPath::of(copy);
+            let figures = self.inventory.lock().entry(&at).map(|it| (it.occupied, it.reserved));
+            (findings.occupied, findings.reserved) = figures.unwrap_or_default();
             if needs_refill(found, findings.occupied, findings.write_failure.as_ref()) {
                 self.refill_holes(path, &copy.name);
             }

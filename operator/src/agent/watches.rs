@@ -20,10 +20,13 @@ pub(super) async fn run(agent: &Agent) {
     let by_name = Config::default().fields(&format!("metadata.name={}", agent.node));
     let by_node = Config::default().labels(&format!("{}={}", names::NODE, agent.node.label()));
     tokio::join!(
-        watch::<localpool_api::PoolNode, _>(Api::all(client.clone()), by_name, |change, _| {
-            on_pool_node(agent, change)
-        }),
-        watch::<PoolVolume, _>(Api::all(client.clone()), by_node, |change, _| {
+        watch::<localpool_api::PoolNode, _>(
+            Api::all(client.clone()),
+            by_name,
+            false,
+            |change, _| { on_pool_node(agent, change) }
+        ),
+        watch::<PoolVolume, _>(Api::all(client.clone()), by_node, false, |change, _| {
             on_pool_volume(agent, change)
         }),
     );
@@ -34,6 +37,7 @@ fn on_pool_node(agent: &Agent, change: Change<PoolNode>) {
         Change::Put(pool_node) => Event::Put(pool_node),
         Change::Removed(key) => Event::Removed(key),
         Change::Listed(keys) => Event::Listed(keys),
+        Change::Absent => return,
         Change::Undecodable(_, error) => {
             return tracing::error!(error, "cannot decode the PoolNode; upgrade the agent");
         }
@@ -50,6 +54,7 @@ fn on_pool_volume(agent: &Agent, change: Change<VolumeCopy>) {
         Change::Put(copy) => Event::Put(copy),
         Change::Removed(key) => Event::Removed(key),
         Change::Listed(keys) => Event::Listed(keys),
+        Change::Absent => return,
         Change::Undecodable(metadata, error) => {
             let volume = metadata.name;
             return tracing::error!(volume, error, "cannot decode a PoolVolume; upgrade the agent");

@@ -1,6 +1,11 @@
 //! The controller's view of the cluster, and the watches that feed it: one for each kind.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
@@ -15,7 +20,10 @@ use localpool_api::{
 use localpool_client::Decoded;
 use localpool_plan::{
     effect::{Effect, objects::CAPACITY_SELECTOR},
-    model::{Event, Install, Key, Kind, Meta, Object, Wakes, Work, World},
+    model::{
+        Event, Install, Key, Kind, Meta, Object, Wakes, Work, World,
+        snapshot_api::{VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent},
+    },
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -33,9 +41,14 @@ const SOON: Duration = Duration::from_secs(1);
 const COPIES_PER_DELAY: usize = 2000;
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
+/// The kinds that a cluster may lack.
+const SNAPSHOT_API: [Kind; 3] = [Kind::Snapshot, Kind::Content, Kind::SnapshotClass];
+
 pub struct Cache {
     pub world: Mutex<World>,
     pub queue: Queue<Work>,
+    /// Those of [`SNAPSHOT_API`] that have been listed, and are still served.
+    served: Mutex<BTreeSet<Kind>>,
     /// The resourceVersion that the world reflects, for each kind. `None` until its first list.
     versions: Sender<BTreeMap<Kind, Option<u64>>>,
 }
@@ -45,6 +58,7 @@ impl Cache {
         Self {
             world: Mutex::new(World::new(install)),
             queue: Queue::new(),
+            served: Mutex::default(),
             versions: Sender::default(),
         }
     }
@@ -62,6 +76,7 @@ impl Cache {
         all!(Class: StorageClass, Claim: PersistentVolumeClaim, Pv: PersistentVolume, Node: Node);
         all!(Pod: Pod, Budget: PodDisruptionBudget, StatefulSet: StatefulSet);
         all!(Move: VolumeMove, PoolMove: PoolMove);
+        all!(Snapshot: VolumeSnapshot, Content: VolumeSnapshotContent, SnapshotClass: VolumeSnapshotClass);
         let api =
             Api::namespaced(leader.client.kube().clone(), &self.world.lock().install.namespace);
         let ours = Config::default().labels(CAPACITY_SELECTOR);
@@ -88,22 +103,29 @@ impl Cache {
     {
         self.versions.send_modify(|versions| versions.extend([(kind, None)]));
         let (cache, leader) = (self.clone(), leader.clone());
-        watch(api, config, move |change, version| {
+        watch(api, config, SNAPSHOT_API.contains(&kind), move |change, version| {
             cache.on_change(kind, change, version, &leader);
         })
     }
 
     fn on_change(&self, kind: Kind, change: Change<Object>, version: u64, leader: &Arc<Leader>) {
-        let listed = matches!(change, Change::Listed(_));
+        let listed = matches!(change, Change::Listed(_) | Change::Absent);
         let mut world = self.world.lock();
+        if listed && SNAPSHOT_API.contains(&kind) {
+            let mut served = self.served.lock();
+            match change {
+                Change::Absent => served.remove(&kind),
+                _ => served.insert(kind),
+            };
+            self.apply(&mut world, |world| {
+                world.set_snapshot_api(served.len() == SNAPSHOT_API.len())
+            });
+        }
         match change {
             Change::Put(object) => self.apply(&mut world, |world| world.put(object)),
             Change::Removed(key) => self.apply(&mut world, |world| world.remove(kind, key)),
-            Change::Listed(keys) => {
-                for gone in world.keys(kind).into_iter().filter(|key| !keys.contains(key)) {
-                    self.apply(&mut world, |world| world.remove(kind, gone));
-                }
-            }
+            Change::Listed(keys) => self.retain(&mut world, kind, &keys),
+            Change::Absent => self.retain(&mut world, kind, &BTreeSet::new()),
             Change::Undecodable(metadata, error) => {
                 tracing::warn!(?kind, object = %Key::of(&metadata), error, "cannot decode");
                 let cause = Cause::new(
@@ -126,6 +148,12 @@ impl Cache {
                 *known = Some(version);
             }
         });
+    }
+
+    fn retain(&self, world: &mut World, kind: Kind, keys: &BTreeSet<Key>) {
+        for gone in world.keys(kind).into_iter().filter(|key| !keys.contains(key)) {
+            self.apply(world, |world| world.remove(kind, gone));
+        }
     }
 
     /// Changes the world, and queues the work that this calls for.

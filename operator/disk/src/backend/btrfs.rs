@@ -4,7 +4,7 @@ use std::{io, os::fd::OwnedFd};
 
 use rustix::io::Errno;
 
-use super::{Driver, Usage, usage_within_limit};
+use super::{Driver, Usage, directory::Directory, usage_within_limit};
 use crate::{Result, Store, error::Tolerate, store::OpenCopy, sys::btrfs};
 
 pub(super) struct Btrfs;
@@ -52,13 +52,10 @@ impl Driver for Btrfs {
 
     fn retire(
         &self,
-        _store: &Store,
-        _project: Option<u32>,
+        store: &Store,
+        project: Option<u32>,
         data: Option<&OwnedFd>,
     ) -> io::Result<()> {
-        match data {
-            Some(data) if btrfs::is_subvolume(data)? => btrfs::remove_qgroup(data),
-            _ => Ok(()),
-        }
+        Directory.retire(store, project, data)
     }
 }

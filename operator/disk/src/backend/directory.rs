@@ -5,7 +5,7 @@ use std::{io, os::fd::OwnedFd};
 use rustix::{fs::Mode, io::Errno};
 
 use super::{Driver, Usage};
-use crate::{Result, Store, error::Tolerate, store::OpenCopy};
+use crate::{Result, Store, error::Tolerate, store::OpenCopy, sys::btrfs};
 
 pub(super) struct Directory;
 
@@ -25,5 +25,18 @@ impl Driver for Directory {
 
     fn usage(&self, _copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
         Ok(None)
+    }
+
+    /// The snapshot of a Btrfs volume is a subvolume.
+    fn retire(
+        &self,
+        _store: &Store,
+        _project: Option<u32>,
+        data: Option<&OwnedFd>,
+    ) -> io::Result<()> {
+        match data {
+            Some(data) if btrfs::is_subvolume(data)? => btrfs::remove_qgroup(data),
+            _ => Ok(()),
+        }
     }
 }

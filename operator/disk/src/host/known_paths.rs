@@ -89,7 +89,7 @@ impl Host {
         durable::replace(&directory, "paths", &known).context(action)
     }
 
-    fn plugin_dir(&self) -> PathBuf {
+    pub(crate) fn plugin_dir(&self) -> PathBuf {
         self.kubelet_dir.join("plugins/localpool.dev")
     }
 }

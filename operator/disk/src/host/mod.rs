@@ -73,11 +73,23 @@ impl Host {
         self.root.join("sys/block")
     }
 
+    /// The directory in which the node has its cgroups.
+    pub(crate) fn sys_cgroup(&self) -> PathBuf {
+        if self.is_in_container() {
+            self.root.join("sys/fs/cgroup")
+        } else {
+            "/sys/fs/cgroup".into()
+        }
+    }
+
+    pub(crate) fn is_in_container(&self) -> bool {
+        self.root.join("proc/1").exists()
+    }
+
     /// The directory that lists the node's processes. A root without one is not a container's view
     /// of its node, so this process sees them all itself.
     pub(crate) fn proc(&self) -> PathBuf {
-        let nodes = self.root.join("proc");
-        if nodes.join("1").exists() { nodes } else { "/proc".into() }
+        if self.is_in_container() { self.root.join("proc") } else { "/proc".into() }
     }
 
     pub(crate) fn inside(&self, resolved: &Path) -> PathBuf {

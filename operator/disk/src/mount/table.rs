@@ -30,6 +30,15 @@ pub(crate) struct Mount {
     pub(crate) root: PathBuf,
     pub(crate) point: PathBuf,
     pub(crate) kind: String,
+    pub(crate) is_read_only: bool,
+    pub(crate) filesystem_options: String,
+}
+
+impl Mount {
+    /// Whether it shows some part of `location`.
+    pub(crate) fn shows(&self, location: &Location) -> bool {
+        self.device == location.device && self.root.starts_with(&location.path)
+    }
 }
 
 /// A place in a filesystem, the same through whichever mount it is reached.
@@ -63,6 +72,13 @@ impl MountTable {
         text.and_then(|text| Self::parse(&text)).context(|| "read the mount table".to_owned())
     }
 
+    /// The mounts of the process with this directory in `/proc`, unless it has ended.
+    pub(crate) fn of_process(process: &Path) -> io::Result<Option<Self>> {
+        let text = fs::read(process.join("mountinfo")).tolerate(Errno::NOENT);
+        let text = text.tolerate(Errno::SRCH).tolerate(Errno::INVAL)?;
+        text.flatten().flatten().map(|text| Self::parse(&text)).transpose()
+    }
+
     /// Asks `find` about each mount namespace that has a process in `proc`. Returns its first
     /// answer, with a process of that namespace.
     pub(crate) fn find_in_any_namespace<T>(
@@ -77,11 +93,8 @@ impl MountTable {
             if namespace.as_ref().is_some_and(|namespace| seen.contains(namespace)) {
                 continue;
             }
-            // Each of these errors means that the process has ended.
-            let text = fs::read(entry.path().join("mountinfo")).tolerate(Errno::NOENT);
-            let text = text.tolerate(Errno::SRCH).tolerate(Errno::INVAL)?;
-            let Some(text) = text.flatten().flatten() else { continue };
-            if let Some(found) = find(&Self::parse(&text)?)? {
+            let Some(mounts) = Self::of_process(&entry.path())? else { continue };
+            if let Some(found) = find(&mounts)? {
                 return Ok(Some((pid, found)));
             }
             seen.extend(namespace);
@@ -91,11 +104,11 @@ impl MountTable {
 
     /// A mount that shows some part of `location`.
     pub(crate) fn showing(&self, location: &Location) -> Option<&Mount> {
-        self.iter().find(|it| it.device == location.device && it.root.starts_with(&location.path))
+        self.iter().find(|mount| mount.shows(location))
     }
 
     /// A line that is not understood is an error: skipping it could hide a mount from `erase`.
-    fn parse(text: &[u8]) -> io::Result<Self> {
+    pub(crate) fn parse(text: &[u8]) -> io::Result<Self> {
         let lines = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
         let mounts = lines.map(|line| {
             parse_line(line)
@@ -155,8 +168,11 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     let (major, minor) = text(fields.nth(1)?)?.split_once(':')?;
     let device = rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?);
     let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
-    let kind = fields.skip_while(|field| *field != b"-").nth(1)?;
-    Some(Mount { id, device, root, point, kind: String::from_utf8_lossy(kind).into_owned() })
+    let is_read_only = fields.next()?.starts_with(b"ro");
+    let mut of_filesystem = fields.skip_while(|field| *field != b"-").map(String::from_utf8_lossy);
+    let kind = of_filesystem.nth(1)?.into_owned();
+    let filesystem_options = of_filesystem.nth(1).unwrap_or_default().into_owned();
+    Some(Mount { id, device, root, point, kind, is_read_only, filesystem_options })
 }
 
 /// Undoes the octal escapes of mountinfo and fstab, such as `\040` for a space.

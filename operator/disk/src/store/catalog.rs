@@ -58,6 +58,9 @@ impl Store {
             State::Filling if !has(Aside::Incoming)? && has(Aside::Plain)? => {
                 record.state = State::Creating;
             }
+            State::Snapshot if has(Aside::Incoming)? && !has(Aside::Snapshot)? => {
+                record.state = State::Filled;
+            }
             State::Ready if record.superseded.is_some() => match has(Aside::Superseded)? {
                 true => record.state = State::SetAside,
                 false => record.superseded = None,

@@ -148,6 +148,7 @@ impl NewCopy {
             epoch: self.epoch,
             superseded: None,
             filled_from: None,
+            snapshot: None,
             manifest: self.manifest,
             unknown: UnknownFields::new(),
         })

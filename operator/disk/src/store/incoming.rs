@@ -109,9 +109,12 @@ impl Store {
         })
     }
 
-    /// Makes a [`State::Filled`] copy ready and used, in its directory.
+    /// Makes a [`State::Filled`] copy ready and used, in its directory. A snapshot stays aside.
     pub fn commit(&self, name: &str) -> Result<()> {
         let record = self.require(name)?;
+        if record.snapshot.is_some() {
+            return self.commit_snapshot(record);
+        }
         let mut record = match record.state {
             State::Filled if record.filled_from.is_some() => {
                 let record = self.open_copy(record)?.record;

@@ -15,6 +15,7 @@ mod placement;
 mod publish;
 mod rebuild;
 mod set_aside;
+mod snapshot;
 mod space;
 mod trash;
 mod usage;
@@ -37,6 +38,7 @@ use crate::{
     Backend, Error, Host, Result, durable,
     error::{Context, Tolerate},
     names::METADATA,
+    sys::btrfs,
 };
 
 /// Holds the records, and the data of copies that are being made or are in the trash.
@@ -76,6 +78,21 @@ impl Store {
             Some(why) => Err(self.unsupported(backend, why)),
             None => Ok(()),
         }
+    }
+
+    /// Fails while Btrfs has lost count of what its subvolumes hold, as it can after a snapshot. It
+    /// then enforces no size, and is asked to count again.
+    pub fn check_sizes_are_enforced(&self, backend: Backend) -> Result<()> {
+        let action = || format!("check the quotas of {}", self.path.display());
+        if backend != Backend::Btrfs
+            || !btrfs::has_inconsistent_quotas(&self.root).context(action)?
+        {
+            return Ok(());
+        }
+        btrfs::start_rescan(&self.root).context(action)?;
+        let why =
+            "its qgroups are inconsistent, so no size is enforced until their rescan has finished";
+        Err(self.unsupported(backend, why.into()))
     }
 
     pub(crate) fn unsupported(&self, backend: Backend, why: String) -> Error {

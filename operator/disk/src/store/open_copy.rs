@@ -44,6 +44,13 @@ impl Record {
 }
 
 impl OpenCopy<'_> {
+    /// The same copy, read from a snapshot or a reflink of its data.
+    pub(crate) fn with_data(&self, data: OwnedFd) -> Result<Self> {
+        let parent = self.entry.parent.try_clone().map_err(self.failed("open"))?;
+        let entry = Entry { parent, name: self.entry.name.clone(), is_aside: self.entry.is_aside };
+        Ok(Self { store: self.store, record: self.record.clone(), data, entry })
+    }
+
     pub(crate) fn update(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         self.store.update(&mut self.record, change)
     }

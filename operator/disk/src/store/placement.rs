@@ -32,16 +32,20 @@ pub(crate) enum Aside {
     Superseded,
     /// It is a target that was never committed.
     Incoming,
+    /// It is a snapshot.
+    Snapshot,
 }
 
 impl Aside {
-    pub(crate) const ALL: [Self; 3] = [Self::Superseded, Self::Plain, Self::Incoming];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Superseded, Self::Plain, Self::Incoming, Self::Snapshot];
 
     pub(crate) fn entry(self, name: &str) -> String {
         match self {
             Self::Plain => format!("{name}.data"),
             Self::Superseded => format!("{name}.old"),
             Self::Incoming => format!("{name}.part"),
+            Self::Snapshot => format!("{name}.snap"),
         }
     }
 
@@ -58,6 +62,8 @@ impl Record {
         match self.state {
             State::Ready | State::Fenced => &[],
             State::Filling | State::Filled => &[Aside::Incoming],
+            State::Snapshot => &[Aside::Snapshot],
+            _ if self.snapshot.is_some() => &[Aside::Snapshot, Aside::Incoming],
             _ if self.superseded.is_some() => &[Aside::Superseded],
             State::SetAside => &[Aside::Superseded],
             State::Erasing if !self.holds_directory => &[Aside::Plain, Aside::Incoming],
@@ -178,6 +184,9 @@ impl Store {
 
     /// For a copy of a move, whose data lies aside and whose directory is only reserved.
     pub(crate) fn require_still_vacant(&self, record: &Record) -> Result<()> {
+        if record.snapshot.is_some() {
+            return Ok(());
+        }
         self.require_vacant_or(record, "something else was put there; move those files away")
     }
 

@@ -27,7 +27,14 @@ impl Store {
             let aside = self.first_present(name, &Aside::ALL)?.map(|aside| aside.in_path(name));
             let entry = aside.as_deref().unwrap_or(directory);
             let data = durable::open(&self.root, entry, OFlags::NONBLOCK).tolerate(Errno::NOENT)?;
-            data.map(|data| self.backend_of(data.into())).transpose()
+            let found = data.map(|data| self.backend_of(data.into())).transpose()?;
+            // Whatever a snapshot was taken of, it is a plain tree or a raw file.
+            let is_snapshot = entry == Aside::Snapshot.in_path(name);
+            io::Result::Ok(found.map(|(backend, size)| match backend {
+                Backend::Image(_) if is_snapshot => (Backend::Image(ImageFormat::Block), size),
+                _ if is_snapshot => (Backend::Directory, size),
+                _ => (backend, size),
+            }))
         };
         recognize().context(|| self.describe("inspect the data of", name))
     }
@@ -63,7 +70,12 @@ impl Store {
     ///
     /// A record that describes data which is there is kept, and so is one from a newer version.
     pub fn rebuild(&self, new: NewCopy) -> Result<Record> {
-        let mut record = Record { state: State::Ready, used: true, ..new.into_record()? };
+        let is_snapshot =
+            self.has_data_in(&new.name, &Aside::Snapshot.in_path(&new.name), new.backend)?;
+        let mut record = match is_snapshot {
+            true => Record { state: State::Snapshot, ..new.into_snapshot_record()? },
+            false => Record { state: State::Ready, used: true, ..new.into_record()? },
+        };
         match self.record(&record.name) {
             Ok(Some(sound)) if self.has_data(&sound)? => return Ok(sound),
             Ok(Some(outdated)) => record.unknown = outdated.unknown,
@@ -86,14 +98,14 @@ impl Store {
                 record.state = State::Trashed { expires: u64::MAX };
                 record.holds_directory = false;
             }
-            Some(Aside::Plain) | None => {}
+            Some(Aside::Plain | Aside::Snapshot) | None => {}
         }
         let copy = self.open_copy(record.clone())?;
         self.remove_marker(&record.name)?;
         if record.backend == Backend::Quota {
             record.project_id = Some(project::of(&copy.data).map_err(copy.failed("inspect"))?);
         }
-        if record.backend.is_image() {
+        if record.backend.is_image() && !is_snapshot {
             let image = rustix::fs::fstat(&copy.data).map_err(copy.failed("inspect"))?;
             record.size = image.st_size as u64;
             record.usable_size = record.usable_size.min(record.size);

@@ -16,7 +16,7 @@ impl Store {
         let state = match record.state {
             State::Ready | State::Fenced | State::SetAside => State::Trashed { expires },
             trashed @ State::Trashed { .. } => trashed,
-            State::Creating | State::Erasing | State::Filling | State::Filled => {
+            State::Creating | State::Erasing | State::Filling | State::Filled | State::Snapshot => {
                 return Err(record.wrong_state("trash"));
             }
         };

@@ -31,7 +31,11 @@ impl Store {
     /// The bytes that the copy takes on the path's filesystem. `None` if only `measure` can tell.
     pub fn occupied(&self, name: &str) -> Result<Option<u64>> {
         let copy = self.open_copy(self.require(name)?)?;
-        copy.record.backend.driver().occupied(&copy)
+        match &copy.record.snapshot {
+            // What it shares is counted for its source.
+            Some(snapshot) => Ok(Some(if snapshot.shares_blocks { 0 } else { copy.record.size })),
+            None => copy.record.backend.driver().occupied(&copy),
+        }
     }
 
     /// Adds up in `progress` what the copy takes, as `du -x` would.

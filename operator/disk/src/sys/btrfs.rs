@@ -1,16 +1,27 @@
 //! Subvolumes and their qgroups.
 #![allow(unsafe_code)]
 
-use std::{fs, io, os::fd::AsFd, path::PathBuf};
+use std::{
+    fs, io,
+    os::fd::{AsFd, AsRawFd},
+    path::PathBuf,
+};
 
 use linux_raw_sys::{btrfs::*, general::BTRFS_SUPER_MAGIC, ioctl::*};
 use rustix::io::Errno;
 
 use super::ioctl::Request;
+use crate::{durable, error::Tolerate};
 
 // SAFETY: each argument is plain integers, of the type that linux/btrfs.h gives for the request.
 const INFO: Request<btrfs_ioctl_fs_info_args> = unsafe { Request::new(BTRFS_IOC_FS_INFO) };
 const CREATE: Request<btrfs_ioctl_vol_args> = unsafe { Request::new(BTRFS_IOC_SUBVOL_CREATE) };
+const SNAPSHOT: Request<btrfs_ioctl_vol_args> = unsafe { Request::new(BTRFS_IOC_SNAP_CREATE) };
+const DELETE: Request<btrfs_ioctl_vol_args> = unsafe { Request::new(BTRFS_IOC_SNAP_DESTROY) };
+const CHILDREN: Request<btrfs_ioctl_get_subvol_rootref_args> =
+    unsafe { Request::new(BTRFS_IOC_GET_SUBVOL_ROOTREF) };
+const RESCAN: Request<btrfs_ioctl_quota_rescan_args> =
+    unsafe { Request::new(BTRFS_IOC_QUOTA_RESCAN) };
 const LOOKUP: Request<btrfs_ioctl_ino_lookup_args> = unsafe { Request::new(BTRFS_IOC_INO_LOOKUP) };
 const SET_FLAGS: Request<u64> = unsafe { Request::new(BTRFS_IOC_SUBVOL_SETFLAGS) };
 const LIMIT: Request<btrfs_ioctl_qgroup_limit_args> =
@@ -40,11 +51,43 @@ pub(crate) fn has_quotas(file: impl AsFd) -> io::Result<bool> {
     qgroups(file)?.try_exists()
 }
 
+/// Whether the kernel has stopped trusting its count, and so may enforce no limit. Before Linux 6.1
+/// it does not tell.
+pub(crate) fn has_inconsistent_quotas(file: impl AsFd) -> io::Result<bool> {
+    Ok(fs::read(qgroups(file)?.join("inconsistent")).is_ok_and(|flag| flag.starts_with(b"1")))
+}
+
+/// Has the kernel count again, in the background.
+pub(crate) fn start_rescan(file: impl AsFd) -> io::Result<()> {
+    RESCAN.get(file).tolerate(Errno::INPROGRESS).map(drop)
+}
+
 pub(crate) fn create_subvolume(parent: impl AsFd, name: &str) -> io::Result<()> {
-    let fill = |arguments: &mut btrfs_ioctl_vol_args| {
-        arguments.name.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte as _);
-    };
-    CREATE.call(parent, fill).map(drop)
+    CREATE.call(parent, |arguments| set_name(arguments, name)).map(drop)
+}
+
+/// Makes a read-only snapshot, and commits it.
+pub(crate) fn create_snapshot(source: impl AsFd, parent: impl AsFd, name: &str) -> io::Result<()> {
+    SNAPSHOT.call(&parent, |arguments| {
+        arguments.fd = source.as_fd().as_raw_fd().into();
+        set_name(arguments, name);
+    })?;
+    let snapshot = durable::open_directory(parent, name)?;
+    SET_FLAGS.call(snapshot, |flags| *flags = BTRFS_SUBVOL_RDONLY.into()).map(drop)
+}
+
+/// Deletes a subvolume with all that it holds.
+pub(crate) fn delete_subvolume(parent: impl AsFd, name: &str) -> io::Result<()> {
+    DELETE.call(parent, |arguments| set_name(arguments, name)).map(drop)
+}
+
+pub(crate) fn holds_subvolumes(subvolume: impl AsFd) -> io::Result<bool> {
+    let children = CHILDREN.get(subvolume).tolerate(Errno::OVERFLOW)?;
+    Ok(children.is_none_or(|children| children.num_items > 0))
+}
+
+fn set_name(arguments: &mut btrfs_ioctl_vol_args, name: &str) {
+    arguments.name.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte as _);
 }
 
 pub(crate) fn set_limit(subvolume: impl AsFd, bytes: u64) -> io::Result<()> {

@@ -46,6 +46,16 @@ impl Chunks {
         Self { file, is_image: true }
     }
 
+    /// The bytes that are not in holes.
+    pub(super) fn data(&self) -> io::Result<u64> {
+        let (mut sum, mut from) = (0, 0);
+        while let Some(start) = Some(self.next_data(from)?).filter(|start| *start < u64::MAX) {
+            from = rustix::fs::seek(&self.file, SeekFrom::Hole(start))?.max(start + 1);
+            sum += from - start;
+        }
+        Ok(sum)
+    }
+
     pub(super) fn is_hole(&self, range: &Range<u64>) -> io::Result<bool> {
         Ok(self.next_data(range.start)? >= range.end)
     }

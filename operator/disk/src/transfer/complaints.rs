@@ -82,6 +82,10 @@ impl Complaints {
         }
     }
 
+    pub(super) fn tell_of_a_change(&self) -> bool {
+        self.of(Kind::Change).next().is_some()
+    }
+
     fn of(&self, wanted: Kind) -> impl Iterator<Item = &str> {
         self.lines.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, line)| line.as_str())
     }

@@ -1,10 +1,10 @@
 //! The stages in which a round brings the target's tree up to date with the source's list.
 
-use linux_raw_sys::general::{BTRFS_SUPER_MAGIC, XFS_SUPER_MAGIC};
-
 use super::{
     links::link,
     list::{Entry, Reader},
+    meter::SnapshotSize,
+    neighbour::Neighbour,
     plan::{Action, Options, Plan, Planner},
     receiver::Receiver,
     room,
@@ -13,26 +13,26 @@ use super::{
     tree::Tree,
     verify::verify,
 };
-use crate::{Error, Result, store::OpenCopy};
+use crate::{Error, Result};
 
 struct Fill<'a> {
     receiver: &'a Receiver<'a>,
     tree: &'a Tree<'a>,
     list: &'a NextList<'a>,
-    /// The source, if its files can be reflinked.
-    neighbour: Option<Tree<'a>>,
+    /// The source, if it is on this node.
+    neighbour: Option<Neighbour>,
+    can_reflink: bool,
 }
 
 impl Receiver<'_> {
     pub(super) fn fill_tree(
         &self,
         list: &NextList<'_>,
-        source: Option<&OpenCopy<'_>>,
+        neighbour: Option<Neighbour>,
     ) -> Result<()> {
         let tree = &Tree::open(&self.copy)?;
-        let neighbour =
-            source.filter(|it| may_reflink(it, &self.copy)).map(Tree::open).transpose()?;
-        let fill = Fill { receiver: self, tree, list, neighbour };
+        let can_reflink = neighbour.as_ref().is_some_and(|it| it.can_reflink_to(&self.copy));
+        let fill = Fill { receiver: self, tree, list, neighbour, can_reflink };
         let mut plan = fill.plan(true)?;
         match fill.carry_out(&mut plan) {
             // A patched file can take more space than a new one: Btrfs keeps the whole of an extent
@@ -43,7 +43,7 @@ impl Receiver<'_> {
             }
             outcome => outcome?,
         }
-        if self.round.last.is_some() {
+        if self.resume_source()? || self.round.last.is_some() {
             verify(tree, fill.read_list()?, self.wire)?;
         }
         tree.sync().inspect_err(|_| {
@@ -55,10 +55,13 @@ impl Receiver<'_> {
 
 impl Fill<'_> {
     fn plan(&self, reuses_files: bool) -> Result<Plan> {
-        let (block_size, can_reflink) = (room::block_size(self.tree)?, self.neighbour.is_some());
-        let options = Options { block_size, can_reflink, reuses_files };
+        let (block_size, can_reflink) = (room::block_size(self.tree)?, self.can_reflink);
+        let options = Options { block_size, is_local: self.neighbour.is_some(), reuses_files };
         let plan = Planner::new(self.tree, self.receiver.wire, options).run(self.read_list()?)?;
         self.receiver.round.meter.set(plan.kept, plan.total);
+        let size =
+            SnapshotSize { needed: plan.needed, held: plan.held, shares_blocks: can_reflink };
+        room::admit(self.receiver.round, self.tree.copy, size)?;
         room::check(self.tree, &plan, can_reflink)?;
         Ok(plan)
     }
@@ -66,7 +69,8 @@ impl Fill<'_> {
     fn carry_out(&self, Plan { actions, first_names, .. }: &mut Plan) -> Result<()> {
         let Self { receiver, tree, .. } = *self;
         self.each(actions, Action::Patch, |entry, action| {
-            let is_whole = receiver.patch_file(tree, &entry, self.neighbour.as_ref())?;
+            let is_whole =
+                receiver.patch_file(tree, &entry, self.neighbour.as_ref(), self.can_reflink)?;
             *action = if is_whole { Action::Send } else { Action::Keep };
             Ok(())
         })?;
@@ -110,15 +114,4 @@ impl Fill<'_> {
     fn read_list(&self) -> Result<Reader> {
         self.list.read().map_err(self.tree.copy.failed("read the list of"))
     }
-}
-
-/// Only plain files are reflinked. An image that shared its blocks would have none reserved.
-fn may_reflink(source: &OpenCopy<'_>, target: &OpenCopy<'_>) -> bool {
-    let filesystem = |copy: &OpenCopy<'_>| {
-        let kind = rustix::fs::fstatfs(&copy.data).ok()?.f_type as u32;
-        let has_reflinks = [XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&kind);
-        let space = copy.store.space().ok()?;
-        (has_reflinks && !copy.record.backend.is_image()).then_some(space.filesystem)
-    };
-    filesystem(source).is_some_and(|theirs| Some(theirs) == filesystem(target))
 }

@@ -1,16 +1,47 @@
 //! What a caller tells a round, and what it can learn of it while it runs.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::SystemTime,
 };
 
+use super::message::Wanted;
+
 /// One pass over the source, which brings the target up to date.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Round {
-    /// For the last round, the token that the source must be set aside with.
+    /// For the last round of a move, the token that the source must be set aside with.
     pub last: Option<String>,
+    pub wanted: Wanted,
+    /// Set by a round that has finished, if the source gave it an instant.
+    pub reached: Arc<OnceLock<Reached>>,
+    /// For a snapshot, whose size is known only once its source is listed.
+    pub admit: Option<Admit>,
     pub meter: Arc<Meter>,
+}
+
+/// What has come of an instant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reached {
+    /// The target is what the source was at this time.
+    Instant(SystemTime),
+    /// The target has the source's files, but not of one instant.
+    Spoiled(String),
+}
+
+/// Reserves room for a snapshot before anything is copied to it, or says why there is none.
+pub type Admit = Arc<dyn Fn(SnapshotSize) -> Result<(), String> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SnapshotSize {
+    /// The bytes that it holds after this round.
+    pub needed: u64,
+    /// What it has of those already.
+    pub held: u64,
+    pub shares_blocks: bool,
 }
 
 /// The figures and the bandwidth limit of a copy. One meter can serve all of its rounds.

@@ -18,6 +18,7 @@ use super::{
     list::{Entry, Version, shown},
     lister::stat,
     message::Message,
+    neighbour::Neighbour,
     receiver::Receiver,
     tree::Tree,
     wire::Frame,
@@ -25,21 +26,34 @@ use super::{
 use crate::{Error, Result, durable};
 
 impl Receiver<'_> {
-    /// Patches one file, or reflinks it from `neighbour`. Returns whether the source is still as it
+    /// Patches one file, or takes it from `neighbour`. Returns whether the source is still as it
     /// was listed. If it is not, the next round comes back to it.
     pub(super) fn patch_file(
         &self,
         tree: &Tree<'_>,
         entry: &Entry,
-        neighbour: Option<&Tree<'_>>,
+        neighbour: Option<&Neighbour>,
+        can_reflink: bool,
     ) -> Result<bool> {
         let path = &entry.path;
         let is_as_listed = match self.open_at_source(path)? {
             Some((version, size)) if version.inode == entry.version.inode => {
                 let file = open_alone(tree, path).map_err(tree.failed("make", path))?;
+                let is_new = file.metadata().is_ok_and(|it| it.len() == 0);
                 file.set_len(size).map_err(tree.failed("set the size of", path))?;
                 let file = Chunks::of_file(file);
-                if neighbour.is_some_and(|source| reflink(source, entry, &file.file).is_some()) {
+                let is_plain =
+                    is_new && !entry.is_sparse() && self.round.meter.bandwidth().is_none();
+                let is_taken = match neighbour {
+                    Some(source) if can_reflink && source.reflink(entry, &file.file).is_some() => {
+                        true
+                    }
+                    Some(source) if is_plain => source
+                        .copy(entry, size, &file, self.wire)
+                        .map_err(tree.failed("write", path))?,
+                    _ => false,
+                };
+                if is_taken {
                     self.round.meter.add_copied(entry.data());
                 } else {
                     self.patch(&file, size, &tree.failed("write", path))?;
@@ -60,6 +74,7 @@ impl Receiver<'_> {
         if !is_as_listed && self.round.last.is_some() {
             return Err(self.wire.failure(format!("{:?} changed in the last round", shown(path))));
         }
+        self.has_met_a_change.update(|before| before || !is_as_listed);
         Ok(is_as_listed)
     }
 
@@ -160,11 +175,4 @@ fn open_alone(tree: &Tree<'_>, path: &Path) -> io::Result<File> {
         None => {}
     }
     Ok(durable::open(parent, name, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL)?.into())
-}
-
-/// `None` if the filesystem would not do it, for whatever reason. Patching then takes over.
-fn reflink(source: &Tree<'_>, entry: &Entry, target: &File) -> Option<()> {
-    let file = source.open_file(&entry.path, OFlags::RDONLY).ok()??;
-    (stat(&file, c"").ok()?.stx_ino == entry.version.inode).then_some(())?;
-    rustix::fs::ioctl_ficlone(target, file).ok()
 }

@@ -60,7 +60,8 @@ pub(super) struct Plan {
 pub(super) struct Options {
     /// The unit in which the target's files take space.
     pub(super) block_size: u64,
-    pub(super) can_reflink: bool,
+    /// Whether large files can be read straight from the source.
+    pub(super) is_local: bool,
     /// Whether a large file that has changed keeps its old contents to be patched.
     pub(super) reuses_files: bool,
 }
@@ -190,7 +191,7 @@ impl<'a> Planner<'a> {
     ) -> Result<Action> {
         let (tree, path) = (self.tree, &entry.path);
         let is_file = entry.kind().is_file();
-        let least = if found.is_some() || self.options.can_reflink { LARGE } else { VERY_LARGE };
+        let least = if found.is_some() || self.options.is_local { LARGE } else { VERY_LARGE };
         if is_file && (entry.size >= least || entry.is_sparse()) {
             self.plan.has_reused_files |= found.is_some();
             match found {

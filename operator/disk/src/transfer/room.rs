@@ -1,6 +1,10 @@
 //! Whether the source's files fit the target. The estimate is low, so that a refusal is certain.
 
-use super::{plan::Plan, tree::Tree};
+use super::{
+    meter::{Round, SnapshotSize},
+    plan::Plan,
+    tree::Tree,
+};
 use crate::{Backend, Error, Result, store::OpenCopy, sys::btrfs};
 
 /// A disk with fewer free bytes counts as full.
@@ -15,6 +19,16 @@ pub(super) fn block_size(tree: &Tree<'_>) -> Result<u64> {
         std::io::Result::Ok(if is_btrfs { 1 } else { block })
     };
     inspect().map_err(tree.copy.failed("inspect"))
+}
+
+/// Has the caller reserve room for a snapshot.
+pub(super) fn admit(round: &Round, copy: &OpenCopy<'_>, size: SnapshotSize) -> Result<()> {
+    let admitted = round.admit.as_ref().map_or(Ok(()), |admit| admit(size));
+    admitted.map_err(|why| Error::DoesNotFit {
+        name: copy.record.name.clone(),
+        why,
+        fix: "free room on its disk",
+    })
 }
 
 /// Fails with [`Error::DoesNotFit`]. The stale files must have been removed.
@@ -72,6 +86,7 @@ fn no_room(copy: &OpenCopy<'_>, needed: u64, held: u64, why: String) -> Error {
         copy.store.space().is_ok_and(|space| space.available < missing)
     };
     let is_disk_full = record.backend == Backend::Directory
+        || record.snapshot.is_some()
         || (!record.backend.is_image() && needed <= record.size && is_disk_short());
     if !is_disk_full {
         return does_not_fit(copy, why);

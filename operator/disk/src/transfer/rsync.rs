@@ -143,6 +143,9 @@ impl<'a> Batch<'a> {
         self.receiver.round.meter.add_copied(self.data);
         (self.entries, self.data) = (0, 0);
         self.names.clear();
+        self.receiver
+            .has_met_a_change
+            .update(|before| before || !status.success() || complaints.tell_of_a_change());
         complaints.judge(status, self.receiver.round.last.is_some(), self.tree, self.receiver.wire)
     }
 

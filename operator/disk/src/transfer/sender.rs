@@ -1,27 +1,35 @@
 //! The source's end of a round. It keeps nothing, and only reads.
 
-use std::{collections::HashSet, fs::File, io, ops::Range, os::fd::AsFd, path::PathBuf};
+use std::{collections::HashSet, fs::File, io, ops::Range, path::PathBuf, time::SystemTime};
 
 use linux_raw_sys::general::TMPFS_MAGIC;
 use rustix::fs::OFlags;
 
 use super::{
     chunks::{Chunks, Part, WINDOW},
+    instant::{self, Fingerprint, Hold},
     list::Version,
     lister::{Lister, stat},
-    message::{Message, PROTOCOL},
+    message::{Message, PROTOCOL, Wanted},
+    neighbour::Handover,
     rsync,
     saved_list::now,
     tree::Tree,
     wire::{FRAME_SIZE, Wire},
 };
 use crate::{
-    Backend, Error, ImageFormat, MAX_SIZE, Record, Result, State, Store, mount::path_of,
-    store::OpenCopy, sys::LoopDevice,
+    Backend, Error, ImageFormat, MAX_SIZE, PauseLimit, Record, Result, State, Store,
+    mount::path_of, store::OpenCopy,
 };
 
-pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
-    let Message::Begin { protocol: PROTOCOL, is_block, last } = wire.next_message()? else {
+pub(super) fn serve(
+    store: &Store,
+    name: &str,
+    pause: Option<PauseLimit>,
+    handover: Option<&Handover>,
+    wire: &Wire<'_>,
+) -> Result<()> {
+    let Message::Begin { protocol: PROTOCOL, is_block, last, wanted } = wire.next_message()? else {
         return Err(wire.confused());
     };
     let copy = open_source(store, name, last.as_deref(), wire)?;
@@ -36,15 +44,16 @@ pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
         // A crash may have come between setting it aside and the second look for users.
         copy.require_idle_on_node()?;
     }
-    if is_block {
-        let image = open_image(&copy).map_err(copy.failed("flush"))?;
-        wire.send(&opened(&image.file).map_err(copy.failed("inspect"))?)?;
-        Sender { wire, copy: &copy, tree: None, open: Some((PathBuf::new(), image)) }.answer()?;
-    } else {
-        let tree = Tree::open(&copy)?;
-        send_list(&tree, wire)?;
-        Sender { wire, copy: &copy, tree: Some(&tree), open: None }.answer()?;
-    }
+    let held = match pause.filter(|_| wanted != Wanted::Files) {
+        Some(limit) => instant::hold(&copy, wanted, limit)?,
+        None => None,
+    };
+    wire.send(&Message::Begun { instant: held.is_some().then(SystemTime::now) })?;
+    let (mut hold, frozen) = held.unzip();
+    let frozen = frozen.flatten().map(|data| copy.with_data(data)).transpose()?;
+    send_data(frozen.as_ref().unwrap_or(&copy), hold.as_mut(), handover, wire)?;
+    drop((frozen, hold));
+
     // A source that was erased or put back meanwhile would pass for one whose files were deleted.
     let still = open_source(store, name, last.as_deref(), wire)?;
     let inode = |copy: &OpenCopy<'_>| {
@@ -57,6 +66,29 @@ pub(super) fn serve(store: &Store, name: &str, wire: &Wire<'_>) -> Result<()> {
     wire.send_last(&Message::Done)
 }
 
+fn send_data(
+    copy: &OpenCopy<'_>,
+    hold: Option<&mut Hold<'_>>,
+    handover: Option<&Handover>,
+    wire: &Wire<'_>,
+) -> Result<()> {
+    if copy.record.backend == Backend::Image(ImageFormat::Block) {
+        let listed = Fingerprint::of(copy, None)?;
+        let inspect = || {
+            let image = Chunks::of_image(copy.data.try_clone()?.into());
+            io::Result::Ok((image.file.metadata()?.len(), image.data()?, image))
+        };
+        let (size, data, image) = inspect().map_err(copy.failed("inspect"))?;
+        wire.send(&Message::Image { size, data })?;
+        return Sender { wire, copy, tree: None, open: Some((PathBuf::new(), image)) }
+            .answer(hold, &listed);
+    }
+    let tree = Tree::open(copy)?;
+    handover.inspect(|handover| handover.offer(copy, &tree.root));
+    let listed = send_list(&tree, hold.is_some(), wire)?;
+    Sender { wire, copy, tree: Some(&tree), open: None }.answer(hold, &listed)
+}
+
 fn open_source<'a>(
     store: &'a Store,
     name: &str,
@@ -66,7 +98,7 @@ fn open_source<'a>(
     let record = store.require(name)?;
     let token = record.superseded.as_ref().map(|superseded| superseded.token.as_str());
     match (record.state, last) {
-        (State::Ready | State::SetAside, None) => store.open_copy(record),
+        (State::Ready | State::SetAside | State::Snapshot, None) => store.open_copy(record),
         (State::SetAside, Some(_)) if token == last => store.open_copy(record),
         (State::Ready | State::SetAside, Some(last)) => {
             Err(wire.failure(format!("volume {name} is not set aside with the token {last}")))
@@ -79,7 +111,8 @@ fn open_source<'a>(
 fn require_whole_image(copy: &OpenCopy<'_>, wire: &Wire<'_>) -> Result<()> {
     let size = stat(&copy.data, c"").map_err(copy.failed("inspect"))?.stx_size;
     let Record { name, usable_size, .. } = &copy.record;
-    if size >= *usable_size {
+    let usable_size = copy.record.snapshot.as_ref().map_or(*usable_size, |it| it.length);
+    if size >= usable_size {
         return Ok(());
     }
     Err(wire.failure(format!(
@@ -87,29 +120,27 @@ fn require_whole_image(copy: &OpenCopy<'_>, wire: &Wire<'_>) -> Result<()> {
     )))
 }
 
-fn open_image(copy: &OpenCopy<'_>) -> io::Result<Chunks> {
-    if let Some(device) = LoopDevice::find(copy.data.as_fd())? {
-        device.flush()?;
-    }
-    Ok(Chunks::of_image(copy.data.try_clone()?.into()))
-}
-
 fn opened(file: &File) -> io::Result<Message> {
     let found = stat(file, c"")?;
     Ok(Message::Opened { version: Version::of(&found), size: found.stx_size })
 }
 
-fn send_list(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
+fn send_list(tree: &Tree<'_>, is_instant: bool, wire: &Wire<'_>) -> Result<Fingerprint> {
     // At least a second back. That covers coarse timestamps, and a write that has set the ctime and
     // has yet to bring its data.
     let recent_from = now() - 1;
     // A write through mmap changes the ctime only if its page was clean, which tmpfs's never are.
-    tree.sync()?;
+    // That matters to the next round, and the list of an instant is not kept for one.
+    if !is_instant {
+        tree.sync()?;
+    }
     let filesystem = rustix::fs::fstatfs(&tree.root).map_err(tree.copy.failed("inspect"))?;
     let hides_writes = filesystem.f_type as u32 == TMPFS_MAGIC;
     let (mut lister, mut bytes, mut linked) = (Lister::new(tree), Vec::new(), HashSet::new());
+    let mut listed = Fingerprint::default();
     while let Some(mut entry) = lister.next()? {
         wire.check()?;
+        listed.add(&entry);
         let is_second_name = entry.shared_inode().is_some_and(|inode| !linked.insert(inode));
         entry.is_doubtful = hides_writes || is_second_name || entry.version.ctime.0 >= recent_from;
         entry.encode(&mut bytes);
@@ -119,7 +150,7 @@ fn send_list(tree: &Tree<'_>, wire: &Wire<'_>) -> Result<()> {
         }
     }
     wire.send_bytes(&bytes)?;
-    wire.send(&Message::Done)
+    wire.send(&Message::Done).map(|()| listed)
 }
 
 struct Sender<'a> {
@@ -133,7 +164,7 @@ struct Sender<'a> {
 
 impl Sender<'_> {
     /// Answers the receiver until it has all that it needs.
-    fn answer(mut self) -> Result<()> {
+    fn answer(mut self, mut hold: Option<&mut Hold<'_>>, listed: &Fingerprint) -> Result<()> {
         loop {
             match (self.wire.next_message()?, self.tree) {
                 (Message::Open { path }, Some(tree)) => self.open(tree, path_of(path))?,
@@ -145,6 +176,11 @@ impl Sender<'_> {
                 (Message::Read { ranges }, _) => {
                     ranges.iter().try_for_each(|range| self.send_parts(range))?;
                     self.wire.send(&Message::Done)?;
+                }
+                (Message::Resume, _) => {
+                    let hold = hold.take().ok_or_else(|| self.wire.confused())?;
+                    let lapse = hold.end(listed, || Fingerprint::of(self.copy, self.tree))?;
+                    self.wire.send(&lapse.map_or(Message::Done, |why| Message::Spoiled { why }))?;
                 }
                 (Message::End, _) => return Ok(()),
                 _ => return Err(self.wire.confused()),

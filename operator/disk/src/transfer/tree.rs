@@ -54,22 +54,11 @@ impl<'a> Tree<'a> {
 
     /// `None` if `path` or a parent is missing, or has become a symlink or another kind of file.
     pub(super) fn open_if_there(&self, path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
-        let opened = durable::open(&self.root, Path::new(".").join(path), flags);
-        match opened.as_ref().err().and_then(Errno::from_io_error) {
-            Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
-            _ => opened.map(Some),
-        }
+        open_below(&self.root, path, flags)
     }
 
-    /// Opens a regular file. It looks first, since opening a device or a pipe has effects.
     pub(super) fn open_file(&self, path: &Path, access: OFlags) -> io::Result<Option<File>> {
-        let Some(found) = self.open_if_there(path, OFlags::PATH)? else { return Ok(None) };
-        if !FileType::from_raw_mode(rustix::fs::fstat(&found)?.st_mode).is_file() {
-            return Ok(None);
-        }
-        let same = format!("/proc/thread-self/fd/{}", found.as_raw_fd());
-        let flags = access | OFlags::NOATIME | OFlags::CLOEXEC;
-        Ok(Some(rustix::fs::open(same, flags, Mode::empty())?.into()))
+        open_file_below(&self.root, path, access)
     }
 
     /// The directory that holds `path`, and its name there.
@@ -123,6 +112,29 @@ impl<'a> Tree<'a> {
         let name = self.copy.record.name.clone();
         Error::CannotKeep { name, file: shown(path), why: why.to_string() }
     }
+}
+
+fn open_below(root: &OwnedFd, path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
+    let opened = durable::open(root, Path::new(".").join(path), flags);
+    match opened.as_ref().err().and_then(Errno::from_io_error) {
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        _ => opened.map(Some),
+    }
+}
+
+/// Opens a regular file. It looks first, since opening a device or a pipe has effects.
+pub(super) fn open_file_below(
+    root: &OwnedFd,
+    path: &Path,
+    access: OFlags,
+) -> io::Result<Option<File>> {
+    let Some(found) = open_below(root, path, OFlags::PATH)? else { return Ok(None) };
+    if !FileType::from_raw_mode(rustix::fs::fstat(&found)?.st_mode).is_file() {
+        return Ok(None);
+    }
+    let same = format!("/proc/thread-self/fd/{}", found.as_raw_fd());
+    let flags = access | OFlags::NOATIME | OFlags::CLOEXEC;
+    Ok(Some(rustix::fs::open(same, flags, Mode::empty())?.into()))
 }
 
 struct Remover<'a>(&'a Wire<'a>);

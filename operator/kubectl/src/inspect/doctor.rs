@@ -88,7 +88,7 @@ fn needs_pool_move(world: &World, violation: &Violation) -> bool {
     let object = Some(&violation.object).filter(|it| it.kind == Kind::PoolVolume);
     let copy = object.and_then(|it| world.copy(&it.key.name.as_str().into()));
     matches!(violation.kind, Breach::Leftover | Breach::BlockedMove)
-        && copy.is_some_and(|it| it.spec.outgoing.is_some() || it.spec.incoming.is_some())
+        && copy.is_some_and(|it| it.pool_move().is_some())
 }
 
 fn notes(cluster: &Cluster, world: &World) -> Vec<String> {
@@ -97,7 +97,12 @@ fn notes(cluster: &Cluster, world: &World) -> Vec<String> {
         let left = remainder(world, config)?.volumes.filter(|left| *left > 0)?;
         Some(format!("Volumes that config {} has yet to evacuate: {left}.", config.meta.name()))
     });
-    let conversions = world.pools().filter_map(moves::to_convert);
+    let retained = world
+        .stray_snapshots()
+        .filter(|(_, it)| cluster.includes(&it.volume.claim.namespace))
+        .count();
+    let retained = (retained > 0).then(|| format!("Snapshots that take room and have no VolumeSnapshot: {retained}. `status` lists them, to restore or purge."));
+    let conversions = world.pools().filter_map(moves::to_convert).chain(retained);
     moves.map(|it| it.sentence()).chain(evacuations).chain(conversions).collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod moves;
+mod snapshots;
 mod status;
 mod strays;
 mod version;

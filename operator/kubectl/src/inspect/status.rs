@@ -1,4 +1,4 @@
-//! `status`: pools by node and path, moves, and the data that has no PV.
+//! `status`: pools by node and path, moves, snapshots, and the data that has no PV.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{
     moves::{self, MoveRow},
+    snapshots::{self, SnapshotRow},
     strays::{self, StrayRow},
     version::Versions,
 };
@@ -25,6 +26,7 @@ struct Status {
     versions: Versions,
     pools: Vec<PoolRow>,
     moves: Vec<MoveRow>,
+    snapshots: Vec<SnapshotRow>,
     strays: Vec<StrayRow>,
     unrecorded: Vec<UnrecordedRow>,
 }
@@ -82,6 +84,9 @@ pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
         versions: Versions::read(cluster)?,
         pools: pools.map(|pool| pool_row(&world, pool)).collect(),
         moves: moves::unfinished(&world).into_iter().filter(is_shown).collect(),
+        snapshots: (snapshots::rows(&world).into_iter())
+            .filter(|row| wanted(&row.pool) && cluster.includes(&row.namespace))
+            .collect(),
         strays: strays.collect(),
         unrecorded: unrecorded_rows(cluster, &world, wanted),
     };
@@ -126,8 +131,11 @@ fn pool_row(world: &World, pool: &Pool) -> PoolRow {
 fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
     let Some(pool_node) = world.pool_node(&node.name) else { return Vec::new() };
     let ledger = offer::live_ledger(world, node);
-    let copies: Vec<_> =
-        world.copies_on(&node.name).filter(|v| v.spec.volume.pool == pool).collect();
+    let copies: Vec<_> = world
+        .copies_on(&node.name)
+        .chain(world.snapshot_copies_on(&node.name))
+        .filter(|v| v.spec.volume.pool == pool)
+        .collect();
     let configured = || pool_node.spec.paths.iter().filter(|wanted| wanted.pool == pool);
     let paths: BTreeSet<&String> =
         configured().map(|w| &w.path).chain(copies.iter().map(|v| &v.spec.volume.path)).collect();
@@ -135,13 +143,15 @@ fn path_rows(world: &World, pool: &str, node: &Node) -> Vec<PathRow> {
         let wanted = configured().find(|wanted| wanted.path == *path);
         let found = pool_node.report_on(path);
         let here = || copies.iter().filter(|copy| copy.spec.volume.path == *path);
-        // A move's other copy takes room here, and is no volume.
-        let volumes =
-            here().filter(|it| world.active_copy_name(&it.name.volume()) == it.name).count();
+        // A snapshot or a move's other copy takes room here, and is no volume.
+        let snapshots = here().filter(|it| it.is_snapshot()).count();
+        let volumes = here()
+            .filter(|it| !it.is_snapshot() && world.active_copy_name(&it.name.volume()) == it.name)
+            .count();
         let closed = match (&ledger, wanted) {
             (Err(cause), _) => Some(format!("the node {}", cause.message)),
             (_, None) => Some("in no config".into()),
-            (_, Some(wanted)) if is_evacuated(world, wanted) => Some(match volumes {
+            (_, Some(wanted)) if is_evacuated(world, wanted) => Some(match volumes + snapshots {
                 0 => "evacuated".into(),
                 left => format!("evacuating, {left} left"),
             }),
@@ -209,6 +219,7 @@ fn render(status: &Status, wide: bool) -> String {
     if !status.moves.is_empty() {
         sections.push(format!("Moves:\n{}", moves::render(&status.moves)));
     }
+    sections.extend(snapshots::render(&status.snapshots, wide));
     sections.extend(strays::render(&status.strays, wide));
     if !status.unrecorded.is_empty() {
         let rows = (status.unrecorded.iter())

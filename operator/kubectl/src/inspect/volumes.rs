@@ -9,7 +9,10 @@ use localpool_plan::{
 };
 use serde::Serialize;
 
-use super::moves::{self, MoveRow};
+use super::{
+    moves::{self, MoveRow},
+    snapshots::{self, SnapshotRow},
+};
 use crate::{
     cluster::Cluster,
     error::Result,
@@ -34,13 +37,15 @@ struct Row {
     backend: Option<Backend>,
     #[serde(rename = "move")]
     volume_move: Option<MoveRow>,
+    snapshots: Vec<SnapshotRow>,
 }
 
 pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
     let world = cluster.snapshot()?;
     let claims =
         world.claims().filter(|c| all_namespaces || c.meta.key.namespace == cluster.namespace());
-    let mut rows: Vec<Row> = claims.filter_map(|claim| row(&world, claim)).collect();
+    let snapshots = snapshots::rows(&world);
+    let mut rows: Vec<Row> = claims.filter_map(|claim| row(&world, claim, &snapshots)).collect();
     let used = usage(cluster, &world, &rows.iter().filter_map(|row| row.node.as_ref()).collect());
     rows.iter_mut()
         .for_each(|row| row.used = row.volume.as_ref().and_then(|v| used.get(v).copied()));
@@ -56,7 +61,7 @@ pub fn volumes(cluster: &Cluster, all_namespaces: bool, view: View) -> Result {
     view.show(&rows, |rows| render(rows, all_namespaces, view.is_wide()))
 }
 
-fn row(world: &World, claim: &Claim) -> Option<Row> {
+fn row(world: &World, claim: &Claim, snapshots: &[SnapshotRow]) -> Option<Row> {
     let verdict = explain(world, claim, Timestamp::now())?;
     let copy = world.active_copy(&claim.volume_name()).filter(|v| v.claim_key() == claim.meta.key);
     let record = copy.map(|copy| &copy.spec.volume);
@@ -76,6 +81,7 @@ fn row(world: &World, claim: &Claim) -> Option<Row> {
         location: record.map(|record| record.location()),
         backend: record.map(|record| record.backend),
         volume_move: moves::unfinished_of(world, &claim.meta.key),
+        snapshots: snapshots.iter().filter(|it| it.is_of(&claim.meta.key)).cloned().collect(),
     })
 }
 
@@ -99,7 +105,8 @@ type Column = (&'static str, bool, fn(&Row) -> String);
 
 fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
     let has_moves = rows.iter().any(|row| row.volume_move.is_some());
-    let columns: [Column; 13] = [
+    let has_snapshots = rows.iter().any(|row| !row.snapshots.is_empty());
+    let columns: [Column; 14] = [
         ("NAMESPACE", all_namespaces, |row| row.namespace.clone()),
         ("CLAIM", true, |row| row.claim.clone()),
         ("STATE", true, |row| coloured(row.state, row.reason.is_fault())),
@@ -112,6 +119,10 @@ fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
         ("VOLUME", wide, |row| or_dash(row.volume.as_ref())),
         ("LOCATION", wide, |row| or_dash(row.location.as_ref())),
         ("BACKEND", wide, |row| or_dash(row.backend)),
+        ("SNAPSHOTS", has_snapshots, |row| {
+            let held: Bytes = row.snapshots.iter().map(|it| it.holds).sum();
+            or_dash(row.snapshots.first().map(|_| format!("{} ({held})", row.snapshots.len())))
+        }),
         ("MOVE", has_moves, |row| or_dash(row.volume_move.as_ref().map(MoveRow::progress))),
     ];
     let shown: Vec<_> = columns.iter().filter(|(_, is_shown, _)| *is_shown).collect();

@@ -1,4 +1,4 @@
-//! `move`: takes claims to another node, disk, backend or volume type.
+//! `move` takes claims to another node, disk, backend or volume type, and `rollback` to a snapshot.
 
 use std::collections::BTreeSet;
 
@@ -14,16 +14,42 @@ use super::{
     request::{self, Resumption},
 };
 use crate::{
-    cli::{self, claim_name},
+    cli::{self, Pace, claim_argument},
     cluster::Cluster,
+    consent::Consent,
     error::{Error, Result},
     output::say,
 };
 
 pub fn move_claims(cluster: &Cluster, options: &cli::Move) -> Result {
-    let (namespace, spec, consent) = (cluster.namespace(), spec_of(options)?, options.consent);
+    carry_out(cluster, "move", spec_of(options)?, &options.pace, options.consent)
+}
+
+pub fn rollback(cluster: &Cluster, options: &cli::Rollback) -> Result {
+    let spec = VolumeMoveSpec {
+        claims: vec![claim_argument(&options.claim)?.into()],
+        snapshot: Some(options.snapshot.clone()),
+        restart_pods: options.pace.restart_pods.unwrap_or_default(),
+        bandwidth: options.pace.bandwidth,
+        ..VolumeMoveSpec::default()
+    };
+    carry_out(cluster, "rollback", spec, &options.pace, options.consent)
+}
+
+/// `verb` begins the name of the VolumeMove.
+fn carry_out(
+    cluster: &Cluster,
+    verb: &str,
+    spec: VolumeMoveSpec,
+    pace: &Pace,
+    consent: Consent,
+) -> Result {
+    let namespace = cluster.namespace();
     let world = cluster.snapshot_for_moves(Some(namespace))?;
-    let key = match unfinished(&world, namespace, &spec, options)? {
+    if spec.snapshot.is_some() {
+        cluster.require_snapshot_api()?;
+    }
+    let key = match unfinished(&world, namespace, &spec, pace)? {
         Some(volume_move) => {
             let resumption = Resumption::new(volume_move, spec.bandwidth);
             say(resumption.describe())?;
@@ -34,9 +60,13 @@ pub fn move_claims(cluster: &Cluster, options: &cli::Move) -> Result {
             volume_move.meta.key.clone()
         }
         None => {
-            let preview = Preview::new(&world, "move", namespace, spec, Timestamp::now());
+            let preview = Preview::new(&world, verb, namespace, spec, Timestamp::now());
             let preview = preview.map_err(|obstacle| {
-                Error::Refused(format!("nothing is moved: {}", describe::obstacle(&obstacle.cause)))
+                Error::Refused(format!(
+                    "nothing is {}: {}",
+                    if verb == "move" { "moved" } else { "rolled back" },
+                    describe::obstacle(&obstacle.cause)
+                ))
             })?;
             if preview.volumes.is_empty() {
                 return say("Nothing to do: the claims are already as asked.");
@@ -62,9 +92,7 @@ pub fn move_claims(cluster: &Cluster, options: &cli::Move) -> Result {
 fn spec_of(options: &cli::Move) -> Result<VolumeMoveSpec> {
     let mut claims = BTreeSet::new();
     for text in &options.claims {
-        let name = claim_name(text).or(Some(text.as_str()).filter(|it| !it.contains('/')));
-        let name = name.ok_or_else(|| Error::Refused(format!("write pvc/NAME, not {text}")))?;
-        claims.insert(name.to_owned());
+        claims.insert(claim_argument(text)?.to_owned());
     }
     if claims.len() > CLAIM_LIMIT {
         return Err(Error::Refused(format!(
@@ -89,14 +117,14 @@ fn unfinished<'a>(
     world: &'a World,
     namespace: &str,
     spec: &VolumeMoveSpec,
-    options: &cli::Move,
+    pace: &Pace,
 ) -> Result<Option<&'a Move>> {
     let mut claims = spec.claims.iter().map(|name| Key::new(namespace, name));
     let found = claims.find_map(|claim| Some((world.unfinished_move_of(&claim)?, claim)));
     let Some((running, claim)) = found else { return Ok(None) };
     let same = VolumeMoveSpec {
         claims: running.spec.claims.clone(),
-        restart_pods: options.pace.restart_pods.unwrap_or(running.spec.restart_pods),
+        restart_pods: pace.restart_pods.unwrap_or(running.spec.restart_pods),
         bandwidth: running.spec.bandwidth,
         ..spec.clone()
     };

@@ -19,7 +19,10 @@ pub fn plan(preview: &Preview) -> String {
     lines.join("\n")
 }
 
-fn of_volume(preview: &Preview, MovedVolume { source, target }: &MovedVolume) -> Vec<String> {
+fn of_volume(
+    preview: &Preview,
+    MovedVolume { source, target, snapshot }: &MovedVolume,
+) -> Vec<String> {
     let (old, new) = (&source.volume, &target.volume);
     let place = |copy: &MovedCopy| format!("{}:{}", copy.node, copy.volume.path);
     let claim = &new.claim;
@@ -35,6 +38,10 @@ fn of_volume(preview: &Preview, MovedVolume { source, target }: &MovedVolume) ->
         place(source),
         place(target)
     )];
+    if let Some(name) = preview.spec.snapshot.as_ref().filter(|_| snapshot.is_some()) {
+        lines = vec![format!("Roll claim {}/{} back to snapshot {name}, on {}.", claim.namespace, claim.name, place(target)),
+ "  what it holds now goes to the trash, for the pool's trashRetention and at least an hour".into()];
+    }
     let changes = [
         ("pool", old.pool.clone(), new.pool.clone()),
         ("backend", backend(old), backend(new)),

@@ -1,4 +1,4 @@
-//! `drain`: moves every claim off a node or a path, and says whether that is safe to remove.
+//! `drain`: moves every claim and snapshot off a node or a path, and says whether that is safe to remove.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -14,6 +14,7 @@ use super::{
     describe,
     follow::follow,
     request::{self, Resumption},
+    snapshots,
 };
 use crate::{
     cli::{Drain, Place},
@@ -49,12 +50,15 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
 
     running.iter().try_for_each(|it| say(it.describe()))?;
     plan.moves.iter().try_for_each(|preview| say(describe::plan(preview)))?;
-    if plan.moves.is_empty() && running.is_empty() {
+    plan.snapshots.iter().try_for_each(|(_, how)| say(how))?;
+    if plan.moves.is_empty() && running.is_empty() && plan.snapshots.is_empty() {
         return conclude(&world, place, &staying);
     }
     staying.iter().try_for_each(|why| say(format!("Cannot leave: {why}")))?;
     how_to_close(&world, place).iter().for_each(|advice| note(format!("warning: {advice}")));
-    let changes = !plan.moves.is_empty() || running.iter().any(Resumption::changes_something);
+    let changes = !plan.moves.is_empty()
+        || !plan.snapshots.is_empty()
+        || running.iter().any(Resumption::changes_something);
     if !consent.confirm(changes)? {
         return match staying.len() {
             0 => Ok(()),
@@ -79,6 +83,10 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
         )?;
         follow(cluster, &moves)?;
     }
+    for (name, _) in &plan.snapshots {
+        snapshots::move_away(cluster, name, place)
+            .unwrap_or_else(|error| note(format!("{name}: {error}")));
+    }
 
     let mut world = cluster.snapshot()?;
     if !remains(&world, place).is_empty() {
@@ -92,6 +100,9 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
     let movable = remains(&world, place).claims.into_iter();
     let movable = movable.filter(|it| !blocked.contains(it) && cluster.includes(&it.namespace));
     left.extend(movable.map(|claim| format!("claim {claim} is still there; run drain again")));
+    left.extend(
+        plan.snapshots.iter().map(|(name, _)| format!("{name} is still there; run drain again")),
+    );
     left.extend(ForeignPvs::read(cluster, &world)?.describe_those_on(place));
     conclude(&world, place, &left)
 }

@@ -1,4 +1,4 @@
-//! `move` and `drain`: they create VolumeMoves, and the controller does the rest.
+//! `move`, `rollback` and `drain`: they create VolumeMoves, and the controller does the rest.
 
 mod claims;
 mod describe;
@@ -6,6 +6,7 @@ mod drain;
 mod follow;
 mod progress;
 mod request;
+mod snapshots;
 
-pub use claims::move_claims;
+pub use claims::{move_claims, rollback};
 pub use drain::drain;

@@ -7,6 +7,7 @@ mod mend;
 mod purge;
 mod release;
 mod restore;
+mod restore_snapshot;
 
 pub use accept::accept;
 pub use mend::mend;

@@ -1,8 +1,8 @@
-//! `purge`: erases an orphan or trash for good.
+//! `purge`: erases an orphan, trash or a retained snapshot for good.
 
 use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
 use localpool_plan::{
-    model::{CopyName, Key, World},
+    model::{Content, CopyName, Key, World},
     rules::lineage::{check_not_switching, latest_after},
 };
 
@@ -57,8 +57,9 @@ impl Task for Purging<'_> {
             false => format!("{}:{}", self.node, record.location()),
         };
         format!(
-            "Erase {what} for good: the {} volume of {owner}{age}.{}{}",
+            "Erase {what} for good: the {} {} of {owner}{age}.{}{}",
             record.size,
+            if record.snapshot.is_some() { "snapshot" } else { "volume" },
             kept.unwrap_or_default(),
             warning.unwrap_or_default()
         )
@@ -92,16 +93,17 @@ fn plan<'a>(
     options: &Purge,
     name: &str,
 ) -> Result<Option<Purging<'a>>> {
-    let copies = (world.strays().filter(|(_, stray)| stray.name == name))
-        .map(|(pool_node, stray)| Purging {
-            node: pool_node.meta.name().into(),
-            stray,
-            original: None,
-            warning: None,
-        })
-        .filter(|it| {
-            options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
-        });
+    let copies =
+        (world.strays().chain(world.stray_snapshots()).filter(|(_, stray)| stray.name == name))
+            .map(|(pool_node, stray)| Purging {
+                node: pool_node.meta.name().into(),
+                stray,
+                original: None,
+                warning: None,
+            })
+            .filter(|it| {
+                options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
+            });
     let mut copies: Vec<Purging> = copies.collect();
     if copies.len() > 1 {
         let places: Vec<String> = copies.iter().map(Purging::place).collect();
@@ -119,6 +121,11 @@ fn plan<'a>(
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
             options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
         };
+        if let Some(content) =
+            world.snapshot_copy(&copy_name).and(world.contents_of(&volume_name).next())
+        {
+            return Err(still_named(name, content));
+        }
         if !is_active && in_use.is_some_and(is_meant) {
             return Err(Error::Refused(format!(
                 "{name} is no orphan and not in the trash: a move or a restore still has it, so nothing is erased; `kubectl localpool doctor` says what that waits for"
@@ -149,6 +156,14 @@ fn plan<'a>(
             "{name} is not a volume of namespace {}; to erase it, leave out --namespace",
             cluster.namespace()
         )));
+    }
+    if copy.stray.volume.snapshot.is_some() {
+        let kept = world.kept_snapshot(&volume_name).filter(|it| world.is_intact(it));
+        copy.original = kept.map(|it| format!("{}:{}", it.spec.node, it.spec.volume.location()));
+        return match world.contents_of(&volume_name).next() {
+            Some(content) if kept.is_none() => Err(still_named(name, content)),
+            _ => Ok(Some(copy)),
+        };
     }
     check_not_switching(world, &volume_name).map_err(Error::Refused)?;
     let record = &copy.stray.volume;
@@ -182,6 +197,14 @@ fn plan<'a>(
         compare_with_other_epochs(world, &mut copy)?;
     }
     Ok(Some(copy))
+}
+
+fn still_named(name: &str, content: &Content) -> Error {
+    let Key { namespace, name: snapshot } = &content.snapshot;
+    Error::Refused(format!(
+        "VolumeSnapshotContent {} still names {name}, so nothing is erased; to give it up, first run `kubectl delete volumesnapshot -n {namespace} {snapshot}`, and delete that content if it stays",
+        content.meta.name()
+    ))
 }
 
 /// Notes the copy that stays, or that none is known to. The successor of the copy in a PV is not erased.

@@ -10,7 +10,10 @@ use localpool_plan::{
     },
 };
 
-use super::drive::drive;
+use super::{
+    drive::drive,
+    restore_snapshot::{self, SnapshotRestore},
+};
 use crate::{
     cli::{self, Place, claim_name},
     cluster::Cluster,
@@ -41,6 +44,27 @@ impl Task for Restore {
     }
 }
 
+enum Restoring {
+    Volume(Box<Restore>),
+    Snapshot(SnapshotRestore),
+}
+
+impl Task for Restoring {
+    fn subject(&self) -> String {
+        match self {
+            Self::Volume(it) => it.subject(),
+            Self::Snapshot(it) => it.subject(),
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Volume(it) => it.describe(),
+            Self::Snapshot(it) => it.describe(),
+        }
+    }
+}
+
 pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
     let cli::Restore { volumes, claim: rename, from, consent } = options;
     if rename.is_some() && volumes.len() != 1 {
@@ -48,7 +72,20 @@ pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
     }
     let world = cluster.snapshot()?;
     let from = from.as_ref();
-    let chosen: Vec<Result<Candidate>> = match volumes.is_empty() {
+    let mut snapshots = restore_snapshot::candidates(cluster, &world, from);
+    let names =
+        |text: &String, it: &SnapshotRestore| CopyName::from(text.as_str()).volume() == it.handle;
+    snapshots.retain(|it| volumes.is_empty() || volumes.iter().any(|text| names(text, it)));
+    let is_unnamed = volumes.is_empty();
+    let is_snapshot = |text: &&String| {
+        snapshots.iter().any(|it| names(text, it))
+            || world.contents_of(&text.as_str().into()).next().is_some()
+    };
+    let volumes: Vec<&String> = volumes.iter().filter(|text| !is_snapshot(text)).collect();
+    if rename.is_some() && volumes.is_empty() {
+        return Err(Error::Refused("--claim is for a volume; restore the snapshot without it, and name that in a new claim's dataSource".into()));
+    }
+    let chosen: Vec<Result<Candidate>> = match is_unnamed {
         true => choose_all(cluster, &world, from),
         false => {
             volumes.iter().filter_map(|it| choose(cluster, &world, it, from).transpose()).collect()
@@ -69,9 +106,16 @@ pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
     }
     let plan = chosen.into_iter().map(|candidate| {
         Restore::new(&world, candidate?, rename.as_deref(), cluster.namespace())
+            .map(|it| Restoring::Volume(Box::new(it)))
             .map_err(Error::Refused)
     });
-    consent.carry_out(plan.collect(), |restore| drive(cluster, restore.clone()))
+    let snapshots = snapshots
+        .into_iter()
+        .map(|it| cluster.require_snapshot_api().map(|()| Restoring::Snapshot(it)));
+    consent.carry_out(plan.chain(snapshots).collect(), |task| match task {
+        Restoring::Volume(restore) => drive(cluster, (**restore).clone()),
+        Restoring::Snapshot(restore) => restore.carry_out(cluster),
+    })
 }
 
 fn choose_all(cluster: &Cluster, world: &World, from: Option<&Place>) -> Vec<Result<Candidate>> {

@@ -1,6 +1,8 @@
 //! Hands out room and slots. The controller's own sums may be stale; these are not.
 
-use localpool_api::{Cause, Intent, PoolNodeStatus, Reason, StrayKind, VolumeRecord, VolumeType};
+use localpool_api::{
+    Bytes, Cause, Intent, PoolNodeStatus, Reason, StrayKind, VolumeRecord, VolumeType,
+};
 
 use super::{
     found::CopyOnPath,
@@ -19,8 +21,9 @@ impl Inventory {
         };
         let recorded = (self.entries())
             .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
-            .map(|(name, Entry { found, .. })| {
-                Promise::of(&found.manifest.volume, !self.is_stray(name, found))
+            .map(|(name, entry @ Entry { found, .. })| Promise {
+                size: entry.promised(),
+                ..Promise::of(&found.manifest.volume, !self.is_stray(name, found))
             });
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let reserved = self.reservations.iter().map(|(at, record)| {
@@ -38,6 +41,8 @@ impl Inventory {
         match self.entry(&at).map(|entry| entry.found.manifest.volume.size) {
             Some(size) if size >= record.size => return Ok(()),
             Some(size) => ledger.admit_growth(record, record.size - size)?,
+            // It takes no slot, and must go to the disk of its source even if that is cordoned.
+            None if record.snapshot.is_some() => ledger.admit_growth(record, record.size)?,
             None => {
                 // A later copy is of a claim that has its volume already.
                 if name.epoch() == 0 {
@@ -48,6 +53,20 @@ impl Inventory {
             }
         }
         self.reservations.insert(at, record.clone());
+        Ok(())
+    }
+
+    /// Reserves room for the bytes that a round is about to put in a snapshot.
+    pub fn admit_snapshot(&mut self, at: &CopyOnPath, needed: Bytes) -> Result<(), String> {
+        let entry = self.entry(at).ok_or("its record has gone")?;
+        let (status, more) = (self.report(), needed - entry.promised());
+        let admitted = self.ledger(&status).admit_growth(&entry.found.manifest.volume, more);
+        admitted.map_err(|lack| {
+            format!("the snapshot needs {needed}, and the node {}", lack.message)
+        })?;
+        self.entry_mut(at)
+            .into_iter()
+            .for_each(|entry| entry.reserved = entry.reserved.max(needed));
         Ok(())
     }
 

@@ -83,3 +83,17 @@ pub(super) fn superseded(copy: &VolumeCopy, mark: &Superseded) -> Cause {
     };
     Cause::new(Reason::Superseded, message)
 }
+
+/// What would help a copy whose source cannot be paused for long enough.
+pub fn pause_advice(copy: &VolumeCopy) -> String {
+    let limit = copy.spec.incoming.as_ref().and_then(|incoming| incoming.instant.as_ref());
+    let longer = match limit.and_then(|limit| limit.probe_of.as_ref()) {
+        Some(pod) => format!(
+            "raise failureThreshold in the liveness probe of pod {pod}, which limits the pause"
+        ),
+        None => "raise snapshots.maxPause in the source's pool".into(),
+    };
+    format!(
+        "{longer}, stop what writes to the source, or move it to a disk with reflinks (XFS or Btrfs)"
+    )
+}

@@ -74,6 +74,8 @@ pub enum Stored {
     Filled,
     /// The source of a move, out of its directory.
     SetAside,
+    /// A snapshot that is committed.
+    Snapshot,
 }
 
 impl Found {
@@ -82,12 +84,16 @@ impl Found {
         copy.is_same_copy(&self.manifest.volume)
     }
 
+    pub fn is_snapshot(&self) -> bool {
+        self.manifest.volume.snapshot.is_some()
+    }
+
     /// Whether it is neither half made nor half erased.
     pub fn is_whole(&self) -> bool {
         !matches!(self.state, Stored::Creating | Stored::Erasing)
     }
 
-    /// Whether it is the target of a move, and is not the volume yet.
+    /// Whether it is filled from another copy, and is not the volume or a snapshot yet.
     pub fn is_uncommitted(&self) -> bool {
         matches!(self.state, Stored::Filling | Stored::Filled)
     }

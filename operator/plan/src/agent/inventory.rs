@@ -78,6 +78,8 @@ pub struct Entry {
     /// What it takes on the filesystem, as last measured.
     pub occupied: Bytes,
     pub inodes: u64,
+    /// The room that a snapshot has been given while it is filled, since its record has no size yet.
+    pub reserved: Bytes,
     /// It looked abandoned and cannot be discarded, so it is listed as an orphan.
     pub undiscardable: bool,
     pub(super) last_walk: Option<LastWalk>,
@@ -93,7 +95,13 @@ pub(super) struct LastWalk {
 
 impl Entry {
     pub fn new(found: Found) -> Self {
-        Self { found, occupied: Bytes::ZERO, inodes: 0, undiscardable: false, last_walk: None }
+        let (occupied, reserved) = Default::default();
+        Self { found, occupied, reserved, inodes: 0, undiscardable: false, last_walk: None }
+    }
+
+    /// The bytes that count against room.
+    pub fn promised(&self) -> Bytes {
+        self.found.manifest.volume.size.max(self.reserved)
     }
 }
 
@@ -195,7 +203,13 @@ impl Inventory {
         let Some(found) = found else { return drop(state.entries.remove(&at.name)) };
         match state.entries.get_mut(&at.name) {
             Some(entry) => {
-                (entry.found, entry.occupied) = (found, occupied.unwrap_or(entry.occupied))
+                // Until a snapshot is complete, its rounds say what it holds.
+                let is_unmeasured = found.is_snapshot() && found.state == Stored::Filling;
+                if !is_unmeasured {
+                    entry.reserved = Bytes::ZERO;
+                }
+                entry.occupied = occupied.filter(|_| !is_unmeasured).unwrap_or(entry.occupied);
+                entry.found = found;
             }
             None => {
                 let entry = Entry { occupied: occupied.unwrap_or_default(), ..Entry::new(found) };
@@ -216,7 +230,7 @@ impl Inventory {
             .flat_map(|(_, s)| s.entries.values());
         let within_promise = entries.map(|entry| {
             let record = &entry.found.manifest.volume;
-            entry.occupied.min(weight(self.spec(), &record.pool, record.size))
+            entry.occupied.min(weight(self.spec(), &record.pool, entry.promised()))
         });
         let filesystem = FilesystemStatus {
             id: space.id.clone(),
@@ -230,12 +244,26 @@ impl Inventory {
         }
     }
 
-    /// The copies that no PoolVolume describes, except those that the agent is about to remove.
+    /// The snapshots that no PoolVolume describes. They stay until a person purges them.
+    pub fn stray_snapshots(&self) -> impl Iterator<Item = Stray> {
+        let snapshots = self.entries().filter(|(_, entry)| entry.found.state == Stored::Snapshot);
+        snapshots.filter(|(name, entry)| self.is_stray(name, &entry.found)).map(|(name, entry)| {
+            Stray {
+                name: name.to_string(),
+                kind: StrayKind::Released,
+                volume: entry.found.manifest.volume.clone(),
+                ..Stray::default()
+            }
+        })
+    }
+
+    /// The volumes that no PoolVolume describes, except those that the agent is about to remove.
     pub fn strays(&self) -> impl Iterator<Item = Stray> {
         let strays = self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found));
         strays.filter_map(|(name, entry)| {
             let (found, manifest) = (&entry.found, &entry.found.manifest);
             let (kind, expires) = match found.state {
+                _ if found.is_snapshot() => return None,
                 Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
                 Stored::Erasing => (StrayKind::Trash, None),
                 Stored::Filling | Stored::Filled => return None,

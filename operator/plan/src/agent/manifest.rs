@@ -1,8 +1,9 @@
 //! The agent's part of a copy's record, and its conversion to and from the disk's format.
 
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use localpool_api::{
-    Backend, ClaimRecord, CopyPlace, DirectoryAccess, FsType, Mode, TypeSource, VolumeRecord,
-    VolumeType,
+    Backend, ClaimRecord, CopyPlace, DirectoryAccess, FsType, Mode, SnapshotRecord, TypeSource,
+    VolumeRecord, VolumeType,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -60,6 +61,7 @@ impl Manifest {
             },
             pv_uid: volume.pv_uid,
             trash_retention: volume.trash_retention.map(|text| text.parse()).transpose()?,
+            snapshot: volume.snapshot.map(decode_snapshot).transpose()?,
         };
         Ok(Self { volume, released })
     }
@@ -106,10 +108,26 @@ impl Manifest {
             },
             pv_uid: volume.pv_uid,
             trash_retention: volume.trash_retention.map(Into::into),
+            snapshot: volume.snapshot.map(|snapshot| format::Snapshot {
+                name: snapshot.name,
+                restore_size: snapshot.restore_size.into(),
+                requested: snapshot.requested.into(),
+                taken: snapshot.taken.map(|time| time.0.as_second()),
+                unknown: old.volume.snapshot.unwrap_or_default().unknown,
+            }),
             unknown: old.volume.unknown,
         };
         json!(format::Manifest { volume, released: self.released, unknown: old.unknown })
     }
+}
+
+fn decode_snapshot(stored: format::Snapshot) -> Result<Box<SnapshotRecord>, ManifestError> {
+    Ok(Box::new(SnapshotRecord {
+        name: stored.name,
+        restore_size: stored.restore_size.parse()?,
+        requested: stored.requested.parse()?,
+        taken: stored.taken.and_then(|second| Timestamp::from_second(second).ok()).map(Time),
+    }))
 }
 
 /// Encodes the copy that a record names as its successor.

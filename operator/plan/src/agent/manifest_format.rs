@@ -43,6 +43,22 @@ pub(super) struct Volume {
     /// A duration, such as `1h30m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trash_retention: Option<String>,
+    /// Only in format 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Snapshot>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Snapshot {
+    pub name: String,
+    pub restore_size: String,
+    pub requested: String,
+    /// In seconds since the Unix epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken: Option<i64>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

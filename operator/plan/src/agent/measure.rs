@@ -21,6 +21,7 @@ impl Inventory {
         let is_due = |walk: LastWalk| walk.rests_until <= now && walk.available != state.available;
         let (name, _) = (state.entries.iter())
             .filter(|(_, entry)| entry.found.manifest.volume.backend == Backend::Directory)
+            .filter(|(_, entry)| !entry.found.is_snapshot())
             .filter(|(_, entry)| entry.found.is_whole() && entry.last_walk.is_none_or(is_due))
             .min_by_key(|(_, entry)| entry.last_walk.map(|walk| walk.rests_until))?;
         Some((CopyOnPath::new(path, name), state.available))

@@ -1,7 +1,8 @@
 //! Decides what `mend` does with each record of a path, and with data that has none.
 
 use localpool_api::{
-    Backend, Bytes, ClaimRecord, FsType, Intent, Phase, Reason, Repair, VolumeRecord, names,
+    Backend, Bytes, ClaimRecord, FsType, Intent, Phase, Reason, Repair, SnapshotRecord,
+    VolumeRecord, names,
 };
 
 use super::{
@@ -149,6 +150,7 @@ pub struct UnrecordedData<'a> {
     pub backend: Backend,
     pub fs_type: Option<FsType>,
     pub size: Bytes,
+    pub is_snapshot: bool,
 }
 
 impl Inventory {
@@ -157,6 +159,7 @@ impl Inventory {
     pub fn orphan_record(&self, data: UnrecordedData<'_>) -> Option<VolumeRecord> {
         let wanted = self.spec().paths.iter().filter(|wanted| wanted.path == data.path);
         let pool = &wanted.min_by_key(|wanted| wanted.backend != data.backend)?.pool;
+        let size = Bytes::mib(data.size.0.div_ceil(1 << 20).max(1));
         let (namespace, claim) = data.origin.claim.unwrap_or_default();
         Some(VolumeRecord {
             storage_class: pool.clone(),
@@ -166,7 +169,14 @@ impl Inventory {
             directory: data.directory.into(),
             backend: data.backend,
             fs_type: data.fs_type,
-            size: Bytes::mib(data.size.0.div_ceil(1 << 20).max(1)),
+            size,
+            snapshot: data.is_snapshot.then(|| {
+                Box::new(SnapshotRecord {
+                    restore_size: size,
+                    requested: size,
+                    ..SnapshotRecord::default()
+                })
+            }),
             claim: ClaimRecord {
                 namespace: namespace.into(),
                 name: claim.into(),

@@ -43,7 +43,7 @@ mod volume;
 mod watch;
 
 pub use self::{
-    advice::vouch_advice,
+    advice::{pause_advice, vouch_advice},
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
     found::{CopyOnPath, Found, Stored, Superseded},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
@@ -56,12 +56,12 @@ pub use self::{
     },
     mount::{GrowthAttempt, MountRefusal, MountStep, check_volume_mode, is_sent_elsewhere},
     probe::{AfterProbe, Probe},
-    readers::ReadRefusal,
+    readers::{ReadRefusal, pause_limit},
     report::{LISTED_STRAYS, LISTED_UNRECORDED},
     rival::{RecordNames, Rival},
     rounds::{Figures, RoundEnd, Rounds},
     stray::{LiveObjects, Remover, SweepStep, is_needed, next_sweep_step},
     successor::{LiveSuccessor, successor_to_read},
-    volume::{Findings, Next, Retry, Step, changed_status, next, next_retry},
+    volume::{Findings, Next, Proof, Retry, Step, changed_status, next, next_retry},
     watch::{Event, Wakes},
 };

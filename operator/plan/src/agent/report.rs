@@ -40,6 +40,7 @@ impl Inventory {
             paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
             filesystems: filesystems.into_values().cloned().collect(),
             strays,
+            snapshots: self.stray_snapshots().take(LISTED_STRAYS).collect(),
             unlisted_orphans,
             fault: self.fault.clone(),
             transfer: self.transfer.clone(),

@@ -22,6 +22,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const PASSING_FAILURE: Duration = Duration::from_secs(3);
 /// After this many rounds in a row have failed at copying, receiving bytes is no sign of progress.
 const FUTILE_ROUNDS: u32 = 3;
+/// After this many instants have been spoiled, the copy is refused.
+const PAUSE_TRIES: u32 = 3;
+/// The wait after a round that asked for a pause, and got none or a spoiled one.
+const REST_AFTER_PAUSE: Duration = Duration::from_millis(500);
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 /// The rounds of one copy, since the agent started or made the copy.
@@ -44,6 +48,10 @@ pub struct Rounds {
     shown: Option<(Timestamp, Figures)>,
     /// What the status said had been received when the first of these rounds began.
     received_before: Option<Bytes>,
+    /// Set in rounds towards an instant: whether the one that runs or ran last may pause the source.
+    may_pause: Option<bool>,
+    spoiled: u32,
+    instant: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +75,10 @@ pub struct Figures {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RoundEnd {
     Finished,
+    /// It has finished, and the copy is what its source was at this time.
+    Instant(Timestamp),
+    /// It has finished, and was meant to hold one instant. The cause says what would help.
+    Spoiled(Cause),
     /// The agent stopped it.
     Cancelled,
     /// Another round may succeed.
@@ -80,6 +92,17 @@ impl Rounds {
     pub fn begin(&mut self, token: Option<String>, reported: Option<&FillStatus>, now: Timestamp) {
         self.received_before.get_or_insert(reported.map_or(Bytes::ZERO, |fill| fill.received));
         (self.running_since, self.token, self.has_finished) = (Some(now), token, false);
+    }
+
+    /// As [`Self::begin`], for a round towards an instant.
+    pub fn begin_instant(
+        &mut self,
+        may_pause: bool,
+        reported: Option<&FillStatus>,
+        now: Timestamp,
+    ) {
+        self.begin(None, reported, now);
+        self.may_pause = Some(may_pause);
     }
 
     /// Takes in the figures of the round that runs. They reach the status every 2 s at most, and not
@@ -102,6 +125,15 @@ impl Rounds {
         let Some(began) = self.running_since.take() else { return };
         let pause = match end {
             RoundEnd::Finished => self.finish(since(began, now), figures, now),
+            RoundEnd::Instant(time) => {
+                self.instant = Some(time);
+                self.finish(since(began, now), figures, now)
+            }
+            RoundEnd::Spoiled(cause) => {
+                (self.spoiled, self.failing) = (self.spoiled + 1, None);
+                self.refusal = (self.spoiled >= PAUSE_TRIES).then_some(cause);
+                REST_AFTER_PAUSE
+            }
             RoundEnd::Cancelled => Duration::ZERO,
             RoundEnd::Failed(cause) => self.fail(cause, now),
             RoundEnd::Refused(cause) => {
@@ -124,9 +156,12 @@ impl Rounds {
         // It stays so if a later round is shorter still.
         self.is_caught_up |= took < SHORT_ROUND || is_no_shorter;
         (self.took, self.has_finished) = (Some(took), true);
-        match self.is_caught_up && self.token.is_none() {
-            true => SHORTEST_REST.max(took.saturating_mul(REST_PER_ROUND)),
-            false => Duration::ZERO,
+        match self.may_pause {
+            Some(true) => REST_AFTER_PAUSE,
+            None if self.is_caught_up && self.token.is_none() => {
+                SHORTEST_REST.max(took.saturating_mul(REST_PER_ROUND))
+            }
+            _ => Duration::ZERO,
         }
     }
 
@@ -156,6 +191,17 @@ impl Rounds {
             _ => {}
         }
         self.shown = Some((now, figures));
+    }
+
+    /// Whether the next round may pause the source. That needs a round just before it which left
+    /// little to copy, so two such rounds never follow each other.
+    pub(super) fn is_ready_for_pause(&self) -> bool {
+        self.is_caught_up && self.has_finished && self.may_pause == Some(false)
+    }
+
+    /// The instant that the copy holds, as the latest round has left it.
+    pub(super) fn instant(&self) -> Option<Timestamp> {
+        self.instant.filter(|_| self.has_finished)
     }
 
     pub fn is_running(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What is created in place of a claim, a PV or a bare pod that has to be deleted.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
-use localpool_api::{ReclaimPolicy, names};
+use localpool_api::{Bytes, ReclaimPolicy, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,6 +16,8 @@ pub enum Replacement {
     ReplacedClaim,
     /// The claim, unbound. In place of its data source it has an annotation that names that.
     ReleasedClaim,
+    /// The claim, with a larger request. It is only ever tried in a dry run.
+    LargerClaim(Bytes),
     /// This PV, with what people and their tools have put on the old one.
     RestoredPv(Box<PersistentVolume>),
     /// The same, in place of another provisioner's PV. It keeps the data if either PV would.
@@ -49,6 +51,14 @@ impl Replacement {
                     Some(source) => annotated(unbound_claim(old), names::RELEASED_SOURCE, source),
                     None => unbound_claim(old),
                 }
+            }
+            Self::LargerClaim(size) => {
+                let mut claim = unbound_claim(old);
+                claim
+                    .pointer_mut("/spec/resources/requests/storage")
+                    .into_iter()
+                    .for_each(|it| *it = json!(size));
+                claim
             }
             Self::RestoredPv(new) => json!(carry_over(&read(old), new)),
             Self::AdoptedPv(new) => json!(adopted(&read(old), new)),

@@ -1,5 +1,6 @@
 //! Every write that moves a copy from one [`Stage`](crate::model::Stage) to another, or changes its
-//! PoolVolume's spec. Those of a move are in `move_transition`.
+//! PoolVolume's spec. Those of a move are in `move_transition`, and those of clones and snapshots in
+//! `copy_transition`.
 //!
 //! Each is made only if the PoolVolume is still as it was seen. A function that returns an `Option`
 //! returns `None` when there is nothing to change. The agent makes the remaining moves, such as
@@ -95,7 +96,9 @@ pub fn save_patch(replacement: &Replacement, old_uid: &str, new: &Value) -> Valu
     let text = new.to_string();
     match replacement {
         Replacement::Pod => json!({ "spec": { "savedPods": { old_uid: text } } }),
-        Replacement::ReplacedClaim => json!({ "spec": { "savedClaim": text } }),
+        Replacement::ReplacedClaim | Replacement::LargerClaim(_) => {
+            json!({ "spec": { "savedClaim": text } })
+        }
         Replacement::MovedPv(_) => {
             json!({ "spec": { "savedPvs": { Key::of_json(new).name: text } } })
         }

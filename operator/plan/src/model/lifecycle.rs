@@ -38,7 +38,7 @@ pub enum Stage {
     /// Its PV is deleted and its data stays. The agent is asked to note that on the disk.
     Retaining,
     Retained,
-    /// It is the target of a move, and is out of sight until that is committed.
+    /// It is being filled from another copy, and is out of sight until that is committed.
     Filling,
 }
 

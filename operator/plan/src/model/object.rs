@@ -24,6 +24,11 @@ pub enum Kind {
     /// A VolumeMove.
     Move,
     PoolMove,
+    /// A VolumeSnapshot.
+    Snapshot,
+    /// A VolumeSnapshotContent.
+    Content,
+    SnapshotClass,
 }
 
 /// An object's namespace, which is empty for cluster-scoped kinds, and name.

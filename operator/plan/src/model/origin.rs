@@ -23,7 +23,8 @@ impl Origin<'_> {
 /// is, or lies in the trash. Any other may be somebody else's.
 pub fn origin(directory: &str) -> Option<Origin<'_>> {
     if let Some(in_trash) = directory.strip_prefix(".localpool/volumes/") {
-        let name = [".data", ".old", ".part"].iter().find_map(|it| in_trash.strip_suffix(it))?;
+        let name =
+            [".data", ".old", ".part", ".snap"].iter().find_map(|it| in_trash.strip_suffix(it))?;
         return Some(Origin { name, claim: None });
     }
     let (name, claim) = directory.split_once('_')?;

@@ -1,6 +1,8 @@
 //! Parts that many messages have.
 
-use localpool_api::{MovedCopy, NodeName};
+use localpool_api::{MovedCopy, NodeName, VolumeType};
+
+use super::object::Key;
 
 /// The first few items and a count of the rest, for a message.
 pub fn first_few(items: impl IntoIterator<Item = String>) -> String {
@@ -27,6 +29,14 @@ pub(super) fn without_refusal(message: &str) -> &str {
 /// The end of a message about a damaged file: the command that mends it.
 pub fn mend_advice(node: &NodeName, path: &str) -> String {
     format!("`kubectl localpool mend {node}:{path}` writes it anew and changes no data")
+}
+
+/// Why a claim cannot have a VolumeSnapshot, and the command that changes that.
+pub fn csi_advice(claim: &Key, kind: VolumeType) -> String {
+    let Key { namespace, name } = claim;
+    format!(
+        "claim {claim} has a {kind} volume, and Kubernetes takes snapshots of csi volumes only; `kubectl localpool move pvc/{name} -n {namespace} --volume-type csi` converts it, and a clone needs no conversion"
+    )
 }
 
 /// The end of a message about a move whose source is lost.

@@ -76,7 +76,10 @@ fn lowered_size<'a>(
     let requests = unprovisioned(world, world.pods_of(claim).first()?);
     let is_here = |request: &&Request| {
         let copy = world.active_copy(&request.claim.volume_name());
-        copy.is_some_and(|copy| copy.spec.node == node.name && copy.in_phase(Phase::Ready))
+        copy.is_some_and(|copy| {
+            copy.spec.node == node.name
+                && (copy.in_phase(Phase::Ready) || copy.in_phase(Phase::Filling))
+        })
     };
     let needed: Vec<&Request> = requests.iter().filter(|request| !is_here(request)).collect();
     offer::places(world, node, &needed, now).err()?;

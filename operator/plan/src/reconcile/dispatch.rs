@@ -6,6 +6,7 @@ use super::{
     claim::planner::plan_claim,
     moves::{own::plan_own_moves, planner::plan_move, queue::plan_queue},
     node::plan_node,
+    snapshot::{class::plan_snapshot_class, planner::plan_snapshot},
     stateful_set::plan_stateful_set,
     status::{config::plan_config, pool::plan_pool},
     volume::planner::plan_volume,
@@ -32,6 +33,8 @@ pub fn plan(world: &World, work: &Work, now: Timestamp) -> Plan {
         Work::Move(name) => plan_move(world, name, &clock, &mut plan),
         Work::MoveQueue => plan_queue(world, &clock, &mut plan),
         Work::OwnMoves => plan_own_moves(world, &clock, &mut plan),
+        Work::Snapshot(handle) => plan_snapshot(world, handle, &clock, &mut plan),
+        Work::SnapshotClass => plan_snapshot_class(world, &mut plan),
     }
     plan.leave_undecodable_alone(world);
     if plan.effects.iter().chain(&plan.reports).any(|effect| matches!(effect, Effect::Create(..))) {

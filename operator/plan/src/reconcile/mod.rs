@@ -6,6 +6,7 @@ pub mod dispatch;
 mod moves;
 mod node;
 pub mod repair;
+pub mod snapshot;
 mod stateful_set;
 mod status;
 mod volume;

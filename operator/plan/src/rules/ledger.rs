@@ -14,12 +14,13 @@ pub struct Promise<'a> {
     pub pool: &'a str,
     pub path: &'a str,
     pub size: Bytes,
-    /// Whether it counts against `volumeLimit`. Trash and orphans do not.
+    /// Whether it counts against `volumeLimit`. Trash, orphans and snapshots do not.
     pub takes_slot: bool,
 }
 
 impl<'a> Promise<'a> {
     pub fn of(record: &'a VolumeRecord, takes_slot: bool) -> Self {
+        let takes_slot = takes_slot && record.snapshot.is_none();
         Self { pool: &record.pool, path: &record.path, size: record.size, takes_slot }
     }
 }

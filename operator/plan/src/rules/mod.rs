@@ -6,6 +6,7 @@ pub mod agent_version;
 pub(crate) mod budget;
 pub mod claim;
 pub mod configs;
+pub mod data_source;
 pub mod fit;
 pub mod invariants;
 pub mod ledger;

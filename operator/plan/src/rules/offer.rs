@@ -1,14 +1,15 @@
 //! What a node offers to a pod's claims, as the controller sees it.
 
-use localpool_api::{Bytes, Cause, NodeName, Reason, VolumeRecord};
+use localpool_api::{Bytes, Cause, NodeName, Phase, Reason, VolumeRecord};
 
 use super::{
+    agent_version::check_agent_copies,
     fit,
     ledger::{Ledger, Need, Place, Promise},
     request::Request,
     selector,
 };
-use crate::model::{Key, Node, Pod, Stage, Timestamp, VolumeCopy, World};
+use crate::model::{Key, Node, Pod, Timestamp, VolumeCopy, World};
 
 /// The node's ledger, once its agent has reported. It includes copies whose PoolVolumes are still
 /// being written.
@@ -19,13 +20,18 @@ pub fn ledger<'a>(world: &'a World, node: &NodeName) -> Option<Ledger<'a>> {
         let disk = status.path(&record.path).and_then(|found| found.disk.as_ref());
         disk.is_none_or(|disk| *disk == record.disk)
     };
-    let copies = (world.copies_on(node))
+    // The agent removes a refused copy. That of a move stays until the move is cancelled.
+    let is_refused = |copy: &VolumeCopy| copy.is_new() && copy.in_phase(Phase::Refused);
+    let copies = (world.copies_on(node).chain(world.snapshot_copies_on(node)))
         .filter(|copy| !world.promises().contains_key(&copy.name))
-        .filter(|copy| copy.stage() != Stage::Refused && on_present_disk(&copy.spec.volume))
+        .filter(|copy| !is_refused(copy) && on_present_disk(&copy.spec.volume))
         .map(|copy| Promise { size: copy.promised(), ..Promise::of(&copy.spec.volume, true) });
     let underway = (world.promises().values().filter(|(on, _)| on == node))
         .map(|(_, record)| Promise::of(record, true));
-    let strays = world.strays_at(pool_node).map(|stray| Promise::of(&stray.volume, false));
+    let strays = world
+        .strays_at(pool_node)
+        .chain(world.stray_snapshots_at(pool_node))
+        .map(|stray| Promise::of(&stray.volume, false));
     Some(Ledger::new(&pool_node.spec, status, copies.chain(underway).chain(strays)))
 }
 
@@ -55,7 +61,10 @@ pub struct PoolRoom {
 
 impl PoolRoom {
     pub fn of(world: &World, pool: &str) -> Self {
-        let copies = world.copies().filter(|copy| copy.spec.volume.pool == pool);
+        let copies = world
+            .copies()
+            .chain(world.snapshot_copies())
+            .filter(|copy| copy.spec.volume.pool == pool);
         let mut room =
             Self { allocated: copies.map(VolumeCopy::promised).sum(), ..Self::default() };
         for ledger in world.nodes_of(pool).filter_map(|node| live_ledger(world, node).ok()) {
@@ -80,6 +89,9 @@ pub fn places<'a>(
             let message =
                 format!("is outside the allowedTopologies of class {}", request.claim.class);
             return Err(Cause::new(Reason::NodeAffinity, message));
+        }
+        if request.source.is_some() {
+            check_agent_copies(world, &node.name)?;
         }
         let refusal = world.agent_refusal(&request.claim.meta.key);
         if let Some(refusal) = refusal.filter(|refusal| refusal.node == node.name) {

@@ -5,10 +5,11 @@ use localpool_api::{
     names,
 };
 
-use super::{ledger::Place, pattern::Pattern, stateful_size::annotated_size, volume_type};
-use crate::model::{
-    Claim, Class, CopyName, FILE_NAME_LIMIT, Key, Pool, Source, World, resembles_type_key,
+use super::{
+    data_source::DataSource, ledger::Place, pattern::Pattern, stateful_size::annotated_size,
+    volume_type,
 };
+use crate::model::{Claim, Class, CopyName, FILE_NAME_LIMIT, Key, Pool, World, resembles_type_key};
 
 /// A claim that a pool can serve, given room.
 #[derive(Clone, Debug)]
@@ -16,7 +17,7 @@ pub struct Request<'a> {
     pub claim: &'a Claim,
     pub class: &'a Class,
     pub pool: &'a Pool,
-    /// The volume's size: the claim's request, [`rounded`]. Quotas have admitted no more than that.
+    /// The volume's size: the claim's request, [`rounded`], or the size of a larger source.
     pub size: Bytes,
     /// What its path must have room for: the StatefulSet's size, to which it is raised once bound.
     pub room: Bytes,
@@ -25,6 +26,8 @@ pub struct Request<'a> {
     pub fs_type: Option<FsType>,
     pub volume_type: VolumeType,
     pub volume_type_from: TypeSource,
+    /// What its volume is still to be filled from.
+    pub source: Option<DataSource<'a>>,
 }
 
 /// The size that the backend really makes.
@@ -69,7 +72,20 @@ impl<'a> Request<'a> {
             fs_type,
             volume_type,
             volume_type_from,
+            source: None,
         })
+    }
+
+    /// The same for a volume that is filled from `source`, and so is at least as large.
+    pub(crate) fn filled_from(self, source: DataSource<'a>) -> Self {
+        let size = self.size.max(rounded(self.pool.spec.backend, self.fs_type, source.size));
+        Self { size, room: self.room.max(size), source: Some(source), ..self }
+    }
+
+    /// The size of its source, if that has grown past what the claim asks for. No quota has admitted that.
+    pub(crate) fn rises_to(&self) -> Option<Bytes> {
+        let admitted = rounded(self.pool.spec.backend, self.fs_type, self.claim.request);
+        (self.size > admitted).then_some(self.size)
     }
 
     /// The reclaim policy of the claim's PV. For the pool's own class it is read from the pool, since
@@ -99,6 +115,7 @@ impl<'a> Request<'a> {
             claim: self.claim.record(),
             pv_uid: None,
             trash_retention: Some(self.pool.spec.trash_retention),
+            snapshot: None,
         }
     }
 }
@@ -153,7 +170,10 @@ pub fn pool_of<'a>(world: &'a World, class: &Class) -> Result<&'a Pool, Cause> {
 }
 
 fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
-    let shared = claim.access_modes.iter().find(|mode| mode.ends_with("Many"));
+    // Backup tools ask for a read-only claim from a snapshot. Its pods all run on the volume's node.
+    let is_served =
+        |mode: &str| !mode.ends_with("Many") || (mode == "ReadOnlyMany" && claim.is_copied());
+    let shared = claim.access_modes.iter().find(|mode| !is_served(mode));
     let problem = if let Some(mode) = shared {
         format!(
             "{mode} needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share"
@@ -164,10 +184,6 @@ fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
         format!(
             "the {backend} backend makes directories; for volumeMode: Block use a pool with backend: Image"
         )
-    } else if claim.source == Some(Source::Clone) {
-        "localpool does not clone volumes; remove dataSource and copy the files in a pod".into()
-    } else if claim.source == Some(Source::Snapshot) {
-        "localpool does not restore snapshots; remove dataSource and copy the files in a pod".into()
     } else if claim.has_attributes_class {
         "localpool has no volume attributes; remove volumeAttributesClassName".into()
     } else {

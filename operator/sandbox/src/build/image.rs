@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::host::error::{At, Result};
+use crate::host::error::{At, Error, Result};
 use crate::host::process::{Run, SYSTEM_PATH};
 use crate::host::{architecture, files, workspace};
 use crate::tools;
@@ -63,6 +63,25 @@ impl Image {
 
     pub fn root(&self) -> PathBuf {
         self.work.path().join("root")
+    }
+
+    /// Copies the host's shared libraries that `file` needs to the same places in the image.
+    pub fn add_libraries_of(&self, file: &Path) -> Result {
+        let root = self.root();
+        let listing = Command::new("ldd").arg(file).env_remove("LD_LIBRARY_PATH").run()?;
+        if let Some(line) = listing.lines().find(|line| line.contains("not found")) {
+            return Err(Error::MissingPrograms(format!(
+                "  {} for {}",
+                line.trim(),
+                file.display()
+            )));
+        }
+        for library in listing.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
+            if !root.join(library).exists() {
+                files::copy(Path::new("/").join(library), &root.join(library))?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds a shell, the usual commands and `/tmp`.

@@ -4,3 +4,4 @@ pub mod cargo;
 pub mod earlier;
 pub mod image;
 pub mod postgres;
+pub mod restic;

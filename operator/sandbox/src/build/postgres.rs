@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::image::Image;
-use crate::host::error::{Error, Result};
+use crate::host::error::Result;
 use crate::host::files;
 use crate::host::process::Run;
 use crate::tools::{self, postgres::Postgres};
@@ -25,7 +25,7 @@ pub fn write_image(archive: &Path) -> Result {
     let modules = MODULES.map(|name| home.join("lib").join(name));
     for file in programs.iter().chain(&modules) {
         files::copy(unpacked.join(file), &root.join(file))?;
-        add_libraries_of(&unpacked.join(file), &root)?;
+        image.add_libraries_of(&unpacked.join(file))?;
     }
     for (name, program) in PROGRAMS.iter().zip(&programs) {
         files::symlink(Path::new("/").join(program), &root.join("usr/bin").join(name))?;
@@ -38,18 +38,4 @@ pub fn write_image(archive: &Path) -> Result {
     files::write(root.join("etc/passwd"), "postgres:x:999:999::/tmp:/bin/sh\n")?;
     let config = json!({"User": "999:999", "StopSignal": "SIGINT"});
     image.save("docker.io/library/postgres:sandbox", config).map(drop)
-}
-
-/// Copies the host's shared libraries that `file` needs to the same places under `root`.
-fn add_libraries_of(file: &Path, root: &Path) -> Result {
-    let listing = Command::new("ldd").arg(file).env_remove("LD_LIBRARY_PATH").run()?;
-    if let Some(line) = listing.lines().find(|line| line.contains("not found")) {
-        return Err(Error::MissingPrograms(format!("  {} for {}", line.trim(), file.display())));
-    }
-    for library in listing.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
-        if !root.join(library).exists() {
-            files::copy(Path::new("/").join(library), &root.join(library))?;
-        }
-    }
-    Ok(())
 }

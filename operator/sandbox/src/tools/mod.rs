@@ -6,6 +6,7 @@ mod kubernetes;
 mod packages;
 pub mod postgres;
 mod release;
+pub mod restic;
 
 pub use self::kubernetes::{DEFAULT_KUBERNETES, fetch, kubernetes_dir, link_clients};
 pub use self::packages::{Purpose, install_packages, program, search_path};

@@ -38,6 +38,7 @@ pub fn test(sandbox: &Sandbox, filter: &str) -> Result {
         tools::install_packages(Purpose::Tests)?;
         tools::kernel::fetch()?;
         tools::postgres::fetch()?;
+        tools::restic::fetch()?;
     }
     if has_plain_tests {
         progress("Running the tests that need no privileges");
@@ -105,6 +106,23 @@ pub fn chaos(sandbox: &Sandbox, faults: u64, seed: u64) -> Result {
             require_success(
                 "chaos",
                 run_attached(command.args(["--ignored", "--nocapture", "chaos::"]))?,
+            )
+        })
+    })
+}
+
+/// Clones and snapshots PostgreSQL under load `count` times on each backend.
+pub fn copies(sandbox: &Sandbox, count: u32) -> Result {
+    tools::install_packages(Purpose::Tests)?;
+    tools::postgres::fetch()?;
+    let build = Build::product_and_test(END_TO_END)?;
+    let settings = [format!("LOCALPOOL_COPIES={count}")];
+    SandboxLock::hold(sandbox, |lock| {
+        on_cluster(lock, &build, false, || {
+            let mut command = isolated_command(&lock.sandbox, build.test(END_TO_END)?, &settings)?;
+            require_success(
+                "copies",
+                run_attached(command.args(["--ignored", "snapshots::databases::"]))?,
             )
         })
     })

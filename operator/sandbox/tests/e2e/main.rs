@@ -31,5 +31,6 @@ mod restarts;
 mod runbook;
 mod security;
 mod sick_disks;
+mod snapshots;
 mod stranded;
 mod upgrade;

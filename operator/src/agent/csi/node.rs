@@ -16,6 +16,9 @@ use crate::{
     metrics,
 };
 
+/// CSI's SINGLE_NODE_READER_ONLY and MULTI_NODE_READER_ONLY.
+const READER_ONLY_MODES: [i32; 2] = [2, 3];
+
 pub(super) mod proto {
     tonic::include_proto!("csi.v1");
 }
@@ -71,6 +74,7 @@ fn code(error: &MountError) -> Code {
             | Error::Unreadable { .. }
             | Error::Damaged { .. }
             | Error::ReadOnly { .. }
+            | Error::CannotPause { .. }
             | Error::Unsupported { .. }
             | Error::InUse { .. }
             | Error::Used { .. }
@@ -146,7 +150,10 @@ impl Node for Service {
         let request = request.into_inner();
         let capability = request.volume_capability.unwrap_or_default();
         let mount_flags = capability.mount.map(|mount| mount.mount_flags).unwrap_or_default();
-        let options = PublishOptions { read_only: request.readonly, mount_flags };
+        // kubelet asks for a ReadOnlyMany claim as for any other, unless its pod says readOnly.
+        let only_reads =
+            capability.access_mode.is_some_and(|it| READER_ONLY_MODES.contains(&it.mode));
+        let options = PublishOptions { read_only: request.readonly || only_reads, mount_flags };
         let block = capability.block.is_some();
         let publish =
             self.0.publish_volume(request.volume_id.into(), request.target_path, block, options);

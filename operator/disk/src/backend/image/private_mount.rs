@@ -21,6 +21,7 @@ pub(crate) struct PrivateMount {
     filesystem: Filesystem,
     device: LoopDevice,
     sys_block: PathBuf,
+    options: Vec<String>,
 }
 
 impl PrivateMount {
@@ -38,19 +39,24 @@ impl PrivateMount {
         let sys_block = copy.store.host.sys_block();
         // Holes are also refilled, so a failure is no reason to stop.
         let _ = device.refuse_discards(&sys_block);
-        Ok(Some(Self { filesystem, device, sys_block }))
+        // A reflink has no name, and has its original's UUID. XFS mounts only one of the two unless told.
+        let is_reflink =
+            rustix::fs::fstat(&copy.data).map_err(copy.failed("inspect"))?.st_nlink == 0;
+        let options =
+            Vec::from_iter((is_reflink && filesystem == Filesystem::Xfs).then(|| "nouuid".into()));
+        Ok(Some(Self { filesystem, device, sys_block, options }))
     }
 
     /// The directory that pods see, on a mount that lasts as long as the descriptor.
     pub(crate) fn open(&self) -> io::Result<OwnedFd> {
-        durable::open_directory(self.filesystem.open_top(&self.device)?, DATA)
+        durable::open_directory(self.filesystem.mount(&self.device, &self.options)?, DATA)
     }
 
     /// A detached mount of that directory alone.
     pub(crate) fn detached(&self) -> io::Result<OwnedFd> {
         let none = MountFlags::empty();
         let flags = Flags { set: none, cleared: none, filesystem: Vec::new() };
-        detached::shape(self.filesystem.mount(&self.device, &[])?, DATA, &flags)
+        detached::shape(self.filesystem.mount(&self.device, &self.options)?, DATA, &flags)
     }
 }
 

@@ -275,7 +275,8 @@ fn a_nested_subvolume_is_copied_and_a_local_copy_shares_its_blocks() {
     pair.sh("echo 1 >f; ln f g; btrfs subvolume create in; echo 2 >in/f; ln in/f in/g");
     pair.sh("head -c 20M /dev/urandom >in/large");
     let (store, progress) = (rig.store(), Progress::default());
-    let local = |round| store.receive_local(&pair.target, &store, &pair.source, round, &progress);
+    let local =
+        |round| store.receive_local(&pair.target, &store, &pair.source, None, round, &progress);
     let _ = local(&pair.round).unwrap();
     pair.sh("head -c 3000000 /dev/urandom >>in/large");
     let (expected, token) = (describe(&pair.mounted), pair.set_aside());

@@ -88,7 +88,10 @@ fn rsync_dies_with_the_agent() {
         let (host, round) = (Host::new(root, KUBELET), Round::default());
         let store = host.open(PATH, &host.identify(PATH).unwrap().unwrap()).unwrap();
         round.meter.set_bandwidth(Some(MIB / 4));
-        panic!("{:?}", store.receive_local("a.copy", &store, "a", &round, &Progress::default()));
+        panic!(
+            "{:?}",
+            store.receive_local("a.copy", &store, "a", None, &round, &Progress::default())
+        );
     }
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);

@@ -143,7 +143,7 @@ fn last_round_spoilt_by(pair: &Pair<'_>, script: &str) -> Error {
         to.shutdown(Shutdown::Both)
     };
     thread::scope(|scope| {
-        scope.spawn(|| pair.from.store().send(&pair.source, source, &Progress::default()));
+        scope.spawn(|| pair.from.store().send(&pair.source, None, source, &Progress::default()));
         scope.spawn(|| relay(&outlet, &inlet));
         scope.spawn(|| {
             io::copy(&mut (&inlet).take(MIB), &mut &outlet).unwrap();
@@ -249,8 +249,9 @@ fn the_bandwidth_holds_and_waiting_for_it_is_not_a_hung_disk() {
         let (store, progress) = (rig.store(), Progress::default());
         let (pair, watchdog) = (&pair, &watchdog);
         let round = scope.spawn(move || {
-            watchdog
-                .watch(|| store.receive_local(&pair.target, &store, "a", &pair.round, &progress))
+            watchdog.watch(|| {
+                store.receive_local(&pair.target, &store, "a", None, &pair.round, &progress)
+            })
         });
         eventually("the round ended", || {
             longest = longest.max(watchdog.longest_wait());

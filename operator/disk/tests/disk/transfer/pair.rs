@@ -64,8 +64,8 @@ impl<'a> Pair<'a> {
         let round = Round { last: last.map(String::from), ..self.round.clone() };
         let (theirs, ours) = UnixStream::pair().unwrap();
         thread::scope(|scope| {
-            let sender =
-                scope.spawn(|| self.from.store().send(&self.source, theirs, &Progress::default()));
+            let sender = scope
+                .spawn(|| self.from.store().send(&self.source, None, theirs, &Progress::default()));
             let received = self.to.store().receive(&self.target, ours, &round, progress);
             let sent = sender.join().unwrap();
             assert!(sent.is_ok() || !matches!(received, Ok(Ending::Finished)), "{sent:?}");

@@ -1,4 +1,4 @@
-//! Answers for the target of a move that is not committed on the disk, once its intent is no
+//! Answers for a filled copy that is not committed on the disk, once its intent is no
 //! longer Fill.
 
 use localpool_api::{Cause, Intent, Phase, Reason};
@@ -21,9 +21,13 @@ pub(super) fn commit(copy: &VolumeCopy, found: &Found, findings: &Findings) -> N
     let location = copy.spec.volume.location();
     if found.state != Stored::Filled {
         let message = format!(
-            "{location} is an incomplete copy from a move, and is never served; `kubectl localpool volumes` lists the volume's other copies"
+            "{location} is an incomplete copy, and is never served; `kubectl localpool volumes` lists the volume's other copies"
         );
         return uncommitted(copy, Cause::new(Reason::CopyFailed, message));
+    }
+    // A clone replaces no other copy, so there is no commit to prove.
+    if copy.name.epoch() == 0 {
+        return Next::Do(Step::Commit);
     }
     let Some(live) = &findings.pv else { return Next::Do(Step::ReadPv) };
     let Some(pv) =

@@ -7,6 +7,7 @@ use super::{
     fill::{fill, last_round},
     remove::remove,
     serve::serve,
+    snapshot::snapshot,
     source::source,
     status::report,
     step::{Findings, Next, Retry},
@@ -23,6 +24,11 @@ use crate::{
 /// Decides the next step for a PoolVolume, or its status once no step is left.
 pub fn next(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings, now: Timestamp) -> Next {
     let intent = copy.spec.intent;
+    let is_snapshot_on_disk =
+        matches!(lookup, Lookup::Found(it) | Lookup::DataMissing(it) if it.is_snapshot());
+    if copy.is_snapshot() || is_snapshot_on_disk {
+        return snapshot(copy, lookup, findings, now);
+    }
     if let Lookup::Found(found) = lookup
         && found.is_uncommitted()
         && intent != Intent::Fill

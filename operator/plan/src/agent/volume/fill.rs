@@ -1,4 +1,4 @@
-//! Answers the target of a move while its intent is Fill: makes it out of sight, and runs rounds.
+//! Answers a copy whose intent is Fill: makes it out of sight, and runs rounds.
 
 use localpool_api::{Cause, FillStatus, GrowthStatus, Phase, PoolVolumeStatus, Reason};
 
@@ -35,10 +35,24 @@ pub(super) fn fill(
             if found.is_whole() && !found.is_uncommitted() =>
         {
             let message = format!(
-                "the move to {} was committed before, and the volume has since been deleted there; delete the VolumeMove",
-                record.location()
+                "the copy at {} was committed before, and has since been deleted; delete the {}",
+                record.location(),
+                match copy.pool_move() {
+                    Some(_) => "VolumeMove",
+                    None if copy.is_snapshot() => "VolumeSnapshot",
+                    None => "claim",
+                }
             );
             report(copy, Phase::Unavailable, Some(Cause::new(Reason::DataMissing, message)))
+        }
+        // Its PoolVolume stays for a while to say why, and its data must not.
+        Lookup::Found(_) | Lookup::DataMissing(_)
+            if copy.in_phase(Phase::Refused)
+                && copy.is_filled_for_itself()
+                && findings.failure.is_none()
+                && !findings.is_erase_job_running =>
+        {
+            Next::Do(Step::Erase)
         }
         _ if copy.in_phase(Phase::Refused) => Next::Report(copy.status.clone().unwrap_or_default()),
         Lookup::Fault(cause) | Lookup::NotAnswering(cause) => {
@@ -104,6 +118,13 @@ fn step_for_rounds(
         _ if grows_first => Some(grow),
         _ if complete(copy, found).is_some() => grows.then_some(grow),
         _ if found.state == Stored::Filled => Some(Step::ResumeFilling),
+        _ if copy.instant_source().is_some() => match rounds.instant() {
+            Some(time) => Some(Step::MarkFilled(time.to_string())),
+            None if rounds.due_in(None, now).is_zero() => {
+                Some(Step::StartInstantRound { may_pause: rounds.is_ready_for_pause() })
+            }
+            None => grows.then_some(grow),
+        },
         Some(token) if rounds.has_finished_last(token) => Some(Step::MarkFilled(token.into())),
         _ if copy.spec.incoming.is_some() && rounds.due_in(token, now).is_zero() => {
             Some(Step::StartRound { last: token.map(Into::into) })
@@ -126,7 +147,7 @@ fn filling(copy: &VolumeCopy, found: &Found, findings: &Findings) -> PoolVolumeS
     let caught_up = progress.caught_up || complete.is_some();
     PoolVolumeStatus {
         phase: Phase::Filling,
-        size: found.usable,
+        size: found.usable.max(findings.reserved),
         growth,
         fault,
         fill: Some(FillStatus { caught_up, complete, ..progress }),
@@ -139,10 +160,10 @@ pub(super) fn last_round(copy: &VolumeCopy) -> Option<&str> {
     copy.spec.incoming.as_ref()?.last_round.as_deref()
 }
 
-/// That token, if the record says that its round has finished.
-fn complete<'a>(copy: &'a VolumeCopy, found: &Found) -> Option<&'a str> {
+/// That token or the time of an instant, if the record says that its round has finished.
+fn complete<'a>(copy: &'a VolumeCopy, found: &'a Found) -> Option<&'a str> {
     let filled_from = found.filled_from.as_deref().filter(|_| found.state == Stored::Filled);
-    last_round(copy).filter(|token| filled_from == Some(token))
+    filled_from.filter(|token| copy.instant_source().is_some() || last_round(copy) == Some(token))
 }
 
 /// What the status says of growth to the size that is asked for now.

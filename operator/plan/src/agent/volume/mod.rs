@@ -6,6 +6,7 @@ mod fill;
 mod record;
 mod remove;
 mod serve;
+mod snapshot;
 mod source;
 mod status;
 mod step;
@@ -13,5 +14,5 @@ mod step;
 pub use self::{
     dispatch::{next, next_retry},
     status::changed_status,
-    step::{Findings, Next, Retry, Step},
+    step::{Findings, Next, Proof, Retry, Step},
 };

@@ -6,7 +6,7 @@ use localpool_api::{Bytes, Cause, CopyPlace, DirectoryAccess, PoolVolumeStatus, 
 
 use crate::{
     agent::{manifest::Manifest, rounds::Rounds},
-    model::{Pv, Timestamp},
+    model::{Content, Pv, Timestamp, VolumeCopy},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub enum Next {
 pub enum Step {
     /// Read the volume's PV from the API server itself.
     ReadPv,
+    /// Read what the PoolVolume gives as the cause for erasing a snapshot.
+    ReadProof,
     /// Admit the copy against the ledger, then make it with this mode and owner.
     Create(DirectoryAccess),
     /// Record a directory that is already there.
@@ -48,9 +50,13 @@ pub enum Step {
     StartRound {
         last: Option<String>,
     },
+    /// The same towards one instant. Unless `may_pause`, it gets one only if that needs no long pause.
+    StartInstantRound {
+        may_pause: bool,
+    },
     /// End the round that runs, and note that in the [`Rounds`].
     StopRound,
-    /// Record that the last round for this token has finished.
+    /// Record that the last round for this token, or the instant at this time, is complete.
     MarkFilled(String),
     /// Take that back, so that the copy may be written to again.
     ResumeFilling,
@@ -80,6 +86,8 @@ impl Step {
             Self::Erase => "erase",
             Self::CreateIncoming => "create_incoming",
             Self::StartRound { .. } => "start_round",
+            Self::StartInstantRound { .. } => "start_round",
+            Self::ReadProof => "read_proof",
             Self::StopRound => "stop_round",
             Self::MarkFilled(_) => "mark_filled",
             Self::ResumeFilling => "resume_filling",
@@ -90,11 +98,22 @@ impl Step {
     }
 }
 
+/// What the API server itself has of the objects that a snapshot is erased for.
+#[derive(Clone, Debug, Default)]
+pub struct Proof {
+    pub content: Option<Content>,
+    pub successor: Option<VolumeCopy>,
+}
+
 /// What the steps of one reconcile have shown so far.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     /// The PV as the API server has it, once read.
     pub pv: Option<Option<Pv>>,
+    /// Set by [`Step::ReadProof`].
+    pub proof: Option<Proof>,
+    /// The room that a snapshot has been given so far.
+    pub reserved: Bytes,
     /// The copy is not fresh and empty, so it cannot be fenced or discarded.
     pub used: bool,
     /// Its filesystem cannot grow while it is mounted.

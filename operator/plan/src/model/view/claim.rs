@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fields::{storage_bytes, variant},
+    snapshot_api,
     string_map::StringMap,
 };
 use crate::model::{
     names::VolumeName,
-    object::{Kind, Meta, foreign_finalizer},
+    object::{Key, Kind, Meta, foreign_finalizer},
     paths::FILE_NAME_LIMIT,
     time::Timestamp,
 };
@@ -41,6 +42,9 @@ pub struct Claim {
     pub source: Option<Source>,
     /// Its data source, as `Kind/name`.
     pub source_name: Option<String>,
+    /// The same, with the namespace that it names, or else the claim's own.
+    pub source_key: Option<Box<Key>>,
+    pub finalizers: Box<[Box<str>]>,
     pub conditions: Vec<PersistentVolumeClaimCondition>,
     pub allocated: Bytes,
     /// `status.allocatedResourceStatuses.storage`.
@@ -110,6 +114,15 @@ impl Claim {
         self.conditions.iter().find(|found| found.type_ == type_ && found.status == "True")
     }
 
+    pub fn is_held_for_clone(&self) -> bool {
+        self.finalizers.iter().any(|it| **it == *names::CLONE_FINALIZER)
+    }
+
+    /// Whether localpool fills its volume from another claim or a snapshot.
+    pub fn is_copied(&self) -> bool {
+        matches!(self.source, Some(Source::Clone | Source::Snapshot))
+    }
+
     pub fn fs_resize_pending(&self) -> bool {
         self.condition("FileSystemResizePending").is_some()
     }
@@ -151,13 +164,16 @@ impl From<PersistentVolumeClaim> for Claim {
                 || key == names::SELECTED_NODE
                 || resembles_type_key(key)
         });
+        let namespace = spec.data_source_ref.as_ref().and_then(|it| it.namespace.clone());
+        let namespace = namespace.filter(|it| !it.is_empty()).unwrap_or(meta.key.namespace.clone());
         let reference = (spec.data_source_ref.map(|it| (it.api_group, it.kind, it.name)))
             .or(spec.data_source.map(|it| (it.api_group, it.kind, it.name)));
         let source_name = reference.as_ref().map(|(_, kind, name)| format!("{kind}/{name}"));
+        let source_key = reference.as_ref().map(|(_, _, name)| Box::new(Key::new(namespace, name)));
         let source = reference.map(|(group, kind, _)| {
             match (group.as_deref().unwrap_or_default(), kind.as_str()) {
                 ("", _) => Source::Clone,
-                ("snapshot.storage.k8s.io", "VolumeSnapshot") => Source::Snapshot,
+                (snapshot_api::GROUP, "VolumeSnapshot") => Source::Snapshot,
                 _ => Source::Populator,
             }
         });
@@ -184,6 +200,8 @@ impl From<PersistentVolumeClaim> for Claim {
             has_attributes_class: spec.volume_attributes_class_name.is_some_and(|n| !n.is_empty()),
             source,
             source_name,
+            source_key,
+            finalizers: claim.metadata.finalizers.into_iter().flatten().map(Into::into).collect(),
             conditions: status.conditions.unwrap_or_default(),
             allocated: storage_bytes(status.allocated_resources.as_ref()),
             resize_status: status.allocated_resource_statuses.and_then(|mut s| s.remove("storage")),

@@ -1,8 +1,8 @@
 //! PoolVolumes. Each is one copy of a volume.
 
 use localpool_api::{
-    Bytes, Cause, OutgoingStep, Phase, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason,
-    VolumeRecord, names,
+    Bytes, Cause, CopyPlace, Intent, OutgoingStep, Phase, PoolVolume, PoolVolumeSpec,
+    PoolVolumeStatus, Reason, VolumeRecord, names,
 };
 
 use super::pv::Pv;
@@ -138,7 +138,47 @@ impl VolumeCopy {
     pub fn pool_move(&self) -> Option<&str> {
         let of_source = self.spec.outgoing.as_ref().map(|outgoing| &outgoing.pool_move);
         let of_target = self.spec.incoming.as_ref().map(|incoming| &incoming.pool_move);
-        of_source.or(of_target).map(String::as_str)
+        of_source.or(of_target).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        self.spec.volume.snapshot.is_some()
+    }
+
+    pub fn place(&self) -> CopyPlace {
+        let VolumeRecord { path, disk, .. } = self.spec.volume.clone();
+        CopyPlace { name: self.name.to_string(), node: self.spec.node.clone(), path, disk }
+    }
+
+    /// The copy of which it is to get one instant, while it is being filled.
+    pub fn instant_source(&self) -> Option<&CopyPlace> {
+        let incoming = self.spec.incoming.as_ref().filter(|_| self.spec.intent == Intent::Fill)?;
+        incoming.instant.as_ref().map(|_| &incoming.from)
+    }
+
+    /// Whether it is being filled for a new claim or a snapshot, and not by a move.
+    pub fn is_filled_for_itself(&self) -> bool {
+        self.instant_source().is_some() && self.pool_move().is_none()
+    }
+
+    /// The time of its instant, once the agent has reported that as complete.
+    pub fn instant(&self) -> Option<&str> {
+        self.instant_source().and(self.status.as_ref()?.fill.as_ref()?.complete.as_deref())
+    }
+
+    /// Whether it has all of its data, or has had it.
+    pub fn is_complete(&self) -> bool {
+        self.instant().is_some() || self.is_mountable() || self.stage().is_in_service()
+    }
+
+    /// Whether it is only reserved for a claim, or is being filled for one that has no PV yet.
+    pub fn is_new(&self) -> bool {
+        self.stage().is_new() || self.is_filled_for_itself()
+    }
+
+    /// Whether it still needs the source of its instant.
+    pub fn is_reading(&self) -> bool {
+        self.instant_source().is_some() && !self.is_complete() && !self.in_phase(Phase::Refused)
     }
 
     /// Whether a cancel has asked for it to be put back, and its agent has yet to do that or rule it out.

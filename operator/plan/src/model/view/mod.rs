@@ -11,5 +11,7 @@ pub(super) mod node;
 pub(super) mod object;
 pub(super) mod pod;
 pub(super) mod pv;
+pub(super) mod snapshot;
+pub mod snapshot_api;
 pub(super) mod string_map;
 pub(super) mod workload;

@@ -10,6 +10,8 @@ use super::{
     node::Node,
     pod::Pod,
     pv::Pv,
+    snapshot::{Content, Snapshot, SnapshotClass},
+    snapshot_api,
     workload::{Budget, StatefulSet},
 };
 use crate::model::object::Meta;
@@ -31,6 +33,9 @@ pub enum Object {
     StatefulSet(Box<StatefulSet>),
     Move(Box<Move>),
     PoolMove(Box<PoolMove>),
+    Snapshot(Box<Snapshot>),
+    Content(Box<Content>),
+    SnapshotClass(Box<SnapshotClass>),
 }
 
 /// Converts each API type to its view.
@@ -68,4 +73,7 @@ views! {
     StatefulSet from k8s_openapi::api::apps::v1::StatefulSet,
     Move from localpool_api::VolumeMove,
     PoolMove from localpool_api::PoolMove,
+    Snapshot from snapshot_api::VolumeSnapshot,
+    Content from snapshot_api::VolumeSnapshotContent,
+    SnapshotClass from snapshot_api::VolumeSnapshotClass,
 }

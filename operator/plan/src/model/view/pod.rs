@@ -49,6 +49,17 @@ pub struct Pod {
     /// The scheduler's message, while it finds no node.
     pub unschedulable: Option<String>,
     pub grace: Duration,
+    /// One for each claim in each container that has a liveness probe.
+    pub probes: Box<[ProbeAllowance]>,
+}
+
+/// How long a container can stand still before its liveness probe has it killed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProbeAllowance {
+    pub claim: String,
+    pub longest_pause: Duration,
+    /// The time in which the probe runs at least once.
+    pub period: Duration,
 }
 
 /// What would become of a pod that is deleted.
@@ -145,12 +156,46 @@ impl Pod {
 
 /// The names of a pod's claims, each with whether it is a generic ephemeral volume.
 fn claims_of(pod: &core::Pod) -> impl Iterator<Item = (String, bool)> {
+    pod.spec
+        .iter()
+        .flat_map(|spec| spec.volumes.iter().flatten())
+        .filter_map(|it| claim_in(pod, it))
+}
+
+fn claim_in(pod: &core::Pod, volume: &core::Volume) -> Option<(String, bool)> {
     let name = pod.metadata.name.as_deref().unwrap_or_default();
-    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    volumes.filter_map(move |volume| match &volume.persistent_volume_claim {
+    match &volume.persistent_volume_claim {
         Some(source) => Some((source.claim_name.clone(), false)),
         None => volume.ephemeral.as_ref().map(|_| (format!("{name}-{}", volume.name), true)),
-    })
+    }
+}
+
+/// In the worst case a pause begins just before a probe. It must then end well before the last
+/// probe that may fail has timed out.
+fn probes(pod: &core::Pod) -> Box<[ProbeAllowance]> {
+    let Some(spec) = &pod.spec else { return Box::default() };
+    let seconds = |value: Option<i32>, default| {
+        Duration::from_secs(value.map_or(default, |it| it.unsigned_abs().into()))
+    };
+    let mut all = Vec::new();
+    for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
+        let Some(probe) = &container.liveness_probe else { continue };
+        let (period, timeout) =
+            (seconds(probe.period_seconds, 10), seconds(probe.timeout_seconds, 1));
+        let failures = probe.failure_threshold.unwrap_or(3).unsigned_abs().saturating_sub(1);
+        let longest_pause = period.saturating_mul(failures).saturating_add(timeout / 2);
+        let mounts = container.volume_mounts.iter().flatten().map(|it| &it.name);
+        let used: Vec<_> =
+            mounts.chain(container.volume_devices.iter().flatten().map(|it| &it.name)).collect();
+        let volumes = spec.volumes.iter().flatten().filter(|volume| used.contains(&&volume.name));
+        let claims = volumes.filter_map(|volume| claim_in(pod, volume));
+        all.extend(claims.map(|(claim, _)| ProbeAllowance {
+            claim,
+            longest_pause,
+            period: period + timeout,
+        }));
+    }
+    all.into()
 }
 
 fn has_run(status: &core::PodStatus) -> bool {
@@ -190,7 +235,7 @@ impl From<core::Pod> for Pod {
     fn from(pod: core::Pod) -> Self {
         let meta = Meta::of(Kind::Pod, &pod.metadata);
         let finalizer = foreign_finalizer(&pod.metadata).map(String::from);
-        let pin = pin(&pod.metadata);
+        let (pin, probes) = (pin(&pod.metadata), probes(&pod));
         let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
         let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let mut labels = pod.metadata.labels.unwrap_or_default();
@@ -220,6 +265,7 @@ impl From<core::Pod> for Pod {
         Self {
             anti_affinity: anti_affinity(&spec, &meta.key.namespace),
             pin,
+            probes,
             meta,
             created: pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             foreign_finalizer: finalizer,

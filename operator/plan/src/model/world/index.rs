@@ -24,6 +24,10 @@ impl<K: Ord, V: Ord> Index<K, V> {
         self.0.get(key).map(Vec::as_slice).unwrap_or_default().iter()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.values().flatten()
+    }
+
     /// Moves an object's entries from what they were to what they are.
     pub fn update<T>(&mut self, change: [Option<&T>; 2], entries: impl Fn(&T) -> Vec<(K, V)>) {
         let [old, new] = change.map(|object| object.map(&entries).unwrap_or_default());

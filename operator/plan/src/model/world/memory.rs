@@ -33,6 +33,8 @@ pub enum Memo {
     },
     /// Since when the saved pod with this UID is to stay after all, or `None` if it is to go.
     PodStays(String, Option<Timestamp>),
+    /// Since when no disk is known to have the snapshot of the content with this UID.
+    SnapshotMissing(String, Option<Timestamp>),
 }
 
 /// A claim's state and reason, and since when each has held.
@@ -105,6 +107,8 @@ pub(super) struct Memory {
     pub turns: BTreeMap<Key, Key>,
     /// By the pod's UID; see [`Memo::PodStays`].
     pub staying_pods: BTreeMap<String, Timestamp>,
+    /// By the content's UID; see [`Memo::SnapshotMissing`].
+    pub missing_snapshots: BTreeMap<String, Timestamp>,
     /// By the object's UID.
     pub denials: BTreeMap<String, BTreeMap<AdmissionRequest, Denial>>,
     /// The [`names::RELEASED_SOURCE`] of deleted claims, until a namesake has it or does not need it.
@@ -124,6 +128,7 @@ impl Memory {
         self.warnings.remove(uid);
         self.denials.remove(uid);
         self.staying_pods.remove(uid);
+        self.missing_snapshots.remove(uid);
     }
 
     /// Keeps the annotation of a released claim for the next claim of its name. A data source can be

@@ -7,6 +7,7 @@ mod observe;
 pub(super) mod published;
 mod queries;
 mod remember;
+mod snapshots;
 mod store;
 pub(super) mod tables;
 mod wake;

@@ -82,6 +82,10 @@ impl World {
             let own = self.copies().filter(|copy| copy.pool_move() == Some(ended.meta.name()));
             wakes.now.extend(own.map(|copy| Work::Volume(copy.name.volume())));
         }
+        if differs(change, |it| it.spec.stage) {
+            let claims = change.into_iter().flatten().flat_map(PoolMove::claim_keys);
+            claims.for_each(|claim| self.wake_readers_of(&claim, wakes));
+        }
         if change.iter().any(Option::is_none) {
             // A stranded claim cannot be rescued while another claim of its pod is being moved.
             self.wake_waiting_claims(wakes);
@@ -130,7 +134,7 @@ impl World {
         }
     }
 
-    fn wake_evacuation(&self, wakes: &mut Wakes) {
+    pub(super) fn wake_evacuation(&self, wakes: &mut Wakes) {
         if self.has_evacuation() {
             wakes.soon.insert(Work::OwnMoves);
             wakes.soon.extend(self.evacuating_configs.iter().cloned().map(Work::Config));

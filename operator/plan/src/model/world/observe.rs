@@ -8,6 +8,7 @@ use super::{
 };
 use crate::model::{
     lifecycle::Stage,
+    names::CopyName,
     object::Key,
     origin::origin,
     view::{
@@ -47,6 +48,7 @@ impl World {
         wakes.now.insert(Work::Pool(name.into()));
         self.wake_nodes(wakes);
         self.wake_statuses(wakes);
+        self.wake_unfinished_copies(wakes);
         self.wake_waiting_moves(wakes);
         self.classes_of(name).for_each(|class| self.wake_class(class.meta.name(), wakes));
         let copies = self
@@ -97,11 +99,18 @@ impl World {
             let orphans = strays.filter(|stray| stray.kind == StrayKind::Orphan);
             wakes.soon.extend(orphans.map(|it| Work::Claim(Key::of_claim(&it.volume.claim))));
         }
+        if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.snapshots)) {
+            let found = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.snapshots);
+            wakes
+                .now
+                .extend(found.map(|it| Work::Snapshot(CopyName::from(it.name.as_str()).volume())));
+        }
         if differs(change, |pool_node| &pool_node.spec.paths) {
             let retaining = self.copies_on(&node).filter(|it| it.stage() == Stage::Retaining);
             wakes.now.extend(retaining.map(|copy| Work::Volume(copy.name.volume())));
         }
         self.wake_moves_on(&node, wakes);
+        self.wake_unfinished_copies(wakes);
         wakes.now.insert(Work::Node(node));
         self.wake_statuses(wakes);
         self.wake_waiting_claims(wakes);
@@ -111,11 +120,13 @@ impl World {
         self.copies_by_node
             .update(change, |copy| vec![(copy.spec.node.clone(), copy.name.clone())]);
         self.copies_by_claim.update(change, |copy| vec![(copy.claim_key(), copy.name.clone())]);
+        self.note_reader(change, wakes);
         let [before, after] = change.map(|copy| copy.map(VolumeCopy::promised));
         for copy in sides(change) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
             self.wake_with_siblings(&copy.claim_key(), wakes);
             self.wake_moves_of(&copy.name.volume(), wakes);
+            self.wake_readers_of(&copy.claim_key(), wakes);
             wakes.soon.insert(Work::Pool(copy.spec.volume.pool.clone()));
             let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
             pace.insert(Work::Node(copy.spec.node.clone()));
@@ -158,7 +169,12 @@ impl World {
             let workloads = claim.restart().into_iter().flat_map(|restart| restart.workloads);
             workloads.map(|uid| (claim.meta.key.sibling(&uid), claim.meta.key.clone())).collect()
         });
+        self.unbound_claims_by_source.update(change, |claim| {
+            let source = claim.source_key.as_deref().filter(|_| claim.volume.is_none());
+            source.map(|source| (source.clone(), claim.meta.key.clone())).into_iter().collect()
+        });
         let Some(key) = sides(change).next().map(|claim| &claim.meta.key) else { return };
+        self.wake_readers_of(key, wakes);
         if differs(change, |claim| &claim.meta.uid) {
             self.memory.forget_claim(key);
         }
@@ -194,6 +210,7 @@ impl World {
             wakes.soon.extend(pv.ours.iter().map(|ours| Work::Node(ours.node.clone())));
             wakes.now.insert(Work::Volume(pv.name.clone()));
             self.wake_moves_of(&pv.name, wakes);
+            self.wake_readers_of(&pv.claim_key(), wakes);
             self.wake_with_siblings(&pv.claim_key(), wakes);
         }
     }
@@ -202,6 +219,8 @@ impl World {
         let Some(name) = sides(change).next().map(|node| &node.name) else { return };
         wakes.now.insert(Work::Node(name.clone()));
         self.wake_moves_on(name, wakes);
+        self.wake_snapshots_on(name, wakes);
+        self.wake_unfinished_copies(wakes);
         for copy in self.copies_on(name) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
             wakes.now.insert(Work::Claim(copy.claim_key()));
@@ -220,12 +239,14 @@ impl World {
         for pod in sides(change) {
             for claim in pod.claim_keys() {
                 self.wake_volumes_of(&claim, wakes);
+                self.wake_readers_of(&claim, wakes);
                 wakes.now.insert(Work::Claim(claim));
             }
             self.wake_moves_in(&pod.meta.key.namespace, wakes);
             if pod.agent {
                 pod.node.iter().for_each(|node| self.wake_moves_on(node, wakes));
                 wakes.now.extend(pod.node.clone().map(Work::Node));
+                self.wake_unfinished_copies(wakes);
                 self.wake_statuses(wakes);
             }
             if pod.agent || pod.finished || change[1].is_none() {

@@ -21,6 +21,7 @@ use crate::model::{
         node::Node,
         pod::Pod,
         pv::Pv,
+        snapshot::Snapshot,
         workload::{Budget, StatefulSet},
     },
 };
@@ -204,7 +205,8 @@ impl World {
             Work::Config(name) => self.config(name).map(|config| &config.meta),
             Work::Pool(name) => self.pool(name).map(|pool| &pool.meta),
             Work::Move(name) => self.move_behind(self.pool_move(name)?).map(|it| &it.meta),
-            Work::MoveQueue | Work::OwnMoves => None,
+            Work::Snapshot(handle) => self.contents_of(handle).next().map(|content| &content.meta),
+            Work::MoveQueue | Work::OwnMoves | Work::SnapshotClass => None,
         }
     }
 
@@ -231,6 +233,10 @@ impl World {
 
     pub fn pods_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         in_namespace(&self.pods, namespace)
+    }
+
+    pub fn snapshots_in(&self, namespace: &str) -> impl Iterator<Item = &Snapshot> {
+        in_namespace(&self.snapshots, namespace)
     }
 
     pub fn stateful_sets_in(&self, namespace: &str) -> impl Iterator<Item = &StatefulSet> {

@@ -62,6 +62,12 @@ impl World {
                 Memo::Turn { workload, claim } => {
                     memory.turns.insert(workload, claim);
                 }
+                Memo::SnapshotMissing(uid, since) => {
+                    match since {
+                        Some(since) => memory.missing_snapshots.insert(uid, since),
+                        None => memory.missing_snapshots.remove(&uid),
+                    };
+                }
                 Memo::PodStays(uid, since) => {
                     match since {
                         Some(since) => memory.staying_pods.insert(uid, since),
@@ -161,6 +167,10 @@ impl World {
     /// The [`names::RELEASED_SOURCE`] of the claim that had this name before.
     pub(crate) fn remembered_released_source(&self, claim: &Key) -> Option<&str> {
         self.memory.released_sources.get(claim).map(String::as_str)
+    }
+
+    pub(crate) fn missing_since(&self, content_uid: &str) -> Option<Timestamp> {
+        self.memory.missing_snapshots.get(content_uid).copied()
     }
 
     pub(crate) fn pod_stays_since(&self, uid: &str) -> Option<Timestamp> {

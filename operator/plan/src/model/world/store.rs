@@ -10,7 +10,7 @@ use super::{
 use crate::model::{
     names::{CopyName, VolumeName},
     object::{Key, Kind, Meta},
-    view::object::Object,
+    view::{copy::VolumeCopy, object::Object},
 };
 
 fn names<K: ToString, V>(table: &Table<K, V>) -> Vec<Key> {
@@ -72,8 +72,11 @@ impl World {
                 let volume = CopyName::from(key.name.as_str()).volume();
                 wakes.now.extend(self.pv(&volume).map(|pv| Work::Claim(pv.claim_key())));
                 self.wake_moves_of(&volume, &mut wakes);
-                wakes.now.insert(Work::Volume(volume));
+                wakes.now.extend([Work::Snapshot(volume.clone()), Work::Volume(volume)]);
             }
+            Kind::Content => wakes
+                .now
+                .extend(self.contents().filter_map(|it| it.handle.clone()).map(Work::Snapshot)),
             Kind::PoolMove => wakes.now.extend([Work::Move(key.name.clone()), Work::MoveQueue]),
             _ => {}
         }
@@ -88,7 +91,7 @@ impl World {
             Object::PoolNode(o) => {
                 store!(self.pool_nodes[NodeName::from(o.meta.name())] = Some(o), on_pool_node)
             }
-            Object::Copy(o) => store!(self.copies[o.name.clone()] = Some(o), on_copy),
+            Object::Copy(o) => self.store_copy(o.name.clone(), Some(o)),
             Object::Class(o) => store!(self.classes[name(&o.meta)] = Some(o), on_class),
             Object::Capacity(o) => store!(self.capacities[name(&o.meta)] = Some(o), on_capacity),
             Object::Claim(o) => store!(self.claims[o.meta.key.clone()] = Some(o), on_claim),
@@ -101,7 +104,24 @@ impl World {
             }
             Object::Move(o) => store!(self.volume_moves[o.meta.key.clone()] = Some(o), on_move),
             Object::PoolMove(o) => store!(self.pool_moves[name(&o.meta)] = Some(o), on_pool_move),
+            Object::Snapshot(o) => {
+                store!(self.snapshots[o.meta.key.clone()] = Some(o), on_snapshot)
+            }
+            Object::Content(o) => store!(self.contents[name(&o.meta)] = Some(o), on_content),
+            Object::SnapshotClass(o) => {
+                store!(self.snapshot_classes[name(&o.meta)] = Some(o), on_snapshot_class)
+            }
         }
+    }
+
+    /// Puts a PoolVolume in the table of volumes or of snapshots, and takes it out of the other.
+    fn store_copy(&mut self, name: CopyName, copy: Option<Box<VolumeCopy>>) -> Wakes {
+        let (snapshot, volume) = match copy {
+            Some(copy) if copy.is_snapshot() => (Some(copy), None),
+            other => (None, other),
+        };
+        let wakes = store!(self.snapshot_copies[name.clone()] = snapshot, on_snapshot_copy);
+        wakes.and(store!(self.copies[name] = volume, on_copy))
     }
 
     /// Takes in a deletion.
@@ -117,7 +137,7 @@ impl World {
             Kind::PoolNode => {
                 store!(self.pool_nodes[NodeName::from(key.name)] = None, on_pool_node)
             }
-            Kind::PoolVolume => store!(self.copies[CopyName::from(key.name)] = None, on_copy),
+            Kind::PoolVolume => self.store_copy(key.name.into(), None),
             Kind::Class => store!(self.classes[key.name] = None, on_class),
             Kind::Capacity => store!(self.capacities[key.name] = None, on_capacity),
             Kind::Claim => store!(self.claims[key] = None, on_claim),
@@ -128,6 +148,11 @@ impl World {
             Kind::StatefulSet => store!(self.stateful_sets[key] = None, on_stateful_set),
             Kind::Move => store!(self.volume_moves[key] = None, on_move),
             Kind::PoolMove => store!(self.pool_moves[key.name] = None, on_pool_move),
+            Kind::Snapshot => store!(self.snapshots[key] = None, on_snapshot),
+            Kind::Content => store!(self.contents[key.name] = None, on_content),
+            Kind::SnapshotClass => {
+                store!(self.snapshot_classes[key.name] = None, on_snapshot_class)
+            }
         }
     }
 
@@ -143,7 +168,7 @@ impl World {
             Kind::Pool => names(&self.pools),
             Kind::Config => names(&self.configs),
             Kind::PoolNode => names(&self.pool_nodes),
-            Kind::PoolVolume => names(&self.copies),
+            Kind::PoolVolume => [names(&self.copies), names(&self.snapshot_copies)].concat(),
             Kind::Class => names(&self.classes),
             Kind::Capacity => self.capacities.values().map(|c| c.meta.key.clone()).collect(),
             Kind::Claim => self.claims.keys().cloned().collect(),
@@ -154,6 +179,9 @@ impl World {
             Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
             Kind::Move => self.volume_moves.keys().cloned().collect(),
             Kind::PoolMove => names(&self.pool_moves),
+            Kind::Snapshot => self.snapshots.keys().cloned().collect(),
+            Kind::Content => names(&self.contents),
+            Kind::SnapshotClass => names(&self.snapshot_classes),
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::model::{
         node::Node,
         pod::Pod,
         pv::Pv,
+        snapshot::{Content, Snapshot, SnapshotClass},
         workload::{Budget, StatefulSet},
     },
 };
@@ -49,6 +50,12 @@ pub struct World {
     pub(super) stateful_sets: Table<Key, StatefulSet>,
     pub(super) volume_moves: Table<Key, Move>,
     pub(super) pool_moves: Table<String, PoolMove>,
+    pub(super) snapshots: Table<Key, Snapshot>,
+    pub(super) contents: Table<String, Content>,
+    pub(super) snapshot_classes: Table<String, SnapshotClass>,
+    /// The PoolVolumes that are snapshots. They are not in `copies`.
+    pub(super) snapshot_copies: Table<CopyName, VolumeCopy>,
+    pub(super) has_snapshot_api: bool,
 
     pub(super) pods_by_claim: Index<Key, String>,
     pub(super) pods_by_node: Index<NodeName, Key>,
@@ -67,6 +74,15 @@ pub struct World {
     /// By namespace and `<template>-<set>`, which is how their claims' names begin.
     pub(super) sets_by_prefix: Index<Key, String>,
     pub(super) pool_moves_by_volume: Index<VolumeName, String>,
+    pub(super) snapshot_copies_by_node: Index<NodeName, CopyName>,
+    pub(super) snapshot_copies_by_handle: Index<VolumeName, CopyName>,
+    pub(super) contents_by_handle: Index<VolumeName, String>,
+    /// The copies that take an instant of another, by that one.
+    pub(super) readers_by_source: Index<CopyName, CopyName>,
+    /// By the claim or VolumeSnapshot that is their data source.
+    pub(super) unbound_claims_by_source: Index<Key, Key>,
+    /// Our contents that are not ready, or are being deleted.
+    pub(super) untaken_contents: BTreeSet<String>,
     /// The configs that have a path with `evacuate`.
     pub(super) evacuating_configs: BTreeSet<String>,
     pub(super) unfinished_moves: BTreeSet<Key>,
@@ -110,6 +126,10 @@ impl World {
         stateful_set, stateful_sets: Key => StatefulSet;
         volume_move, volume_moves: Key => Move;
         pool_move, pool_moves: str => PoolMove;
+        snapshot, snapshots: Key => Snapshot;
+        content, contents: str => Content;
+        snapshot_class, snapshot_classes: str => SnapshotClass;
+        snapshot_copy, snapshot_copies: CopyName => VolumeCopy;
     }
 
     pub fn copy_count(&self) -> usize {

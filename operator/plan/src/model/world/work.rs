@@ -22,6 +22,10 @@ pub enum Work {
     MoveQueue,
     /// The VolumeMoves that localpool creates itself.
     OwnMoves,
+    /// The contents that name a snapshot by this handle, and its copies.
+    Snapshot(VolumeName),
+    /// The VolumeSnapshotClass that localpool makes.
+    SnapshotClass,
 }
 
 /// The work that a change calls for.

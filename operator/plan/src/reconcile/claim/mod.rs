@@ -9,4 +9,5 @@ mod provision;
 mod refusal;
 mod replace;
 mod rescue;
+mod source;
 mod stateful;

@@ -3,7 +3,7 @@
 use localpool_api::{Cause, ClaimState, Reason, names};
 use serde_json::json;
 
-use super::{growth, mark, mount_pod, pod_restart, provision, refusal, replace, stateful};
+use super::{growth, mark, mount_pod, pod_restart, provision, refusal, replace, source, stateful};
 use crate::{
     effect::{Effect, Plan},
     model::{ActiveCopy, Binding, Clock, Key, World},
@@ -26,6 +26,7 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     let verdict = assessment.as_ref().map(|assessment| &assessment.verdict);
 
     mount_pod::delete_when_done(&facts, verdict, plan);
+    source::hold_for_clones(&facts, plan);
     if claim.meta.terminating {
         return;
     }
@@ -45,6 +46,7 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
 fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, plan: &mut Plan) {
     replace::plan(facts, verdict.state, plan);
     warn_of_other_type(facts, plan);
+    source::warn_of_refused_snapshots(facts, plan);
     if let Some(growth) = growth {
         growth::plan(facts, growth, plan);
     }

@@ -1,16 +1,17 @@
 //! Takes a pending claim one step towards its volume.
 
-use localpool_api::{Cause, PoolVolumeSpec, Reason, ReclaimPolicy};
+use localpool_api::{Bytes, Cause, PoolVolumeSpec, Reason, ReclaimPolicy};
 
 use super::refusal::{self, clear_chosen_node};
 use crate::{
-    effect::{Check, Effect, Plan, objects, transition},
-    model::{Key, Kind, Memo, Target, VolumeCopy},
+    effect::{Check, Effect, Plan, copy_transition, objects, saved::Replacement, transition},
+    model::{Claim, Key, Kind, Memo, Target, VolumeCopy},
     rules::{
         claim::{
             facts::ClaimFacts,
             placement::{Placement, Provisioning},
         },
+        data_source,
         ledger::Place,
         request::Request,
     },
@@ -56,6 +57,12 @@ pub(super) fn plan(facts: &ClaimFacts, next: &Provisioning, cause: &Cause, plan:
                 give_up_copy(facts, plan);
             }
         }
+        Provisioning::UpdateIncoming(copy, incoming) => {
+            plan.effects.extend(copy_transition::update_incoming(copy, incoming.clone()));
+        }
+        Provisioning::RiseDenied(size) => {
+            plan.retry_if_denied(facts.world, &dry_run_at(claim, *size), facts.clock);
+        }
         Provisioning::WritePv(copy, policy) => create_pv(copy, *policy, plan),
         Provisioning::WritePvAgain(copy, policy) => {
             plan.confirm(Check::Present(claim.meta.unchanged()));
@@ -74,12 +81,34 @@ fn create_copies(
         // A pod that the cache does not show yet may have other claims that must go with this one.
         plan.confirm(Check::NoUnscheduledPod(facts.claim.meta.key.clone()));
     }
+    plan.effects
+        .extend(places.iter().filter_map(|(it, _)| Some(dry_run_at(it.claim, it.rises_to()?))));
     for (request, place) in places {
         let (name, node) = (request.claim.volume_name().first_copy(), &placement.node.name);
         let record = request.record_at(*place);
         plan.remember(Memo::Promise(name.clone(), node.clone(), Box::new(record.clone())));
-        plan.push(transition::create(&name, node.clone(), record, request.pool));
+        match request.source {
+            Some(source) => {
+                let (incoming, policy) = (
+                    data_source::incoming(facts.world, source.copy),
+                    request.pool.spec.reclaim_policy,
+                );
+                plan.push(copy_transition::create_filled(
+                    &name,
+                    node,
+                    record,
+                    incoming,
+                    Some(policy),
+                ));
+            }
+            None => plan.push(transition::create(&name, node.clone(), record, request.pool)),
+        }
     }
+}
+
+/// Asks whether the claim would have been admitted with this size.
+fn dry_run_at(claim: &Claim, size: Bytes) -> Effect {
+    Effect::DryRun(claim.meta.target(), Replacement::LargerClaim(size))
 }
 
 fn create_pv(copy: &VolumeCopy, policy: ReclaimPolicy, plan: &mut Plan) {
@@ -94,7 +123,7 @@ fn create_pv(copy: &VolumeCopy, policy: ReclaimPolicy, plan: &mut Plan) {
 /// Deletes the PoolVolume that was reserved for the claim, and the agent then discards the copy.
 /// The copies of the pod's other claims are left to their own plans, which may be writing a PV now.
 fn give_up_copy(facts: &ClaimFacts, plan: &mut Plan) {
-    if let Some(copy) = facts.copy.filter(|copy| copy.stage().is_new()) {
+    if let Some(copy) = facts.copy.filter(|copy| copy.is_new()) {
         plan.confirm(Check::Absent(copy.name.volume().target()));
         plan.push(transition::forget(copy));
     }

@@ -45,8 +45,13 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     if stand_in::evict(facts, plan) {
         return waiting(serving());
     }
-    let cause =
-        Cause::new(Reason::Moved, format!("moved to {targets}; the old copy is in the trash"));
+    let message = match facts.volume_move.and_then(|it| it.spec.snapshot.as_ref()) {
+        Some(snapshot) => {
+            format!("rolled back to {snapshot}, on {targets}; what the claim held is in the trash")
+        }
+        None => format!("moved to {targets}; the old copy is in the trash"),
+    };
+    let cause = Cause::new(Reason::Moved, message);
     status::finish(facts, Report { phase: MovePhase::Done, cause }, plan)
 }
 

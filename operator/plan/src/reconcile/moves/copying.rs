@@ -124,8 +124,9 @@ fn check_caught_up(facts: &MoveFacts) -> Result<(), Cause> {
         return Err(fault);
     }
     let is_caught_up = facts.volumes.iter().all(|volume| {
-        volume.answered_fill().is_some_and(|fill| fill.caught_up)
-            && volume.source.is_some_and(|it| it.answer().is_some() && it.is_mountable())
+        volume.answered_fill().is_some_and(|fill| {
+            fill.caught_up && (volume.moved.snapshot.is_none() || fill.complete.is_some())
+        }) && volume.source.is_some_and(|it| it.answer().is_some() && it.is_mountable())
     });
     if is_caught_up { Ok(()) } else { Err(copying()) }
 }

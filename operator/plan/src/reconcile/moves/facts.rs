@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use localpool_api::{
     AfterCancel, Bytes, Cause, FillStatus, Incoming, MovedVolume, NodeName, Outgoing, OutgoingStep,
-    Phase, Reason, ReclaimPolicy, VolumeRecord,
+    PauseLimit, Phase, Reason, ReclaimPolicy, VolumeRecord,
 };
 
 use crate::{
@@ -128,11 +128,23 @@ impl<'a> MoveFacts<'a> {
                 let message = format!("the PV of claim {key} was deleted, replaced or released");
                 return failure(Reason::VolumeGone, message);
             }
-            if let Some(refusal) = volume.refusal() {
+            if let Some(refusal) = volume.refusal().or_else(|| self.lost_snapshot(volume)) {
                 return Some(refusal);
             }
         }
         None
+    }
+
+    /// Has a rollback look for its snapshot again, if that has gone before it was read.
+    fn lost_snapshot(&self, volume: &Volume) -> Option<Cancellation> {
+        let name = volume.moved.snapshot.as_ref()?.name.as_str().into();
+        let is_there = self.world.snapshot_copy(&name).is_some_and(|it| it.stage().is_in_service());
+        let cause = Cause::new(
+            Reason::SourceUnavailable,
+            format!("snapshot {name} has been deleted or moved"),
+        );
+        (!is_there && !volume.target.is_some_and(VolumeCopy::is_complete))
+            .then_some((cause, AfterCancel::Wait))
     }
 
     /// Whether this move has pointed the PV at its target, and has yet to remove its mark.
@@ -175,12 +187,14 @@ impl<'a> MoveFacts<'a> {
 
     /// Has the target made, and keeps its size and bandwidth up to date.
     pub fn ask_target(&self, volume: &Volume, last_round: Option<String>, plan: &mut Plan) {
-        let MovedVolume { source, target: wanted } = volume.moved;
+        let MovedVolume { source, target: wanted, snapshot } = volume.moved;
         let incoming = Incoming {
             pool_move: self.name().into(),
-            from: source.place(),
+            from: snapshot.clone().unwrap_or_else(|| source.place()),
             bandwidth: self.volume_move.and_then(|it| it.spec.bandwidth),
-            last_round,
+            // A snapshot never changes, so one round of it is all that a rollback needs.
+            last_round: last_round.filter(|_| snapshot.is_none()),
+            instant: snapshot.as_ref().map(|_| PauseLimit::default()),
         };
         let Some(target) = volume.target else {
             let policy = self.known_policy(volume);

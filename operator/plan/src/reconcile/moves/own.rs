@@ -8,6 +8,7 @@ use localpool_api::{MovePhase, MoveStage, VolumeMoveSpec, names};
 use crate::{
     effect::{Effect, Plan, objects},
     model::{Clock, Key, Kind, Move, Purpose, World, after},
+    reconcile::snapshot::relocate,
     rules::moves::{
         drain::CLAIM_LIMIT,
         evacuation::{failed_evacuation, is_still_wanted, must_leave},
@@ -27,6 +28,7 @@ pub(crate) fn plan_own_moves(world: &World, clock: &Clock, plan: &mut Plan) {
     if !world.has_evacuation() {
         return;
     }
+    relocate::evacuate(world, clock.now, plan);
     let leaving = world.claims().filter(|claim| must_leave(world, claim));
     let leaving: BTreeSet<Key> = leaving.map(|claim| claim.meta.key.clone()).collect();
     let has_move = |claim: &Key| {

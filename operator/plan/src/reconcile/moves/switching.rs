@@ -234,8 +234,11 @@ fn finish_last_round(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
         let answer = volume.source.and_then(|source| source.answer());
         let token =
             answer.filter(|it| it.phase == Phase::SetAside).and_then(|it| it.set_aside.clone());
-        is_complete &=
-            token.is_some() && volume.answered_fill().is_some_and(|it| it.complete == token);
+        is_complete &= token.is_some()
+            && volume.answered_fill().is_some_and(|it| match volume.moved.snapshot {
+                Some(_) => it.complete.is_some(),
+                None => it.complete == token,
+            });
         // A token is never taken back here, since a commit that rests on it may be on its way.
         let asked = volume.target.and_then(|it| it.spec.incoming.as_ref()?.last_round.clone());
         let token = token.or(asked);

@@ -66,6 +66,7 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
         }
     }
 
+    let snapshots = count_snapshots(world, name, &mut attention);
     let no_nodes =
         format!("no node has a path; apply a NodePathConfig with pool: {name} that matches one");
     let health = match (class::plan(world, pool, plan), survey.health(no_nodes)) {
@@ -99,6 +100,7 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
             pool.spec.backend != Backend::Directory
                 && !other_backends.contains(&Backend::Directory),
         ),
+        snapshots,
         claims,
         attention: attention.column(),
     };
@@ -132,7 +134,11 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
         let configured =
             pool_node.spec.paths.iter().any(|wanted| wanted.pool == pool && wanted.path == *path);
         let on_path = |v: &&VolumeCopy| v.spec.volume.pool == pool && v.spec.volume.path == *path;
-        let held = if configured { 0 } else { world.copies_on(name).filter(on_path).count() };
+        let held = if configured {
+            0
+        } else {
+            world.copies_on(name).chain(world.snapshot_copies_on(name)).filter(on_path).count()
+        };
         if held > 0 {
             let message =
                 format!("{name}:{path} has left the configs and still serves {held} volumes");
@@ -161,6 +167,38 @@ fn inspect_disks(world: &World, node: &Node, pool: &str, attention: &mut Attenti
         attention.add("orphan", Reason::Orphan, message);
     }
     used
+}
+
+/// The pool's snapshots and what they hold, or nothing if it has none.
+fn count_snapshots(world: &World, pool: &str, attention: &mut Attention) -> String {
+    for content in world.contents() {
+        let Some((handle, error)) = content.handle.as_ref().zip(content.status.error.as_ref())
+        else {
+            continue;
+        };
+        let source = content.volume.as_ref().and_then(|volume| world.active_copy(volume));
+        if world
+            .copies_of_snapshot(handle)
+            .next()
+            .or(source)
+            .is_some_and(|it| it.spec.volume.pool == pool)
+        {
+            let message = format!(
+                "VolumeSnapshot {} cannot be used: {}",
+                content.snapshot,
+                error.message.as_deref().unwrap_or_default()
+            );
+            attention.add("bad snapshot", Reason::SourceUnavailable, message);
+        }
+    }
+    let kept = world.snapshot_copies().filter(|copy| copy.stage().is_in_service());
+    let records =
+        kept.map(|copy| &copy.spec.volume).chain(world.stray_snapshots().map(|(_, it)| &it.volume));
+    let sizes: Vec<Bytes> = records.filter(|it| it.pool == pool).map(|it| it.size).collect();
+    match sizes.len() {
+        0 => String::new(),
+        count => format!("{count} ({})", sizes.into_iter().sum::<Bytes>()),
+    }
 }
 
 /// Counts claims by their labels, so that the status and `kubectl get pvc` agree.

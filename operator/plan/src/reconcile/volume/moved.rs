@@ -53,8 +53,11 @@ pub(super) fn rebuild_pool_move(
         let target =
             MovedCopy { name: pv.copy_name().to_string(), node: ours.node, volume: ours.record };
         let is_sound = CopyName::from(mark.source.name.as_str()).volume() == pv.name;
-        (mark.pool_move == name && is_sound)
-            .then(|| MovedVolume { source: mark.source.clone(), target })
+        (mark.pool_move == name && is_sound).then(|| MovedVolume {
+            source: mark.source.clone(),
+            target,
+            snapshot: None,
+        })
     });
     let volume_move = world.volume_moves().find(|it| it.pool_move_name() == name);
     let spec = PoolMoveSpec {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{misplaced, moved, recreate, with_pv, without_pv};
 use crate::{
-    effect::{Check, Plan, transition},
+    effect::{Check, Plan, copy_transition, transition},
     model::{Binding, Clock, Pv, Stage, VolumeCopy, VolumeName, World, after},
+    rules::data_source,
 };
 
 /// Recording a new PV can wait this long. It would compete with the binding that a pod waits for.
@@ -46,6 +47,9 @@ fn plan_active_copy(
     clock: &Clock,
     plan: &mut Plan,
 ) {
+    if let Some(change) = copy_transition::set_readers(copy, data_source::readers(world, copy)) {
+        return plan.push(change);
+    }
     let misplaced = match pv {
         Some(pv) if copy.is_named_by(pv) => misplaced::pods(world, pv, copy, clock, plan),
         _ => Vec::new(),
@@ -69,6 +73,9 @@ fn keep_in_step(world: &World, pv: Option<&Pv>, copy: &VolumeCopy, clock: &Clock
         Some(pv) if !copy.is_named_by(pv) => {
             plan.confirm(Check::Present(pv.meta.unchanged()));
             plan.push(transition::forget(copy));
+        }
+        Some(pv) if copy.is_filled_for_itself() => {
+            plan.effects.extend(copy_transition::serve_clone(copy, Some(pv)))
         }
         Some(_) if is_being_bound(world, copy, clock) => {}
         Some(pv) => with_pv::plan(world, pv, copy, plan),

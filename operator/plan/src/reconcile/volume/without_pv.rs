@@ -3,7 +3,7 @@
 use localpool_api::Phase;
 
 use crate::{
-    effect::{Check, Plan, transition},
+    effect::{Check, Plan, copy_transition, transition},
     model::{Stage, VolumeCopy, World},
     rules::lineage::is_superseded,
 };
@@ -19,9 +19,12 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, plan: &mut Plan) {
         stage if stage.is_new() && was_bound => {
             return plan.effects.extend(transition::serve(copy));
         }
+        Stage::Filling if copy.is_new() && was_bound => {
+            return plan.effects.extend(copy_transition::serve_clone(copy, None));
+        }
         // The request to make it has arrived late, after a move had replaced it.
-        stage if stage.is_new() && is_superseded(copy) => false,
-        stage if stage.is_new() => {
+        _ if copy.is_new() && is_superseded(copy) => false,
+        _ if copy.is_new() => {
             claim.is_some_and(|claim| !claim.meta.terminating && claim.volume_name() == volume)
         }
         Stage::Retaining => is_disk_expected(world, copy),

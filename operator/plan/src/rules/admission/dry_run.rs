@@ -12,14 +12,14 @@ use super::{
 };
 use crate::model::Kind;
 
-/// Judges the error, given by its Status' `reason` and `message`, that a dry run of creating `copy`
-/// got while the original exists.
+/// Judges the error, given by its Status' `reason` and `message`, that a dry run of creating an
+/// object got while its `original` exists.
 ///
 /// The API server names only the first quota that is in the way. So if [`is_over_quota`], pass all
 /// of the namespace's `quotas`.
 pub fn judge(
     kind: Kind,
-    copy: &Value,
+    original: &Value,
     reason: &str,
     message: &str,
     quotas: &[ResourceQuota],
@@ -28,7 +28,7 @@ pub fn judge(
     if reason == "AlreadyExists" {
         Ok(())
     } else if is_over_quota(message) {
-        quota::judge(kind, copy, message, quotas)
+        quota::judge(kind, original, message, quotas)
     } else {
         Err(Refusal::Other(message.into()))
     }

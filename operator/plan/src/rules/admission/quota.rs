@@ -30,12 +30,12 @@ struct Account<'a> {
 
 pub(super) fn judge(
     kind: Kind,
-    copy: &Value,
+    original: &Value,
     message: &str,
     quotas: &[core::ResourceQuota],
 ) -> Result<(), Refusal> {
     let not_understood = || Refusal::Other(message.into());
-    let original = usage(kind, copy).ok_or_else(not_understood)?;
+    let original = usage(kind, original).ok_or_else(not_understood)?;
     let named = accounts_in(message).ok_or_else(not_understood)?;
     let others = quotas.iter().flat_map(|quota| accounts_of(quota, &original));
     for Account { quota, resource, requested, used, limit } in named.into_iter().chain(others) {

@@ -4,8 +4,8 @@ use localpool_api::{Cause, NodeName, Reason};
 
 use super::{earlier_data, released};
 use crate::{
-    model::{Claim, Pod, Source, World},
-    rules::request::Request,
+    model::{Claim, Pod, Source, VolumeCopy, World},
+    rules::{data_source, request::Request},
 };
 
 /// The claim's request, if it is ours to serve and nothing forbids it.
@@ -24,7 +24,16 @@ pub(crate) fn admissible<'a>(world: &'a World, claim: &'a Claim) -> Result<Reque
     if claim.source == Some(Source::Populator) {
         return Err(waiting("the claim is left to the populator of its dataSourceRef".into()));
     }
-    earlier_data::holds_name(world, &claim.meta.key).map_or(Ok(request), Err)
+    earlier_data::holds_name(world, &claim.meta.key).map_or(Ok(()), Err)?;
+    let copy = world.active_copy(&claim.volume_name());
+    // Once its copy is complete, the source may go.
+    if copy.is_some_and(VolumeCopy::is_complete) {
+        return Ok(request);
+    }
+    Ok(match data_source::of_claim(world, claim, copy.is_some_and(VolumeCopy::is_reading))? {
+        Some(source) => request.filled_from(source),
+        None => request,
+    })
 }
 
 /// The pod's claims that still need a PV on `node`. The scheduler annotates them one at a time, so

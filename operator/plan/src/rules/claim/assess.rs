@@ -85,9 +85,11 @@ pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> Publish
         return PublishedFacts::default();
     }
     let refusal = world.agent_refusal(&claim.meta.key).filter(|it| !clock.reached(it.until));
-    let denied_pods = facts.pods.iter().filter_map(|pod| {
-        let denial = world.denial(&pod.meta.uid, AdmissionRequest::Recreate)?;
-        Some((pod.meta.uid.clone(), denial.message.clone()))
+    // A claim that is being copied is asked about if it would rise to the size of its source.
+    let own = (claim.is_copied() && claim.volume.is_none()).then_some(&claim.meta);
+    let denied_pods = facts.pods.iter().map(|pod| &pod.meta).chain(own).filter_map(|meta| {
+        let denial = world.denial(&meta.uid, AdmissionRequest::Recreate)?;
+        Some((meta.uid.clone(), denial.message.clone()))
     });
     let last = world.last_verdict(&claim.meta.key).filter(|last| last.state == verdict.state);
     let is_timed = !facts.is_ours() && claim.fs_resize_pending();

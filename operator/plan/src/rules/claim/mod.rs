@@ -5,6 +5,7 @@ pub mod assess;
 mod earlier_data;
 pub(crate) mod eviction;
 pub mod facts;
+mod filling;
 pub(crate) mod growth;
 mod moving;
 pub mod node_verdicts;

@@ -8,10 +8,11 @@ use localpool_api::{Cause, NodeName, Reason, names};
 use super::{
     admissible::{admissible, unprovisioned, unprovisioned_on},
     facts::ClaimFacts,
+    filling,
     placement::{Placement, Provisioning, explain_refusal},
 };
 use crate::{
-    model::{Key, Node, Pod, first_few},
+    model::{AdmissionRequest, Key, Node, Pod, admission_advice, first_few},
     rules::{fit, offer, request::Request},
 };
 
@@ -37,6 +38,15 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
         let next = Provisioning::WritePvAgain(copy, request.reclaim_policy());
         return (provisioning(format!("PV {name} went before it was bound")), next);
     }
+    if let Some(size) = request.rises_to().filter(|_| facts.copy.is_none())
+        && let Some(denial) = world.denial(&claim.meta.uid, AdmissionRequest::Recreate)
+    {
+        let message = format!(
+            "the claim would rise to the {size} of its data source; {}",
+            admission_advice(&denial.message)
+        );
+        return (Cause::new(Reason::WriteRefused, message), Provisioning::RiseDenied(size));
+    }
     if let Some(refusal) = world.agent_refusal(&claim.meta.key) {
         clock.look_again_at(refusal.until);
     }
@@ -61,6 +71,9 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
         return (provisioning(format!("moving to {chosen}")), Provisioning::GiveUp);
     }
 
+    if let Some(assessed) = filling::assess(facts, &request) {
+        return assessed;
+    }
     let mut requests = pod.map(|pod| unprovisioned_on(world, pod, &chosen)).unwrap_or_default();
     if !requests.iter().any(|member| member.claim.meta.key == claim.meta.key) {
         requests.push(request.clone());

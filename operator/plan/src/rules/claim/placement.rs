@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, Cause, NodeName, Phase, Reason, ReclaimPolicy, names};
+use localpool_api::{Bytes, Cause, Incoming, NodeName, Phase, Reason, ReclaimPolicy, names};
 
 use super::facts::ClaimFacts;
 use crate::{
     model::{Node, Pod, Timestamp, VolumeCopy, World, after},
-    rules::{fit, ledger::Place, offer, request::Request},
+    rules::{data_source::is_about_the_data, fit, ledger::Place, offer, request::Request},
 };
 
 /// After this often the scheduler's choice stands, in case it knows better than [`fit`].
@@ -43,6 +43,10 @@ pub(crate) enum Provisioning<'a> {
     /// The agent has refused this copy, for a cause that follows the node's name.
     AgentRefused(Placement<'a>, &'a VolumeCopy, Cause),
     AgentIsSilent(Placement<'a>, Cause),
+    /// What the copy may do to its source has changed.
+    UpdateIncoming(&'a VolumeCopy, Incoming),
+    /// A quota or policy refuses the claim at the size of its source.
+    RiseDenied(Bytes),
     WritePv(&'a VolumeCopy, ReclaimPolicy),
     /// The copy's PV went before the claim was bound to it.
     WritePvAgain(&'a VolumeCopy, ReclaimPolicy),
@@ -67,14 +71,26 @@ impl<'a> Placement<'a> {
         }
         let copies: Vec<&VolumeCopy> =
             self.requests.iter().filter_map(|it| copy_for(world, it)).collect();
-        if let Some((copy, fault)) = copies.iter().find_map(|copy| Some((*copy, copy.fault()?))) {
+        if let Some((copy, fault)) = copies.iter().find_map(|copy| Some((*copy, refusal_of(copy)?)))
+        {
             let cause = Cause::new(fault.reason, format!("refused the volume: {}", fault.message));
             return (self.explain(&cause), Provisioning::AgentRefused(self, copy, cause));
         }
         if copies.len() < self.requests.len() {
             return self.choose_paths(facts);
         }
-        let unready = copies.iter().filter(|copy| !copy.in_phase(Phase::Ready));
+        let is_filling = |copy: &&&VolumeCopy| {
+            copy.is_filled_for_itself() && copy.status.is_some() && !copy.is_complete()
+        };
+        if let Some(slow) = copies.iter().find(is_filling) {
+            let message = format!(
+                "the pod's claim {} is being copied, and its claims are bound together",
+                slow.claim_key()
+            );
+            return (Cause::new(Reason::Copying, message), Provisioning::Wait);
+        }
+        let unready =
+            copies.iter().filter(|copy| !copy.in_phase(Phase::Ready) && copy.instant().is_none());
         match unready.map(|copy| copy.created).min() {
             None => self.when_ready(facts, policy),
             Some(asked)
@@ -149,7 +165,7 @@ impl<'a> Placement<'a> {
         let scheduler_is_done =
             facts.claim.selected_node().is_some() || self.pod.is_some_and(|pod| pod.node.is_some());
         let copy = facts.copy.filter(|copy| {
-            copy.stage().is_new()
+            copy.is_new()
                 && (scheduler_is_done
                     || facts.clock.reached(after(copy.created, SCHEDULER_PATIENCE)))
         });
@@ -173,6 +189,13 @@ impl<'a> Placement<'a> {
         let requests: Vec<&Request> = self.requests.iter().collect();
         explain_refusal(&requests, cause.reason, &format!("{} {}", self.node.name, cause.message))
     }
+}
+
+/// Why the agent will not make this copy, though it may make one elsewhere.
+fn refusal_of(copy: &VolumeCopy) -> Option<&Cause> {
+    // A copy that is being filled outlasts a fault that passes.
+    let is_final = |fault: &&Cause| copy.in_phase(Phase::Refused) && !is_about_the_data(fault);
+    copy.fault().filter(|fault| !copy.is_filled_for_itself() || is_final(fault))
 }
 
 fn copy_for<'a>(world: &'a World, request: &Request) -> Option<&'a VolumeCopy> {

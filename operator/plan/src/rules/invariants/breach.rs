@@ -36,6 +36,8 @@ pub enum Breach {
     Unplaceable,
     /// A released volume is kept, for a reason that its PoolVolume gives.
     NotDeleted,
+    /// A snapshot has failed, or its data cannot be reached.
+    BadSnapshot,
     /// A move gets no further, for a reason that it gives.
     BlockedMove,
     SlotsExceeded,
@@ -65,9 +67,8 @@ impl Breach {
             PvWithoutVolume | VolumeWithoutPv | MissingFinalizer | StuckPending | StuckReleased
             | StuckResizing | Leftover => Holds::OnceSettled,
             Orphan | Lost | BadPath | UnreadableRecord | Unrecorded | Unplaceable | NotDeleted
-            | BlockedMove | SlotsExceeded | RoomExceeded | VersionSkew | Undecodable => {
-                Holds::UnlessDisturbed
-            }
+            | BadSnapshot | BlockedMove | SlotsExceeded | RoomExceeded | VersionSkew
+            | Undecodable => Holds::UnlessDisturbed,
         }
     }
 }

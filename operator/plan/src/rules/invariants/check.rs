@@ -12,6 +12,8 @@ pub fn check(world: &World, now: Timestamp) -> Vec<Violation> {
     world.copies().for_each(|copy| audit.copy(copy));
     world.copies().for_each(|copy| audit.moved_copy(copy));
     world.unfinished_moves().for_each(|volume_move| audit.volume_move(volume_move));
+    world.contents().for_each(|content| audit.content(content));
+    world.snapshot_copies().for_each(|copy| audit.snapshot_copy(copy));
     world.claims().for_each(|claim| audit.claim(claim));
     for (pool_node, status) in
         world.pool_nodes().filter_map(|pool_node| Some((pool_node, pool_node.status.as_ref()?)))

@@ -6,4 +6,5 @@ pub mod check;
 mod moves;
 mod nodes;
 mod orphans;
+mod snapshots;
 mod volumes;

@@ -40,7 +40,7 @@ impl Audit<'_> {
                 spec.volume.location()
             );
             self.add(Breach::BlockedMove, &copy.meta, message);
-        } else if spec.outgoing.is_some() || spec.incoming.is_some() {
+        } else if copy.pool_move().is_some() {
             let message = format!(
                 "PoolVolume {} belongs to a move that no longer exists; if this lasts, read the controller's log",
                 copy.name

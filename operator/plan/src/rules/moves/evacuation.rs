@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use localpool_api::{Cause, MovePhase, NodeName, PathStatus, Reason, VolumeRecord, WantedPath};
 
-use super::remains::describe_stray;
+use super::{
+    remains::{describe_stray, describe_stray_snapshot},
+    snapshots,
+};
 use crate::{
     model::{
-        Claim, Config, CopyName, Key, Move, Purpose, Stage, VolumeCopy, VolumeName, World,
-        normal_path,
+        Claim, Config, CopyName, Key, Move, Purpose, Stage, Timestamp, VolumeCopy, VolumeName,
+        World, normal_path,
     },
-    rules::{configs::config_matches, offer},
+    rules::{configs::config_matches, offer, place::Place},
 };
 
 /// Whether the config has the path, with `evacuate`.
@@ -24,7 +27,7 @@ pub fn is_evacuated(world: &World, wanted: &WantedPath) -> bool {
 }
 
 /// Whether the copy's path is evacuated for its pool.
-fn is_on_evacuated_path(world: &World, copy: &VolumeCopy) -> bool {
+pub(crate) fn is_on_evacuated_path(world: &World, copy: &VolumeCopy) -> bool {
     let record = &copy.spec.volume;
     let mut paths = world.pool_node(&copy.spec.node).into_iter().flat_map(|it| &it.spec.paths);
     // Until the PoolNode has the path cordoned, a volume could be moved right back to it.
@@ -95,6 +98,17 @@ pub fn remainder(world: &World, config: &Config) -> Option<Remainder> {
             problems.push(problem);
         }
     }
+    for copy in world.snapshot_copies().filter(|it| is_here(&it.spec.node, &it.spec.volume)) {
+        volumes.insert(copy.name.volume());
+        problems.extend(why_snapshot_stays(world, copy));
+    }
+    for (pool_node, stray) in world.stray_snapshots() {
+        let node = NodeName::from(pool_node.meta.name());
+        if is_here(&node, &stray.volume) {
+            volumes.insert(CopyName::from(stray.name.as_str()).volume());
+            problems.push(describe_stray_snapshot(&node, stray));
+        }
+    }
     let reports = reports(world, config);
     let unread = Vec::from_iter(reports.iter().filter_map(unread_data));
     // People delete the node when the count is zero, so that is given only where it is certain.
@@ -162,6 +176,18 @@ fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {
         _ if volume_move.status.reason?.is_fault() => Some(format!("claim {key} waits: {message}")),
         _ => None,
     }
+}
+
+fn why_snapshot_stays(world: &World, copy: &VolumeCopy) -> Option<String> {
+    let here = Place { node: copy.spec.node.clone(), path: Some(copy.spec.volume.path.clone()) };
+    let cause = match snapshots::awaits_move(world, copy) {
+        // The time only names the new copy.
+        true => snapshots::choose_target(world, copy, &here, Timestamp::UNIX_EPOCH).err(),
+        false => snapshots::obstacle(world, copy),
+    };
+    cause
+        .filter(|it| it.reason.is_fault())
+        .map(|it| format!("{} waits: {}", snapshots::describe(copy), it.message))
 }
 
 /// The config whose settings hold for the copy's path, if it does not evacuate that.

@@ -29,7 +29,7 @@ impl<'a> Member<'a> {
         let Some(pv) = pv.filter(|_| claim.binding == Binding::Bound) else {
             return Err(match world.pool_move_of(&name) {
                 Some(other) => in_another_move(key, &other.spec.volume_move),
-                None => unknown(format!("claim {key} is not bound, so it has no data to move")),
+                None => unknown(format!("claim {key} is not bound, so it has no data yet")),
             });
         };
         if pv.ours.is_none() {

@@ -9,5 +9,6 @@ pub mod pods;
 pub mod preview;
 pub mod proposal;
 pub mod remains;
+pub mod snapshots;
 mod target;
 pub mod turn;

@@ -52,8 +52,11 @@ pub fn propose<'a>(
         named.push(Wanted::of(world, member, Some(spec))?);
     }
     let homes: BTreeSet<&NodeName> = named.iter().map(|it| it.member.node()).collect();
-    let may_stay =
-        spec.leave_path || spec.path.is_some() || spec.pool.is_some() || spec.volume_type.is_some();
+    let may_stay = spec.leave_path
+        || spec.snapshot.is_some()
+        || spec.path.is_some()
+        || spec.pool.is_some()
+        || spec.volume_type.is_some();
     let is_there = |it: &Wanted| spec.node.as_ref().map_or(may_stay, |to| to == it.member.node());
     if named.iter().all(|it| is_there(it) && it.is_met(spec)) {
         return Ok(Proposal { volumes: Vec::new(), pods: Vec::new() });
@@ -218,6 +221,7 @@ impl<'a> Search<'a> {
                     volume,
                 },
                 target: wanted.at(world, &node.name, place, self.now),
+                snapshot: wanted.snapshot.clone(),
             }
         });
         Ok(volumes.collect())

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use localpool_api::{NodeName, PoolNodeStatus, Stray, StrayKind, WantedPath};
 
+use super::snapshots::describe_record;
 use crate::{
     model::{CopyName, Key, PoolNode, Stage, VolumeCopy, World},
     rules::{lineage::data_of, offer, place::Place},
@@ -13,6 +14,8 @@ use crate::{
 pub struct Remains {
     /// The claims whose data is there.
     pub claims: BTreeSet<Key>,
+    /// The PoolVolumes of the snapshots that are there.
+    pub snapshots: BTreeSet<CopyName>,
     /// Whatever else could be lost with it, and what is not known. One sentence each.
     pub others: Vec<String>,
     /// How many volumes are in its trash. They do not keep it from being removed.
@@ -21,7 +24,7 @@ pub struct Remains {
 
 impl Remains {
     pub fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.others.is_empty()
+        self.claims.is_empty() && self.snapshots.is_empty() && self.others.is_empty()
     }
 }
 
@@ -53,6 +56,10 @@ pub fn remains(world: &World, place: &Place) -> Remains {
         }
     }
     copies_at(world, place).for_each(|copy| add_copy(world, copy, &mut left));
+    let snapshots = world
+        .snapshot_copies_on(&place.node)
+        .filter(|it| place.includes(&it.spec.node, &it.spec.volume.path));
+    left.snapshots.extend(snapshots.map(|copy| copy.name.clone()));
     if let Some(pool_node) = world.pool_node(&place.node) {
         add_report(world, pool_node, place, &mut left);
     }
@@ -105,9 +112,19 @@ fn add_report(world: &World, pool_node: &PoolNode, place: &Place, left: &mut Rem
             None => left.trash += 1,
         }
     }
+    let snapshots =
+        world.stray_snapshots_at(pool_node).filter(|it| place.includes(node, &it.volume.path));
+    left.others.extend(snapshots.map(|stray| describe_stray_snapshot(node, stray)));
     if let Some(status) = &pool_node.status {
         add_paths(pool_node, status, place, left);
     }
+}
+
+pub fn describe_stray_snapshot(node: &NodeName, stray: &Stray) -> String {
+    let (what, name) = (describe_record(&stray.name, &stray.volume), &stray.name);
+    format!(
+        "{what} on {node} has no VolumeSnapshot, and is not moved without one; restore or purge {name}"
+    )
 }
 
 /// `None` for trash that nobody needs.

@@ -1,14 +1,15 @@
 //! The copy that a volume becomes on its target.
 
 use localpool_api::{
-    Backend, Bytes, FsType, MovedCopy, NodeName, Reason, TypeSource, VolumeMoveSpec, VolumeRecord,
-    VolumeType,
+    Backend, Bytes, CopyPlace, FsType, MovedCopy, NodeName, Reason, TypeSource, VolumeMoveSpec,
+    VolumeRecord, VolumeType,
 };
 
 use super::{group::Member, obstacle::Obstacle};
 use crate::{
     model::{CopyName, Timestamp, World, normal_path, origin, overlap},
     rules::{
+        data_source,
         ledger::{Need, Place},
         request::{default_directory, rounded},
     },
@@ -21,6 +22,8 @@ pub(super) struct Wanted<'a> {
     record: VolumeRecord,
     /// The one path that will do, if there is one.
     path: Option<&'a str>,
+    /// In a rollback, what it is filled from.
+    pub snapshot: Option<CopyPlace>,
 }
 
 impl<'a> Wanted<'a> {
@@ -74,7 +77,9 @@ impl<'a> Wanted<'a> {
         let class = world.class(&member.claim.class).filter(|class| class.pool() == Some(name));
         let path = (spec.and_then(|spec| spec.path.as_deref()).map(normal_path))
             .or(class.and_then(|class| class.node_path()));
-        Ok(Self { member, record, path })
+        let snapshot = spec.and_then(|spec| spec.snapshot.as_deref());
+        let snapshot = snapshot.map(|name| snapshot_for(world, member, name)).transpose()?;
+        Ok(Self { member, record, path, snapshot })
     }
 
     /// Whether the volume is all that `spec` asks for, apart from its node.
@@ -84,13 +89,16 @@ impl<'a> Wanted<'a> {
         kind(source) == kind(&self.record)
             && spec.path.as_deref().is_none_or(|path| normal_path(path) == source.path)
             && !spec.leave_path
+            && self.snapshot.is_none()
     }
 
     /// Fails if the source is known to hold more than the target's backend would let it.
     pub fn check_fits(&self) -> Result<(), Obstacle> {
         let VolumeRecord { backend, size, .. } = self.record;
         let held = self.member.copy.status.as_ref().and_then(|status| status.over_size);
-        match held.filter(|held| *held > size && backend != Backend::Directory) {
+        match held
+            .filter(|held| *held > size && self.snapshot.is_none() && backend != Backend::Directory)
+        {
             Some(held) => Err(Obstacle::passing(
                 Reason::DoesNotFit,
                 format!(
@@ -123,6 +131,27 @@ impl<'a> Wanted<'a> {
     }
 }
 
+/// Finds the snapshot of a rollback, and checks that the claim can hold it.
+fn snapshot_for(world: &World, member: Member, name: &str) -> Result<CopyPlace, Obstacle> {
+    let key = &member.claim.meta.key;
+    let (copy, record) = data_source::snapshot_named(world, &key.sibling(name))?;
+    if copy.spec.volume.is_block() != member.claim.block {
+        return Err(Obstacle::impossible(format!(
+            "snapshot {name} and claim {key} differ in their volumeMode; choose another snapshot"
+        )));
+    }
+    if size_of(member) < record.restore_size {
+        let message = format!(
+            "snapshot {name} is of a volume of {}, and claim {key} has {}; raise its request",
+            record.restore_size,
+            size_of(member)
+        );
+        return Err(Obstacle::passing(Reason::DoesNotFit, message));
+    }
+    data_source::check_readable(world, copy)?;
+    Ok(copy.place())
+}
+
 /// The size that the source has reached. Growth that is under way is followed once it is done.
 fn size_of(member: Member) -> Bytes {
     member.copy.reached_size().unwrap_or_default().max(member.pv.capacity)
@@ -152,11 +181,17 @@ fn volume_type(
 
 /// Names the next copy. Its epoch is the time in seconds, so it is new even if the cluster has
 /// forgotten earlier copies, and above every known one even if the clock has gone back.
-fn next_name(world: &World, source: &CopyName, now: Timestamp) -> CopyName {
+pub(super) fn next_name(world: &World, source: &CopyName, now: Timestamp) -> CopyName {
     let volume = source.volume();
-    let strays = world.strays().filter(|(_, stray)| stray.name.starts_with(volume.as_str()));
-    let known = (world.copies_of(&volume).map(|copy| copy.name.epoch()))
-        .chain(strays.map(|(_, stray)| CopyName::from(stray.name.as_str()).epoch()));
+    let strays = world
+        .strays()
+        .chain(world.stray_snapshots())
+        .filter(|(_, stray)| stray.name.starts_with(volume.as_str()));
+    let known = (world
+        .copies_of(&volume)
+        .chain(world.copies_of_snapshot(&volume))
+        .map(|copy| copy.name.epoch()))
+    .chain(strays.map(|(_, stray)| CopyName::from(stray.name.as_str()).epoch()));
     let after_known = known.max().unwrap_or_default().saturating_add(1);
     volume.copy(after_known.max(u32::try_from(now.as_second()).unwrap_or_default()))
 }

@@ -200,6 +200,7 @@ fn unrecorded_data_goes_to_the_pool_with_its_backend_at_a_size_that_holds_it() {
             backend,
             fs_type: None,
             size: Bytes(size),
+            is_snapshot: false,
         })
     };
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::{
     apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
 };
 use localpool_api::{LocalStoragePool, NodePathConfig, PoolNode, PoolVolume};
-use localpool_plan::model::{Event, Key, Kind, Object, Target, Timestamp, World};
+use localpool_plan::model::{Event, Key, Kind, Object, Target, Timestamp, World, snapshot_api};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -72,7 +72,9 @@ fn project(kind: Kind, object: &Value) -> Object {
         Class: storage::StorageClass, Capacity: storage::CSIStorageCapacity, Node: core::Node,
         Claim: core::PersistentVolumeClaim, Pv: core::PersistentVolume, Pod: core::Pod,
         StatefulSet: apps::StatefulSet, Budget: policy::PodDisruptionBudget,
-        Move: localpool_api::VolumeMove, PoolMove: localpool_api::PoolMove
+        Move: localpool_api::VolumeMove, PoolMove: localpool_api::PoolMove,
+        Snapshot: snapshot_api::VolumeSnapshot, Content: snapshot_api::VolumeSnapshotContent,
+        SnapshotClass: snapshot_api::VolumeSnapshotClass
     )
 }
 

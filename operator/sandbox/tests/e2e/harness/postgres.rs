@@ -1,6 +1,6 @@
 //! PostgreSQL under load, and the checks that it has lost nothing.
 //!
-//! The server is a StatefulSet with a claim for its data and one for its WAL. The client is a pod
+//! The server is a StatefulSet with a claim for its data, and mostly one for its WAL. The client is a pod
 //! with no volume, so what it notes of its commits is safe from whatever happens to the server's.
 
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ const CLAIM_SIZE: &str = "300Mi";
 /// With so little WAL, checkpoints are frequent, and segments are renamed and reused all the time.
 const SERVE: &str = r#"
 if ! test -e $PGDATA; then
-    initdb --no-locale --no-sync --data-checksums --waldir=/wal/pg_wal --wal-segsize=1
+    initdb --no-locale --no-sync --data-checksums $(test -d /wal && echo --waldir=/wal/pg_wal) --wal-segsize=1
     echo 'host all all all trust' >>$PGDATA/pg_hba.conf
 fi
 exec postgres -c 'listen_addresses=*' -c unix_socket_directories=/tmp -c jit=off \
@@ -59,29 +59,80 @@ pub struct Postgres<'a> {
     pub pod: String,
     pub data_claim: String,
     pub wal_claim: String,
+    volumes: &'static [&'static str],
+    nodes: Vec<String>,
 }
 
 impl<'a> Postgres<'a> {
     /// Starts a server that can run on `nodes` only, with claims of the case's pool.
     pub fn start(case: &'a Case, name: &str, nodes: &[&str]) -> Self {
+        Self::start_with(case, name, nodes, &["data", "wal"])
+    }
+
+    /// The same with its WAL among its data, so that one instant of one claim is a whole database.
+    pub fn start_on_one_claim(case: &'a Case, name: &str, nodes: &[&str]) -> Self {
+        Self::start_with(case, name, nodes, &["data"])
+    }
+
+    fn start_with(
+        case: &'a Case,
+        name: &str,
+        nodes: &[&str],
+        volumes: &'static [&'static str],
+    ) -> Self {
         let importing = IMPORT.lock().unwrap_or_else(PoisonError::into_inner);
         SANDBOX.load_postgres(nodes).unwrap();
         drop(importing);
+        let server = Self::apply(case, name, nodes, volumes);
+        server.node();
+        server
+    }
 
-        let template = |name| json!({"metadata": {"name": name}, "spec": case.claim(name, CLAIM_SIZE)["spec"]});
-        let pod = pod(name, &["data", "wal"]).spec(only_on(nodes)).spec(container(json!({
+    fn apply(case: &'a Case, name: &str, nodes: &[&str], volumes: &'static [&'static str]) -> Self {
+        let template = |name: &&str| json!({"metadata": {"name": name}, "spec": case.claim(name, CLAIM_SIZE)["spec"]});
+        let pod = pod(name, volumes).spec(only_on(nodes)).spec(container(json!({
             "image": IMAGE,
             "command": ["sh", "-ec", SERVE],
             "env": environment(case, &[("PGDATA", "/data/pgdata"), ("PGHOST", "/tmp")]),
             "readinessProbe": {"exec": {"command": ["pg_isready"]}, "periodSeconds": 1},
         })));
         let pod = pod.spec(json!({"volumes": null, "terminationGracePeriodSeconds": 30}));
-        let templates = json!({"volumeClaimTemplates": [template("data"), template("wal")]});
+        let templates =
+            json!({"volumeClaimTemplates": Vec::from_iter(volumes.iter().map(template))});
         case.apply(workload(STATEFUL_SET, 1, &pod).spec(templates));
-
         let [pod, data_claim, wal_claim] = ["", "data-", "wal-"].map(|it| format!("{it}{name}-0"));
-        case.running(&pod);
-        Self { case, pod, data_claim, wal_claim }
+        let nodes = nodes.iter().map(|node| node.to_string()).collect();
+        Self { case, pod, data_claim, wal_claim, volumes, nodes }
+    }
+
+    /// Applies a server like this one, and does not wait for it.
+    pub fn apply_another(&self, name: &str) -> Self {
+        Self::apply(
+            self.case,
+            name,
+            &Vec::from_iter(self.nodes.iter().map(String::as_str)),
+            self.volumes,
+        )
+    }
+
+    /// Deletes the server with its data, and waits until that has gone.
+    pub fn remove(self) {
+        let pv = self.case.bound(&self.data_claim);
+        self.case.all(STATEFUL_SET).delete(self.pod.trim_end_matches("-0"));
+        self.case.all(CLAIM).delete(&self.data_claim);
+        self.case.gone(PV, name_of(&pv));
+    }
+
+    /// The errors in its log since it was given its database.
+    pub fn errors(&self) -> Vec<String> {
+        let log = self.case.kubectl(&format!("logs {}", self.pod));
+        // Until then its readiness probe asks for one that does not exist, or asks too early.
+        let is_expected =
+            |line: &str| line.ends_with("does not exist") || line.ends_with("starting up");
+        let is_error = |line: &&str| {
+            ["ERROR:", "FATAL:", "PANIC:"].iter().any(|it| line.contains(it)) && !is_expected(line)
+        };
+        log.lines().filter(is_error).map(Into::into).collect()
     }
 
     /// Waits until the server is Ready, and returns its node.
@@ -118,20 +169,30 @@ impl<'a> Postgres<'a> {
     /// are sound.
     #[track_caller]
     pub fn assert_holds(&self, acknowledged: &Acknowledged) {
+        assert_eq!(self.defects(acknowledged), [""; 0]);
+    }
+
+    /// What [`Self::assert_holds`] would fail for.
+    #[track_caller]
+    pub fn defects(&self, acknowledged: &Acknowledged) -> Vec<String> {
         self.node();
+        let check = "pg_amcheck --heapallindexed --parent-check 2>&1 || echo $?";
+        let damage = self.case.sh(&self.pod, check);
+        if !damage.is_empty() {
+            return vec![format!("pg_amcheck is not clean: {damage}")];
+        }
         let rows = self.query("SELECT id FROM ledger").lines().map(Into::into).collect();
         let lost: Vec<_> = acknowledged.rows.difference(&rows).collect();
-        assert!(lost.is_empty(), "{} acknowledged rows are lost: {lost:?}", lost.len());
-
         let found: usize = self.query("SELECT count(*) FROM pgbench_history").parse().unwrap();
         let expected = acknowledged.transactions;
-        assert!(found >= expected, "{found} of pgbench's {expected} transactions are left");
-        let balances = self.query(BALANCES);
-        let sums: Vec<i64> = balances.lines().map(|sum| sum.parse().unwrap()).collect();
-        assert_eq!(sums, [sums[0]; 4], "the balances differ");
-
-        let check = "pg_amcheck --heapallindexed --parent-check 2>&1 || echo $?";
-        assert_eq!(self.case.sh(&self.pod, check), "", "pg_amcheck is not clean");
+        let sums: Vec<i64> = self.query(BALANCES).lines().map(|sum| sum.parse().unwrap()).collect();
+        let defects = [
+            (!lost.is_empty()).then(|| format!("acknowledged rows are lost: {lost:?}")),
+            (found < expected)
+                .then(|| format!("{found} of pgbench's {expected} transactions are left")),
+            (sums != [sums[0]; 4]).then(|| format!("the balances differ: {sums:?}")),
+        ];
+        defects.into_iter().flatten().collect()
     }
 }
 
@@ -165,6 +226,12 @@ impl Client<'_> {
         let mut lines = output.lines();
         let transactions = lines.next().unwrap().parse().unwrap();
         Acknowledged { rows: lines.map(Into::into).collect(), transactions }
+    }
+
+    /// The lines in which pgbench or psql have complained.
+    pub fn errors(&self) -> Vec<String> {
+        let log = self.case.kubectl(&format!("logs {}", self.pod));
+        log.lines().filter(|line| line.to_lowercase().contains("error")).map(Into::into).collect()
     }
 
     /// Lets it finish what it has begun, and returns all that has been acknowledged.

@@ -107,7 +107,7 @@ impl Case {
         name
     }
 
-    fn print_diagnostics(&self) {
+    pub fn print_diagnostics(&self) {
         let ours = "pools,nodepathconfigs,poolvolumes,volumemoves -owide";
         for arguments in ["events", "get pods,pvc -owide --show-labels", &format!("get {ours}")] {
             let output = run_shell(&self.name, &format!("kubectl {arguments}"));

@@ -44,6 +44,8 @@ kinds! {
     CLASS: "storage.k8s.io/v1" "StorageClass" "storageclasses" false,
     CONFIG: "localpool.dev/v1alpha1" "NodePathConfig" "nodepathconfigs" false,
     CONFIG_MAP: "v1" "ConfigMap" "configmaps" true,
+    CONTENT: "snapshot.storage.k8s.io/v1" "VolumeSnapshotContent" "volumesnapshotcontents" false,
+    CRD: "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false,
     CSI_NODE: "storage.k8s.io/v1" "CSINode" "csinodes" false,
     DAEMON_SET: "apps/v1" "DaemonSet" "daemonsets" true,
     DEPLOYMENT: "apps/v1" "Deployment" "deployments" true,
@@ -60,6 +62,8 @@ kinds! {
     POOL_VOLUME: "localpool.dev/v1alpha1" "PoolVolume" "poolvolumes" false,
     PV: "v1" "PersistentVolume" "persistentvolumes" false,
     QUOTA: "v1" "ResourceQuota" "resourcequotas" true,
+    SNAPSHOT: "snapshot.storage.k8s.io/v1" "VolumeSnapshot" "volumesnapshots" true,
+    SNAPSHOT_CLASS: "snapshot.storage.k8s.io/v1" "VolumeSnapshotClass" "volumesnapshotclasses" false,
     STATEFUL_SET: "apps/v1" "StatefulSet" "statefulsets" true,
     VOLUME_MOVE: "localpool.dev/v1alpha1" "VolumeMove" "volumemoves" true,
 }

@@ -1,0 +1,9 @@
+//! Clones, snapshots and backups.
+
+mod api;
+mod backup;
+mod clones;
+mod commands;
+mod counter;
+mod databases;
+mod pauses;
