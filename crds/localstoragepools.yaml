@@ -175,6 +175,22 @@ spec:
                     - Any
                     type: string
                 type: object
+              snapshots:
+                default:
+                  maxPause: 5s
+                description: What a snapshot or a clone may do to the pods of its source.
+                properties:
+                  maxPause:
+                    default: 5s
+                    description: |-
+                      How long the writers of a volume may be stopped. Past it they are resumed, and the copy is
+                      tried again; after three tries it fails. A liveness probe can shorten it.
+                    pattern: ^([0-9]{1,9}[smhd]){1,4}$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration in whole s, m, h or d, like 0s, 15m, 1h30m or 7d
+                      rule: type(self) == string && self.matches('^([0-9]+[smhd])+$')
+                type: object
               trashRetention:
                 default: 0s
                 description: >-
@@ -297,6 +313,9 @@ spec:
                   Whether every volume is stopped at its size. False while the pool or one of
                   them is a Directory.
                 type: boolean
+              snapshots:
+                description: The number of snapshots, and what they hold. Unset if there are none.
+                type: string
               used:
                 description: What the volumes take on the disks, as last measured.
                 type: string

@@ -148,6 +148,28 @@ spec:
                 description: The volumes, which are all committed together.
                 items:
                   properties:
+                    snapshot:
+                      description: In a rollback, the snapshot that the target is filled from instead.
+                      properties:
+                        disk:
+                          description: The identity of that path.
+                          type: string
+                        name:
+                          description: The name of the copy's PoolVolume.
+                          type: string
+                        node:
+                          description: The node that holds it.
+                          maxLength: 253
+                          type: string
+                        path:
+                          description: The configured path that holds it.
+                          type: string
+                      required:
+                      - disk
+                      - name
+                      - node
+                      - path
+                      type: object
                     source:
                       description: The copy that the volume leaves.
                       properties:
@@ -218,7 +240,7 @@ spec:
                               - uid
                               type: object
                             directory:
-                              description: Its directory, relative to the path.
+                              description: Its directory, relative to the path. A snapshot has none, and this is its name.
                               type: string
                             disk:
                               description: The identity of that path.
@@ -247,6 +269,33 @@ spec:
                               description: The bytes promised.
                               maxLength: 32
                               type: string
+                            snapshot:
+                              description: >-
+                                Set for a snapshot. The claim is then the one that it was taken of, and the
+                                size what it holds.
+                              properties:
+                                name:
+                                  description: The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+                                  type: string
+                                requested:
+                                  description: >-
+                                    What that volume's claim asked for. A claim that is made from it must ask for
+                                    as much.
+                                  maxLength: 32
+                                  type: string
+                                restoreSize:
+                                  description: The size of the volume that it was taken of.
+                                  maxLength: 32
+                                  type: string
+                                taken:
+                                  description: The instant that it holds, once it is complete.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - name
+                              - requested
+                              - restoreSize
+                              type: object
                             storageClass:
                               description: The PV's class.
                               type: string
@@ -355,7 +404,7 @@ spec:
                               - uid
                               type: object
                             directory:
-                              description: Its directory, relative to the path.
+                              description: Its directory, relative to the path. A snapshot has none, and this is its name.
                               type: string
                             disk:
                               description: The identity of that path.
@@ -384,6 +433,33 @@ spec:
                               description: The bytes promised.
                               maxLength: 32
                               type: string
+                            snapshot:
+                              description: >-
+                                Set for a snapshot. The claim is then the one that it was taken of, and the
+                                size what it holds.
+                              properties:
+                                name:
+                                  description: The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+                                  type: string
+                                requested:
+                                  description: >-
+                                    What that volume's claim asked for. A claim that is made from it must ask for
+                                    as much.
+                                  maxLength: 32
+                                  type: string
+                                restoreSize:
+                                  description: The size of the volume that it was taken of.
+                                  maxLength: 32
+                                  type: string
+                                taken:
+                                  description: The instant that it holds, once it is complete.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - name
+                              - requested
+                              - restoreSize
+                              type: object
                             storageClass:
                               description: The PV's class.
                               type: string

@@ -310,6 +310,201 @@ spec:
                   - path
                   type: object
                 type: array
+              snapshots:
+                description: "Snapshots on the disks that have no PoolVolume: at most 256."
+                items:
+                  properties:
+                    expires:
+                      description: When trash is erased.
+                      format: date-time
+                      type: string
+                    kind:
+                      description: How it came to have no PoolVolume.
+                      enum:
+                      - Orphan
+                      - Released
+                      - Trash
+                      type: string
+                    name:
+                      description: The name that its PoolVolume had.
+                      type: string
+                    supersededBy:
+                      description: The copy that a move has filled from this one, and which may have newer data.
+                      properties:
+                        disk:
+                          description: The identity of that path.
+                          type: string
+                        name:
+                          description: The name of the copy's PoolVolume.
+                          type: string
+                        node:
+                          description: The node that holds it.
+                          maxLength: 253
+                          type: string
+                        path:
+                          description: The configured path that holds it.
+                          type: string
+                      required:
+                      - disk
+                      - name
+                      - node
+                      - path
+                      type: object
+                    volume:
+                      description: Its record on the disk.
+                      properties:
+                        access:
+                          default:
+                            mode: "0777"
+                          description: Mode and owner of its root when it was made.
+                          properties:
+                            gid:
+                              description: The owning group. Root if unset.
+                              maximum: 2147483647.0
+                              minimum: 0.0
+                              type: integer
+                            mode:
+                              default: "0777"
+                              description: Permission bits, in octal and in quotes.
+                              pattern: ^0?[0-7]{3,4}$
+                              x-kubernetes-int-or-string: true
+                            uid:
+                              description: The owning user. Root if unset.
+                              maximum: 2147483647.0
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        backend:
+                          description: What holds it.
+                          enum:
+                          - Directory
+                          - Quota
+                          - Btrfs
+                          - Image
+                          type: string
+                        claim:
+                          description: The claim that it was last bound to.
+                          properties:
+                            accessModes:
+                              description: The claim's access modes.
+                              items:
+                                type: string
+                              type: array
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: The claim's labels when it was bound.
+                              type: object
+                            name:
+                              description: The claim's name.
+                              type: string
+                            namespace:
+                              description: The claim's namespace.
+                              type: string
+                            uid:
+                              description: The claim's UID.
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          - uid
+                          type: object
+                        directory:
+                          description: Its directory, relative to the path. A snapshot has none, and this is its name.
+                          type: string
+                        disk:
+                          description: The identity of that path.
+                          type: string
+                        fsType:
+                          description: The filesystem inside an Image volume. Unset for a raw block volume.
+                          enum:
+                          - xfs
+                          - ext4
+                          type: string
+                        mountOptions:
+                          description: The PV's mount options.
+                          items:
+                            type: string
+                          type: array
+                        path:
+                          description: The configured path that holds it.
+                          type: string
+                        pool:
+                          description: The pool.
+                          type: string
+                        pvUid:
+                          description: The UID of the PV that was last bound. Only that PV's release deletes the data.
+                          type: string
+                        size:
+                          description: The bytes promised.
+                          maxLength: 32
+                          type: string
+                        snapshot:
+                          description: >-
+                            Set for a snapshot. The claim is then the one that it was taken of, and the
+                            size what it holds.
+                          properties:
+                            name:
+                              description: The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+                              type: string
+                            requested:
+                              description: >-
+                                What that volume's claim asked for. A claim that is made from it must ask for
+                                as much.
+                              maxLength: 32
+                              type: string
+                            restoreSize:
+                              description: The size of the volume that it was taken of.
+                              maxLength: 32
+                              type: string
+                            taken:
+                              description: The instant that it holds, once it is complete.
+                              format: date-time
+                              type: string
+                          required:
+                          - name
+                          - requested
+                          - restoreSize
+                          type: object
+                        storageClass:
+                          description: The PV's class.
+                          type: string
+                        trashRetention:
+                          description: The pool's trashRetention when last seen.
+                          pattern: ^([0-9]{1,9}[smhd]){1,4}$
+                          x-kubernetes-int-or-string: true
+                        volumeType:
+                          description: The kind of PV.
+                          enum:
+                          - csi
+                          - local
+                          - hostPath
+                          type: string
+                        volumeTypeFrom:
+                          description: Who chose that kind.
+                          enum:
+                          - claim
+                          - class
+                          - pool
+                          type: string
+                      required:
+                      - backend
+                      - claim
+                      - directory
+                      - disk
+                      - path
+                      - pool
+                      - size
+                      - storageClass
+                      - volumeType
+                      - volumeTypeFrom
+                      type: object
+                  required:
+                  - kind
+                  - name
+                  - volume
+                  type: object
+                type: array
               strays:
                 description: "Volumes on the disks that have no PoolVolume: at most 256, orphans first."
                 items:
@@ -410,7 +605,7 @@ spec:
                           - uid
                           type: object
                         directory:
-                          description: Its directory, relative to the path.
+                          description: Its directory, relative to the path. A snapshot has none, and this is its name.
                           type: string
                         disk:
                           description: The identity of that path.
@@ -439,6 +634,33 @@ spec:
                           description: The bytes promised.
                           maxLength: 32
                           type: string
+                        snapshot:
+                          description: >-
+                            Set for a snapshot. The claim is then the one that it was taken of, and the
+                            size what it holds.
+                          properties:
+                            name:
+                              description: The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+                              type: string
+                            requested:
+                              description: >-
+                                What that volume's claim asked for. A claim that is made from it must ask for
+                                as much.
+                              maxLength: 32
+                              type: string
+                            restoreSize:
+                              description: The size of the volume that it was taken of.
+                              maxLength: 32
+                              type: string
+                            taken:
+                              description: The instant that it holds, once it is complete.
+                              format: date-time
+                              type: string
+                          required:
+                          - name
+                          - requested
+                          - restoreSize
+                          type: object
                         storageClass:
                           description: The PV's class.
                           type: string

@@ -37,11 +37,21 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Internal: one copy of the volume of the PV that its name begins with. Deleting this object deletes no data."
+        description: "Internal: one copy of the volume of the PV, or of the snapshot, that its name begins with. Deleting this object deletes no data."
         properties:
           spec:
             description: What the controller asks of the agent for one volume.
             properties:
+              erasedFor:
+                description: What the agent reads from the API server itself before it erases a snapshot.
+                properties:
+                  content:
+                    description: The VolumeSnapshotContent that is being deleted under the policy Delete.
+                    type: string
+                  successor:
+                    description: The PoolVolume that has the same snapshot on another disk.
+                    type: string
+                type: object
               evenIfSuperseded:
                 description: >-
                   Lets the intent Adopt take a copy that a move has replaced, as a person has
@@ -80,15 +90,38 @@ spec:
                     - node
                     - path
                     type: object
+                  instant:
+                    description: >-
+                      Asks for one instant of a source that stays in use, and says how long that may
+                      pause it.
+                    properties:
+                      milliseconds:
+                        description: "The longest pause: the pool's snapshots.maxPause, or what a liveness probe allows."
+                        minimum: 0.0
+                        type: integer
+                      probeOf:
+                        description: The pod whose liveness probe allows less than the pool does.
+                        type: string
+                      restSeconds:
+                        default: 0
+                        description: >-
+                          How long the pods run between two long pauses, so that their probes get to
+                          succeed.
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - milliseconds
+                    type: object
                   lastRound:
                     description: Asks for the last round, from a source that is set aside with this token.
                     type: string
                   poolMove:
-                    description: The name of the PoolMove.
+                    description: >-
+                      The name of the PoolMove. Empty for a clone, a snapshot or a claim that is made
+                      from one.
                     type: string
                 required:
                 - from
-                - poolMove
                 type: object
               intent:
                 description: What the agent is to do with it.
@@ -156,6 +189,45 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              readers:
+                description: >-
+                  The clones, snapshots and restored claims that may read one instant of this
+                  copy.
+                items:
+                  properties:
+                    name:
+                      description: The name of the PoolVolume that is being filled.
+                      type: string
+                    node:
+                      description: The node that holds it.
+                      maxLength: 253
+                      type: string
+                    pause:
+                      description: How long it may pause this copy's pods.
+                      properties:
+                        milliseconds:
+                          description: "The longest pause: the pool's snapshots.maxPause, or what a liveness probe allows."
+                          minimum: 0.0
+                          type: integer
+                        probeOf:
+                          description: The pod whose liveness probe allows less than the pool does.
+                          type: string
+                        restSeconds:
+                          default: 0
+                          description: >-
+                            How long the pods run between two long pauses, so that their probes get to
+                            succeed.
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - milliseconds
+                      type: object
+                  required:
+                  - name
+                  - node
+                  - pause
+                  type: object
+                type: array
               savedClaim:
                 description: The claim as JSON, kept while it is deleted and created again.
                 type: string
@@ -224,7 +296,7 @@ spec:
                     - uid
                     type: object
                   directory:
-                    description: Its directory, relative to the path.
+                    description: Its directory, relative to the path. A snapshot has none, and this is its name.
                     type: string
                   disk:
                     description: The identity of that path.
@@ -253,6 +325,33 @@ spec:
                     description: The bytes promised.
                     maxLength: 32
                     type: string
+                  snapshot:
+                    description: >-
+                      Set for a snapshot. The claim is then the one that it was taken of, and the
+                      size what it holds.
+                    properties:
+                      name:
+                        description: The name of the VolumeSnapshot that it was taken for, in the claim's namespace.
+                        type: string
+                      requested:
+                        description: >-
+                          What that volume's claim asked for. A claim that is made from it must ask for
+                          as much.
+                        maxLength: 32
+                        type: string
+                      restoreSize:
+                        description: The size of the volume that it was taken of.
+                        maxLength: 32
+                        type: string
+                      taken:
+                        description: The instant that it holds, once it is complete.
+                        format: date-time
+                        type: string
+                    required:
+                    - name
+                    - requested
+                    - restoreSize
+                    type: object
                   storageClass:
                     description: The PV's class.
                     type: string
@@ -319,7 +418,9 @@ spec:
                       before.
                     type: boolean
                   complete:
-                    description: The token of the last round, once that is verified and synced.
+                    description: >-
+                      The token of the last round, or the time of the instant, once that is verified
+                      and synced.
                     type: string
                   copied:
                     description: The bytes of the source's files that the copy has.

@@ -52,7 +52,7 @@ spec:
           spec:
             description: |-
               What to move, and where to. With claims alone, the volumes leave their node. With path, pool,
-              volumeType or leavePath and no node, they stay on their node if they can.
+              volumeType, snapshot or leavePath and no node, they stay on their node if they can.
             properties:
               bandwidth:
                 description: >-
@@ -111,6 +111,13 @@ spec:
                 - Owned
                 - Any
                 type: string
+              snapshot:
+                description: |-
+                  Makes it a rollback: the new copy is filled from this VolumeSnapshot, and what the claim holds
+                  now goes to the trash. There must be exactly one claim.
+                maxLength: 253
+                minLength: 1
+                type: string
               volumeType:
                 description: >-
                   The kind of PV that the volumes get. If unset they keep theirs, but an Image is
@@ -136,8 +143,12 @@ spec:
               rule: "has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool : !has(oldSelf.pool)"
             - message: volumeType cannot change; delete the VolumeMove and create another
               rule: "has(self.volumeType) ? has(oldSelf.volumeType) && self.volumeType == oldSelf.volumeType : !has(oldSelf.volumeType)"
+            - message: snapshot cannot change; delete the VolumeMove and create another
+              rule: "has(self.snapshot) ? has(oldSelf.snapshot) && self.snapshot == oldSelf.snapshot : !has(oldSelf.snapshot)"
             - message: restartPods cannot change; delete the VolumeMove and create another
               rule: "has(self.restartPods) ? has(oldSelf.restartPods) && self.restartPods == oldSelf.restartPods : !has(oldSelf.restartPods)"
+            - message: a snapshot is of one claim; name only that claim
+              rule: "!has(self.snapshot) || size(self.claims) == 1"
           status:
             default:
               observedGeneration: -1

@@ -7,8 +7,10 @@ use localpool_api::{Bytes, Cause, Incoming, PauseLimit, Phase, Reader, Reason, S
 use super::{lineage::check_not_switching, moves::group::check_node};
 use crate::model::{Binding, Claim, Clock, Key, Source, VolumeCopy, World, after};
 
-/// A copy that has failed is tried again after this long, since each try may pause the source's pods.
-const RETRY_AFTER: Duration = Duration::from_secs(600);
+/// A copy that has failed is tried again this long after it was begun.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+/// The same if the try has paused the source's pods, or may have read all of their data.
+const COSTLY_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 /// What a claim is filled from.
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +80,10 @@ fn claim_named<'a>(
     key: &Key,
     is_under_way: bool,
 ) -> Result<(&'a Claim, &'a VolumeCopy), Cause> {
-    let claim = (world.claim(key).filter(|claim| is_under_way || !claim.meta.terminating)).ok_or_else(|| {
+    // No finalizer can be added to a claim that is being deleted, and without one it is not read.
+    let stays =
+        |claim: &&Claim| !claim.meta.terminating || (is_under_way && claim.is_held_for_clone());
+    let claim = world.claim(key).filter(stays).ok_or_else(|| {
         unavailable(format!("the claim to clone, {key}, does not exist or is being deleted; name another in dataSource"))
     })?;
     let volume = claim.volume_name();
@@ -243,7 +248,9 @@ pub(crate) fn next_for_fill<'a>(
 }
 
 pub(crate) fn is_due_for_retry(failed: &VolumeCopy, clock: &Clock) -> bool {
-    clock.reached(after(failed.created, RETRY_AFTER))
+    let reason = failed.fault().map(|fault| fault.reason);
+    let was_costly = matches!(reason, Some(Reason::PauseFailed | Reason::CopyFailed));
+    clock.reached(after(failed.created, if was_costly { COSTLY_RETRY_AFTER } else { RETRY_AFTER }))
 }
 
 /// Whether a refusal is about the source's data, so that another disk or node would refuse as well.

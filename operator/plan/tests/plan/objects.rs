@@ -1,7 +1,7 @@
 //! What users apply.
 
 use localpool_api::NodeName;
-use localpool_plan::model::Claim;
+use localpool_plan::model::{Claim, Kind, snapshot_api};
 use serde_json::{Value, json};
 
 pub const POOL: &str = "fast";
@@ -118,4 +118,18 @@ pub fn foreign_pv(claim: &Claim, node: &NodeName) -> Value {
             "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
         },
     })
+}
+
+/// A claim whose data source is a claim or a VolumeSnapshot.
+pub fn claim_from(name: &str, gib: u64, kind: Kind, source: &str) -> Value {
+    let mut claim = claim(name, gib);
+    claim["spec"]["dataSource"] = match kind {
+        Kind::Claim => json!({"kind": "PersistentVolumeClaim", "name": source}),
+        _ => json!({"apiGroup": snapshot_api::GROUP, "kind": "VolumeSnapshot", "name": source}),
+    };
+    claim
+}
+
+pub fn snapshot(name: &str, source: Value) -> Value {
+    json!({"metadata": {"namespace": NAMESPACE, "name": name}, "spec": {"source": source}})
 }

@@ -7,12 +7,15 @@
 use std::{collections::BTreeSet, iter, panic::catch_unwind, sync::Mutex, thread, time::Duration};
 
 use localpool_api::Reason;
-use localpool_plan::{model::Stage, rules::invariants::breach::Holds};
+use localpool_plan::{
+    model::{Kind, Stage},
+    rules::invariants::breach::Holds,
+};
 use serde_json::json;
 
 use crate::model::{
-    AROUND_ETCD_RESTORE, AROUND_MOVES, Action, Cluster, DEPLOYMENTS, HARDWARE_FAULTS, MISTAKES,
-    MISTAKES_WITH_MOVES, MOVES, Milestone, ORDINARY_USE, Sender, Verb,
+    AROUND_ETCD_RESTORE, AROUND_MOVES, AROUND_SNAPSHOTS, Action, COPYING, Cluster, DEPLOYMENTS,
+    HARDWARE_FAULTS, MISTAKES, MISTAKES_WITH_MOVES, MOVES, Milestone, ORDINARY_USE, Sender, Verb,
 };
 
 const HISTORIES: u64 = 3000;
@@ -32,16 +35,17 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
 
     // Each history draws from only some of the actions, so that it repeats those and goes deeper.
     let (has_mistakes, has_hardware_faults) = (cluster.rng.bool(), cluster.rng.bool());
-    let has_moves = seed % 2 == 1;
+    let (has_moves, has_snapshots) = (seed % 2 == 1, seed % 8 >= 5);
     let mut actions: Vec<Action> = [DEPLOYMENTS.as_slice(), &ORDINARY_USE].concat();
     actions.extend(AROUND_MOVES.iter().filter(|_| has_moves));
     actions.extend(MISTAKES_WITH_MOVES.iter().filter(|_| has_moves && has_mistakes));
+    actions.extend(AROUND_SNAPSHOTS.iter().filter(|_| has_snapshots));
     actions.extend(MISTAKES.iter().filter(|_| has_mistakes));
     actions.extend(HARDWARE_FAULTS.iter().filter(|_| has_hardware_faults));
     actions.retain(|_| cluster.rng.bool());
     actions.extend(cluster.rng.choice(DEPLOYMENTS));
 
-    if has_moves {
+    if has_moves || has_snapshots {
         cluster.rng.choice(DEPLOYMENTS).unwrap()(&mut cluster);
         cluster.rests_within(Duration::ZERO);
     }
@@ -56,6 +60,11 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
                 cluster.rng.choice(&actions).unwrap()(&mut cluster);
                 run_some_writes(&mut cluster, 15);
             }
+        }
+        if has_snapshots && cluster.rng.bool() {
+            cluster.rng.choice(COPYING).unwrap()(&mut cluster);
+            run_some_writes(&mut cluster, 25);
+            (0..cluster.rng.u8(..60)).for_each(|_| cluster.step());
         }
         // An action may find nothing to act on.
         (0..4).find_map(|_| cluster.rng.choice(&actions)?(&mut cluster));
@@ -152,6 +161,9 @@ fn required_milestones() -> Vec<Milestone> {
         RestartNotAllowed,
         Idle,
         InUse,
+        WaitingForSource,
+        SourceUnavailable,
+        PauseFailed,
     ];
     let stages = {
         use self::Stage::*;
@@ -186,6 +198,14 @@ fn required_milestones() -> Vec<Milestone> {
         BarePodCameBack,
         PodReadRestoredData,
         PodReadAdoptedData,
+        PodReadCopiedData(Kind::Claim),
+        PodReadCopiedData(Kind::Snapshot),
+        RolledBack,
+        AgentKilledInPause,
+        SnapshotFailed,
+        SnapshotErased,
+        SnapshotRetained,
+        SnapshotMoved,
     ];
     all.extend(events.map(Event));
     all.extend(reasons_at_rest.map(ReasonAtRest));

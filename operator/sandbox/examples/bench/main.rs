@@ -11,6 +11,7 @@ mod floor;
 mod harness;
 mod moves;
 mod scale;
+mod snapshot;
 mod speed;
 mod watch;
 
@@ -26,6 +27,7 @@ fn main() {
             Benchmark::Files => files::run(),
             Benchmark::Scale => scale::run(&nodes),
             Benchmark::Move => moves::run(&parts, percent),
+            Benchmark::Snapshot => snapshot::run(percent),
         }
     }
 }

@@ -99,6 +99,10 @@ impl Cgroup {
                 let _ = kill_process(pid, Signal::KILL);
             }
             for dir in self.dirs().flat_map(|top| tree(top).into_iter().rev()) {
+                // In v1, a process that the agent has paused does not die until it is thawed.
+                if dir.join("freezer.state").exists() {
+                    let _ = fs::write(dir.join("freezer.state"), "THAWED");
+                }
                 let _ = fs::remove_dir(dir);
             }
             Ok(!self.dirs().any(Path::exists))

@@ -23,7 +23,7 @@ pub struct Bench {
     /// For move: what to measure
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rate,downtime,memory,claims")]
     pub parts: Vec<MovePart>,
-    /// For move: the share of the full sizes and numbers of files to use
+    /// For move and snapshot: the share of the full sizes and numbers of files to use
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub percent: u64,
     /// Use the debug build, to check that a benchmark works
@@ -43,6 +43,8 @@ pub enum Benchmark {
     Scale,
     /// Moves between nodes: rate, downtime, memory, and new claims meanwhile
     Move,
+    /// Snapshots and clones of a busy volume: the writer's stall, and the time against cp
+    Snapshot,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]

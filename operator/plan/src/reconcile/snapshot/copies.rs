@@ -32,6 +32,7 @@ pub(super) fn plan(
     let change = match (stage, wanted, cause) {
         // The agent erases a copy that was never committed once it has no PoolVolume.
         (Stage::Filling, Wanted::Erased(_) | Wanted::Retained, _) => Some(transition::forget(copy)),
+        (Stage::Filling, ..) if is_taken_already(world, copy) => Some(transition::forget(copy)),
         (Stage::Filling, ..) if copy.instant().is_some() => {
             copy_transition::keep_snapshot(world, copy)
         }
@@ -54,6 +55,15 @@ pub(super) fn plan(
         _ => set_readers(world, copy),
     };
     plan.effects.extend(change);
+}
+
+/// Whether the request for this copy has arrived late, so that it would hold a later instant than
+/// the snapshot does, or did.
+fn is_taken_already(world: &World, copy: &VolumeCopy) -> bool {
+    let handle = copy.name.volume();
+    copy.name.epoch() == 0
+        && (world.copies_of_snapshot(&handle).count() > 1
+            || !world.contents_of(&handle).any(Content::awaits_snapshot))
 }
 
 fn set_readers(world: &World, copy: &VolumeCopy) -> Option<Effect> {

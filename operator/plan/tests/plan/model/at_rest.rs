@@ -35,6 +35,7 @@ impl Cluster {
         [
             came_back,
             self.assert_moves_are_at_rest(),
+            self.assert_snapshots_are_at_rest(),
             self.assert_labels_match_the_plugin(),
             self.assert_reasons_are_true(),
         ]
@@ -52,6 +53,7 @@ impl Cluster {
             // Users lower limits and ask for too much in every history.
             Unplaceable | SlotsExceeded | RoomExceeded => true,
             // Whether its reason is true is checked separately.
+            BadSnapshot => true,
             BlockedMove if violation.object.kind == Kind::Move => true,
             // A PV that arrives after its volume went to the trash is not the one that it was bound
             // through. As documented, the data is then kept, and `doctor` says what to do.
@@ -87,6 +89,8 @@ impl Cluster {
             .chain(world.keys(Kind::PoolMove).into_iter().map(|key| Work::Move(key.name)))
             .chain(world.keys(Kind::Config).into_iter().map(|key| Work::Config(key.name)))
             .chain(world.keys(Kind::StatefulSet).into_iter().map(Work::StatefulSet))
+            .chain(world.contents().filter_map(|it| it.handle.clone()).map(Work::Snapshot))
+            .chain(world.snapshot_copies().map(|it| Work::Snapshot(it.name.volume())))
             .chain(NODES.map(|name| Work::Node(name.into())))
             .chain([Work::Pool(POOL.into()), Work::MoveQueue, Work::OwnMoves]);
         for work in all_work {
@@ -98,7 +102,7 @@ impl Cluster {
     fn assert_nothing_is_leaked(&self) {
         let truth = &self.api.truth;
         for node in &self.nodes {
-            for (name, stored) in &node.disk {
+            for (name, stored) in node.disk.into_iter().filter(|(_, it)| !it.found.is_snapshot()) {
                 let is_known = truth.copies_on(&node.name).any(|it| it.meta.name() == name)
                     || truth.strays().any(|(_, stray)| stray.name == *name);
                 assert!(is_known, "{name} is leaked on {}: {:?}", node.name, stored.found);

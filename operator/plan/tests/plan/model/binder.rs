@@ -5,7 +5,11 @@
 use localpool_plan::model::{Binding, Claim, Key, Pv, PvPhase, Target, VolumeName};
 use serde_json::{Value, json};
 
-use super::{Cluster, api::PV_PROTECTION, milestone::Milestone};
+use super::{
+    Cluster,
+    api::{PV_PROTECTION, PVC_PROTECTION},
+    milestone::Milestone,
+};
 
 type Write = (Target, Value);
 
@@ -39,12 +43,15 @@ impl Cluster {
     }
 
     pub(super) fn sync_claim(&mut self, key: &Key) {
+        let is_unused = self.api.truth.pods_naming(key).all(|pod| pod.node.is_none());
+        let leaving = self.api.truth.claim(key).filter(|it| it.meta.terminating && is_unused);
+        if let Some(claim) = leaving.map(|it| it.meta.clone())
+            && self.api.hold(&claim, PVC_PROTECTION, false)
+        {
+            return;
+        }
         let truth = &self.api.truth;
         let Some(claim) = truth.claim(key) else { return };
-        if claim.meta.terminating && truth.pods_naming(key).all(|pod| pod.node.is_none()) {
-            let patch = json!({"metadata": {"finalizers": []}});
-            return self.api.merge(&claim.meta.target(), &patch).unwrap();
-        }
         let pv = match (&claim.volume, claim.binding) {
             (None, _) => truth.pvs().find(|pv| {
                 // The search passes over a PV that is being deleted, unless binding it has begun.

@@ -35,6 +35,7 @@ impl Cluster {
                 world.put(self.api.view(kind, &key).unwrap());
             }
         }
+        world.set_snapshot_api(true);
         world.recall_published_facts();
         world
     }

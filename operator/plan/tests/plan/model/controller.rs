@@ -16,7 +16,7 @@ use super::{
     executor::{Executor, Sender},
 };
 
-pub const KINDS: [Kind; 14] = {
+pub const KINDS: [Kind; 17] = {
     use Kind::*;
     [
         Pool,
@@ -33,6 +33,9 @@ pub const KINDS: [Kind; 14] = {
         Budget,
         Move,
         PoolMove,
+        Snapshot,
+        Content,
+        SnapshotClass,
     ]
 };
 
@@ -64,6 +67,8 @@ impl Controller {
         let (watch, queue, statuses, timers, failures, running) = Default::default();
         let mut controller =
             Self { world, watch, caught_up_at: 0, queue, statuses, timers, failures, running };
+        let wakes = controller.world.set_snapshot_api(true);
+        controller.wake(wakes);
         controller.catch_up(api);
         controller
     }
@@ -105,8 +110,8 @@ impl Controller {
         were_due
     }
 
-    pub fn next_timer(&self) -> Option<Timestamp> {
-        self.timers.values().min().copied()
+    pub fn timers(&self) -> impl Iterator<Item = Timestamp> {
+        self.timers.values().copied()
     }
 
     /// Plans one piece of work, or carries out one effect. Returns whether there was anything to do.

@@ -87,6 +87,7 @@ impl Executor {
                         | Kind::PoolVolume
                         | Kind::PoolMove
                         | Kind::Move
+                        | Kind::Content
                 )
         };
         let Some((_, delay)) = self.next_delay.take_if(is_held_up) else {

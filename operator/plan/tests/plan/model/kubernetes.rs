@@ -10,7 +10,8 @@ impl Cluster {
     pub(super) fn kubernetes_work(&self) -> Vec<(Kind, Key)> {
         use Kind::*;
         let of_kind = |kind| self.api.truth.keys(kind).into_iter().map(move |key| (kind, key));
-        let existing = [Node, Pv, Claim, Pod, StatefulSet, Budget].into_iter().flat_map(of_kind);
+        let existing =
+            [Node, Pv, Claim, Pod, StatefulSet, Budget, Snapshot].into_iter().flat_map(of_kind);
         let wanted = self.workloads.keys().map(|name| Key::new(NAMESPACE, name));
         let missing = wanted.filter(|key| self.api.truth.pod(key).is_none());
         existing.chain(missing.map(|key| (Pod, key))).collect()
@@ -21,6 +22,8 @@ impl Cluster {
         match kind {
             Kind::Node => self.sync_node(&key.name.as_str().into()),
             Kind::Pv => self.sync_pv(&key.name.as_str().into()),
+            Kind::Claim if self.api.sync_snapshot_source(key) => {}
+            Kind::Snapshot => self.api.sync_snapshot(key),
             Kind::Claim => self.sync_claim(key),
             Kind::StatefulSet => self.sync_stateful_set(&key.name),
             Kind::Budget => self.api.sync_budget(&key.name),

@@ -1,7 +1,7 @@
 //! What a history has reached. A check proves nothing about a case that no history gets to.
 
 use localpool_api::Reason;
-use localpool_plan::model::Stage;
+use localpool_plan::model::{Kind, Stage};
 
 use super::{executor::Sender, plugin::Verb};
 
@@ -30,6 +30,14 @@ pub enum Milestone {
     PodReadAdoptedData,
     /// Through a PV of this type.
     PodReadMovedData(String),
+    /// A pod has started on data from this kind of source.
+    PodReadCopiedData(Kind),
+    RolledBack,
+    AgentKilledInPause,
+    SnapshotFailed,
+    SnapshotErased,
+    SnapshotRetained,
+    SnapshotMoved,
     MoveStage(String),
     Cancelled {
         then: String,

@@ -6,6 +6,7 @@
 //! | Kubernetes | `api`, `kubernetes`, `binder`, `scheduler`, `kubelet`, `workloads`, `budget` |
 //! | What happens to them | `people`, `hardware`, `script`, and the faults in [`Cluster::step`] |
 //! | All of that for moves | `moves` |
+//! | And for snapshots and clones | `snapshots` |
 //! | The judges | `oracle`, `at_rest`, `obstacles`, `milestone` |
 
 mod api;
@@ -27,6 +28,7 @@ mod people;
 mod plugin;
 mod scheduler;
 mod script;
+mod snapshots;
 mod workloads;
 
 use std::{
@@ -55,6 +57,7 @@ pub use self::{
     moves::people::{AROUND_ETCD_RESTORE, AROUND_MOVES, EVACUATION, MISTAKES_WITH_MOVES, MOVES},
     people::{Action, DEPLOYMENTS, MISTAKES, ORDINARY_USE},
     plugin::{Command, Exit, Verb},
+    snapshots::people::{AROUND_SNAPSHOTS, COPYING},
 };
 
 const NODES: [&str; 2] = ["node1", "node2"];
@@ -89,6 +92,7 @@ impl Cluster {
         let mut api = Api::default();
         api.verbose = std::env::var_os("LOCALPOOL_TRACE").is_some();
         api.now = Timestamp::from_second(1_800_000_000).unwrap();
+        api.truth.set_snapshot_api(true);
         api.create(Kind::Pool, objects::pool(pool)).unwrap();
         api.create(Kind::Config, objects::config()).unwrap();
         let mut cluster = Self {
@@ -115,6 +119,7 @@ impl Cluster {
     /// One actor makes one move, or something fails.
     pub fn step(&mut self) {
         self.step_anybody();
+        self.assert_snapshots_are_safe();
         self.assert_moved_data_is_safe();
     }
 
@@ -126,6 +131,7 @@ impl Cluster {
             0..2 if self.close_budget_of_leaving_pod().is_some() => {}
             2 if self.rng.u8(..3) == 0 && self.restore_any_volume().is_some() => {}
             3..6 => self.pods_write(),
+            16..22 if self.kill_agent_in_a_pause().is_some() => {}
             6..8 if self.disturb_any_pod().is_some() => {}
             8..10 if self.schedule_by_old_pvs().is_some() => {}
             10..16 if let Some((node, name)) = self.rng.choice(self.running_rounds()) => {
@@ -236,8 +242,11 @@ impl Cluster {
                 node.report(api);
             }
         }
-        if self.api.truth.pool_moves().next().is_some() && !stop(&self.api) {
+        self.assert_snapshots_are_safe();
+        let has_move = self.api.truth.pool_moves().next().is_some();
+        if (has_move || !self.running_rounds().is_empty()) && !stop(&self.api) {
             self.finish_running_rounds();
+            self.assert_snapshots_are_safe();
             self.pods_write();
         }
         self.assert_moved_data_is_safe();
@@ -270,12 +279,17 @@ impl Cluster {
 
     /// Runs without faults up to the write that makes `goal` true, or else until nothing is left to do.
     pub fn reaches(&mut self, goal: impl Fn(&Api) -> bool) -> bool {
-        for _ in 0..200 {
+        let mut last_change = (self.committed_copies(), self.api.now);
+        for _ in 0..400 {
             self.finish_rounds(&goal);
+            if last_change.0 != self.committed_copies() {
+                last_change = (self.committed_copies(), self.api.now);
+            }
+            let only_retries = self.only_retries_are_left(last_change.1);
             match self.next_timer() {
                 _ if goal(&self.api) => return true,
-                Some(time) => self.advance_time(time),
-                None => return false,
+                Some(time) if !only_retries => self.advance_time(time),
+                _ => return false,
             }
         }
         panic!("the cluster never comes to rest");
@@ -322,11 +336,11 @@ impl Cluster {
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        let timers = [
-            self.controllers[0].next_timer(),
-            self.executor.next_arrival(),
-            self.next_round_with_news(),
-        ];
-        timers.into_iter().flatten().min()
+        self.timers().min()
+    }
+
+    fn timers(&self) -> impl Iterator<Item = Timestamp> {
+        let others = [self.executor.next_arrival(), self.next_round_with_news()];
+        self.controllers[0].timers().chain(others.into_iter().flatten())
     }
 }

@@ -217,12 +217,13 @@ impl Cluster {
             || is_anothers;
         let is_pending = claim.binding == Binding::Pending;
         let is_in_no_class = self.api.truth.class(&claim.class).is_none();
-        those_that_hold([
+        let faults = those_that_hold([
             (Reason::VolumeGone, !is_pending && has_lost_pv),
             (Reason::WaitingForVolume, is_pending && claim.volume.is_some() && has_lost_pv),
             (Reason::OrphanHoldsName, claim.volume.is_none() && self.has_orphan(claim)),
             (Reason::InvalidClass, claim.volume.is_none() && is_in_no_class),
-        ])
+        ]);
+        &faults | &self.obstacles_to_filling(claim)
     }
 
     /// Whether an earlier claim of this name has left data that no PV refers to.
@@ -232,6 +233,7 @@ impl Cluster {
                 let manifest = &stored.found.manifest;
                 manifest.volume.claim.name == claim.meta.name()
                     && !manifest.released
+                    && !stored.found.is_snapshot()
                     && !matches!(stored.found.state, Stored::Trashed { .. } | Stored::Erasing)
                     && !stored.found.is_uncommitted()
                     && self.api.truth.pv(&name.volume()).is_none_or(|pv| pv.copy != *name)
@@ -260,7 +262,7 @@ impl Cluster {
     }
 
     /// A claim that has lost its PV still ties its pod to the node that has its data.
-    fn node_with_data_of(&self, claim: &Claim) -> Option<NodeName> {
+    pub(super) fn node_with_data_of(&self, claim: &Claim) -> Option<NodeName> {
         let copy = self.api.truth.active_copy(claim.volume.as_ref()?)?;
         (copy.claim_key() == claim.meta.key).then(|| copy.spec.node.clone())
     }
@@ -337,7 +339,8 @@ impl Cluster {
             let size: Bytes = set.sizes.get("data")?.parse().ok()?;
             (size >= set.templates["data"]).then_some(size)
         });
-        claim.request.max(annotated.unwrap_or_default())
+        let of_source = self.size_of_source(claim).filter(|_| claim.volume.is_none());
+        claim.request.max(annotated.max(of_source).unwrap_or_default())
     }
 
     /// The node's PoolVolumes, without those of `claims`.

@@ -5,9 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::ReclaimPolicy;
-use localpool_plan::model::{Claim, CopyName, Key, Kind, Owner, Pv, Target, VolumeName, World};
+use localpool_plan::model::{
+    Claim, CopyName, Key, Kind, Owner, Pv, Source, Target, VolumeName, World,
+};
 
-use super::{Api, executor::Sender, milestone::Milestone};
+use super::{Api, executor::Sender, milestone::Milestone, snapshots::safety::Instants};
 
 /// A volume's data is a text that no other write has.
 #[derive(Default)]
@@ -41,6 +43,7 @@ pub struct Oracle {
     pub lost_pool_moves: BTreeSet<VolumeName>,
     /// Whether a person has deleted a Node, after which nobody waits for its disks.
     pub has_deleted_node: bool,
+    pub instants: Instants,
     writes: u64,
     to_come_back: Vec<Deleted>,
     pub reached: BTreeSet<Milestone>,
@@ -64,6 +67,13 @@ impl Oracle {
             false => self.data_of_claims.get(&meta.uid),
         };
         assert_eq!(data.as_ref(), expected, "a pod of claim {} starts on other data", meta.key);
+        if claim.is_copied() && !is_restored {
+            let is_filled = self.instants.filled.contains(&pv.name);
+            assert!(is_filled, "a pod of claim {} starts without the data of its source", meta.key);
+            let kind =
+                if claim.source == Some(Source::Clone) { Kind::Claim } else { Kind::Snapshot };
+            self.reached.extend(data.as_ref().map(|_| Milestone::PodReadCopiedData(kind)));
+        }
         if data.is_some() {
             self.reached.extend(is_restored.then_some(Milestone::PodReadRestoredData));
             self.reached.extend(pv.adopted.then_some(Milestone::PodReadAdoptedData));
@@ -90,6 +100,14 @@ impl Oracle {
     pub fn note_write(&mut self, data: &str, claim: &Claim) {
         self.data_of_claims.insert(claim.meta.uid.clone(), data.into());
         self.data_of_volumes.insert(claim.volume_name(), data.into());
+    }
+
+    /// The volume has been filled from a data source, or rolled back.
+    pub fn replace_data(&mut self, volume: &VolumeName, claim_uid: &str, data: Option<&String>) {
+        self.data_of_claims.remove(claim_uid);
+        self.data_of_volumes.remove(volume);
+        self.data_of_claims.extend(data.map(|it| (claim_uid.into(), it.clone())));
+        self.data_of_volumes.extend(data.map(|it| (volume.clone(), it.clone())));
     }
 
     pub fn has_data(&self, volume: &VolumeName) -> bool {
@@ -159,6 +177,9 @@ impl Oracle {
     }
 
     pub fn agent_deletes(&self, truth: &World, copy: &CopyName, data: Option<&String>) {
+        // A clone that no pod has written to has nothing of its own.
+        let is_only_cloned =
+            |it: &String| copy.epoch() == 0 && it.ends_with(&format!("copied to {copy}"));
         if data.is_none() {
             return;
         }
@@ -172,7 +193,11 @@ impl Oracle {
         let pv = truth.pv(name).expect("data is deleted without a PV");
         assert!(pv.is_committed_to(copy), "data is deleted for a PV that names another copy");
         assert!(pv.is_deletable(), "data is deleted whose PV is not Released with policy Delete");
-        assert!(self.bound.contains(&pv.meta.uid), "data is deleted for a PV that was never bound");
+        let was_bound = self.bound.contains(&pv.meta.uid);
+        assert!(
+            was_bound || data.is_some_and(is_only_cloned),
+            "data is deleted for a PV that was never bound"
+        );
     }
 
     /// Returns the kinds of object that have come back.

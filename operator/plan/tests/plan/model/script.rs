@@ -14,8 +14,15 @@ use crate::objects::{self, NAMESPACE};
 
 impl Api {
     pub fn target(kind: Kind, name: &str) -> Target {
-        let is_namespaced =
-            matches!(kind, Kind::Claim | Kind::Pod | Kind::StatefulSet | Kind::Budget | Kind::Move);
+        let is_namespaced = matches!(
+            kind,
+            Kind::Claim
+                | Kind::Pod
+                | Kind::StatefulSet
+                | Kind::Budget
+                | Kind::Move
+                | Kind::Snapshot
+        );
         let namespace = if is_namespaced { NAMESPACE } else { "" };
         Target::named(kind, Key::new(namespace, name))
     }

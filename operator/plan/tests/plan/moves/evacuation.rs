@@ -30,6 +30,7 @@ fn the_config_counts_what_is_left_until_all_has_moved() {
 fn with_no_room_anywhere_nobody_is_evicted_and_the_config_says_what_is_lacking() {
     let mut cluster = running();
     cluster.api.place("big", 10, "node2");
+    cluster.settle();
     cluster.api.evacuate("node1");
     cluster.settle();
     assert_eq!((cluster.api.evictions(), cluster.api.runs_on("a")), (0, Some("node1")));

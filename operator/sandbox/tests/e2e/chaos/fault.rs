@@ -17,6 +17,8 @@ pub enum Fault {
     ReadOnly,
     KillController,
     KillAgent,
+    /// The agent has been stopped while it had a volume paused.
+    KillAgentInPause,
     KillApiServer,
     PowerOff,
     Unmount,
@@ -65,7 +67,7 @@ impl Fault {
             Self::ShutDown => disk.shut_down(),
             Self::ReadOnly => disk.remount("ro"),
             Self::KillController => pods_of("controller").iter().for_each(kill),
-            Self::KillAgent => kill(&agent_on(node)),
+            Self::KillAgent | Self::KillAgentInPause => kill(&agent_on(node)),
             Self::KillApiServer => {
                 SANDBOX.stop_apiserver().unwrap();
                 SANDBOX.start_apiserver().unwrap();
@@ -89,7 +91,10 @@ impl Fault {
                 SANDBOX.start_node(node).unwrap();
             }
             Self::ReadOnly => disk.remount("rw"),
-            Self::KillController | Self::KillAgent | Self::KillApiServer => {}
+            Self::KillController
+            | Self::KillAgent
+            | Self::KillAgentInPause
+            | Self::KillApiServer => {}
             Self::PowerOff => SANDBOX.start_node(node).unwrap(),
             Self::Unmount => disk.mount(),
             // Without the sync, a shutdown of the disk would bring the file back.

@@ -1,9 +1,10 @@
-//! The fault run: claims churn, grow and move under writing pods while things break.
+//! The fault run: claims churn, grow, move and are copied under writing pods while things break.
 //!
 //! It goes in rounds. Each begins in a cluster that works, with one sick disk on every node, and
 //! proves that the other disks are not held up. Then faults of every kind follow one another with
 //! no time to recover. `cargo sandbox chaos` runs it for longer, or with another seed.
 
+mod copiers;
 mod fault;
 mod movers;
 mod probe;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use self::copiers::Copiers;
 use self::fault::Fault;
 use self::movers::Movers;
 use self::probe::Probes;
@@ -28,6 +30,8 @@ const FAULTS_PER_DOCTOR: u64 = 10;
 const RECOVERY: Duration = Duration::from_secs(60);
 /// A move whose switch was cancelled rests for a minute before it tries again.
 const RECOVERY_OF_MOVES: Duration = Duration::from_secs(120);
+/// A copy that a disk has refused is tried again after a minute, and the scheduler backs off too.
+const RECOVERY_OF_COPIES: Duration = Duration::from_secs(180);
 /// Claims get at least this long after the last move has ended.
 const SETTLING: Duration = Duration::from_secs(30);
 
@@ -38,6 +42,7 @@ struct Run<'a> {
     rng: fastrand::Rng,
     writers: Writers<'a>,
     movers: Movers<'a>,
+    copiers: Copiers<'a>,
     probes: Probes<'a>,
     standing: Standing<'a>,
     started: Instant,
@@ -52,9 +57,10 @@ struct Run<'a> {
 #[ignore = "needs the sandbox"]
 fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    let (faults, seed) = (setting("LOCALPOOL_FAULTS", 12), setting("LOCALPOOL_SEED", 1));
+    let (faults, seed) = (setting("LOCALPOOL_FAULTS", 13), setting("LOCALPOOL_SEED", 1));
     let case = Case::exclusive("chaos");
     let storage = Storage::serve(&case);
+    let snapshots = Snapshots::of(&case);
     let mut run = Run {
         case: &case,
         storage: &storage,
@@ -62,6 +68,7 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
         rng: fastrand::Rng::with_seed(seed),
         writers: Writers::start(&case),
         movers: Movers::new(&case, &storage),
+        copiers: Copiers::new(&case),
         probes: Probes::new(&case),
         standing: Standing::new(&case),
         started: Instant::now(),
@@ -75,10 +82,11 @@ fn no_byte_is_lost_nothing_leaks_and_no_claim_stays_stuck() {
         if run.inflicted() > 0 {
             run.recover();
         }
+        run.kill_an_agent_in_a_pause();
         run.sicken_a_disk_of_each_node();
         run.storm(end_of_round);
     }
-    run.finish();
+    run.finish(&snapshots);
 }
 
 impl Run<'_> {
@@ -106,6 +114,20 @@ impl Run<'_> {
         // The disks would fill up in the hour for which these are kept.
         self.case.purge_old_copies();
         self.tell("the cluster works again");
+    }
+
+    fn kill_an_agent_in_a_pause(&mut self) {
+        let pv = self.copiers.stop_an_agent_in_a_pause(&mut self.rng, &self.writers);
+        let (disk, writer) = (storage::disk_of(&pv), storage::claim_of(&pv));
+        self.inflict(Fault::KillAgentInPause, &disk, None);
+        let before = self.writers.acknowledged(writer).len();
+        until(
+            "the writer to go on",
+            || self.writers.acknowledged(writer).len(),
+            |now| *now > before,
+        );
+        self.standing.heal_all();
+        self.probes.await_working_cluster();
     }
 
     /// The disks stay sick into the storm that follows.
@@ -137,6 +159,7 @@ impl Run<'_> {
             let spared = victim.as_ref().map(storage::claim_of);
             self.writers.churn(&mut self.rng, &self.standing, spared);
             self.movers.churn(&mut self.rng, &self.writers);
+            self.copiers.churn(&mut self.rng, &self.writers, &self.standing);
             // This spreads the faults over the steps of whatever the churn has begun.
             sleep(Duration::from_millis(self.rng.u64(..1000)));
             self.inflict(fault, &disk, victim.as_ref());
@@ -186,7 +209,7 @@ impl Run<'_> {
         }
     }
 
-    fn finish(mut self) {
+    fn finish(mut self, snapshots: &Snapshots) {
         // The time to recover is localpool's, whose processes are left as they are.
         SANDBOX.restart_controllers().unwrap();
         self.standing.heal_all();
@@ -195,6 +218,12 @@ impl Run<'_> {
         let left = RECOVERY.saturating_sub(healed.elapsed()).max(SETTLING);
         within(left, "every claim to recover", || self.writers.stuck(), Vec::is_empty);
         let recovery = healed.elapsed();
+        within(
+            RECOVERY_OF_COPIES,
+            "every copy to be made",
+            || self.copiers.unfinished(&self.writers, &self.standing),
+            Vec::is_empty,
+        );
         let faults = || {
             self.purge_damaged_old_copies();
             self.case.doctor()
@@ -203,16 +232,25 @@ impl Run<'_> {
         self.writers.inspect_all(&self.standing);
 
         [DEPLOYMENT, CLAIM, POD].iter().for_each(|kind| self.case.all(*kind).delete_all());
-        let claims = [self.writers.claims_made(), self.probes.claims_made()].concat();
+        let claims =
+            [self.writers.claims_made(), self.probes.claims_made(), self.copiers.claims_made()]
+                .concat();
         // The old copies of finished moves are all that may stay, and only until they are purged.
         let leaks = || {
             self.case.purge_old_copies();
             self.storage.leaks(&claims)
         };
         until("every directory, record, mount and loop device to go", leaks, Vec::is_empty);
+        assert_eq!(snapshots.copies(), Vec::<Value>::new());
+        for node in NODES {
+            assert_eq!(frozen(node), [""; 0]);
+            assert_eq!(on(node, &format!("ls {PAUSE_NOTES} 2>/dev/null || true")), "");
+        }
         println!("{:?}", self.tally);
         println!("{}", self.movers.summary());
         assert!(self.movers.done() > 0, "no move was done");
+        println!("{}", self.copiers.summary());
+        assert!(self.copiers.has_checked_both_kinds());
         println!(
             "{} claims, {} file checksums matched, no claim stuck after {recovery:.0?}",
             claims.len(),

@@ -68,13 +68,11 @@ impl<'a> Writers<'a> {
 
     /// The PVs of the writers that are bound. A move replaces a PV, so one can be missing.
     pub fn volumes(&self) -> Vec<Value> {
-        self.by_name.keys().filter_map(|name| self.volume(name)).collect()
+        self.by_name.keys().filter_map(|name| volume_of(self.case, name)).collect()
     }
 
-    fn volume(&self, name: &str) -> Option<Value> {
-        let claim = self.case.get(CLAIM, name);
-        let is_bound = claim["status"]["phase"] == "Bound";
-        is_bound.then(|| PV.all().get(text(&claim["spec"]["volumeName"]))).filter(Value::is_object)
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 
     fn add(&mut self) {
@@ -95,7 +93,7 @@ impl<'a> Writers<'a> {
     }
 
     /// The files that a writer has acknowledged on the nodes that are up.
-    fn acknowledged(&self, name: &str) -> Vec<String> {
+    pub fn acknowledged(&self, name: &str) -> Vec<String> {
         let read = |node| try_on(node, &format!("cat {}/{name}", self.log_directory())).ok();
         let logs: Vec<String> = NODES.into_iter().filter_map(read).collect();
         logs.iter().flat_map(|log| log.lines()).map(Into::into).collect()
@@ -111,7 +109,7 @@ impl<'a> Writers<'a> {
                 self.by_name.remove(&name);
                 [DEPLOYMENT, CLAIM].iter().for_each(|kind| self.case.all(*kind).delete(&name));
             }
-            1 | 2 if self.volume(&name).is_some() => {
+            1 | 2 if volume_of(self.case, &name).is_some() => {
                 let writer = self.by_name.get_mut(&name).unwrap();
                 writer.mib += 4;
                 self.case.request(&name, &format!("{}Mi", writer.mib));
@@ -129,20 +127,15 @@ impl<'a> Writers<'a> {
     /// Fails if a file is gone or changed. Returns whether a pod could be reached.
     fn inspect(&mut self, name: &str, standing: &Standing) -> bool {
         let is_blocked = |pv| disks_of_copies(&pv).iter().any(|it| standing.blocks_reading(it));
-        if self.volume(name).is_none_or(is_blocked) {
+        if volume_of(self.case, name).is_none_or(is_blocked) {
             return false;
         }
         let acknowledged = self.acknowledged(name);
-        let pods = self.case.all(POD).select(&format!("app={name}"));
-        let pod = pods.iter().find(|pod| is_running(pod));
-        let Some(Ok(listing)) = pod.map(|pod| self.case.try_sh(name_of(pod), LIST_INTACT)) else {
-            return false;
-        };
-        let found: BTreeSet<String> = listing.lines().map(Into::into).collect();
+        let Some(found) = intact_files(self.case, name) else { return false };
         let seen = &mut self.by_name.get_mut(name).unwrap().files;
         seen.extend(acknowledged);
         let lost: Vec<_> = seen.difference(&found).collect();
-        assert!(lost.is_empty() && !found.contains("damaged"), "{name} has lost data: {lost:?}");
+        assert!(lost.is_empty(), "{name} has lost data: {lost:?}");
         self.files_checked += found.len();
         *seen = found;
         true
@@ -159,4 +152,19 @@ impl<'a> Writers<'a> {
         };
         self.by_name.iter().filter_map(complaint).collect()
     }
+}
+
+pub fn volume_of(case: &Case, claim: &str) -> Option<Value> {
+    let claim = case.get(CLAIM, claim);
+    let is_bound = claim["status"]["phase"] == "Bound";
+    is_bound.then(|| PV.all().get(text(&claim["spec"]["volumeName"]))).filter(Value::is_object)
+}
+
+/// The files that a pod of this workload has, if one can be reached. Fails if any is damaged.
+pub fn intact_files(case: &Case, workload: &str) -> Option<BTreeSet<String>> {
+    let pods = case.all(POD).select(&format!("app={workload}"));
+    let listing =
+        case.try_sh(name_of(pods.iter().find(|pod| is_running(pod))?), LIST_INTACT).ok()?;
+    assert!(!listing.contains("damaged"), "{workload} has a damaged file");
+    Some(listing.lines().map(Into::into).collect())
 }

@@ -94,7 +94,12 @@ impl<'a> Postgres<'a> {
             "image": IMAGE,
             "command": ["sh", "-ec", SERVE],
             "env": environment(case, &[("PGDATA", "/data/pgdata"), ("PGHOST", "/tmp")]),
-            "readinessProbe": {"exec": {"command": ["pg_isready"]}, "periodSeconds": 1},
+            // A probe that gives up during a pause would put an error in the server's log.
+            "readinessProbe": {
+                "exec": {"command": ["pg_isready", "--timeout=0"]},
+                "periodSeconds": 1,
+                "timeoutSeconds": 90,
+            },
         })));
         let pod = pod.spec(json!({"volumes": null, "terminationGracePeriodSeconds": 30}));
         let templates =

@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 
 use super::case::Case;
 use super::cluster::api::*;
+use super::cluster::node::on;
 use super::cluster::objects::*;
 use super::snapshot_controller::SnapshotController;
 use super::wait::until;
+
+/// Has a file for each volume that the agent has paused.
+pub const PAUSE_NOTES: &str = "/var/lib/kubelet/plugins/localpool.dev/paused";
 
 /// The snapshot API, for a test's namespace and its second one.
 pub struct Snapshots<'a> {
@@ -31,6 +35,12 @@ pub fn cloned_from(source: &str, claim: Value) -> Value {
 
 pub fn handle_of(content: &Value) -> &str {
     text(&content["status"]["snapshotHandle"])
+}
+
+/// The containers of a node that are frozen, by their IDs.
+pub fn frozen(node: &str) -> Vec<String> {
+    let search = "grep -rlsx --include=freezer.state --include=cgroup.freeze -e FROZEN -e FREEZING -e 1 /sys/fs/cgroup || true";
+    on(node, search).lines().map(|file| file.rsplit('/').nth(1).unwrap().to_owned()).collect()
 }
 
 impl<'a> Snapshots<'a> {
@@ -99,7 +109,7 @@ impl<'a> Snapshots<'a> {
                 );
                 drop(CONTENT.all().try_delete(name_of(content)));
             }
-            // A pending claim would hold its snapshot.
+            // A pending claim would hold its snapshot, and an unfinished snapshot its claim.
             for namespace in &self.namespaces {
                 [VOLUME_MOVE, STATEFUL_SET, DEPLOYMENT, JOB, POD, CLAIM, SNAPSHOT]
                     .iter()
@@ -108,7 +118,7 @@ impl<'a> Snapshots<'a> {
             let others = self
                 .namespaces
                 .iter()
-                .flat_map(|it| SNAPSHOT.within(it).list())
+                .flat_map(|it| [SNAPSHOT, CLAIM].map(|kind| kind.within(it).list()).concat())
                 .chain(self.copies());
             left.into_iter().chain(others).map(|it| name_of(&it).to_owned()).collect::<Vec<_>>()
         };

@@ -107,11 +107,6 @@ fn the_steps_of_veleros_data_mover_back_a_claim_up_and_restore_it() {
     assert_eq!(in_mover("sha256sum </upload/file").unwrap().trim(), checksum);
     assert_says(&in_mover("touch /upload/new").unwrap_err(), &["Read-only"]);
 
-    let backup = tempfile::NamedTempFile::new().unwrap();
-    case.kubectl(&format!(
-        "exec -n {velero} mover -- cat /upload/file >{}",
-        backup.path().display()
-    ));
     for (kind, name) in [(POD, "mover"), (CLAIM, "upload"), (SNAPSHOT, "upload")] {
         kind.within(&velero).delete(name);
     }
@@ -122,10 +117,8 @@ fn the_steps_of_veleros_data_mover_back_a_claim_up_and_restore_it() {
     CLAIM.within(&velero).apply(&placed(case.claim("download", "20Mi"), "node3"));
     POD.within(&velero).apply(&pod("restorer", &["download"]));
     until("the restorer", || POD.within(&velero).get("restorer"), is_running);
-    case.kubectl(&format!(
-        "exec -i -n {velero} restorer -- sh -c 'cat >/download/file' <{}",
-        backup.path().display()
-    ));
+    let download = "cd /download; head -c 1000000 /dev/urandom >file; sha256sum <file";
+    let checksum = case.kubectl(&format!("exec -n {velero} restorer -- sh -c '{download}'"));
     let pv = text(&CLAIM.within(&velero).get("download")["spec"]["volumeName"]).to_owned();
     PV.all().patch(&pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
     POD.within(&velero).delete("restorer");
@@ -137,7 +130,7 @@ fn the_steps_of_veleros_data_mover_back_a_claim_up_and_restore_it() {
     PV.all().patch(&pv, json!({"spec": {"claimRef": owner}}));
     case.bound("restored");
     PV.all().patch(&pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-    case.assert_data("restored", &checksum);
+    case.assert_data("restored", checksum.trim());
 }
 
 #[test]

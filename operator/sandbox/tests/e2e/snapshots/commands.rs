@@ -73,7 +73,7 @@ fn drain_and_evacuate_take_snapshots_along() {
     let content = snapshots.take("data", "monday");
     case.remove(CLAIM, "data");
     case.gone(POOL_VOLUME, name_of(&source));
-    let files = |node| find_files(node, &format!("{} -name 'snapshot-*'", case.path));
+    let files = |node| find_files(node, &format!("{} -mindepth 1 -name 'snapshot-*'", case.path));
 
     let drain = format!("localpool drain node2:{} --yes", case.path);
     assert_says(

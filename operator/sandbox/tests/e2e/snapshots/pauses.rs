@@ -3,20 +3,13 @@
 use super::counter;
 use crate::harness::*;
 
-const NOTES: &str = "/var/lib/kubelet/plugins/localpool.dev/paused";
 const NODE_UNDER_TEST: &str = "node2";
-
-/// The containers of a node that are frozen, by their IDs.
-fn frozen(node: &str) -> Vec<String> {
-    let search = "grep -rlsx --include=freezer.state --include=cgroup.freeze -e FROZEN -e FREEZING -e 1 /sys/fs/cgroup || true";
-    on(node, search).lines().map(|file| file.rsplit('/').nth(1).unwrap().to_owned()).collect()
-}
 
 /// Takes snapshots until the agent is caught in a pause, and leaves it stopped there.
 fn stop_agent_in_a_pause(case: &Case, is_paused: impl Fn() -> bool) -> u32 {
     let agent = until("the agent", || pid_of("agent", NODE_UNDER_TEST), Option::is_some).unwrap();
     let stop = format!(
-        "timeout 100 sh -c 'until test -e {NOTES}/pvc-*; do sleep 0.005; done'; sleep 0.1; kill -STOP {agent}"
+        "timeout 100 sh -c 'until test -e {PAUSE_NOTES}/pvc-*; do sleep 0.005; done'; sleep 0.1; kill -STOP {agent}"
     );
     eventually("a pause", || {
         case.apply(snapshot_of("data", &format!("try-{}", fastrand::u32(..))));
@@ -88,7 +81,7 @@ fn a_pause_stops_only_writers_and_ends_whichever_process_dies() {
         .unwrap();
     case.apply(restored_from(name_of(&last), case.claim("restored", "400Mi")));
     counter::assert_one_instant(&case, "restored", counted);
-    assert_eq!(on(NODE_UNDER_TEST, &format!("ls {NOTES}")), "");
+    assert_eq!(on(NODE_UNDER_TEST, &format!("ls {PAUSE_NOTES}")), "");
 }
 
 #[test]

@@ -93,7 +93,8 @@ impl Cluster {
         }
         for (name, stored) in self.nodes.iter().flat_map(|node| node.disk.iter()) {
             let volume = name.volume();
-            if truth.pool_move_of(&volume).is_some() || self.was_damaged(&volume) {
+            let is_for_itself = truth.copy(name).is_some_and(|it| it.is_filled_for_itself());
+            if is_for_itself || truth.pool_move_of(&volume).is_some() || self.was_damaged(&volume) {
                 continue;
             }
             // No agent commits a target without its PV, and its claim is reported as lost.
@@ -178,7 +179,14 @@ impl Cluster {
         if claims.iter().any(|claim| self.was_damaged(&claim.volume_name())) {
             reasons.extend([DataMissing, CopyFailed, PeerUnreachable, MoveCancelled]);
         }
+        if let Some(snapshot) = &spec.snapshot {
+            let snapshot = volume_move.meta.key.sibling(snapshot);
+            reasons.extend(self.obstacles_to_restoring(&snapshot));
+            let size = self.size_of_snapshot(&snapshot);
+            reasons.extend(claims.iter().any(|it| Some(it.capacity) < size).then_some(DoesNotFit));
+        }
         let may_stay = spec.leave_path
+            || spec.snapshot.is_some()
             || spec.path.is_some()
             || spec.pool.is_some()
             || spec.volume_type.is_some();

@@ -23,6 +23,9 @@ impl OnDisk {
             (Step::ResumeFilling, Stored::Filled) => {
                 (found.state, found.filled_from) = (Stored::Filling, None);
             }
+            (Step::Commit, Stored::Filled) if found.is_snapshot() => {
+                (found.state, found.filled_from) = (Stored::Snapshot, None);
+            }
             (Step::Commit, Stored::Filled) => {
                 (found.state, found.filled_from, found.mounted_once) = (Stored::Ready, None, true);
             }

@@ -1,17 +1,20 @@
-//! The rounds that fill a move's target. One reads its source at one instant and ends at another,
+//! The rounds that fill a copy. One reads its source at one instant and ends at another,
 //! and in between the target holds rubbish.
 
 use std::time::Duration;
 
 use localpool_api::{Bytes, Cause, CopyPlace, Incoming, NodeName, Reason};
 use localpool_plan::{
-    agent::{Figures, RoundEnd, Rounds, Stored},
+    agent::{CopyOnPath, Figures, RoundEnd, Rounds, Stored, pause_limit},
     model::{CopyName, Timestamp, VolumeCopy, after},
 };
 
-use crate::model::{
-    Cluster,
-    node::{Node, Sickness},
+use crate::{
+    model::{
+        Cluster, Milestone,
+        node::{Node, SNAPSHOT_SIZE, Sickness},
+    },
+    objects::PATH,
 };
 
 /// What an agent remembers of a copy that it fills.
@@ -30,6 +33,8 @@ struct Running {
     from: CopyPlace,
     /// The token of a last round.
     last: Option<String>,
+    /// Set in a round towards an instant.
+    may_pause: Option<bool>,
     /// `None` until it has connected.
     read: Option<Reading>,
 }
@@ -38,19 +43,32 @@ struct Reading {
     data: Option<String>,
     /// The source's agent ends the connection when this changes.
     session: (u32, Stored),
+    has_writers: bool,
+    /// Whether the source's PoolVolume allows a pause at all.
+    can_pause: bool,
 }
 
 impl Fill {
     pub fn start(&mut self, copy: &VolumeCopy, last: Option<String>, now: Timestamp) {
         let from = copy.spec.incoming.as_ref().unwrap().from.clone();
         self.rounds.begin(last.clone(), copy.status.as_ref().and_then(|it| it.fill.as_ref()), now);
-        self.running = Some(Running { from, last, read: None });
+        self.running = Some(Running { from, last, may_pause: None, read: None });
+    }
+
+    pub fn start_instant(&mut self, copy: &VolumeCopy, may_pause: bool, now: Timestamp) {
+        let from = copy.instant_source().unwrap().clone();
+        self.rounds.begin_instant(
+            may_pause,
+            copy.status.as_ref().and_then(|it| it.fill.as_ref()),
+            now,
+        );
+        self.running = Some(Running { from, last: None, may_pause: Some(may_pause), read: None });
     }
 
     pub fn end(&mut self, end: RoundEnd, now: Timestamp) {
         if self.running.take().is_some() {
             if end != RoundEnd::Cancelled {
-                self.has_failed = end != RoundEnd::Finished;
+                self.has_failed = matches!(end, RoundEnd::Failed(_) | RoundEnd::Refused(_));
             }
             let size = Bytes::mib(1);
             self.received += if self.has_failed { Bytes::ZERO } else { size };
@@ -87,7 +105,38 @@ impl Cluster {
         assert_eq!(target.found.state, Stored::Filling, "a round writes to {name}");
         let running = fill.running.as_mut().unwrap();
         match running.read.take() {
-            None => (running.read, target.data) = (Some(reading), Some("a partial copy".into())),
+            None => {
+                (running.read, target.data) = (Some(reading), Some("a partial copy".into()));
+                let at = CopyOnPath::new(PATH, name);
+                if target.found.is_snapshot()
+                    && let Err(lack) = node.inventory.admit_snapshot(&at, SNAPSHOT_SIZE)
+                {
+                    fill.end(RoundEnd::Refused(Cause::new(Reason::DoesNotFit, lack)), now);
+                }
+            }
+            Some(read)
+                if read.session == reading.session
+                    && let Some(may_pause) = running.may_pause =>
+            {
+                let source = running.from.name.as_str().into();
+                let is_undisturbed = !reading.has_writers && read.data == reading.data;
+                let (data, end) = if is_undisturbed || (may_pause && reading.can_pause) {
+                    (self.note_instant(name, &source, reading.data), RoundEnd::Instant(now))
+                } else if may_pause {
+                    (
+                        read.data,
+                        RoundEnd::Spoiled(Cause::new(
+                            Reason::PauseFailed,
+                            "three tries were too slow",
+                        )),
+                    )
+                } else {
+                    (read.data, RoundEnd::Finished)
+                };
+                let node = &mut self.nodes[index];
+                node.disk.get_mut(name.as_str()).unwrap().data = data;
+                node.fills.get_mut(name).unwrap().end(end, now);
+            }
             Some(read) if read.session == reading.session => {
                 target.data = read.data;
                 fill.end(RoundEnd::Finished, now);
@@ -115,7 +164,8 @@ impl Cluster {
             return Err(unreachable("the source's node does not answer"));
         }
         let allowed = source.inventory.check_reader(&source_name, &to.name, name);
-        allowed.map_err(|refusal| unreachable(&refusal.to_string()))?;
+        let copy = allowed.map_err(|refusal| unreachable(&refusal.to_string()))?;
+        let can_pause = pause_limit(copy, &to.name, name).is_some_and(|it| it.milliseconds > 0);
         let is_readable = !source.disk_is_away && source.sickness != Some(Sickness::Hung);
         let stored = source.disk.get(&source_name).filter(|_| is_readable);
         let stored = stored.ok_or_else(|| unreachable("the source cannot be read"))?;
@@ -126,7 +176,25 @@ impl Cluster {
                 "the source is not set aside with that token",
             ));
         }
-        Ok(Reading { data: stored.data.clone(), session: (source.starts, stored.found.state) })
+        Ok(Reading {
+            data: stored.data.clone(),
+            session: (source.starts, stored.found.state),
+            has_writers: !stored.mounts.is_empty(),
+            can_pause,
+        })
+    }
+
+    /// Kills an agent that has paused the writers of one of its volumes.
+    pub(in crate::model) fn kill_agent_in_a_pause(&mut self) -> Option<()> {
+        let mut rounds =
+            self.nodes.iter().flat_map(|node| node.fills.values()).flat_map(|it| &it.running);
+        let pausing = rounds.find(|it| {
+            it.may_pause == Some(true) && it.read.as_ref().is_some_and(|it| it.has_writers)
+        })?;
+        let name = Some(pausing.from.node.clone()).filter(|it| !self.powered_off.contains(it))?;
+        self.nodes.iter_mut().find(|node| node.name == name)?.restart_agent(&self.api);
+        self.executor.oracle.reached.insert(Milestone::AgentKilledInPause);
+        Some(())
     }
 
     /// Runs each round to its end, and has its agent take that in.
@@ -146,10 +214,11 @@ impl Cluster {
         let nodes = self.nodes.iter().filter(|node| is_awake(&node.name));
         let fills = nodes.flat_map(|node| node.fills.iter().map(move |it| (node, it)));
         let due = fills.filter_map(|(node, (name, fill))| {
-            let copy = self.api.truth.copy(name)?;
+            let copy = self.api.truth.copy(name).or(self.api.truth.snapshot_copy(name))?;
             let Incoming { from, last_round, .. } = copy.spec.incoming.as_ref()?;
             let would_fail = self.read_source(node, name, from, last_round.as_ref());
             let is_known = match would_fail {
+                Ok(_) if copy.instant_source().is_some() => false,
                 Ok(_) => !fill.has_failed && copy.status.as_ref()?.fill.as_ref()?.caught_up,
                 Err(_) => fill.has_failed && copy.fault().is_some(),
             };

@@ -53,7 +53,8 @@ impl Cluster {
     /// At most one copy can be written to, that one has every acknowledged write, and those are
     /// gone only if the volume was deleted or destroyed.
     pub fn assert_moved_data_is_safe(&mut self) {
-        let names = self.nodes.iter().flat_map(|node| node.disk.keys());
+        let copies = self.nodes.iter().flat_map(|node| node.disk.iter());
+        let names = copies.filter(|(_, it)| !it.found.is_snapshot()).map(|(name, _)| name);
         let moved: BTreeSet<_> = names.filter(|it| it.epoch() > 0).map(CopyName::volume).collect();
         self.executor.oracle.moved.extend(moved);
         let oracle = &self.executor.oracle;

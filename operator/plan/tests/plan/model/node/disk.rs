@@ -12,6 +12,8 @@ use localpool_plan::{
 };
 
 pub const DISK_SIZE: Bytes = Bytes(10 << 30);
+/// What every snapshot holds.
+pub const SNAPSHOT_SIZE: Bytes = Bytes(1 << 30);
 
 pub struct OnDisk {
     pub found: Found,

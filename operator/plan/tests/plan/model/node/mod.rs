@@ -6,7 +6,7 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::{
-    Bytes, Cause, Intent, NodeName, Phase, Reason, TransferEndpoint, VolumeRecord,
+    Bytes, Cause, ErasedFor, Intent, NodeName, Phase, Reason, TransferEndpoint, VolumeRecord,
 };
 use localpool_plan::{
     agent::*,
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::objects::PATH;
 
-pub use self::disk::{DISK_SIZE, Disk, OnDisk, Sickness};
+pub use self::disk::{DISK_SIZE, Disk, OnDisk, SNAPSHOT_SIZE, Sickness};
 
 #[derive(Default)]
 pub struct Node {
@@ -181,7 +181,8 @@ impl Node {
         let Some(copy) = copy else { return };
         let write_failure = self.inventory.probed_path(PATH).and_then(|path| path.write_failure);
         let occupied = self.disk.get(&at.name).map(|it| it.occupied).unwrap_or_default();
-        let mut findings = Findings { write_failure, occupied, ..Findings::default() };
+        let reserved = self.inventory.entry(&at).map(|it| it.reserved).unwrap_or_default();
+        let mut findings = Findings { write_failure, occupied, reserved, ..Findings::default() };
         for count in 0..12 {
             let dies = count == fatal_step;
             findings.rounds =
@@ -218,13 +219,32 @@ impl Node {
                 // For the other copies, the check that no write is lost has the last word.
                 && !stored.found.is_out_of_sight()
             {
-                oracle.agent_deletes(&api.truth, &at.name, stored.data.as_ref());
+                match stored.found.is_snapshot() {
+                    true => oracle.instants.agent_erases(&api.truth, &at.name),
+                    false => oracle.agent_deletes(&api.truth, &at.name, stored.data.as_ref()),
+                }
                 self.deleted.insert(at.name.volume());
             }
             match step {
                 Step::ReadPv => findings.pv = Some(api.truth.pv(&at.name.volume()).cloned()),
                 Step::StartRound { last } => {
                     self.fills.entry(at.name.clone()).or_default().start(&copy, last, api.now);
+                }
+                Step::StartInstantRound { may_pause } => {
+                    self.fills
+                        .entry(at.name.clone())
+                        .or_default()
+                        .start_instant(&copy, may_pause, api.now);
+                }
+                Step::ReadProof => {
+                    let ErasedFor { content, successor } =
+                        copy.spec.erased_for.clone().unwrap_or_default();
+                    findings.proof = Some(Proof {
+                        content: content.and_then(|it| api.truth.content(&it)).cloned(),
+                        successor: successor
+                            .and_then(|it| api.truth.snapshot_copy(&it.into()))
+                            .cloned(),
+                    });
                 }
                 Step::StopRound => {
                     self.fills.get_mut(&at.name).unwrap().end(RoundEnd::Cancelled, api.now)

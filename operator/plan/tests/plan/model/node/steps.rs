@@ -8,7 +8,7 @@ use localpool_plan::{
     model::{CopyName, VolumeCopy, after},
 };
 
-use super::{DISK_SIZE, Node, OnDisk, Sickness};
+use super::{DISK_SIZE, Node, OnDisk, SNAPSHOT_SIZE, Sickness};
 use crate::model::api::Api;
 
 const MARKER_LIFETIME: Duration = Duration::from_secs(600);
@@ -41,6 +41,10 @@ impl Node {
         }
         if step == Step::Adopt {
             self.adopt(name, record.clone());
+        }
+        // Its rounds have admitted that much.
+        if let (Step::MarkFilled(_), true) = (&step, copy.is_snapshot()) {
+            self.disk.get_mut(name.as_str()).unwrap().found.manifest.volume.size = SNAPSHOT_SIZE;
         }
         let before = self.promised();
         if let Step::Create(access) = step {
@@ -95,11 +99,14 @@ impl Node {
     }
 
     fn create(&mut self, name: &CopyName, volume: VolumeRecord, halfway: bool, made: Stored) {
-        let is_meant = |name: &&CopyName| self.inventory.pool_volumes.contains_key(name);
+        let is_meant = |name: &&CopyName| {
+            self.inventory.pool_volumes.get(name).is_some_and(|it| !it.is_snapshot())
+        };
         let (taken, slots) =
             (self.disk.keys().filter(is_meant).count(), self.inventory.spec().slots);
-        let has_slot =
-            self.disk.contains_key(name.as_str()) || slots.is_none_or(|it| taken < it as usize);
+        let has_slot = volume.snapshot.is_some()
+            || self.disk.contains_key(name.as_str())
+            || slots.is_none_or(|it| taken < it as usize);
         assert!(has_slot, "a volume is made with {taken} of {slots:?} slots taken");
         let found = Found {
             usable: volume.size,
@@ -154,8 +161,11 @@ impl Node {
             node: truth.node(&node).cloned(),
             pool_node: truth.pool_node(&node).cloned(),
         });
-        let live =
-            LiveObjects { pool_volume: truth.copy(name).cloned(), pv: pv.cloned(), successor };
+        let live = LiveObjects {
+            pool_volume: truth.copy(name).or(truth.snapshot_copy(name)).cloned(),
+            pv: pv.cloned(),
+            successor,
+        };
         match next_sweep_step(&self.name, name, entry, Some(&live), api.now) {
             SweepStep::ReadObjects | SweepStep::ReadSuccessor => {
                 panic!("the objects are asked for again")
