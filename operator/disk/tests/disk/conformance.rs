@@ -1,17 +1,12 @@
 //! What every backend must do: each call repeated, and each after a crash at any of its steps.
 
-use std::{
-    cell::Cell,
-    fs,
-    os::unix::fs::MetadataExt,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-};
+use std::{fs, os::unix::fs::MetadataExt};
 
 use localpool_disk::{
-    Backend, Ending, Error, Fence, Growth, ImageFormat, NewCopy, Progress, State, step,
+    Backend, Ending, Error, Fence, Growth, ImageFormat, NewCopy, Progress, State,
 };
 
-use crate::{rig::*, transfer::pair::eventually};
+use crate::{crash::Crash, rig::*, transfer::pair::eventually};
 
 pub fn conforms(rig: &Rig, backend: Backend) {
     rig.store().supports(backend).unwrap();
@@ -184,47 +179,6 @@ fn is_moved(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     crash.then_repeat(|| store.erase("a").unwrap());
     rig.assert_nothing_is_left();
     crash.happened.get()
-}
-
-/// Ends a call after one of its steps. Unwinding only closes descriptors, as a kill would.
-struct Crash {
-    step: usize,
-    happened: Cell<bool>,
-}
-
-struct Killed;
-
-thread_local!(static STEPS_LEFT: Cell<usize> = const { Cell::new(0) });
-
-impl Crash {
-    fn at(step: usize) -> Self {
-        Self { step, happened: Cell::new(false) }
-    }
-
-    fn during<T>(&self, call: impl Fn() -> T) {
-        STEPS_LEFT.set(self.step);
-        step::observe(Some(|effect| match STEPS_LEFT.get().checked_sub(1) {
-            Some(left) => STEPS_LEFT.set(left),
-            None => {
-                println!("crashing after: {effect}");
-                resume_unwind(Box::new(Killed))
-            }
-        }));
-        let outcome = catch_unwind(AssertUnwindSafe(call));
-        step::observe(None);
-        match outcome {
-            Err(cause) if cause.is::<Killed>() => self.happened.set(true),
-            Err(cause) => resume_unwind(cause),
-            Ok(_) => {}
-        }
-    }
-
-    fn then_repeat<T: PartialEq + std::fmt::Debug>(&self, call: impl Fn() -> T) -> T {
-        self.during(&call);
-        let outcome = call();
-        assert_eq!(call(), outcome);
-        outcome
-    }
 }
 
 #[test]

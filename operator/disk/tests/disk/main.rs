@@ -4,6 +4,7 @@
 
 mod conformance;
 mod copies;
+mod crash;
 mod damage;
 mod formats;
 mod gate;

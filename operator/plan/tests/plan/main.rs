@@ -36,4 +36,5 @@ mod restarts;
 mod restorable;
 mod simulation;
 mod sizes;
+mod snapshots;
 mod strays;

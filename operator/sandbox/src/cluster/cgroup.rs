@@ -91,6 +91,11 @@ impl Cgroup {
 
     /// Kills every process and removes the directories.
     pub fn destroy(&self) -> Result {
+        self.destroy_within(self)
+    }
+
+    /// The same for a cgroup whose processes can end only after all those of `outer`.
+    pub fn destroy_within(&self, outer: &Self) -> Result {
         let Some(first) = self.dirs().next() else { return Ok(()) };
         wait_until(&format!("the processes in {} to end", first.display()), 60, || {
             // Either call can fail if a process exits or forks meanwhile. The next poll tries
@@ -98,11 +103,12 @@ impl Cgroup {
             for pid in self.pids().into_iter().filter_map(Pid::from_raw) {
                 let _ = kill_process(pid, Signal::KILL);
             }
+            // In v1, a process that the agent has paused does not die until it is thawed.
+            let freezers = outer.dirs().filter(|top| top.join("freezer.state").exists());
+            for dir in freezers.flat_map(tree) {
+                let _ = fs::write(dir.join("freezer.state"), "THAWED");
+            }
             for dir in self.dirs().flat_map(|top| tree(top).into_iter().rev()) {
-                // In v1, a process that the agent has paused does not die until it is thawed.
-                if dir.join("freezer.state").exists() {
-                    let _ = fs::write(dir.join("freezer.state"), "THAWED");
-                }
                 let _ = fs::remove_dir(dir);
             }
             Ok(!self.dirs().any(Path::exists))

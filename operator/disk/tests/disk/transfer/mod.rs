@@ -4,6 +4,7 @@ mod changes;
 mod confinement;
 mod failures;
 mod images;
+mod instants;
 mod lifecycle;
 mod obstacles;
 pub mod pair;

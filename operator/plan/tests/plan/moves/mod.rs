@@ -9,5 +9,5 @@ mod faults;
 mod obstacles;
 mod outcome;
 mod rescue;
-mod scene;
+pub mod scene;
 mod turns;

@@ -93,7 +93,7 @@ fn power_off(cgroup: &Cgroup, root: &Path) -> Result {
     let attached = init.map(loop_devices::on_private_mounts).transpose()?;
     // Kill init first. The kernel then kills its whole PID namespace, so no process can react to
     // the exit of another.
-    cgroup.child(SYSTEM_CGROUP).destroy()?;
+    cgroup.child(SYSTEM_CGROUP).destroy_within(cgroup)?;
     cgroup.destroy()?;
     loop_devices::detach_within(root, attached.unwrap_or_default())
 }

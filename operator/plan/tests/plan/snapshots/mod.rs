@@ -1,0 +1,6 @@
+//! Stories of snapshots and clones in the simulated cluster.
+
+mod every_step;
+mod pauses;
+mod scene;
+mod sources;
