@@ -3,6 +3,7 @@
 
 use std::{
     collections::BTreeMap,
+    io,
     os::unix::net::UnixStream,
     sync::{Arc, OnceLock},
     time::Instant,
@@ -168,11 +169,18 @@ impl Agent {
         let lost = Arc::<OnceLock<Cause>>::default();
 
         // Between two disks each side gets a job of its own, so that one which hangs keeps no
-        // thread of the other. If the source refuses, the other way reports that too.
+        // thread of the other.
         let shares_disk = from.node == self.node
             && Arc::ptr_eq(&self.disks.of(&from.path), &self.disks.of(&at.path));
-        let job = match shares_disk.then(|| self.lock_source(&request).ok()).flatten() {
-            Some((_guard, source)) => {
+        let job = match shares_disk.then(|| self.lock_source(&request)) {
+            // It may allow the round a moment later. The other way would then copy without reflinks.
+            Some(Err(refusal)) => {
+                let message = format!("cannot read {} on this node: {refusal}", from.name);
+                lost.get_or_init(|| Cause::new(Reason::PeerUnreachable, message));
+                let (action, source) = (format!("fill {name}"), io::Error::other(refusal));
+                self.start_receive_job(&at, Box::new(move |_| Err(Error::Io { action, source })))
+            }
+            Some(Ok((_guard, source))) => {
                 let (host, read) = (self.host.clone(), CopyOnPath::of(&source));
                 let pause = pause_for(&source, &request);
                 let receive = move |progress: &Progress| {

@@ -196,7 +196,7 @@ fn a_snapshot_that_gets_no_room_takes_none() {
         let refusal = instant(&rig, SNAPSHOT, "a", round).unwrap_err();
         assert!(matches!(refusal, Error::DoesNotFit { .. }), "{refusal:?}");
         assert!(refusal.to_string().contains("2 MiB"), "{refusal}");
-        assert_eq!(names_in(&rig.at(&format!(".localpool/volumes/{SNAPSHOT}.part"))), [""; 0]);
+        assert_eq!(rig.sh(&format!("find .localpool/volumes/{SNAPSHOT}.part -type f")), "");
         [SNAPSHOT, "a"].iter().for_each(|name| rig.store().erase(name).unwrap());
         rig.assert_nothing_is_left();
     }

@@ -117,3 +117,25 @@ fn a_request_for_a_snapshot_that_arrives_after_it_has_moved_takes_no_second_inst
     cluster.settle();
     assert_eq!(cluster.snapshots(), [vec![], vec![Stored::Snapshot]]);
 }
+
+#[test]
+fn an_agent_of_an_earlier_release_is_asked_for_no_copy() {
+    // As the source, and as the target.
+    for outdated in [0, 1] {
+        let mut cluster = running();
+        cluster.nodes[outdated].is_outdated = true;
+        cluster.api.cordon("node1");
+        cluster.settle();
+        cluster.deploy_copy("x", 1, Kind::Claim, "a0");
+        cluster.api.take_snapshot("s", "a0");
+        cluster.wait(60);
+        assert_eq!(cluster.api.state("x0"), (ClaimState::Pending, Reason::AgentOutdated));
+        assert_eq!(cluster.api.truth.copies().count(), 1);
+        assert_eq!(cluster.api.truth.snapshot_copies().count(), outdated);
+        assert_eq!(cluster.api.content_for("s").status.error, None);
+
+        cluster.nodes[outdated].is_outdated = false;
+        cluster.settle_and_check();
+        assert_eq!(cluster.api.runs_on("x"), Some("node2"));
+    }
+}

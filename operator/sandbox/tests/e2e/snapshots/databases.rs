@@ -31,7 +31,16 @@ fn copy_under_load(name: &str, node: &str, backend: &str, filesystem: &str) {
             if kind == "clone" {
                 case.apply(cloned_from(&server.data_claim, claim));
             } else {
-                snapshots.take(&server.data_claim, &name);
+                let content = snapshots.take(&server.data_claim, &name);
+                let record = on(
+                    node,
+                    &format!("cat {}/.localpool/volumes/{}.json", disk.path, handle_of(&content)),
+                );
+                let record: Value = serde_json::from_str(&record).unwrap();
+                assert_eq!(
+                    record["snapshot"]["sharesBlocks"],
+                    backend != "Image" && filesystem != "ext4"
+                );
                 case.apply(restored_from(&name, claim));
             }
             let copy = server.apply_another(&name);

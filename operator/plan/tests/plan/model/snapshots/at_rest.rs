@@ -95,7 +95,8 @@ impl Cluster {
         };
         let Some(volume) = content.volume.as_ref().filter(|_| content.awaits_snapshot()) else {
             // It has come too late for a snapshot that was being erased.
-return (says("no node has") || says("is not whole")) && self.snapshot_behind(content).is_none();
+            return (says("no node has") || says("is not whole"))
+                && self.snapshot_behind(content).is_none();
         };
         let claim = self.api.truth.claims().find(|it| it.volume.as_ref() == Some(volume));
         let Some(claim) = claim.filter(|it| self.faults_of(it).is_empty()) else { return true };
