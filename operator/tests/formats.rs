@@ -154,6 +154,28 @@ fn the_records_of_moves_are_rewritten_as_they_were_and_lead_to_their_data() {
 }
 
 #[test]
+fn a_snapshot_is_rewritten_as_it_was_and_its_record_agrees_with_its_pool_volume() {
+    let fixture = fixture(MOVED_FORMAT_VERSION).with_file_name("v2-snapshots");
+    let (_node, host) = node_with(&fixture);
+    let store = host.open(PATH, &host.known_paths().unwrap()[Path::new(PATH)]).unwrap();
+    let read = |file: String| fs::read_to_string(host.local_path(file).unwrap()).unwrap();
+    let (records, unreadable) = store.records().unwrap();
+    assert_eq!((records.len(), records[0].state, unreadable), (1, State::Snapshot, vec![]));
+
+    let (name, manifest) = (&records[0].name, Manifest::decode(&records[0].manifest).unwrap());
+    let file = || read(format!("{PATH}/.localpool/volumes/{name}.json"));
+    let before = file();
+    store.set_manifest(name, Value::Null).unwrap();
+    store.set_manifest(name, manifest.encode()).unwrap();
+    assert_eq!(file(), before);
+    assert_eq!(read(manifest.volume.location() + "/file"), "the data of monday\n");
+
+    let stored = fs::read_to_string(fixture.join("resources.jsonl")).unwrap();
+    let pool_volume = whole::<PoolVolume>(&serde_json::from_str(&stored).unwrap());
+    assert_eq!(pool_volume.spec.volume, manifest.volume);
+}
+
+#[test]
 fn every_stored_resource_decodes_whole_and_each_pv_rebuilds_its_volume() {
     each_format(|fixture| {
         let (mut volumes, mut pvs) = (Vec::new(), Vec::new());
