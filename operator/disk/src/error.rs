@@ -68,6 +68,10 @@ pub enum Error {
     #[error("volume {name} cannot keep {file:?}: {why}; remove that, or choose another target")]
     CannotKeep { name: String, file: PathBuf, why: String },
 
+    /// The source is a snapshot that is no longer as it was taken.
+    #[error("{0}")]
+    SnapshotDamaged(String),
+
     /// The source's writers cannot be stopped safely on this node.
     #[error("the users of volume {name} cannot be paused: {why}")]
     CannotPause { name: String, why: String },

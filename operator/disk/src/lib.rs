@@ -41,8 +41,8 @@ pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};
 pub use pause::PauseLimit;
 pub use progress::{Ending, Progress};
 pub use record::{
-    FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, Snapshot, State, Superseded, UnknownFields,
-    Unreadable,
+    FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, Snapshot, State, Superseded, TreeTotals,
+    UnknownFields, Unreadable,
 };
 pub use store::{Fence, MARKER_LIFETIME, NewCopy, Space, Store};
 pub use transfer::{Admit, Meter, Reached, Round, SnapshotSize, Wanted};

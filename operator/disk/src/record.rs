@@ -80,8 +80,20 @@ pub struct Snapshot {
     /// The length of its file, if it is of a block volume.
     #[serde(default)]
     pub length: u64,
+    /// What its tree had when it was complete. `None` for a block volume and a read-only subvolume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<TreeTotals>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+/// Enough to notice that files of a tree were removed or cut short.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TreeTotals {
+    /// With its root.
+    pub entries: u64,
+    /// The lengths of its regular files.
+    pub bytes: u64,
 }
 
 fn is_zero(number: &u32) -> bool {

@@ -104,7 +104,7 @@ impl Running {
                 Error::CannotPause { .. } => {
                     RoundEnd::Refused(Cause::new(Reason::PauseFailed, error.to_string()))
                 }
-                Error::CannotKeep { .. } => {
+                Error::CannotKeep { .. } | Error::SnapshotDamaged(_) => {
                     RoundEnd::Refused(Cause::new(Reason::CopyFailed, error.to_string()))
                 }
                 _ => RoundEnd::Failed(

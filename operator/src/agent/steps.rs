@@ -154,8 +154,12 @@ impl Agent {
                 if copy.is_snapshot() {
                     let size = self.fills.snapshot_size(&at);
                     // A size of zero would say that it was never complete.
-                    let recorded =
-                        store.set_snapshot_size(name, size.needed.max(1), size.shares_blocks);
+                    let recorded = store.set_snapshot_size(
+                        name,
+                        size.needed.max(1),
+                        size.shares_blocks,
+                        size.tree,
+                    );
                     recorded.map_err(failed(Reason::CopyFailed))?;
                 }
                 store.mark_filled(name, token).map_err(|error| match error {

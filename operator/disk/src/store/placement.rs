@@ -122,6 +122,14 @@ impl Store {
     /// Whether the data that a record describes is there. It needs no writable disk.
     pub fn has_data(&self, record: &Record) -> Result<bool> {
         let Record { name, directory, backend, .. } = record;
+        let had_files =
+            record.snapshot.as_ref().and_then(|it| it.tree).is_some_and(|it| it.entries > 1);
+        if had_files
+            && record.state == State::Snapshot
+            && !self.holds_anything(&Aside::Snapshot.in_path(name))
+        {
+            return Ok(false);
+        }
         Ok((record.may_be_in_place() && self.has_data_in(name, directory, *backend)?)
             || self.data_aside(name, record.asides(), *backend)?.is_some())
     }

@@ -7,7 +7,7 @@ use rustix::fs::RenameFlags;
 use super::{Aside, NewCopy};
 use crate::{
     Backend, Error, ImageFormat, Record, Result, Snapshot, State, Store, durable, error::Context,
-    step,
+    record::TreeTotals, step,
 };
 
 impl NewCopy {
@@ -49,7 +49,13 @@ impl Store {
     }
 
     /// Records what a snapshot holds after its last round.
-    pub fn set_snapshot_size(&self, name: &str, size: u64, shares_blocks: bool) -> Result<()> {
+    pub fn set_snapshot_size(
+        &self,
+        name: &str,
+        size: u64,
+        shares_blocks: bool,
+        tree: Option<TreeTotals>,
+    ) -> Result<()> {
         let record = self.require(name)?;
         if record.snapshot.is_none() || !record.is_incoming() {
             return Err(record.wrong_state("measure"));
@@ -59,10 +65,9 @@ impl Store {
         let length = if copy.record.backend.is_image() { data.st_size as u64 } else { 0 };
         copy.update(|record| {
             (record.size, record.usable_size) = (size, size);
-            record
-                .snapshot
-                .iter_mut()
-                .for_each(|it| (it.shares_blocks, it.length) = (shares_blocks, length));
+            record.snapshot.iter_mut().for_each(|it| {
+                (it.shares_blocks, it.length, it.tree) = (shares_blocks, length, tree)
+            });
         })
     }
 

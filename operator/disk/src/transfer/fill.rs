@@ -59,8 +59,12 @@ impl Fill<'_> {
         let options = Options { block_size, is_local: self.neighbour.is_some(), reuses_files };
         let plan = Planner::new(self.tree, self.receiver.wire, options).run(self.read_list()?)?;
         self.receiver.round.meter.set(plan.kept, plan.total);
-        let size =
-            SnapshotSize { needed: plan.needed, held: plan.held, shares_blocks: can_reflink };
+        let size = SnapshotSize {
+            needed: plan.needed,
+            held: plan.held,
+            shares_blocks: can_reflink,
+            tree: Some(plan.totals),
+        };
         room::admit(self.receiver.round, self.tree.copy, size)?;
         room::check(self.tree, &plan, can_reflink)?;
         Ok(plan)

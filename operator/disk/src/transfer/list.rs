@@ -2,6 +2,7 @@
 //!
 //! That is the order of [`Path`], so two lists can be compared as streams, whatever their length.
 
+use crate::record::TreeTotals;
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
@@ -84,6 +85,12 @@ impl Entry {
     /// Whether it is a device, a pipe or a socket.
     pub(super) fn is_special(&self) -> bool {
         !matches!(self.kind(), FileType::RegularFile | FileType::Directory | FileType::Symlink)
+    }
+
+    pub(super) fn count_in(&self, totals: &mut TreeTotals) {
+        totals.entries += 1;
+        totals.bytes =
+            totals.bytes.saturating_add(if self.kind().is_file() { self.size } else { 0 });
     }
 
     pub(super) fn is_sparse(&self) -> bool {

@@ -88,11 +88,13 @@ pub(super) struct Failure {
     /// Whether the cause is that the source cannot be paused.
     #[serde(default)]
     cannot_pause: bool,
+    #[serde(default)]
+    is_snapshot_damaged: bool,
 }
 
 impl Failure {
     pub(super) fn new(why: impl Into<String>) -> Self {
-        Self { why: why.into(), file: None, cannot_pause: false }
+        Self { why: why.into(), file: None, cannot_pause: false, is_snapshot_damaged: false }
     }
 
     /// Describes an error for the other end.
@@ -102,6 +104,7 @@ impl Failure {
                 Self { file: Some(file.as_os_str().as_bytes().into()), ..Self::new(why) }
             }
             Error::CannotPause { why, .. } => Self { cannot_pause: true, ..Self::new(why) },
+            Error::SnapshotDamaged(why) => Self { is_snapshot_damaged: true, ..Self::new(why) },
             Error::Transfer { why, .. } => Self::new(format!("at the other end, {why}")),
             other => Self::new(format!("at the other end, {other}")),
         }
@@ -111,6 +114,7 @@ impl Failure {
         let (name, why) = (name.to_owned(), self.why);
         match self.file {
             Some(file) => Error::CannotKeep { name, file: path_of(file), why },
+            None if self.is_snapshot_damaged => Error::SnapshotDamaged(why),
             None if self.cannot_pause => Error::CannotPause { name, why },
             None => Error::Transfer { name, why },
         }

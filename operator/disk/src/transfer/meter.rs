@@ -8,6 +8,8 @@ use std::{
     time::SystemTime,
 };
 
+use crate::record::TreeTotals;
+
 use super::message::Wanted;
 
 /// One pass over the source, which brings the target up to date.
@@ -42,6 +44,7 @@ pub struct SnapshotSize {
     /// What it has of those already.
     pub held: u64,
     pub shares_blocks: bool,
+    pub tree: Option<TreeTotals>,
 }
 
 /// The figures and the bandwidth limit of a copy. One meter can serve all of its rounds.

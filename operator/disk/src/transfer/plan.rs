@@ -16,6 +16,7 @@ use super::{
     wire::Wire,
 };
 use crate::Result;
+use crate::record::TreeTotals;
 
 /// From this size on, a file that has changed is patched, not sent again.
 const LARGE: u64 = 1 << 20;
@@ -52,6 +53,7 @@ pub(super) struct Plan {
     pub(super) needed: u64,
     pub(super) held: u64,
     pub(super) inodes: u64,
+    pub(super) totals: TreeTotals,
     pub(super) has_freed_space: bool,
     pub(super) has_reused_files: bool,
 }
@@ -165,6 +167,7 @@ impl<'a> Planner<'a> {
             self.ancestors.push(Ancestor { path, index, has_changed, may_have_moved });
         }
         self.plan.actions.push(action);
+        entry.count_in(&mut self.plan.totals);
         Ok(())
     }
 

@@ -148,7 +148,7 @@ impl<'a> Receiver<'a> {
             room::admit(
                 self.round,
                 copy,
-                SnapshotSize { needed: data.max(held), held, shares_blocks: false },
+                SnapshotSize { needed: data.max(held), held, shares_blocks: false, tree: None },
             )?;
             rustix::fs::ftruncate(&copy.data, size).map_err(copy.failed("set the size of"))?;
         } else if size > room {

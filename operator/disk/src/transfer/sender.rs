@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Backend, Error, ImageFormat, MAX_SIZE, PauseLimit, Record, Result, State, Store,
-    mount::path_of, store::OpenCopy,
+    mount::path_of, record::TreeTotals, store::OpenCopy,
 };
 
 pub(super) fn serve(
@@ -137,10 +137,11 @@ fn send_list(tree: &Tree<'_>, is_instant: bool, wire: &Wire<'_>) -> Result<Finge
     let filesystem = rustix::fs::fstatfs(&tree.root).map_err(tree.copy.failed("inspect"))?;
     let hides_writes = filesystem.f_type as u32 == TMPFS_MAGIC;
     let (mut lister, mut bytes, mut linked) = (Lister::new(tree), Vec::new(), HashSet::new());
-    let mut listed = Fingerprint::default();
+    let (mut listed, mut totals) = (Fingerprint::default(), TreeTotals::default());
     while let Some(mut entry) = lister.next()? {
         wire.check()?;
         listed.add(&entry);
+        entry.count_in(&mut totals);
         let is_second_name = entry.shared_inode().is_some_and(|inode| !linked.insert(inode));
         entry.is_doubtful = hides_writes || is_second_name || entry.version.ctime.0 >= recent_from;
         entry.encode(&mut bytes);
@@ -149,8 +150,20 @@ fn send_list(tree: &Tree<'_>, is_instant: bool, wire: &Wire<'_>) -> Result<Finge
             bytes.clear();
         }
     }
+    require_whole_snapshot(&tree.copy.record, totals)?;
     wire.send_bytes(&bytes)?;
     wire.send(&Message::Done).map(|()| listed)
+}
+
+/// A snapshot that has lost files would pass for one of a volume that had fewer.
+fn require_whole_snapshot(record: &Record, found: TreeTotals) -> Result<()> {
+    match record.snapshot.as_ref().and_then(|it| it.tree) {
+        Some(taken) if taken != found => Err(Error::SnapshotDamaged(format!(
+            "{} has been changed on its disk: it has {} entries of {} bytes, and had {} of {}; use another snapshot",
+            record.name, found.entries, found.bytes, taken.entries, taken.bytes
+        ))),
+        _ => Ok(()),
+    }
 }
 
 struct Sender<'a> {

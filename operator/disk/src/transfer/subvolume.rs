@@ -45,7 +45,7 @@ pub(super) fn take(
     let time = SystemTime::now();
 
     let needed = snapshot.open().and_then(btrfs::referenced).map_err(&failed)?;
-    room::admit(round, &target, SnapshotSize { needed, held: 0, shares_blocks: true })?;
+    room::admit(round, &target, SnapshotSize { needed, held: 0, shares_blocks: true, tree: None })?;
     // What was there before gets the temporary name, and so is removed.
     let (volumes, flags) = (&store.volumes, RenameFlags::EXCHANGE);
     let exchange = || {

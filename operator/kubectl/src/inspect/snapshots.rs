@@ -10,7 +10,7 @@ use crate::output::{coloured, or_dash, table};
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SnapshotRow {
-    /// The name of this copy, which begins with the snapshot's handle.
+    /// Its handle.
     name: String,
     /// The VolumeSnapshots that name it, as namespace/name.
     volume_snapshots: Vec<String>,
@@ -47,7 +47,7 @@ impl SnapshotRow {
     ) -> Self {
         let snapshot = record.snapshot.clone().unwrap_or_default();
         Self {
-            name: name.to_string(),
+            name: name.volume().to_string(),
             volume_snapshots: world
                 .contents_of(&name.volume())
                 .map(|it| it.snapshot.to_string())
@@ -115,7 +115,7 @@ pub fn render(rows: &[SnapshotRow], wide: bool) -> Option<String> {
         vec![
             row.name.clone(),
             or_dash(Some(row.volume_snapshots.join(",")).filter(|names| !names.is_empty())),
-            format!("{}/{}", row.namespace, row.claim),
+            or_dash((!row.claim.is_empty()).then(|| format!("{}/{}", row.namespace, row.claim))),
             coloured(format!("{:?}", row.state), is_fault),
             row.holds.to_string(),
             row.node.to_string(),

@@ -61,7 +61,12 @@ pub fn render(rows: &[StrayRow], wide: bool) -> Vec<String> {
     let (moved, others): (Vec<_>, Vec<_>) = rows.iter().partition(|it| it.superseded_by.is_some());
     let sections = [
         (others, "Data without a PV, to restore or purge", "EXPIRES", 7),
-        (moved, "Old copies of moved volumes, without the later writes", "EXPIRES MOVED-TO", 8),
+        (
+            moved,
+            "Old copies of moved volumes, as they were before the move or rollback",
+            "EXPIRES MOVED-TO",
+            8,
+        ),
     ];
     let sections = sections.into_iter().filter(|(rows, ..)| !rows.is_empty());
     let render = |(rows, title, last, columns): (Vec<&StrayRow>, &str, &str, usize)| {

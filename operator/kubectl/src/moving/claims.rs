@@ -72,6 +72,7 @@ fn carry_out(
                 return say("Nothing to do: the claims are already as asked.");
             }
             say(describe::plan(&preview))?;
+            describe::rollback(&world, &preview).into_iter().try_for_each(say)?;
             if !consent.confirm(true)? {
                 return Ok(());
             }

@@ -1,7 +1,12 @@
 //! A move's plan, and what is in its way, in words.
 
+use std::collections::BTreeSet;
+
 use localpool_api::{Cause, MovedCopy, MovedVolume, Reason, RestartPods, VolumeRecord, VolumeType};
-use localpool_plan::rules::moves::preview::Preview;
+use localpool_plan::{
+    model::World,
+    rules::{data_source::snapshot_named, moves::preview::Preview},
+};
 
 pub fn plan(preview: &Preview) -> String {
     let mut lines: Vec<String> =
@@ -66,6 +71,34 @@ fn backend(record: &VolumeRecord) -> String {
         Some(fs_type) => format!("{} ({fs_type})", record.backend),
         None => record.backend.to_string(),
     }
+}
+
+/// What a person must know before a rollback. Empty for another move.
+pub fn rollback(world: &World, preview: &Preview) -> Vec<String> {
+    let Some((name, claim)) = preview.spec.snapshot.as_ref().zip(preview.spec.claims.first())
+    else {
+        return Vec::new();
+    };
+    let Ok((copy, record)) = snapshot_named(world, &preview.key.sibling(name)) else {
+        return Vec::new();
+    };
+    let (key, origin) = (preview.key.sibling(claim), copy.claim_key());
+    let mut lines = Vec::from_iter(
+        record.taken.as_ref().map(|it| format!("  the snapshot was taken at {}", it.0)),
+    );
+    if origin != key && !origin.name.is_empty() {
+        lines.push(format!("  warning: it is a snapshot of another claim, {origin}"));
+    }
+    let pods = world.pods_naming(&key);
+    let others: BTreeSet<_> = pods.flat_map(|pod| &pod.claims).filter(|it| *it != claim).collect();
+    lines.extend(others.iter().map(|other| {
+        format!("  warning: its pods also use claim {other}, which is not rolled back")
+    }));
+    lines.push(format!(
+        "  to be able to undo this, first run `kubectl localpool snapshot pvc/{claim} -n {}`",
+        key.namespace
+    ));
+    lines
 }
 
 /// The controller's message, and the flags that stand for the fields which it names.

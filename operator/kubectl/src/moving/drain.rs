@@ -84,7 +84,7 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
         follow(cluster, &moves)?;
     }
     for (name, _) in &plan.snapshots {
-        snapshots::move_away(cluster, name, place)
+        snapshots::move_away(cluster, name, place, pace.bandwidth)
             .unwrap_or_else(|error| note(format!("{name}: {error}")));
     }
 

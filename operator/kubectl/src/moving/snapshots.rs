@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use localpool_api::Reason;
+use localpool_api::{Bytes, Reason};
 use localpool_client::ApiError;
 use localpool_plan::{
     effect::Plan,
@@ -26,7 +26,12 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const LOOKS_AT_A_FAULT: u32 = 20;
 
 /// Returns once the copy `name` has left its disk.
-pub fn move_away(cluster: &Cluster, name: &CopyName, place: &Place) -> Result {
+pub fn move_away(
+    cluster: &Cluster,
+    name: &CopyName,
+    place: &Place,
+    bandwidth: Option<Bytes>,
+) -> Result {
     let _progress = spinner(format!("moving {name}"));
     let mut faults = 0;
     loop {
@@ -37,7 +42,7 @@ pub fn move_away(cluster: &Cluster, name: &CopyName, place: &Place) -> Result {
         let mut plan = Plan::default();
         let fault = match copy.stage() {
             _ if awaits_move(&world, copy) => {
-                begin_move(&world, copy, place, Timestamp::now(), &mut plan).err()
+                begin_move(&world, copy, place, bandwidth, Timestamp::now(), &mut plan).err()
             }
             Stage::InService => obstacle(&world, copy),
             _ => copy.fault().cloned().or(check_readable(&world, copy).err()),

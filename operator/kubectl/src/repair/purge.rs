@@ -93,17 +93,19 @@ fn plan<'a>(
     options: &Purge,
     name: &str,
 ) -> Result<Option<Purging<'a>>> {
-    let copies =
-        (world.strays().chain(world.stray_snapshots()).filter(|(_, stray)| stray.name == name))
-            .map(|(pool_node, stray)| Purging {
-                node: pool_node.meta.name().into(),
-                stray,
-                original: None,
-                warning: None,
-            })
-            .filter(|it| {
-                options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
-            });
+    // A snapshot goes by its handle, also after it has moved.
+    let has_handle = |stray: &Stray| CopyName::from(stray.name.as_str()).volume().as_str() == name;
+    let snapshots = world.stray_snapshots().filter(|(_, it)| it.name == name || has_handle(it));
+    let copies = (world.strays().filter(|(_, stray)| stray.name == name).chain(snapshots))
+        .map(|(pool_node, stray)| Purging {
+            node: pool_node.meta.name().into(),
+            stray,
+            original: None,
+            warning: None,
+        })
+        .filter(|it| {
+            options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
+        });
     let mut copies: Vec<Purging> = copies.collect();
     if copies.len() > 1 {
         let places: Vec<String> = copies.iter().map(Purging::place).collect();
@@ -121,8 +123,10 @@ fn plan<'a>(
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
             options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
         };
-        if let Some(content) =
-            world.snapshot_copy(&copy_name).and(world.contents_of(&volume_name).next())
+        if let Some(content) = world
+            .copies_of_snapshot(&volume_name)
+            .next()
+            .and(world.contents_of(&volume_name).next())
         {
             return Err(still_named(name, content));
         }

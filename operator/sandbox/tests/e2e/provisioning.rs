@@ -110,10 +110,10 @@ fn what_cannot_be_served_is_refused_with_the_fix_and_stalls_nothing() {
         ),
         (with("many", json!({"accessModes": ["ReadWriteMany"]})), "use ReadWriteOnce"),
         (with("block", json!({"volumeMode": "Block"})), "backend: Image"),
-        (with("snapshot", json!({"dataSource": snapshot})), "does not restore snapshots"),
+        (with("snapshot", json!({"dataSource": snapshot})), "VolumeSnapshot"),
         (
             with("clone", json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "a"}})),
-            "does not clone",
+            "the claim to clone",
         ),
     ];
     for (claim, _) in &rows {

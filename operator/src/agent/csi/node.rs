@@ -75,6 +75,7 @@ fn code(error: &MountError) -> Code {
             | Error::Damaged { .. }
             | Error::ReadOnly { .. }
             | Error::CannotPause { .. }
+            | Error::SnapshotDamaged(_)
             | Error::Unsupported { .. }
             | Error::InUse { .. }
             | Error::Used { .. }

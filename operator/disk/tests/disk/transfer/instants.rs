@@ -3,7 +3,7 @@
 use std::{
     fs,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
@@ -40,10 +40,15 @@ fn instant(rig: &Rig, target: &str, source: &str, round: Round) -> Result<Reache
 
 #[track_caller]
 fn fill_and_commit(rig: &Rig, target: &str, source: &str) {
-    let reached = instant(rig, target, source, Round::default()).unwrap();
+    let size = Arc::new(OnceLock::new());
+    let admitted = size.clone();
+    let admit = Arc::new(move |size: SnapshotSize| admitted.set(size).or(Ok(())));
+    let round = Round { admit: Some(admit), ..Round::default() };
+    let reached = instant(rig, target, source, round).unwrap();
     assert!(matches!(reached, Reached::Instant(_)), "{reached:?}");
     if target == SNAPSHOT {
-        rig.store().set_snapshot_size(target, MIB, false).unwrap();
+        let SnapshotSize { needed, shares_blocks, tree, .. } = *size.get().unwrap();
+        rig.store().set_snapshot_size(target, needed, shares_blocks, tree).unwrap();
     }
     rig.store().mark_filled(target, "now").unwrap();
     rig.store().commit(target).unwrap();
@@ -101,7 +106,7 @@ fn a_snapshot_survives_a_crash_after_each_step_and_is_never_used_as_a_volume() {
             crash.then_repeat(|| store.create_snapshot(new_snapshot(backend)).unwrap());
             // The agent dies before it has recorded the first instant.
             (0..2).for_each(|_| drop(instant(&rig, SNAPSHOT, "a", Round::default()).unwrap()));
-            crash.then_repeat(|| store.set_snapshot_size(SNAPSHOT, MIB, false).unwrap());
+            crash.then_repeat(|| store.set_snapshot_size(SNAPSHOT, MIB, false, None).unwrap());
             crash.then_repeat(|| store.mark_filled(SNAPSHOT, "now").unwrap());
             crash.then_repeat(|| store.commit(SNAPSHOT).unwrap());
             assert_eq!(store.record(SNAPSHOT).unwrap().unwrap().state, State::Snapshot);
@@ -214,4 +219,23 @@ fn btrfs_quotas_that_have_lost_count_are_noticed_and_counted_again() {
         btrfs qgroup assign --no-rescan 0/$(btrfs inspect-internal rootid twin) 1/1 . || true; sync -f .");
     assert!(check().unwrap_err().to_string().contains("inconsistent"));
     eventually("the rescan has finished", || check().ok());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_snapshot_that_has_lost_files_fills_nothing() {
+    let rig = Rig::on(EXT4, 128);
+    let store = rig.store();
+    source(&rig, Backend::Directory, FILES);
+    store.create_incoming(volume("b", Backend::Directory, 48 * MIB)).unwrap();
+    for damage in ["rm d/e/small", "truncate -s 1M link", "touch extra", "rm -r *"] {
+        store.create_snapshot(new_snapshot(Backend::Directory)).unwrap();
+        fill_and_commit(&rig, SNAPSHOT, "a");
+        rig.sh(&format!("cd .localpool/volumes/{SNAPSHOT}.snap; {damage}"));
+        let refusal = instant(&rig, "b", SNAPSHOT, Round::default()).unwrap_err();
+        assert!(matches!(refusal, Error::SnapshotDamaged(_)), "{damage}: {refusal:?}");
+        let record = store.record(SNAPSHOT).unwrap().unwrap();
+        assert_eq!(store.has_data(&record).unwrap(), damage != "rm -r *");
+        store.erase(SNAPSHOT).unwrap();
+    }
 }

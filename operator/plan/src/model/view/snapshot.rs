@@ -12,6 +12,7 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub meta: Meta,
+    pub created: Timestamp,
     /// The claim that it is to be taken of.
     pub claim: Option<String>,
     /// The content that it names instead, if it is pre-provisioned.
@@ -65,6 +66,7 @@ impl From<api::VolumeSnapshot> for Snapshot {
         let status = object.status.unwrap_or_default();
         Self {
             meta: Meta::of(Kind::Snapshot, &object.metadata),
+            created: object.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             claim: object.spec.source.persistent_volume_claim_name,
             wanted_content: object.spec.source.volume_snapshot_content_name,
             content: status.bound_volume_snapshot_content_name,

@@ -175,6 +175,9 @@ impl World {
         });
         let Some(key) = sides(change).next().map(|claim| &claim.meta.key) else { return };
         self.wake_readers_of(key, wakes);
+        if sides(change).any(|claim| claim.is_copied()) {
+            self.wake_rollbacks(wakes);
+        }
         if differs(change, |claim| &claim.meta.uid) {
             self.memory.forget_claim(key);
         }

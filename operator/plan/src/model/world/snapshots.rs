@@ -13,6 +13,7 @@ use crate::model::{
     names::{CopyName, VolumeName},
     object::Key,
     view::{
+        claim::{Claim, Source},
         copy::VolumeCopy,
         custom::PoolNode,
         snapshot::{Content, Snapshot, SnapshotClass},
@@ -68,6 +69,12 @@ impl World {
         readers.filter(|reader| reader.is_reading())
     }
 
+    /// The claims that name this one as their data source, and are not bound yet.
+    pub(crate) fn clones_of(&self, source: &Key) -> impl Iterator<Item = &Claim> + use<'_> {
+        let unbound = self.unbound_claims_by_source.get(source).filter_map(|key| self.claim(key));
+        unbound.filter(|claim| claim.source == Some(Source::Clone))
+    }
+
     /// Whether the cluster has the CRDs of the snapshot API.
     pub fn has_snapshot_api(&self) -> bool {
         self.has_snapshot_api
@@ -93,7 +100,7 @@ impl World {
             let unbound = snapshot.claim.as_ref().filter(|_| snapshot.content.is_none());
             wakes.soon.extend(unbound.map(|claim| Work::Claim(snapshot.meta.key.sibling(claim))));
         }
-        self.wake_waiting_moves(wakes);
+        self.wake_rollbacks(wakes);
     }
 
     pub(super) fn on_content(&mut self, change: [Option<&Content>; 2], wakes: &mut Wakes) {
@@ -144,9 +151,13 @@ impl World {
         if differs(change, VolumeCopy::promised) {
             self.wake_waiting_claims(wakes);
         }
-        // It may be the snapshot of a rollback.
-        self.wake_moves(|it| it.spec.volumes.iter().any(|it| it.snapshot.is_some()), wakes);
+        self.wake_rollbacks(wakes);
         self.wake_evacuation(wakes);
+    }
+
+    /// A rollback reads a snapshot, and waits for the other copies of its claim.
+    pub(super) fn wake_rollbacks(&self, wakes: &mut Wakes) {
+        self.wake_moves(|it| it.spec.volumes.iter().any(|it| it.snapshot.is_some()), wakes);
     }
 
     /// For a change of any copy, which may be taking an instant of another.
@@ -171,13 +182,10 @@ impl World {
     /// For a change of a claim, or of its volume or pods: wakes whatever is being copied from it.
     pub(super) fn wake_readers_of(&self, claim: &Key, wakes: &mut Wakes) {
         self.wake_claims_made_from(claim, wakes);
-        if self.untaken_contents.is_empty() {
-            return;
-        }
-        let Some(volume) = self.claim(claim).map(|claim| claim.volume_name()) else { return };
+        // The claim may have another volume by now, so this goes by the namespace.
         let untaken = self.untaken_contents.iter().filter_map(|name| self.content(name));
-        let of_claim = untaken.filter(|content| content.volume.as_ref() == Some(&volume));
-        wakes.now.extend(of_claim.filter_map(|it| it.handle.clone()).map(Work::Snapshot));
+        let nearby = untaken.filter(|content| content.snapshot.namespace == claim.namespace);
+        wakes.now.extend(nearby.filter_map(|it| it.handle.clone()).map(Work::Snapshot));
     }
 
     /// For a change of a node, its agent or a pool.

@@ -15,6 +15,7 @@ use crate::{
     procedure::rebind::pod_dry_run,
     rules::{
         lineage::is_superseded,
+        moves::rollback,
         moves::{
             group::{check_no_foreign_finalizer, check_node, with_companions},
             pods,
@@ -120,7 +121,11 @@ fn check_caught_up(facts: &MoveFacts) -> Result<(), Cause> {
             .map_err(|cause| Cause::new(cause.reason, format!("{node} {}", cause.message)))?;
     }
     // That includes a disk that has turned read-only, on which no source could be set aside.
-    if let Some(fault) = facts.fault() {
+    if let Some(mut fault) = facts.fault() {
+        let is_rollback = facts.volumes.iter().any(|it| it.moved.snapshot.is_some());
+        if is_rollback && fault.reason == Reason::DataMissing {
+            fault.message += "; a lost volume cannot be rolled back, so delete this VolumeMove and restore the snapshot into a new claim";
+        }
         return Err(fault);
     }
     let is_caught_up = facts.volumes.iter().all(|volume| {
@@ -145,6 +150,9 @@ fn check_may_switch(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Cause> {
         if is_growing {
             let message = format!("the move waits for claim {key} to finish its resize");
             return Err(Cause::new(Reason::Growing, message));
+        }
+        if let Some(source) = volume.source.filter(|_| volume.moved.snapshot.is_some()) {
+            rollback::check_copies_are_made(world, source)?;
         }
         if let Some(pv) = volume.pv {
             check_no_foreign_finalizer(key, pv)?;

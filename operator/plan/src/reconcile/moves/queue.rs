@@ -16,6 +16,7 @@ use crate::{
         obstacle::Obstacle,
         pods,
         proposal::{Proposal, propose},
+        rollback,
         turn::check_turn,
     },
 };
@@ -65,6 +66,7 @@ fn begin(
     for pod in pods_of(world, claims).into_iter().filter(|pod| pod.owner == Owner::None) {
         plan.retry_if_denied(world, &pod_dry_run(pod), clock);
     }
+    rollback::check_is_meant(world, volume_move)?;
     let proposal = propose(world, &key.namespace, spec, clock.now)?;
     if proposal.volumes.is_empty() {
         return Ok(Begun::NothingToDo);

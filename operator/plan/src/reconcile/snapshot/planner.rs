@@ -35,9 +35,8 @@ pub(crate) fn plan_snapshot(world: &World, handle: &VolumeName, clock: &Clock, p
         None => Wanted::Retained,
     };
     let all: Vec<&VolumeCopy> = world.copies_of_snapshot(handle).collect();
-    if all.is_empty()
-        && !matches!(wanted, Wanted::Retained)
-        && let Some((pool_node, stray)) = latest_stray(world, handle)
+    if !matches!(wanted, Wanted::Retained)
+        && let Some((pool_node, stray)) = latest_stray(world, handle, &all)
     {
         return plan.push(copy_transition::rebuild_snapshot(pool_node, stray));
     }
@@ -61,9 +60,22 @@ pub(crate) fn plan_snapshot(world: &World, handle: &VolumeName, clock: &Clock, p
     }
 }
 
-fn latest_stray<'a>(world: &'a World, handle: &VolumeName) -> Option<(&'a PoolNode, &'a Stray)> {
+/// A copy that needs a PoolVolume again. One that is older than a `known` one is the old copy of a
+/// move, whose node was away. It serves if the new one cannot, and is erased otherwise.
+fn latest_stray<'a>(
+    world: &'a World,
+    handle: &VolumeName,
+    known: &[&VolumeCopy],
+) -> Option<(&'a PoolNode, &'a Stray)> {
     let name = |stray: &Stray| CopyName::from(stray.name.as_str());
-    let own = world.stray_snapshots().filter(|(_, stray)| name(stray).volume() == *handle);
+    let newest = known.iter().map(|copy| copy.name.epoch()).max();
+    let own = world.stray_snapshots().filter(|(pool_node, stray)| {
+        let name = name(stray);
+        name.volume() == *handle
+            && newest.is_none_or(|newest| name.epoch() < newest)
+            && world.snapshot_copy(&name).is_none()
+            && world.node(&pool_node.meta.name().into()).is_some()
+    });
     own.max_by_key(|(_, stray)| name(stray).epoch())
 }
 

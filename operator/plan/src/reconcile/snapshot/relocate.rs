@@ -1,6 +1,6 @@
 //! Begins to move a snapshot to another disk, for `evacuate` and for `drain`.
 
-use localpool_api::Cause;
+use localpool_api::{Bytes, Cause, Incoming};
 
 use crate::{
     effect::{Check, Plan, copy_transition},
@@ -20,6 +20,7 @@ pub fn begin_move(
     world: &World,
     copy: &VolumeCopy,
     leaving: &Place,
+    bandwidth: Option<Bytes>,
     now: Timestamp,
     plan: &mut Plan,
 ) -> Result<SnapshotTarget, Cause> {
@@ -31,7 +32,7 @@ pub fn begin_move(
         &name,
         &node,
         record,
-        data_source::incoming(world, copy),
+        Incoming { bandwidth, ..data_source::incoming(world, copy) },
         None,
     ));
     Ok(target)
@@ -51,7 +52,7 @@ pub(crate) fn evacuate(world: &World, now: Timestamp, plan: &mut Plan) {
         let place =
             Place { node: copy.spec.node.clone(), path: Some(copy.spec.volume.path.clone()) };
         // The config's status says why one stays.
-        if begin_move(world, copy, &place, now, plan).is_ok() {
+        if begin_move(world, copy, &place, None, now, plan).is_ok() {
             return;
         }
     }

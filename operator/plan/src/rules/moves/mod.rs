@@ -9,6 +9,7 @@ pub mod pods;
 pub mod preview;
 pub mod proposal;
 pub mod remains;
+pub(crate) mod rollback;
 pub mod snapshots;
 mod target;
 pub mod turn;

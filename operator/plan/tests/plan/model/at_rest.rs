@@ -54,6 +54,7 @@ impl Cluster {
             Unplaceable | SlotsExceeded | RoomExceeded => true,
             // Whether its reason is true is checked separately.
             BadSnapshot => true,
+            BlockedMove if message.contains("the snapshot needs") => true,
             BlockedMove if violation.object.kind == Kind::Move => true,
             // A PV that arrives after its volume went to the trash is not the one that it was bound
             // through. As documented, the data is then kept, and `doctor` says what to do.

@@ -281,7 +281,8 @@ impl Cluster {
             && self.why_closed(&home).iter().all(only_bars_new_pods)
             && self.disk_works(&home)
             && claim.count(names::REPLACED) < 3
-            // It goes where its VolumeMove says.
+            && claim.foreign_finalizer.is_none()
+// It goes where its VolumeMove says.
             && self.api.truth.pool_move_of(&claim.volume_name()).is_none()
             && !self.api.forbidden.contains(claim.meta.name())
     }

@@ -2,5 +2,6 @@
 
 mod every_step;
 mod pauses;
+mod rollbacks;
 mod scene;
 mod sources;

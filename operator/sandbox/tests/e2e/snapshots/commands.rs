@@ -37,7 +37,7 @@ fn a_rollback_keeps_the_claim_and_puts_what_it_held_in_the_trash() {
     );
     assert_says(
         &case.kubectl("localpool rollback pvc/data monday --dry-run"),
-        &["back to snapshot monday", "trash", "restart pod"],
+        &["back to snapshot monday", "trash", "restart pod", "was taken at", "to undo this"],
     );
     assert_says(
         &case.kubectl("localpool rollback pvc/data monday --yes"),
@@ -55,6 +55,13 @@ fn a_rollback_keeps_the_claim_and_puts_what_it_held_in_the_trash() {
         on("node3", &format!("sha256sum <{}/.localpool/volumes/{replaced}.old/file", case.path)),
         tuesday
     );
+
+    // As the manual says, what it held comes back once the claim has gone.
+    case.remove(DEPLOYMENT, "app");
+    case.remove(CLAIM, "data");
+    case.gone(PV, name_of(&pv));
+    case.kubectl(&format!("localpool restore {replaced} --from node3:{} --yes", case.path));
+    case.assert_data("data", &tuesday);
 }
 
 #[test]
@@ -84,6 +91,12 @@ fn drain_and_evacuate_take_snapshots_along() {
     case.served_by("2/2");
     assert_says(&case.kubectl(&drain), &["Copy snapshot snapshot-drain/monday", "is empty"]);
     assert_eq!((files("node2").len(), files("node3").len()), (0, 2));
+    let handle = handle_of(&content);
+    assert_says(&case.kubectl("localpool status"), &[&format!("{handle} ")]);
+    assert_says(
+        &case.try_kubectl(&format!("localpool purge {handle} --yes")).unwrap_err(),
+        &["still names"],
+    );
 
     config("node2", json!({"cordon": true}));
     case.wait(POOL_NODE, "node2", |it| {

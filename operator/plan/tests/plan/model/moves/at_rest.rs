@@ -183,6 +183,14 @@ impl Cluster {
             let snapshot = volume_move.meta.key.sibling(snapshot);
             reasons.extend(self.obstacles_to_restoring(&snapshot));
             let size = self.size_of_snapshot(&snapshot);
+            let is_being_copied = |claim: &&Claim| {
+                let name = claim.meta.name();
+                truth.snapshots().any(|it| it.claim.as_deref() == Some(name) && !it.is_ready)
+                    || truth.claims().any(|it| {
+                        it.volume.is_none() && it.source_key.as_deref() == Some(&claim.meta.key)
+                    })
+            };
+            reasons.extend(claims.iter().any(is_being_copied).then_some(WaitingForTurn));
             reasons.extend(claims.iter().any(|it| Some(it.capacity) < size).then_some(DoesNotFit));
         }
         let may_stay = spec.leave_path

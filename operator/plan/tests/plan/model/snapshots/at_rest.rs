@@ -2,10 +2,12 @@
 //!
 //! Like `obstacles`, this goes by the model's disks and machines, and calls none of the planners' rules.
 
+use std::collections::BTreeMap;
+
 use localpool_api::{Bytes, NodeName, Phase, Reason::*};
 use localpool_plan::{
     agent::Stored,
-    model::{Binding, Claim, Content, CopyName, Key, Source, Timestamp, VolumeName},
+    model::{Binding, Claim, Content, CopyName, Key, Kind, Object, Source, Timestamp, VolumeName},
 };
 
 use crate::{
@@ -41,8 +43,16 @@ impl Cluster {
                 // Nobody waits for a deleted node, so its snapshots may outlive their contents.
                 let may_stay =
                     oracle.instants.retained.contains(&handle) || oracle.has_deleted_node;
+                // Nor does anybody see the deletion of a content that has no finalizer yet.
+                let may_stay = may_stay || self.was_named_without_a_finalizer(&handle);
                 let is_listed = truth.stray_snapshots().any(|(_, it)| it.name == name.as_str());
                 assert!(is_named || (may_stay && is_listed), "{name} is leaked on {}", node.name);
+                // A content that comes after erasing has begun stops that, and shows an error.
+                if stored.found.state == Stored::Erasing
+                    && truth.contents_of(&handle).any(|it| it.status.error.is_some())
+                {
+                    continue;
+                }
                 assert_eq!(stored.found.state, Stored::Snapshot, "{name} is left half done");
                 reached.extend((!is_named).then_some(Milestone::SnapshotRetained));
                 reached.extend((name.epoch() > 0).then_some(Milestone::SnapshotMoved));
@@ -77,6 +87,16 @@ impl Cluster {
         all.filter(|it| !it.found.is_uncommitted() && it.found.is_whole()).count()
     }
 
+    fn was_named_without_a_finalizer(&self, handle: &VolumeName) -> bool {
+        let mut last = BTreeMap::new();
+        for object in self.api.history(Kind::Content) {
+            if let Object::Content(content) = object {
+                last.insert(&content.meta.uid, content);
+            }
+        }
+        last.values().any(|it| it.handle.as_ref() == Some(handle) && it.finalizers.is_empty())
+    }
+
     /// Whether an agent has a copy of it that is not complete.
     fn is_being_read(&self, source: &VolumeName) -> bool {
         let truth = &self.api.truth;
@@ -100,7 +120,10 @@ impl Cluster {
         };
         let claim = self.api.truth.claims().find(|it| it.volume.as_ref() == Some(volume));
         let Some(claim) = claim.filter(|it| self.faults_of(it).is_empty()) else { return true };
-        let is_full = |home| self.free_room(&home, &[]) < SNAPSHOT_SIZE;
+        // Another copy that keeps failing takes room during each of its tries.
+        let all = self.api.truth.copies().chain(self.api.truth.snapshot_copies());
+        let has_rival = all.filter(|it| it.in_phase(Phase::Refused)).count() > 1;
+        let is_full = |home| has_rival || self.free_room(&home, &[]) < SNAPSHOT_SIZE;
         self.home_of(claim).is_none_or(|home| says("needs") && is_full(home))
             || (says("three tries") && self.allows_no_pause())
     }

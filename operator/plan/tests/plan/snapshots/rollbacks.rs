@@ -1,0 +1,41 @@
+//! What a rollback waits for, and when it is refused.
+
+use localpool_api::{MovePhase, Reason};
+use localpool_plan::model::Kind;
+use serde_json::json;
+
+use super::scene::*;
+use crate::objects::POOL;
+
+#[test]
+fn a_rollback_waits_for_the_snapshots_and_clones_that_were_asked_for_before_it() {
+    for kind in [Kind::Snapshot, Kind::Claim] {
+        let mut cluster = with_snapshot();
+        let limit = |limit| json!({"spec": {"snapshots": {"maxPause": limit}}});
+        cluster.api.edit(Kind::Pool, POOL, limit("0s"));
+        match kind {
+            Kind::Snapshot => cluster.api.take_snapshot("safety", "a0"),
+            _ => cluster.deploy_copy("x", 1, Kind::Claim, "a0"),
+        };
+        cluster.wait(1);
+        cluster.api.move_a0(json!({"snapshot": "s"}));
+        cluster.wait(60);
+        assert_eq!(cluster.api.progress("m"), Some((MovePhase::Copying, Reason::WaitingForTurn)));
+
+        cluster.api.edit(Kind::Pool, POOL, limit("5s"));
+        cluster.settle_and_check();
+        assert_eq!(cluster.api.progress("m"), Some((MovePhase::Done, Reason::Moved)));
+    }
+}
+
+#[test]
+fn a_rollback_that_is_older_than_its_snapshot_does_nothing() {
+    let mut cluster = with_snapshot();
+    let handle = cluster.api.content_for("s").handle.clone().unwrap();
+    cluster.api.move_a0(json!({"snapshot": "restored"}));
+    cluster.wait(5);
+    cluster.api.pre_provision("restored", &handle);
+    cluster.settle_and_check();
+    assert_eq!(cluster.api.volume_move("m").phase(), MovePhase::Failed);
+    assert_eq!(cluster.api.pv_of("a0").copy.epoch(), 0);
+}
