@@ -163,6 +163,9 @@ pub fn check_readable(world: &World, source: &VolumeCopy) -> Result<(), Cause> {
             Err(unavailable(format!("{what} cannot be read on {node}: {}", fault.message)))
         }
         _ if source.stage().is_in_service() && source.is_mountable() => Ok(()),
+        _ if source.stage().is_in_removal() && !source.is_snapshot() => {
+            Err(unavailable(format!("{what} has been deleted")))
+        }
         _ => Err(waiting(format!("{what} is not ready yet"))),
     }
 }

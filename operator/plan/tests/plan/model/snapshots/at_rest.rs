@@ -45,6 +45,8 @@ impl Cluster {
                     oracle.instants.retained.contains(&handle) || oracle.has_deleted_node;
                 // Nor does anybody see the deletion of a content that has no finalizer yet.
                 let may_stay = may_stay || self.was_named_without_a_finalizer(&handle);
+                // Or know of a snapshot whose PoolVolume was deleted while its node was down.
+                let may_stay = may_stay || oracle.deleted_pool_volumes.contains(&handle);
                 let is_listed = truth.stray_snapshots().any(|(_, it)| it.name == name.as_str());
                 assert!(is_named || (may_stay && is_listed), "{name} is leaked on {}", node.name);
                 // A content that comes after erasing has begun stops that, and shows an error.
@@ -79,7 +81,9 @@ impl Cluster {
         let is_retry = |time: Timestamp| {
             tries.iter().any(|it| [60, 600].contains(&time.duration_since(*it).as_secs()))
         };
-        tries.iter().all(|it| *it > last_change) && self.timers().all(is_retry)
+        tries.iter().all(|it| *it > last_change)
+            && self.next_round_with_news().is_none()
+            && self.timers().all(is_retry)
     }
 
     pub(in crate::model) fn committed_copies(&self) -> usize {
@@ -175,6 +179,7 @@ impl Cluster {
             let node = &copy.spec.node;
             reasons.extend(self.obstacles_to_reading(node));
             reasons.extend((!self.disk_works(node)).then_some(CopyFailed));
+            reasons.extend(self.sickness_of(node));
         }
         reasons
     }
