@@ -174,6 +174,18 @@ impl Cluster {
             (UnsupportedClaim, is_small),
             (WriteRefused, is_small && self.api.forbidden.contains(claim.meta.name())),
             (PeerUnreachable, self.is_partitioned),
+            // As documented, `release` keeps a claim of that name from being filled again.
+            (
+                StaleDataSource,
+                self.api.history(Kind::Claim).any(|it| {
+                    it.meta().key == claim.meta.key
+                        && self
+                            .executor
+                            .oracle
+                            .released
+                            .contains(&format!("pvc-{}", it.meta().uid).into())
+                }),
+            ),
         ]));
         if let Some(copy) = self.api.truth.active_copy(&claim.volume_name()) {
             let node = &copy.spec.node;
@@ -206,9 +218,14 @@ impl Cluster {
         };
         let content = self.api.content_of(snapshot);
         let behind = content.filter(|it| !it.is_released).and_then(|it| self.snapshot_behind(it));
-        let mut reasons =
-            behind.map(|(node, _)| self.obstacles_to_reading(node)).unwrap_or_default();
         let handle = content.and_then(|it| it.handle.as_ref());
+        // It is on two nodes while it moves.
+        let homes = self
+            .nodes
+            .iter()
+            .filter(|node| node.disk.keys().any(|it| Some(&it.volume()) == handle));
+        let mut reasons: Reasons =
+            homes.flat_map(|node| self.obstacles_to_reading(&node.name)).collect();
         // Only its agent's report brings a deleted PoolVolume back.
         let is_unknown =
             handle.is_some_and(|it| self.executor.oracle.deleted_pool_volumes.contains(it));
