@@ -2,6 +2,8 @@
 //!
 //! Each action returns `None` if there was nothing to do it to.
 
+use std::time::Duration;
+
 use std::collections::BTreeSet;
 
 use localpool_api::{Backend, NodeName, OutgoingStep, Reason, names};
@@ -39,9 +41,10 @@ pub const DEPLOYMENTS: [Action; 5] = [
     Cluster::migrate,
 ];
 
-pub const ORDINARY_USE: [Action; 16] = [
+pub const ORDINARY_USE: [Action; 17] = [
     Cluster::undeploy_any,
     Cluster::reserve_volume,
+    Cluster::deploy_on_split_claims,
     |cluster| cluster.delete_any(Kind::Pod),
     |cluster| cluster.delete_any(Kind::Claim),
     Cluster::raise_any_claim,
@@ -195,6 +198,22 @@ impl Cluster {
             let (gib, node) = (self.any_size(), self.any_node());
             self.api.claim(name).is_none().then(|| self.api.place(name, gib, node.as_str()))?;
         }
+        Some(())
+    }
+
+    /// Deploys a workload whose two claims have been written to, each on another node.
+    fn deploy_on_split_claims(&mut self) -> Option<()> {
+        (self.plugin.is_none() && ["a0", "a1"].iter().all(|it| self.api.claim(it).is_none()))
+            .then_some(())?;
+        (!self.workloads.contains_key("a")).then_some(())?;
+        for (claim, node) in ["a0", "a1"].into_iter().zip(NODES) {
+            self.api.place(claim, 1, node);
+            self.api.create(Kind::Pod, objects::pod(claim, &[claim.into()])).ok()?;
+        }
+        let end = self.api.writes + 60;
+        self.run_until(Duration::ZERO, |api| api.writes >= end);
+        ["a0", "a1"].iter().for_each(|pod| drop(self.api.delete(&Api::target(Kind::Pod, pod))));
+        self.deploy("a", &[1, 1]);
         Some(())
     }
 
