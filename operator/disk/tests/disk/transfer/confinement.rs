@@ -95,7 +95,8 @@ fn rsync_dies_with_the_agent() {
     }
     let rig = Rig::on(EXT4, 128);
     let pair = Pair::plain(&rig);
-    pair.sh(FOR_RSYNC);
+    // Within one node, only small files are left to rsync.
+    pair.sh("head -c 30M /dev/urandom | split -b 512K");
     let mut agent = Command::new(env::current_exe().unwrap())
         .args(["--ignored", "--exact", thread::current().name().unwrap()])
         .env(NODE, rig.root.path())

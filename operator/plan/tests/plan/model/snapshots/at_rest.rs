@@ -86,9 +86,10 @@ impl Cluster {
             && self.timers().all(is_retry)
     }
 
-    pub(in crate::model) fn committed_copies(&self) -> usize {
-        let all = self.nodes.iter().flat_map(|node| node.disk.values());
-        all.filter(|it| !it.found.is_uncommitted() && it.found.is_whole()).count()
+    pub(in crate::model) fn committed_copies(&self) -> Vec<CopyName> {
+        let all = self.nodes.iter().flat_map(|node| node.disk.iter());
+        let committed = all.filter(|(_, it)| !it.found.is_uncommitted() && it.found.is_whole());
+        committed.map(|(name, _)| name.clone()).collect()
     }
 
     fn was_named_without_a_finalizer(&self, handle: &VolumeName) -> bool {
