@@ -171,7 +171,8 @@ fn every_sample_applies_and_its_workloads_run() {
     let mut names: Vec<_> =
         samples.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
-    assert_eq!(names, ["argocd", "database", "flux", "homelab", "quickstart", "tiers"]);
+    // The module `snapshots` runs the backup sample.
+    assert_eq!(names, ["argocd", "backup", "database", "flux", "homelab", "quickstart", "tiers"]);
     let disks = [("node1", "/mnt/nvme0", "xfs"), ("node2", "/mnt/hdd0", "ext4")];
     let disks = disks.map(|(node, path, filesystem)| Disk::new(node, path, filesystem, "1G"));
     case.kubectl("label node node1 example.com/nvme=true --overwrite");
