@@ -77,7 +77,7 @@ fn status_and_volumes_follow_kubectls_habits() {
     assert_eq!(case.try_type("kubectl localpool status | true"), Ok(String::new()));
     assert_says(&case.kubectl("localpool completion bash"), &["restore"]);
     let tab = |typed| case.kubectl(&format!("__complete localpool {typed}"));
-    assert_says(&tab("re"), &["restore\tBring volumes back", "release"]);
+    assert_says(&tab("re"), &["restore\tBring volumes and snapshots back", "release"]);
     assert_says(&tab("volumes -o ''"), &["json", "yaml", "wide"]);
 }
 
