@@ -49,6 +49,7 @@ fn an_empty_spec_gets_every_default() {
         "backend": "Directory", "volumeType": "csi", "reclaimPolicy": "Delete",
         "defaultClass": false, "overcommitPercent": 100, "directory": {"mode": "0777"},
         "trashRetention": "0s", "resize": {"restartPods": "Owned"},
+        "snapshots": {"maxPause": "5s"},
         "recovery": {"stranded": "Reschedule", "strandedAfter": "15s"},
     });
     assert_eq!(pool["spec"], expected);
