@@ -139,3 +139,20 @@ fn an_agent_of_an_earlier_release_is_asked_for_no_copy() {
         assert_eq!(cluster.api.runs_on("x"), Some("node2"));
     }
 }
+
+#[test]
+fn a_clone_by_data_source_ref_that_no_pod_has_used_is_not_re_placed() {
+    let (mut cluster, mut claim) = (running(), objects::claim("x0", 1));
+    claim["spec"]["dataSourceRef"] = json!({"kind": "PersistentVolumeClaim", "name": "a0"});
+    cluster.api.create(Kind::Claim, claim).unwrap();
+    cluster.api.annotate("x0", localpool_api::names::SELECTED_NODE, "node2");
+    cluster.settle();
+    let volume = cluster.api.pv_of("x0").name.clone();
+    assert!(cluster.nodes[1].disk[&volume.first_copy()].data.is_some());
+
+    cluster.api.cordon("node2");
+    cluster.deploy("x", &[1]);
+    cluster.settle_and_check();
+    assert_eq!(cluster.api.state("x0"), (ClaimState::Stranded, Reason::NodeCordoned));
+    assert_eq!(cluster.api.pv_of("x0").name, volume);
+}
