@@ -237,13 +237,9 @@ impl Agent {
             let read = agent.open_path(&at.path, &disk).and_then(|path| agent.read_space(&path));
             read.map_err(|error| error.to_string())?;
             agent.inventory.lock().admit_snapshot(&at, Bytes(size.needed))?;
-            agent
-                .fills
-                .0
-                .lock()
-                .get_mut(&at)
-                .into_iter()
-                .for_each(|fill| fill.snapshot_size = size);
+            if let Some(fill) = agent.fills.0.lock().get_mut(&at) {
+                fill.snapshot_size = size;
+            }
             Ok(())
         })
     }

@@ -64,9 +64,9 @@ impl Inventory {
         admitted.map_err(|lack| {
             format!("the snapshot needs {needed}, and the node {}", lack.message)
         })?;
-        self.entry_mut(at)
-            .into_iter()
-            .for_each(|entry| entry.reserved = entry.reserved.max(needed));
+        if let Some(entry) = self.entry_mut(at) {
+            entry.reserved = entry.reserved.max(needed);
+        }
         Ok(())
     }
 

@@ -68,7 +68,7 @@ pub enum Stored {
         expires: Timestamp,
     },
     Erasing,
-    /// The target of a move, out of sight and incomplete.
+    /// A copy that is being filled from another, out of sight and incomplete.
     Filling,
     /// The same, once its last round has finished. It is not committed yet.
     Filled,

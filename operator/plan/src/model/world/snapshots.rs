@@ -118,14 +118,14 @@ impl World {
                 .collect()
         });
         for content in change.into_iter().flatten() {
-            self.untaken_contents.remove(content.meta.name());
+            self.unfinished_contents.remove(content.meta.name());
             wakes.now.extend(content.handle.clone().map(Work::Snapshot));
             self.wake_claims_made_from(&content.snapshot, wakes);
         }
         let is_waiting = |it: &&Content| {
             it.handle.is_some() && (it.status.ready_to_use != Some(true) || it.meta.terminating)
         };
-        self.untaken_contents
+        self.unfinished_contents
             .extend(change[1].filter(is_waiting).map(|it| it.meta.name().to_owned()));
         self.wake_waiting_moves(wakes);
     }
@@ -183,16 +183,21 @@ impl World {
     pub(super) fn wake_readers_of(&self, claim: &Key, wakes: &mut Wakes) {
         self.wake_claims_made_from(claim, wakes);
         // The claim may have another volume by now, so this goes by the namespace.
-        let untaken = self.untaken_contents.iter().filter_map(|name| self.content(name));
-        let nearby = untaken.filter(|content| content.snapshot.namespace == claim.namespace);
+        let nearby = self
+            .unfinished_contents()
+            .filter(|content| content.snapshot.namespace == claim.namespace);
         wakes.now.extend(nearby.filter_map(|it| it.handle.clone()).map(Work::Snapshot));
     }
 
     /// For a change of a node, its agent or a pool.
     pub(super) fn wake_unfinished_copies(&self, wakes: &mut Wakes) {
-        let untaken = self.untaken_contents.iter().filter_map(|name| self.content(name));
-        wakes.soon.extend(untaken.filter_map(|it| it.handle.clone()).map(Work::Snapshot));
+        let handles = self.unfinished_contents().filter_map(|it| it.handle.clone());
+        wakes.soon.extend(handles.map(Work::Snapshot));
         self.wake_claims_with_sources(wakes);
+    }
+
+    fn unfinished_contents(&self) -> impl Iterator<Item = &Content> {
+        self.unfinished_contents.iter().filter_map(|name| self.content(name))
     }
 
     pub(super) fn wake_snapshots_on(&self, node: &NodeName, wakes: &mut Wakes) {

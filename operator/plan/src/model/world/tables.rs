@@ -82,7 +82,7 @@ pub struct World {
     /// By the claim or VolumeSnapshot that is their data source.
     pub(super) unbound_claims_by_source: Index<Key, Key>,
     /// Our contents that are not ready, or are being deleted.
-    pub(super) untaken_contents: BTreeSet<String>,
+    pub(super) unfinished_contents: BTreeSet<String>,
     /// The configs that have a path with `evacuate`.
     pub(super) evacuating_configs: BTreeSet<String>,
     pub(super) unfinished_moves: BTreeSet<Key>,
