@@ -114,6 +114,16 @@ spec:
                 - xfs
                 - ext4
                 type: string
+              mountOptions:
+                description: >-
+                  Mount options for new volumes of the pool's own class, like noatime. Block
+                  volumes get none.
+                items:
+                  maxLength: 256
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                type: array
               overcommitPercent:
                 default: 100
                 description: "How much may be promised, as a percentage of what the disks hold: 100 to 10000."
@@ -221,6 +231,8 @@ spec:
                 Image volumes are preallocated and cannot be overcommitted; remove
                 overcommitPercent
               rule: "!has(self.backend) || self.backend != 'Image' || self.overcommitPercent == 100"
+            - message: "Kubernetes ignores mountOptions on hostPath volumes; set volumeType: csi or local"
+              rule: "!has(self.mountOptions) || size(self.mountOptions) == 0 || self.volumeType != 'hostPath'"
           status:
             default:
               observedGeneration: -1

@@ -390,10 +390,22 @@ spec:
                               items:
                                 type: string
                               type: array
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
+                                all.
+                              type: object
+                            ephemeral:
+                              description: >-
+                                Whether it is a generic ephemeral volume, which is erased without going to the
+                                trash.
+                              type: boolean
                             labels:
                               additionalProperties:
                                 type: string
-                              description: The claim's labels when it was bound.
+                              description: The claim's labels.
                               type: object
                             name:
                               description: The claim's name.
@@ -585,10 +597,22 @@ spec:
                               items:
                                 type: string
                               type: array
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
+                                all.
+                              type: object
+                            ephemeral:
+                              description: >-
+                                Whether it is a generic ephemeral volume, which is erased without going to the
+                                trash.
+                              type: boolean
                             labels:
                               additionalProperties:
                                 type: string
-                              description: The claim's labels when it was bound.
+                              description: The claim's labels.
                               type: object
                             name:
                               description: The claim's name.

@@ -276,10 +276,22 @@ spec:
                         items:
                           type: string
                         type: array
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
+                          all.
+                        type: object
+                      ephemeral:
+                        description: >-
+                          Whether it is a generic ephemeral volume, which is erased without going to the
+                          trash.
+                        type: boolean
                       labels:
                         additionalProperties:
                           type: string
-                        description: The claim's labels when it was bound.
+                        description: The claim's labels.
                         type: object
                       name:
                         description: The claim's name.
@@ -393,6 +405,22 @@ spec:
           status:
             description: The agent's answer.
             properties:
+              degraded:
+                description: >-
+                  Why pods cannot mount it or write to it, though its data is there and its disk
+                  works.
+                properties:
+                  message:
+                    description: The object, the numbers and the fix.
+                    type: string
+                  reason:
+                    description: The cause, as one word.
+                    maxLength: 64
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               fault:
                 description: >-
                   Why it is refused, unavailable or not fit for use, or why the intent was not
@@ -442,6 +470,10 @@ spec:
                 - received
                 - total
                 type: object
+              fullPercent:
+                description: "While it is full: the most that `df` has shown as used since it became so."
+                minimum: 0.0
+                type: integer
               growth:
                 description: Why that is below the size asked for.
                 properties:

@@ -30,6 +30,8 @@ pub const NOT_REPLACED: &str = "localpool.dev/not-replaced";
 pub const RELEASED_SOURCE: &str = "localpool.dev/released-source";
 /// Annotation on claims: the progress of recreating pods for a resize.
 pub const RESTART: &str = "localpool.dev/restart";
+/// Annotation on claims: the request that localpool has set from a StatefulSet's size annotation.
+pub const RAISED_TO: &str = "localpool.dev/raised-to";
 /// Label on the pod that mounts a dangling claim: the claim's UID.
 pub const MOUNT_POD_FOR: &str = "localpool.dev/mount-pod-for";
 
@@ -84,6 +86,10 @@ pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";
 /// Annotation on a PV that is being released, or on a PoolVolume that is being adopted or restored:
 /// the object that the plugin has yet to create, as JSON.
 pub const REPLACEMENT: &str = "localpool.dev/replacement";
+/// Annotation on a PV that `restore --replace` takes from its claim: the copy that the claim gets.
+pub const REPLACED_BY: &str = "localpool.dev/replaced-by";
+/// Annotation on a pool's StorageClass: its mount options come from the pool's spec.
+pub const MOUNT_OPTIONS_FROM_POOL: &str = "localpool.dev/mount-options-from-pool";
 /// Annotation that the plugin keeps changing on a claim until Kubernetes has bound it.
 pub const NUDGE: &str = "localpool.dev/nudge";
 /// The controller's Lease. Its [`VERSION`] annotation is the leader's release.

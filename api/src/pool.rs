@@ -52,6 +52,10 @@ use crate::{Span, schema};
         "rule": "!has(self.backend) || self.backend != 'Image' || self.overcommitPercent == 100",
         "message": "Image volumes are preallocated and cannot be overcommitted; remove overcommitPercent",
     },
+    {
+        "rule": "!has(self.mountOptions) || size(self.mountOptions) == 0 || self.volumeType != 'hostPath'",
+        "message": "Kubernetes ignores mountOptions on hostPath volumes; set volumeType: csi or local",
+    },
 ]))]
 #[serde(rename_all = "camelCase", default)]
 pub struct LocalStoragePoolSpec {
@@ -78,6 +82,10 @@ pub struct LocalStoragePoolSpec {
     pub overcommit_percent: u32,
     /// Mode and owner of a new volume's root directory.
     pub directory: DirectoryAccess,
+    /// Mount options for new volumes of the pool's own class, like noatime. Block volumes get none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(min = 1, max = 256)))]
+    pub mount_options: Vec<String>,
     /// How long a deleted volume can be brought back, like 12h or 7d. It counts against room.
     pub trash_retention: Span,
     /// What may be done to finish a resize.
@@ -98,6 +106,7 @@ impl Default for LocalStoragePoolSpec {
             default_class: false,
             overcommit_percent: 100,
             directory: DirectoryAccess::default(),
+            mount_options: Vec::new(),
             trash_retention: Span::default(),
             resize: ResizePolicy::default(),
             recovery: RecoveryPolicy::default(),

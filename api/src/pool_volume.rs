@@ -164,9 +164,15 @@ pub struct ClaimRecord {
     /// The claim's access modes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub access_modes: Vec<String>,
-    /// The claim's labels when it was bound.
+    /// The claim's labels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// Whether it is a generic ephemeral volume, which is erased without going to the trash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ephemeral: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -217,6 +223,12 @@ pub struct PoolVolumeStatus {
     /// What a Directory volume holds, while that is more than its size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub over_size: Option<Bytes>,
+    /// Why pods cannot mount it or write to it, though its data is there and its disk works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub degraded: Option<Cause>,
+    /// While it is full: the most that `df` has shown as used since it became so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_percent: Option<u32>,
     /// While the phase is SetAside: a token that is new each time that the copy is set aside.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_aside: Option<String>,

@@ -135,6 +135,18 @@ reasons! {
     InUse = false,
     /// A Directory volume holds more than its claim's size.
     OverSize = true,
+    /// The volume has too little space left to be written to.
+    VolumeFull = true,
+    /// The volume has too few inodes left for new files.
+    OutOfInodes = true,
+    /// The disk that the volume shares with others is full.
+    DiskFull = true,
+    /// The volume cannot be mounted with one of its PV's mount options.
+    InvalidMountOption = true,
+    /// The volume's image is damaged, or the kernel has stopped its filesystem after an error.
+    FilesystemDamaged = true,
+    /// The last try to mount the volume has failed.
+    MountFailed = true,
 
     /// The data is being copied, while the pods run on the source.
     Copying = false,
@@ -179,6 +191,12 @@ reasons! {
     NotReplaced = true,
     /// A bound claim asks for another volume type than its PV has.
     VolumeTypeMismatch = true,
+    /// The claim has a new volume, and the data of an earlier claim with its name still exists.
+    EarlierData = true,
+    /// A pod has an `fsGroup`, which Kubernetes does not apply to a hostPath volume.
+    FsGroupIgnored = true,
+    /// The claim was deleted, and its PV keeps the data.
+    Released = false,
     /// A short-lived pod mounts the claim, so that kubelet finishes its resize.
     MountPodCreated = false,
     /// A pod was evicted so that the filesystem can grow.
@@ -189,7 +207,7 @@ reasons! {
     PodOnWrongNode = true,
     /// The volume has its new size.
     Resized = false,
-    /// A localpool annotation has a value that cannot be used.
+    /// A localpool annotation is unknown, on the wrong object, or has a value that cannot be used.
     InvalidAnnotation = true,
     /// A released volume's data is kept, since nothing proves that it is meant to go.
     NotDeleted = true,
@@ -210,6 +228,8 @@ reasons! {
     NoNodes = true,
     /// A StorageClass that is not the pool's own has the pool's name.
     ClassConflict = true,
+    /// An edit to the pool's StorageClass was undone, since the pool's spec decides that field.
+    ClassReverted = true,
     /// The path cannot be made or read, or is not on the mount that it requires.
     PathUnusable = true,
     /// The path's filesystem cannot enforce the pool's backend.

@@ -21,7 +21,8 @@ pub enum ClaimState {
     FsResizePending,
     /// The storage is growing, or cannot.
     Resizing,
-    /// Bound, with its data there, but not fit for use: its disk hangs or takes no writes.
+    /// Bound, with its data there, but not fit for use: it is full, over its size or cannot be
+    /// mounted, or its disk hangs or takes no writes.
     Degraded,
     /// Bound, in use and at its size.
     Healthy,

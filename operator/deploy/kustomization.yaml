@@ -7,6 +7,7 @@ resources:
 - controller-rbac.yaml
 - controller.yaml
 - mover-rbac.yaml
+- reader-rbac.yaml
 - agent-rbac.yaml
 - agent-policy.yaml
 - agent-network.yaml

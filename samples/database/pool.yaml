@@ -1,10 +1,11 @@
-# For databases: a size that holds, and data that outlives a deleted claim.
+# For databases: the full speed of the disk, and data that outlives a deleted claim.
 apiVersion: localpool.dev/v1alpha1
 kind: LocalStoragePool
 metadata:
   name: databases
 spec:
-  backend: Image
+  # Works on any disk, and enforces no size. On XFS or ext4 with project quotas, set Quota, which does.
+  backend: Directory
   reclaimPolicy: Retain
 ---
 apiVersion: localpool.dev/v1alpha1

@@ -57,9 +57,8 @@ impl Client {
                 );
                 Ok(Applied { saved: Some(new), ..self.merge(store, Part::Object, patch).await? })
             }
-            Effect::Raise(target, size) => {
-                let patch = json!({ "spec": { "resources": { "requests": { "storage": size } } } });
-                self.merge(target, Part::Object, patch).await
+            Effect::SetRequest(target, size) => {
+                self.merge(target, Part::Object, Effect::request_patch(*size)).await
             }
             Effect::Merge(target, part, patch) => self.merge(target, *part, patch.clone()).await,
             Effect::Patch(target, part, operations) => {

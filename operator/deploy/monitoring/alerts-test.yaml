@@ -27,8 +27,12 @@ tests:
     values: 100x30
   - series: localpool_path_available_bytes{node="b", path="/mnt/x"}
     values: 5x5 3x25
-  - series: localpool_volume_size_bytes{claim_namespace="shop", claim="db"}
-    values: 100x30
+  - series: localpool_claims{pool="fast", state="degraded", reason="VolumeFull", fault="true"}
+    values: 1x30
+  - series: localpool_claim_degraded{pool="fast", claim_namespace="shop", claim="db", reason="VolumeFull"}
+    values: 1 1 stale
+  - series: localpool_volume_used_bytes{claim_namespace="shop", claim="db"}
+    values: 89x5 91x25
   - series: localpool_volume_available_bytes{claim_namespace="shop", claim="db"}
     values: 11x5 9x25
   - series: localpool_pool_condition{pool="fast", condition="Ready"}
@@ -48,6 +52,14 @@ tests:
   - {alertname: LocalpoolDiskAlmostFull, eval_time: 9m}
   - {alertname: LocalpoolVolumeAlmostFull, eval_time: 9m}
   - {alertname: LocalpoolNoLeader, eval_time: 9m}
+  - alertname: LocalpoolClaimDegraded
+    eval_time: 0m
+    exp_alerts:
+    - exp_labels: {severity: warning, claim_namespace: shop, claim: db, reason: VolumeFull}
+      exp_annotations:
+        summary: Claim shop/db is not fit for use (VolumeFull)
+        description: "For the fix, run: kubectl localpool why pvc/db -n shop"
+  - {alertname: LocalpoolClaimDegraded, eval_time: 2m}
   - alertname: LocalpoolClaimLost
     eval_time: 25m
     exp_alerts:

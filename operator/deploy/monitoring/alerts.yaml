@@ -7,8 +7,15 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "{{ $value }} claims of pool {{ $labels.pool }} cannot reach their data ({{ $labels.reason }})"
+  # The agent keeps this from flapping, so there is nothing to wait for.
+  - alert: LocalpoolClaimDegraded
+    expr: max by (claim_namespace, claim, reason) (localpool_claim_degraded) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} is not fit for use ({{ $labels.reason }})"
+      description: "For the fix, run: kubectl localpool why pvc/{{ $labels.claim }} -n {{ $labels.claim_namespace }}"
   - alert: LocalpoolClaimStuck
-    expr: sum by (pool, state, reason) (localpool_claims{fault="true", state!="lost"}) > 0
+    expr: sum by (pool, state, reason) (localpool_claims{fault="true", state!~"lost|degraded"}) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
@@ -38,7 +45,7 @@ groups:
     annotations:
       summary: "{{ $labels.node }}:{{ $labels.path }} has less than 4% left"
   - alert: LocalpoolVolumeAlmostFull
-    expr: min by (claim_namespace, claim) (localpool_volume_available_bytes / localpool_volume_size_bytes) < 0.1
+    expr: min by (claim_namespace, claim) (localpool_volume_available_bytes / (localpool_volume_available_bytes + localpool_volume_used_bytes)) < 0.1
     for: 5m
     labels: {severity: warning}
     annotations:

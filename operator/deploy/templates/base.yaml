@@ -3,7 +3,7 @@
 ---
 {{ $.Files.Get $path }}
 {{- end }}
-{{- range list "driver" "controller-rbac" "mover-rbac" "agent-rbac" "agent-policy" "agent-network" }}
+{{- range list "driver" "controller-rbac" "mover-rbac" "reader-rbac" "agent-rbac" "agent-policy" "agent-network" }}
 ---
 {{ $.Files.Get (print . ".yaml") | replace "localpool-system" (quote $.Release.Namespace) }}
 {{- end }}

@@ -32,7 +32,7 @@ mod transfer;
 mod walk;
 mod watchdog;
 
-pub use backend::{Backend, Growth, ImageFormat, Usage};
+pub use backend::{Backend, Damage, Growth, ImageFormat, Usage};
 pub use backend::{EXT4_MINIMUM, IMAGE_GRANULE, LIMIT_MINIMUM, MAX_SIZE, XFS_MINIMUM};
 pub use error::{Error, Result};
 pub use host::{DiskId, Host, Traces};
@@ -44,6 +44,6 @@ pub use record::{
     FORMAT_VERSION, MOVED_FORMAT_VERSION, Record, Snapshot, State, Superseded, TreeTotals,
     UnknownFields, Unreadable,
 };
-pub use store::{Fence, MARKER_LIFETIME, NewCopy, Space, Store};
+pub use store::{Checkup, Fence, MARKER_LIFETIME, NewCopy, Space, Store};
 pub use transfer::{Admit, Meter, Reached, Round, SnapshotSize, Wanted};
 pub use watchdog::{Watchdog, unwatched};

@@ -9,9 +9,9 @@ use clap::{
 use localpool_api::{Bytes, RestartPods, VolumeType};
 pub use localpool_plan::rules::place::Place;
 
-use crate::{consent::Consent, error::Error, output::View};
+use crate::{connection::Connection, consent::Consent, error::Error, output::View};
 
-/// Looks at localpool's pools and claims, moves volumes, takes snapshots, and mends what needs a person.
+/// Shows localpool's pools and claims, moves volumes, takes snapshots, and repairs faults.
 #[derive(Parser)]
 #[command(name = "kubectl-localpool", bin_name = "kubectl localpool", version)]
 pub struct Cli {
@@ -19,21 +19,6 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub connection: Connection,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct Connection {
-    /// Limits a command to this namespace [default: the context's for a named claim or pod and for
-    /// `volumes`; otherwise all]
-    #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -45,23 +30,17 @@ pub enum Command {
         #[command(flatten)]
         view: View,
     },
-    /// List claims with their state, node, size and use
-    Volumes {
-        /// In every namespace
-        #[arg(short = 'A', long)]
-        all_namespaces: bool,
-        #[command(flatten)]
-        view: View,
-    },
-    /// Explain what a pod or claim waits for, node by node
+    /// List claims with their state, node, size and use, and Released volumes
+    Volumes(Volumes),
+    /// Explain what is wrong with a pod, claim or StatefulSet, and how to fix it
     Why {
-        /// pod/NAME or pvc/NAME
+        /// pod/NAME, pvc/NAME or sts/NAME
         #[arg(required = true, num_args = 1..=2, value_name = "KIND/NAME")]
         subject: Vec<String>,
         #[command(flatten)]
         view: View,
     },
-    /// Check the install and the invariants; exit with 1 on a fault
+    /// Check the installation, the pools and all claims; exit with 1 on a fault
     Doctor {
         #[command(flatten)]
         view: View,
@@ -83,7 +62,7 @@ pub enum Command {
         #[command(flatten)]
         view: View,
     },
-    /// Turn unmounted local-path volumes into localpool's: same claim, same directory, no copy
+    /// Take over local-path volumes that no pod uses; the claim and its directory stay the same
     Adopt(Adopt),
     /// Move claims to another node, disk, backend or volume type, while their pods run
     Move(Move),
@@ -95,14 +74,14 @@ pub enum Command {
     Rollback(Rollback),
     /// Bring volumes and snapshots back from the trash, from Released PVs, or from the disks' records
     Restore(Restore),
-    /// Give up the claims of a dead node or disk, so that their workloads rebuild; erases nothing
+    /// Create the claims of a dead node or disk again, empty; the old data stays on its disk
     Release {
         #[arg(value_name = "NODE[:PATH]")]
         place: Place,
         #[command(flatten)]
         consent: Consent,
     },
-    /// Accept a replaced disk; the old one's volumes stay lost
+    /// Start using a replaced disk; the volumes of the old disk stay lost
     Accept {
         #[arg(value_name = "NODE:PATH")]
         place: Place,
@@ -111,10 +90,25 @@ pub enum Command {
     },
     /// Erase orphans, trash or retained snapshots for good
     Purge(Purge),
-    /// Write a node's damaged or missing records, identities and list of paths anew; changes no data
+    /// Repair localpool's own files on a node; changes no volume's data
     Mend(Mend),
     /// Print a shell's completion script for the command kubectl-localpool
     Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Volumes {
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only those on this node
+    #[arg(long)]
+    pub node: Option<String>,
+    /// Only those of this pool
+    #[arg(long)]
+    pub pool: Option<String>,
+    #[command(flatten)]
+    pub view: View,
 }
 
 #[derive(Args)]
@@ -150,7 +144,7 @@ pub struct Move {
     /// The path to move to, which must be one of the pool's
     #[arg(long, value_parser = absolute_path)]
     pub path: Option<String>,
-    /// The pool to move to, whose backend the volumes get; their own pool converts them
+    /// The pool to move to. Name their present pool to convert them to its backend
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     pub pool: Option<String>,
     /// The kind of their new PVs [default: the kind that each has]
@@ -165,7 +159,7 @@ pub struct Move {
 
 #[derive(Args)]
 #[command(
-    after_help = "It cordons nothing and changes no NodePathConfig, so new volumes can still land there."
+    after_help = "New volumes can still be made there. To stop that, set cordon: true on the path in its NodePathConfig."
 )]
 pub struct Drain {
     #[arg(value_name = "NODE[:PATH]")]
@@ -219,7 +213,12 @@ pub struct Restore {
     /// Bind the one volume named to a claim of this name, in its old namespace
     #[arg(long, value_name = "NAME")]
     pub claim: Option<String>,
-    /// Only the copies on this node or path. One that a move has replaced needs its name and both
+    /// If the claim has another volume by now, restart its pods on the restored one. The other
+    /// volume goes to the trash, for at least a day
+    #[arg(long, conflicts_with = "claim", requires = "volumes")]
+    pub replace: bool,
+    /// Only the copies on this node or path. To restore a copy that a move has replaced, give its
+    /// name and NODE:PATH
     #[arg(long, value_name = "NODE[:PATH]")]
     pub from: Option<Place>,
     #[command(flatten)]
@@ -229,8 +228,11 @@ pub struct Restore {
 #[derive(Args)]
 pub struct Purge {
     /// Names of volumes or snapshots, as `status` lists them
-    #[arg(required = true)]
+    #[arg(required_unless_present = "trash", conflicts_with = "trash")]
     pub volumes: Vec<String>,
+    /// Everything in the trash
+    #[arg(long)]
+    pub trash: bool,
     /// Only the copies on this node or path
     #[arg(long, value_name = "NODE[:PATH]")]
     pub from: Option<Place>,

@@ -1,5 +1,6 @@
-//! Blocking access to the API server, and the snapshot that the controller's planners read.
+//! Blocking access to the API server, and the world that the controller's planners read.
 
+use std::collections::BTreeMap;
 use std::{
     cell::Cell,
     time::{Duration, Instant},
@@ -15,7 +16,6 @@ use k8s_openapi::api::{
 use kube::{
     Resource,
     api::{ApiResource, ListParams},
-    config::{KubeConfigOptions, Kubeconfig},
 };
 use localpool_api::{
     LocalStoragePool, NodePathConfig, PoolMove, PoolNode, PoolVolume, VolumeMove, names,
@@ -34,14 +34,12 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
-    cli::Connection,
+    connection::Connection,
     error::{Error, Result},
     output::spinner,
 };
 
 const PATIENCE: Duration = Duration::from_secs(120);
-
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub trait ApiType: Resource<DynamicType = ()> + Clone + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned> ApiType for K {}
@@ -59,7 +57,7 @@ pub struct Cluster {
     client: Client,
     /// From `--namespace`.
     pub chosen_namespace: Option<String>,
-    /// Whether the last snapshot lacks the PoolMoves, since the user may not read them.
+    /// Whether the last world lacks the PoolMoves, since the user may not read them.
     pub are_moves_hidden: Cell<bool>,
     /// What the last look at the cluster has shown of the snapshot API.
     snapshot_api: Cell<SnapshotApi>,
@@ -69,18 +67,9 @@ impl Cluster {
     pub fn connect(connection: &Connection) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Io("cannot start".into(), error))?;
-        let options =
-            KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
         let client = runtime.block_on(async {
-            let config = match (&connection.kubeconfig, &connection.context) {
-                (Some(file), _) => {
-                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options)
-                        .await?
-                }
-                (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-                (None, None) => kube::Config::infer().await?,
-            };
-            Result::<_>::Ok(Client::new(config, REQUEST_TIMEOUT).map_err(ApiError::from)?)
+            let client = Client::new(connection.config().await?, connection.request_timeout);
+            Result::<_>::Ok(client.map_err(ApiError::from)?)
         })?;
         Ok(Self {
             runtime,
@@ -102,8 +91,8 @@ impl Cluster {
 
     /// Everything that the controller decides by, as it is now. It lacks the moves if the cluster is
     /// of a release without them, or the user may not read them.
-    pub fn snapshot(&self) -> Result<World> {
-        let mut world = self.snapshot_without_volume_moves()?;
+    pub fn read_world(&self) -> Result<World> {
+        let mut world = self.read_all_but_volume_moves()?;
         match self.read_volume_moves(Some(self.namespace()), &mut world) {
             Ok(())
             | Err(Error::NoMoves | Error::Api(ApiError::Refused(_)) | Error::NotAMover(_)) => {
@@ -113,9 +102,9 @@ impl Cluster {
         }
     }
 
-    /// A snapshot that has at least the VolumeMoves of `namespace`, or else all of them.
-    pub fn snapshot_for_moves(&self, namespace: Option<&str>) -> Result<World> {
-        let mut world = self.snapshot_without_volume_moves()?;
+    /// A world that has at least the VolumeMoves of `namespace`, or else all of them.
+    pub fn read_world_for_moves(&self, namespace: Option<&str>) -> Result<World> {
+        let mut world = self.read_all_but_volume_moves()?;
         self.read_volume_moves(namespace, &mut world)?;
         Ok(world)
     }
@@ -135,11 +124,11 @@ impl Cluster {
         })
     }
 
-    fn snapshot_without_volume_moves(&self) -> Result<World> {
+    fn read_all_but_volume_moves(&self) -> Result<World> {
         let _progress = spinner("reading the cluster".into());
         let mut world = World::default();
         macro_rules! read {
-            ($($kind:ident: $type_:ty),+) => {$(self.read::<$type_>(Kind::$kind, "", &mut world)?;)+};
+            ($($kind:ident: $type_:ty),+) => {$(self.read::<$type_>(Kind::$kind, "", &mut world).map_err(Error::of_reading)?;)+};
         }
         read!(Pool: LocalStoragePool, Config: NodePathConfig, PoolNode: PoolNode, PoolVolume: PoolVolume);
         read!(Class: StorageClass, Node: Node, Pod: Pod, Pv: PersistentVolume, Claim: PersistentVolumeClaim);
@@ -154,6 +143,25 @@ impl Cluster {
         let agent = world.pods().find(|pod| pod.agent).map(|pod| pod.meta.key.namespace.clone());
         world.install.namespace = agent.unwrap_or_default();
         Ok(world)
+    }
+
+    /// What the role `view` can read of the namespace, with each claim's message. A claim's view
+    /// drops most of those.
+    pub fn read_namespace(&self) -> Result<(World, BTreeMap<Key, String>)> {
+        let (mut world, mut messages) = (World::default(), BTreeMap::new());
+        let namespace = self.namespace();
+        for claim in self.list_in::<PersistentVolumeClaim>(namespace, ListParams::default())? {
+            let message = claim.metadata.annotations.as_ref().and_then(|it| it.get(names::MESSAGE));
+            messages.extend(message.map(|message| (Key::of(&claim.metadata), message.clone())));
+            world.put(claim);
+        }
+        self.read::<Pod>(Kind::Pod, namespace, &mut world)?;
+        match self.read::<VolumeMove>(Kind::Move, namespace, &mut world) {
+            Ok(()) | Err(Error::NotInstalled(_) | Error::Api(ApiError::Refused(_))) => {
+                Ok((world, messages))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn read_snapshots(&self, world: &mut World) -> Result {
@@ -213,8 +221,12 @@ impl Cluster {
     }
 
     pub fn list<K: ApiType>(&self, selection: ListParams) -> Result<Vec<K>> {
+        self.list_in("", selection)
+    }
+
+    pub fn list_in<K: ApiType>(&self, namespace: &str, selection: ListParams) -> Result<Vec<K>> {
         let mut all = Vec::new();
-        self.for_each("", selection, |object| all.push(object))?;
+        self.for_each(namespace, selection, |object| all.push(object))?;
         Ok(all)
     }
 

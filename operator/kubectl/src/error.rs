@@ -32,6 +32,10 @@ pub enum Error {
     NoSnapshotController(String),
     #[error("{0}; moves need the role localpool-mover, which an administrator can bind to you")]
     NotAMover(String),
+    #[error(
+        "{0}; this needs the role localpool-reader, which an administrator can bind to you. `why` and `volumes` work for your own namespace without it"
+    )]
+    NotAReader(String),
     #[error("{0}: {1}")]
     Io(String, #[source] io::Error),
     #[error(transparent)]
@@ -56,6 +60,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// For a list of some kind in the whole cluster.
+    pub fn of_reading(self) -> Self {
+        match self {
+            Self::Api(ApiError::Refused(why)) if why.contains("cannot list resource") => {
+                Self::NotAReader(why)
+            }
+            other => other,
+        }
+    }
+
     /// For a request about VolumeMoves.
     pub fn of_moves(error: ApiError) -> Self {
         match error {

@@ -4,6 +4,7 @@
 mod cli;
 mod cluster;
 mod completion;
+mod connection;
 mod consent;
 mod error;
 mod foreign_pvs;
@@ -41,9 +42,7 @@ fn run(cli: Cli) -> Result {
     let cluster = || Cluster::connect(&cli.connection);
     match cli.command {
         Command::Status { pool, view } => inspect::status(&cluster()?, pool.as_deref(), view),
-        Command::Volumes { all_namespaces, view } => {
-            inspect::volumes(&cluster()?, all_namespaces, view)
-        }
+        Command::Volumes(options) => inspect::volumes(&cluster()?, &options),
         Command::Why { subject, view } => inspect::why(&cluster()?, &subject.join("/"), view),
         Command::Doctor { view } => inspect::doctor(&cluster()?, view),
         Command::Version { view } => inspect::version(&cluster()?, view),
@@ -58,6 +57,7 @@ fn run(cli: Cli) -> Result {
         Command::Drain(options) => moving::drain(&cluster()?, &options),
         Command::Snapshot(options) => snapshot::snapshot(&cluster()?, &options),
         Command::Rollback(options) => moving::rollback(&cluster()?, &options),
+        Command::Restore(options) if options.replace => repair::replace(&cluster()?, &options),
         Command::Restore(options) => repair::restore(&cluster()?, &options),
         Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
         Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),

@@ -28,7 +28,7 @@ const EXPLAIN_EVERY: Duration = Duration::from_secs(15);
 
 pub fn snapshot(cluster: &Cluster, options: &cli::Snapshot) -> Result {
     let claim = Key::new(cluster.namespace(), cli::claim_argument(&options.claim)?);
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     cluster.require_snapshot_api()?;
     let member = Member::of(&world, &claim).map_err(|it| Error::Refused(it.cause.message))?;
     let volume_type = member.copy.spec.volume.volume_type;
@@ -125,7 +125,7 @@ fn wait_until_ready(cluster: &Cluster, key: &Key, claim: &Key) -> Result {
         }
         if explained.elapsed() > EXPLAIN_EVERY {
             explained = Instant::now();
-            let world = cluster.snapshot()?;
+            let world = cluster.read_world()?;
             let source = world.claim(claim).and_then(|it| world.active_copy(&it.volume_name()));
             let obstacle = source.and_then(|it| data_source::check_readable(&world, it).err());
             obstacle.into_iter().for_each(|cause| note(format!("waiting: {}", cause.message)));

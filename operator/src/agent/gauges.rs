@@ -26,7 +26,9 @@ pub(super) fn routes(agent: &Arc<Agent>) -> Router {
     let (for_metrics, for_usage) = (agent.clone(), agent.clone());
     let metrics = async move || for_metrics.page(for_metrics.usages().await);
     let usage = async move || used_bytes(for_usage.usages().await);
-    Router::new().route("/metrics", get(metrics)).route("/usage", get(usage))
+    let for_df = agent.clone();
+    let df = async move || used_and_available(for_df.usages().await);
+    Router::new().route("/metrics", get(metrics)).route("/usage", get(usage)).route("/df", get(df))
 }
 
 /// A JSON object of volume names and quantities.
@@ -34,6 +36,18 @@ pub(super) fn used_bytes(readings: Vec<Reading>) -> String {
     let known = readings
         .into_iter()
         .filter_map(|(name, _, it)| Some((name.volume(), Bytes(it?.used_bytes))));
+    serde_json::json!(known.collect::<BTreeMap<_, _>>()).to_string()
+}
+
+/// The same with what is left, as the bytes that `df` shows.
+fn used_and_available(readings: Vec<Reading>) -> String {
+    let known = readings.into_iter().filter_map(|(name, _, usage)| {
+        let Usage { used_bytes, available_bytes, .. } = usage?;
+        Some((
+            name.volume(),
+            serde_json::json!({ "used": used_bytes, "available": available_bytes }),
+        ))
+    });
     serde_json::json!(known.collect::<BTreeMap<_, _>>()).to_string()
 }
 

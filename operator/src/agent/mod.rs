@@ -14,6 +14,7 @@ mod disks;
 mod erase;
 mod filling;
 mod gauges;
+mod health;
 mod identity;
 mod live;
 mod locks;

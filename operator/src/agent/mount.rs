@@ -18,6 +18,8 @@ use super::{
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 /// How long an unmount gets on a disk that is known to hang.
 const UNMOUNT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long an unmount waits for a last reading of how full the volume is.
+pub(super) const READING_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum MountError {
@@ -79,7 +81,9 @@ impl Agent {
         if !store.is_published_at(target)? {
             self.prepare_new_mount(&store, CopyOnPath::new(&record.path, name))?;
         }
-        store.publish(name.as_str(), target, options)?;
+        let published = store.publish(name.as_str(), target, options);
+        self.note_mount(CopyOnPath::new(&record.path, name), options, published.as_ref().err());
+        published?;
         tracing::info!(volume = %name, target, "mounted");
         if record.backend == Backend::Image
             && let Ok(Some(false)) = store.has_direct_io(name.as_str())
@@ -131,6 +135,13 @@ impl Agent {
         volume: VolumeName,
         target: String,
     ) -> Result<(), MountError> {
+        let read = self.on_volume(volume.clone(), |agent, name, record| {
+            if record.fs_type.is_some() {
+                agent.read_before_unmount(&CopyOnPath::new(&record.path, name), record);
+            }
+            Ok(())
+        });
+        tokio::time::timeout(READING_PATIENCE, read).await.ok();
         let copy = (self.inventory.lock().locate(&volume))
             .map(|(name, record)| CopyOnPath::new(&record.path, name));
         let path = copy.as_ref().map(|at| at.path.clone());
@@ -164,6 +175,7 @@ impl Agent {
         name: &CopyName,
         record: &VolumeRecord,
     ) -> Result<Usage, MountError> {
+        self.note_mounted_earlier(&CopyOnPath::new(&record.path, name));
         let _guard = self.lock(name, &record.path)?;
         self.read_usage(name, record)
     }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 use localpool_api::{Bytes, Cause, FsType, Reason, WantedPath};
 use localpool_disk::{Error, Unreadable};
 use localpool_plan::{
-    agent::{AfterProbe, CopyOnPath, Entry, LISTED_UNRECORDED, Probe, Space},
+    agent::{AfterProbe, CopyOnPath, Entry, LISTED_UNRECORDED, LastMount, Probe, Space},
     model::mend_advice,
 };
 
@@ -51,6 +51,10 @@ impl Agent {
                 return self.forget(path);
             }
             AfterProbe::ReconcileCopies => self.wake_copies_at(&inventory, path),
+            AfterProbe::Continue if probe.writes => {
+                let copies = inventory.copies_to_check(path);
+                self.queue.wake_in(Duration::ZERO, copies.into_iter().map(Job::Volume));
+            }
             AfterProbe::Continue => {}
         }
         self.queue.wake_in(Duration::ZERO, [Job::Report, Job::Measure(path.into())]);
@@ -94,6 +98,8 @@ impl Agent {
                 .iter()
                 .for_each(|it| tracing::warn!(path, reason = %it.reason, "{}", it.message));
             state.write_failure = failure;
+            // Mounts fail on such a disk, which says nothing about the volumes.
+            state.entries.values_mut().for_each(|it| it.health.last_mount = LastMount::Fine);
             self.wake_copies_at(&inventory, path);
             self.queue.wake(Job::Report);
         }

@@ -7,8 +7,8 @@ use localpool_client::ApiError;
 use localpool_disk::Error;
 use localpool_plan::{
     agent::{
-        CopyOnPath, Findings, Lookup, Next, Retry, Step, changed_status, needs_refill, next,
-        next_retry,
+        CopyOnPath, Findings, Lookup, Next, Retry, Step, Stored, changed_status, needs_refill,
+        next, next_retry,
     },
     effect::Effect,
     model::{Timestamp, VolumeCopy},
@@ -41,7 +41,7 @@ struct Reconciled {
 
 /// Where a PoolVolume's steps have ended.
 enum Converged {
-    Status(PoolVolumeStatus),
+    Status(Box<PoolVolumeStatus>),
     /// The path's first probe wakes the copy again.
     AwaitsProbe,
 }
@@ -125,7 +125,7 @@ impl Agent {
         };
         let report = match (copy, converged) {
             (Some(copy), Some(Converged::Status(status))) => {
-                changed_status(&copy, status).map(|status| (copy, status))
+                changed_status(&copy, *status).map(|status| (copy, status))
             }
             _ => None,
         };
@@ -152,7 +152,7 @@ impl Agent {
                 Err(obstacle) => obstacle.clone(),
             };
             match (next(copy, &lookup, findings, Timestamp::now()), &open) {
-                (Next::Report(status), _) => return Ok(Converged::Status(status)),
+                (Next::Report(status), _) => return Ok(Converged::Status(Box::new(status))),
                 (Next::Do(Step::ReadPv), Ok(open)) => {
                     if copy.spec.intent == Intent::Erase {
                         // If the disk hangs, it must do so before the PV is read: somebody may take
@@ -176,13 +176,17 @@ impl Agent {
         Err(ApiError::Unavailable(format!("volume {} does not settle", copy.name)))
     }
 
-    /// Looks a copy up, notes what it occupies, and reserves the space of an Image's holes again.
+    /// Looks a copy up, notes what it occupies and how it is, and reserves the space of an Image's
+    /// holes again.
     fn inspect(&self, path: &OpenPath, copy: &VolumeCopy, findings: &mut Findings) -> Lookup {
         let lookup = self.look_up(path, copy);
         if let Lookup::Found(found) = &lookup {
             let at = CopyOnPath::of(copy);
             let figures = self.inventory.lock().entry(&at).map(|it| (it.occupied, it.reserved));
             (findings.occupied, findings.reserved) = figures.unwrap_or_default();
+            if found.state == Stored::Ready && copy.spec.intent == Intent::Keep {
+                findings.health = self.check_health(&path.store, copy, found);
+            }
             if needs_refill(found, findings.occupied, findings.write_failure.as_ref()) {
                 self.refill_holes(path, &copy.name);
             }

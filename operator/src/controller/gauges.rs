@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
+use localpool_api::ClaimState;
 use localpool_plan::{
-    model::{Class, World},
+    model::{Class, Key, World},
     rules::offer::PoolRoom,
 };
 
@@ -39,13 +40,27 @@ fn add_pools(page: &mut Page, world: &World) {
 }
 
 fn add_claims(page: &mut Page, world: &World) {
+    let degraded = page.gauge("claim_degraded", "1 for each claim that is not fit for use");
     let mut counts = BTreeMap::<_, u64>::new();
     for claim in world.claims() {
         let Some((state, reason)) = claim.mark() else { continue };
         let of_volume =
             world.active_copy(&claim.volume_name()).map(|it| it.spec.volume.pool.as_str());
         let pool = of_volume.or(world.class(&claim.class).and_then(Class::pool));
-        *counts.entry((pool.unwrap_or_default(), state, reason)).or_default() += 1;
+        let pool = pool.unwrap_or_default();
+        *counts.entry((pool, state, reason)).or_default() += 1;
+        if state == ClaimState::Degraded {
+            let Key { namespace, name } = &claim.meta.key;
+            degraded.add(
+                &[
+                    ("pool", &pool),
+                    ("claim_namespace", namespace),
+                    ("claim", name),
+                    ("reason", &reason),
+                ],
+                true,
+            );
+        }
     }
     let claims = page.gauge("claims", "Claims by state and reason");
     for ((pool, state, reason), count) in counts {

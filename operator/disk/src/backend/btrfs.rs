@@ -50,6 +50,17 @@ impl Driver for Btrfs {
         read().map_err(copy.failed("read the qgroup of"))
     }
 
+    /// A qgroup shows what the last commit has counted, and that can be 30 s old.
+    fn fresh_usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
+        let usage = self.usage(copy)?;
+        if usage.is_none_or(|usage| usage.used_bytes < usage.total_bytes / 5 * 4) {
+            return Ok(usage);
+        }
+        // A read-only disk commits nothing, and its figures do not change either.
+        btrfs::commit(&copy.data).ok();
+        self.usage(copy)
+    }
+
     fn retire(
         &self,
         store: &Store,

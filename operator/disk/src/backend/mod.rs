@@ -60,6 +60,16 @@ pub struct Usage {
     pub available_inodes: Option<u64>,
 }
 
+/// What is wrong with an Image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    /// The file has this length, which is less than it had.
+    Truncated(u64),
+    NoSuperblock,
+    /// The kernel has shut its filesystem down, or made that read-only, after an error.
+    Stopped,
+}
+
 impl Backend {
     pub const fn minimum(self) -> u64 {
         match self {
@@ -156,6 +166,15 @@ pub(crate) trait Driver: Sync {
     }
 
     fn usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>>;
+
+    /// The same, at whatever cost it takes to be up to date about a copy that may be full.
+    fn fresh_usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
+        self.usage(copy)
+    }
+
+    fn damage(&self, _copy: &OpenCopy<'_>) -> Result<Option<Damage>> {
+        Ok(None)
+    }
 
     /// The bytes taken on the path's filesystem, if that is cheap to learn.
     fn occupied(&self, copy: &OpenCopy<'_>) -> Result<Option<u64>> {

@@ -28,8 +28,15 @@ pub(crate) fn bind(directory: impl AsFd, path: impl AsRef<Path>) -> io::Result<O
 
 /// Mounts the filesystem on `device`. If it is mounted already, the two share one instance.
 pub(crate) fn filesystem(kind: &str, device: &Path, options: &[String]) -> io::Result<OwnedFd> {
-    let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    let context = configure(kind, options)?;
     rustix::mount::fsconfig_set_string(&context, "source", device)?;
+    rustix::mount::fsconfig_create(&context)?;
+    Ok(rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?)
+}
+
+/// Hands the options to the kernel, which parses them without touching any device.
+pub(super) fn configure(kind: &str, options: &[String]) -> io::Result<OwnedFd> {
+    let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for option in options {
         match option.split_once('=') {
             Some((key, value)) => {
@@ -39,8 +46,7 @@ pub(crate) fn filesystem(kind: &str, device: &Path, options: &[String]) -> io::R
         }
         .map_err(|error| io::Error::new(error.kind(), format!("{kind} refuses option {option}")))?;
     }
-    rustix::mount::fsconfig_create(&context)?;
-    Ok(rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?)
+    Ok(context)
 }
 
 /// Narrows `mount` to `subdirectory`, which may be empty, and gives it `flags`.

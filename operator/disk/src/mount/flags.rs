@@ -27,6 +27,19 @@ impl PublishOptions {
         self.parse(backend).map(drop)
     }
 
+    /// Sorts the options into those that a copy of `backend` can be mounted with, and an
+    /// explanation for each of the rest. It asks the kernel too.
+    pub fn sift(&self, backend: Backend) -> (Vec<String>, Vec<String>) {
+        let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
+        for option in self.mount_flags.iter().flat_map(|entry| split(entry)) {
+            match refusal(option, backend) {
+                Some(why) => refusals.push(why),
+                None => accepted.push(option.to_owned()),
+            }
+        }
+        (accepted, refusals)
+    }
+
     pub(crate) fn parse(&self, backend: Backend) -> Result<Flags> {
         let none = MountFlags::empty();
         let mut flags = Flags { set: none, cleared: none, filesystem: Vec::new() };
@@ -77,6 +90,21 @@ impl Flags {
     }
 }
 
+fn refusal(option: &str, backend: Backend) -> Option<String> {
+    let alone = PublishOptions { read_only: false, mount_flags: vec![option.into()] };
+    let flags = match alone.parse(backend) {
+        Ok(flags) => flags,
+        Err(error) => return Some(error.to_string()),
+    };
+    let kind = match backend {
+        Backend::Image(ImageFormat::Xfs) => "xfs",
+        Backend::Image(ImageFormat::Ext4) => "ext4",
+        _ => return None,
+    };
+    let error = super::detached::configure(kind, &flags.filesystem).err()?;
+    (error.kind() == std::io::ErrorKind::InvalidInput).then(|| error.to_string())
+}
+
 fn for_filesystem(option: &str, backend: Backend) -> Result<String> {
     let why = match (backend, option.split('=').next()) {
         (Backend::Image(_), Some("discard" | "init_itable")) => {
@@ -90,7 +118,9 @@ fn for_filesystem(option: &str, backend: Backend) -> Result<String> {
             "skipping the journal corrupts a volume after a crash; remove it"
         }
         (Backend::Image(_), _) => return Ok(option.to_owned()),
-        _ => "it would apply to the whole disk; set it where the node mounts that disk",
+        _ => {
+            "it is misspelt, or would apply to the whole disk; set such an option where the node mounts that disk"
+        }
     };
     Err(Error::invalid("mount option", option, why))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod ballast;
 mod catalog;
+mod checkup;
 mod create;
 mod erase;
 mod fence;
@@ -26,6 +27,7 @@ use std::{
 };
 
 pub(crate) use catalog::{names_with_suffix, record_names};
+pub use checkup::Checkup;
 pub use create::NewCopy;
 pub use fence::Fence;
 pub use markers::MARKER_LIFETIME;

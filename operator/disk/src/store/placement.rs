@@ -187,7 +187,7 @@ impl Store {
     }
 
     pub(super) fn require_vacant(&self, record: &Record) -> Result<()> {
-        self.require_vacant_or(record, "it exists already; move it away, or adopt it")
+        self.require_vacant_or(record, "it exists already; move those files away")
     }
 
     /// For a copy of a move, whose data lies aside and whose directory is only reserved.

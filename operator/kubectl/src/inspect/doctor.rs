@@ -1,11 +1,14 @@
 //! `doctor`: the install, and the invariants that the tests check too.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use k8s_openapi::api::storage::v1::CSIDriver;
-use localpool_api::{VERSION, names};
+use localpool_api::{Reason, VERSION, names};
 use localpool_plan::{
-    model::{Key, Kind, Timestamp, World},
+    model::{Class, Key, Kind, Timestamp, World},
     rules::{
         invariants::{
             breach::{Breach, Holds, Violation},
@@ -45,15 +48,18 @@ struct Fault {
 }
 
 pub fn doctor(cluster: &Cluster, view: View) -> Result {
-    let mut world = cluster.snapshot()?;
+    let mut world = cluster.read_world()?;
     let mut violations = check(&world, Timestamp::now());
-    if !violations.is_empty() {
+    let mut of_pools = pool_faults(cluster, &world);
+    if !violations.is_empty() || !of_pools.is_empty() {
         // The kinds are read one after another, so one look can catch a change halfway.
         let _progress = spinner("looking again".into());
         std::thread::sleep(SECOND_LOOK);
-        world = cluster.snapshot()?;
+        world = cluster.read_world()?;
         let first = std::mem::replace(&mut violations, check(&world, Timestamp::now()));
         violations.retain(|v| first.iter().any(|f| (f.kind, &f.object) == (v.kind, &v.object)));
+        let first = std::mem::replace(&mut of_pools, pool_faults(cluster, &world));
+        of_pools.retain(|object, _| first.contains_key(object));
     }
     // The faults of nodes and disks concern every namespace.
     violations.retain(|it| it.namespace.is_empty() || cluster.includes(&it.namespace));
@@ -76,7 +82,9 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
     let problems = evacuations.filter_map(|it| remainder(&world, it)).flat_map(|it| it.problems);
     let of_evacuation =
         problems.map(|it| Fault { kind: it.reason.to_string(), message: it.message, grave: false });
-    let faults = of_install.chain(of_state).chain(of_evacuation).collect();
+    let of_pools =
+        of_pools.into_values().map(|message| Fault { kind: "Pool".into(), message, grave: false });
+    let faults = of_install.chain(of_state).chain(of_evacuation).chain(of_pools).collect();
     let volumes: BTreeSet<_> = world.copies().map(|copy| copy.name.volume()).collect();
     let report = Report { versions, volumes: volumes.len(), notes: notes(cluster, &world), faults };
     view.show(&report, render)?;
@@ -118,6 +126,7 @@ fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<S
     if !has_driver {
         faults.push(format!("the CSIDriver {} is missing; apply the install again", names::DRIVER));
     }
+    faults.extend(several_default_classes(world));
     let serves =
         |name| world.pool_node(name).is_some_and(|pool_node| !pool_node.spec.paths.is_empty());
     for node in world.nodes().filter(|node| serves(&node.name)) {
@@ -138,6 +147,47 @@ fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<S
         );
     }
     faults
+}
+
+/// Pools that are Degraded and configs that serve none, by name. They concern no one namespace.
+fn pool_faults(cluster: &Cluster, world: &World) -> BTreeMap<String, String> {
+    let pools = world.pools().filter_map(|pool| {
+        let (name, attention) = (pool.meta.name(), &pool.status.as_ref()?.attention);
+        let message = format!(
+            "pool {name} is Degraded ({attention}); `kubectl describe pool {name}` says more"
+        );
+        (!attention.is_empty()).then(|| (format!("pool/{name}"), message))
+    });
+    let configs = world.configs().filter_map(|config| {
+        let (name, conditions) = (config.meta.name(), &config.status.as_ref()?.conditions);
+        let idle = [Reason::UnknownPool, Reason::NoNodes].map(|reason| reason.to_string());
+        let cause =
+            conditions.iter().find(|it| it.type_ == "Degraded" && idle.contains(&it.reason))?;
+        Some((
+            format!("config/{name}"),
+            format!("NodePathConfig {name} has no effect: {}", cause.message),
+        ))
+    });
+    pools.chain(configs).filter(|_| cluster.chosen_namespace.is_none()).collect()
+}
+
+/// Kubernetes gives a claim without a class the newest default, which is rarely what was meant.
+fn several_default_classes(world: &World) -> Option<String> {
+    let defaults: Vec<&Class> = world.classes().filter(|class| class.is_default()).collect();
+    let fixes = defaults.iter().map(|class| match (class.meta.name(), class.is_pools_own()) {
+        (name, true) => format!("for {name}, set defaultClass: false in its pool"),
+        (name, false) => format!(
+            "for {name}, run `kubectl annotate storageclass {name} {}-`",
+            names::DEFAULT_CLASS
+        ),
+    });
+    (defaults.len() > 1 && defaults.iter().any(|class| class.is_ours())).then(|| {
+        format!(
+            "{} StorageClasses are the default, so a claim without a class gets the newest of them. Turn it off for all but one: {}",
+            defaults.len(),
+            Vec::from_iter(fixes).join("; ")
+        )
+    })
 }
 
 fn render(report: &Report) -> String {

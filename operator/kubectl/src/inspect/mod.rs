@@ -1,5 +1,6 @@
 //! The commands that only read.
 
+mod access;
 mod doctor;
 mod moves;
 mod snapshots;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{Bytes, NodeName, Phase, VolumeRecord};
-use localpool_plan::model::{CopyName, Key, Stage, VolumeCopy, World};
+use localpool_plan::model::{CopyName, Stage, VolumeCopy, World};
 use serde::Serialize;
 
 use crate::output::{coloured, or_dash, table};
@@ -63,10 +63,6 @@ impl SnapshotRow {
             node,
             location: record.location(),
         }
-    }
-
-    pub fn is_of(&self, claim: &Key) -> bool {
-        (&self.namespace, &self.claim) == (&claim.namespace, &claim.name)
     }
 }
 

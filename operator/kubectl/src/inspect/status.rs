@@ -21,6 +21,11 @@ use crate::{
     output::{View, coloured, or_dash, table},
 };
 
+const LEGEND: &str =
+    "USAGE: # is written (USED), = is promised to volumes but not written yet, . is free.
+ALLOCATED counts each volume's full size. FREE is what new volumes can still get.
+";
+
 #[derive(Serialize)]
 struct Status {
     versions: Versions,
@@ -64,7 +69,7 @@ struct UnrecordedRow {
 }
 
 pub fn status(cluster: &Cluster, only: Option<&str>, view: View) -> Result {
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     if let Some(name) = only.filter(|name| world.pool(name).is_none()) {
         return Err(Error::NotFound(format!("pool {name}")));
     }
@@ -215,6 +220,8 @@ fn render(status: &Status, wide: bool) -> String {
     }
     if status.pools.is_empty() {
         sections.push("No pools. Apply a LocalStoragePool and a NodePathConfig.\n".into());
+    } else {
+        sections.push(LEGEND.into());
     }
     if !status.moves.is_empty() {
         sections.push(format!("Moves:\n{}", moves::render(&status.moves)));

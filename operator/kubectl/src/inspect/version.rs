@@ -8,7 +8,11 @@ use localpool_api::{PoolNode, VERSION, names};
 use localpool_plan::model::Timestamp;
 use serde::Serialize;
 
-use crate::{cluster::Cluster, error::Result, output::View};
+use crate::{
+    cluster::Cluster,
+    error::{Error, Result},
+    output::View,
+};
 
 /// Far longer than the lease lasts, since this machine's clock may be off.
 const STALE_AFTER_SECONDS: i64 = 60;
@@ -32,7 +36,7 @@ impl Versions {
                 Timestamp::now().duration_since(at.0).as_secs() < STALE_AFTER_SECONDS
             })
         };
-        let leases = cluster.list::<Lease>(by_name)?;
+        let leases = cluster.list::<Lease>(by_name).map_err(Error::of_reading)?;
         let leader = leases.iter().find(is_held);
         let controller = leader.and_then(|lease| lease.annotations().get(names::VERSION).cloned());
         let mut agents = BTreeMap::<_, Vec<_>>::new();

@@ -67,7 +67,7 @@ impl Task for Planned {
 }
 
 pub fn adopt(cluster: &Cluster, options: &Adopt) -> Result {
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     let named = options.claims.iter().map(|text| {
         let key = Key::new(cluster.namespace(), claim_name(text).unwrap_or(text));
         world.claim(&key).ok_or_else(|| Error::NotFound(format!("claim {key}")))

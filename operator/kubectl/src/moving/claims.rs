@@ -45,7 +45,7 @@ fn carry_out(
     consent: Consent,
 ) -> Result {
     let namespace = cluster.namespace();
-    let world = cluster.snapshot_for_moves(Some(namespace))?;
+    let world = cluster.read_world_for_moves(Some(namespace))?;
     if spec.snapshot.is_some() {
         cluster.require_snapshot_api()?;
     }

@@ -29,7 +29,7 @@ const SECOND_LOOK: Duration = Duration::from_secs(2);
 
 pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Result {
     let namespace = cluster.chosen_namespace.clone();
-    let mut world = cluster.snapshot_for_moves(namespace.as_deref())?;
+    let mut world = cluster.read_world_for_moves(namespace.as_deref())?;
     if !is_known(&world, place) {
         return Err(Error::NotFound(match &place.path {
             Some(path) => format!("path {path} on {}", place.node),
@@ -88,10 +88,10 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
             .unwrap_or_else(|error| note(format!("{name}: {error}")));
     }
 
-    let mut world = cluster.snapshot()?;
+    let mut world = cluster.read_world()?;
     if !remains(&world, place).is_empty() {
         std::thread::sleep(SECOND_LOOK);
-        world = cluster.snapshot()?;
+        world = cluster.read_world()?;
     }
     // Planning again gives the reason for each claim that is still there.
     let plan = plan_drain(&mut world, &request, Timestamp::now());

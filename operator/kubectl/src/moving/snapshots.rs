@@ -35,7 +35,7 @@ pub fn move_away(
     let _progress = spinner(format!("moving {name}"));
     let mut faults = 0;
     loop {
-        let world = cluster.snapshot()?;
+        let world = cluster.read_world()?;
         let Some(copy) = world.snapshot_copy(name) else {
             return say(format!("{name}: has left {place}"));
         };

@@ -40,7 +40,7 @@ pub fn accept(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     let path = (place.path.as_ref())
         .ok_or_else(|| Error::Refused(format!("name the path too, as {node}:/mnt/data")))?;
     let world = cluster.wait(&format!("the agent on {node} to report on {path}"), || {
-        Ok(Some(cluster.snapshot()?).filter(|world| !is_report_behind(world, node, path)))
+        Ok(Some(cluster.read_world()?).filter(|world| !is_report_behind(world, node, path)))
     })?;
     let found = world.pool_node(node).and_then(|pool_node| pool_node.report_on(path));
     let found = found.ok_or_else(|| Error::NotFound(format!("path {path} on {node}")))?;

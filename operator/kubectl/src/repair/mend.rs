@@ -40,7 +40,7 @@ impl Task for Mending {
 
 pub fn mend(cluster: &Cluster, Mend { place, directories, consent }: &Mend) -> Result {
     let Place { node, path } = place;
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     check_agent_version(&world, node).map_err(Error::Refused)?;
     let status = world.pool_node(node).and_then(|pool_node| pool_node.status.as_ref());
     let paths = status.iter().flat_map(|status| &status.paths);

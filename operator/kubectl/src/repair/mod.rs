@@ -6,6 +6,7 @@ pub mod drive;
 mod mend;
 mod purge;
 mod release;
+mod replace;
 mod restore;
 mod restore_snapshot;
 
@@ -13,4 +14,5 @@ pub use accept::accept;
 pub use mend::mend;
 pub use purge::purge;
 pub use release::release;
+pub use replace::replace;
 pub use restore::restore;

@@ -1,6 +1,7 @@
 //! `purge`: erases an orphan, trash or a retained snapshot for good.
 
 use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
+use localpool_plan::agent::LISTED_STRAYS;
 use localpool_plan::{
     model::{Content, CopyName, Key, World},
     rules::lineage::{check_not_switching, latest_after},
@@ -8,7 +9,7 @@ use localpool_plan::{
 
 use super::agent::ask_agent;
 use crate::{
-    cli::Purge,
+    cli::{Place, Purge},
     cluster::Cluster,
     consent::Task,
     error::{Error, Result},
@@ -67,13 +68,16 @@ impl Task for Purging<'_> {
 }
 
 pub fn purge(cluster: &Cluster, options: &Purge) -> Result {
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     let foreign = ForeignPvs::read(cluster, &world)?;
-    let plan = options
+    let from = options.from.as_ref();
+    let named = options
         .volumes
         .iter()
-        .filter_map(|it| plan(cluster, &world, &foreign, options, it).transpose());
-    options.consent.carry_out(plan.collect(), |Purging { node, stray, .. }| {
+        .filter_map(|it| plan(cluster, &world, &foreign, from, it).transpose());
+    let plan =
+        if options.trash { plan_trash(cluster, &world, &foreign, from) } else { named.collect() };
+    options.consent.carry_out(plan, |Purging { node, stray, .. }| {
         ask_agent(cluster, node, "commands", |id, expires| NodeCommand {
             id,
             expires,
@@ -85,12 +89,41 @@ pub fn purge(cluster: &Cluster, options: &Purge) -> Result {
     })
 }
 
+/// A copy that may be its volume's best is erased only by its name.
+fn plan_trash<'a>(
+    cluster: &Cluster,
+    world: &'a World,
+    foreign: &ForeignPvs,
+    from: Option<&Place>,
+) -> Vec<Result<Purging<'a>>> {
+    if world.pool_nodes().flat_map(|it| &it.status).any(|it| it.strays.len() >= LISTED_STRAYS) {
+        note("A node has more in its trash than it lists at a time; run purge again afterwards.");
+    }
+    let trash = world
+        .strays()
+        .filter(|(_, it)| it.expires.is_some() && cluster.includes(&it.volume.claim.namespace));
+    let planned = trash.filter_map(|(pool_node, stray)| {
+        let place = Place { node: pool_node.meta.name().into(), path: Some(stray.volume.path.clone()) };
+        if from.is_some_and(|from| !from.includes(&place.node, &stray.volume.path)) {
+            return None;
+        }
+        Some(match plan(cluster, world, foreign, Some(&place), &stray.name).transpose()? {
+            Ok(Purging { warning: Some(why), .. }) => Err(Error::Refused(format!(
+                "{name} stays: {why}. To erase it all the same, run `kubectl localpool purge {name} --from {place}`",
+                name = stray.name
+            ))),
+            other => other,
+        })
+    });
+    planned.collect()
+}
+
 /// `None` if it is purged already.
 fn plan<'a>(
     cluster: &Cluster,
     world: &'a World,
     foreign: &ForeignPvs,
-    options: &Purge,
+    from: Option<&Place>,
     name: &str,
 ) -> Result<Option<Purging<'a>>> {
     // A snapshot goes by its handle, also after it has moved.
@@ -103,9 +136,7 @@ fn plan<'a>(
             original: None,
             warning: None,
         })
-        .filter(|it| {
-            options.from.as_ref().is_none_or(|at| at.includes(&it.node, &it.stray.volume.path))
-        });
+        .filter(|it| from.is_none_or(|at| at.includes(&it.node, &it.stray.volume.path)));
     let mut copies: Vec<Purging> = copies.collect();
     if copies.len() > 1 {
         let places: Vec<String> = copies.iter().map(Purging::place).collect();
@@ -121,7 +152,7 @@ fn plan<'a>(
     let in_use = world.copy(&copy_name).map(|used| (used, &used.spec.node, &used.spec.volume));
     let Some(mut copy) = copies.pop() else {
         let is_meant = |(_, node, record): (_, _, &localpool_api::VolumeRecord)| {
-            options.from.as_ref().is_none_or(|at| at.includes(node, &record.path))
+            from.is_none_or(|at| at.includes(node, &record.path))
         };
         if let Some(content) = world
             .copies_of_snapshot(&volume_name)
@@ -137,7 +168,7 @@ fn plan<'a>(
         }
         if in_use.map_or(pv.is_some(), is_meant) {
             // Whoever names a place is after a second copy, and must not be sent to the original.
-            let advice = match options.from {
+            let advice = match from {
                 Some(_) => "",
                 None => "; to give up the data that is in use, delete its claim and then its PV",
             };

@@ -43,7 +43,7 @@ impl Task for Release {
 }
 
 pub fn release(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     let is_chosen = |pv: &Pv| {
         cluster.includes(&pv.claim.namespace)
             && data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))

@@ -66,11 +66,11 @@ impl Task for Restoring {
 }
 
 pub fn restore(cluster: &Cluster, options: &cli::Restore) -> Result {
-    let cli::Restore { volumes, claim: rename, from, consent } = options;
+    let cli::Restore { volumes, claim: rename, from, consent, .. } = options;
     if rename.is_some() && volumes.len() != 1 {
         return Err(Error::Refused("--claim needs the name of exactly one volume".into()));
     }
-    let world = cluster.snapshot()?;
+    let world = cluster.read_world()?;
     let from = from.as_ref();
     let mut snapshots = restore_snapshot::candidates(cluster, &world, from);
     let names =
@@ -138,19 +138,26 @@ fn choose(
     name: &str,
     from: Option<&Place>,
 ) -> Result<Option<Candidate>> {
-    let subject = match claim_name(name) {
+    let chosen =
+        restore_choice::choose(world, &subject(cluster, name), from).map_err(Error::Refused)?;
+    chosen.iter().try_for_each(|it| check_namespace(cluster, name, &it.claim_key()))?;
+    Ok(chosen)
+}
+
+pub(super) fn subject(cluster: &Cluster, name: &str) -> Subject {
+    match claim_name(name) {
         Some(claim) => Subject::Claim(Key::new(cluster.namespace(), claim)),
         None => Subject::Name(name.into()),
-    };
-    let chosen = restore_choice::choose(world, &subject, from).map_err(Error::Refused)?;
-    // The namespace of data that was recorded anew may be unknown. It then suits any.
-    let is_foreign = |namespace: &str| !namespace.is_empty() && !cluster.includes(namespace);
-    match chosen {
-        Some(other) if is_foreign(&other.record.claim.namespace) => Err(Error::Refused(format!(
-            "{name} is the volume of claim {}, which is not in namespace {}",
-            other.claim_key(),
-            cluster.namespace()
-        ))),
-        chosen => Ok(chosen),
     }
+}
+
+/// The namespace of data that was recorded anew may be unknown. It then suits any.
+pub(super) fn check_namespace(cluster: &Cluster, name: &str, claim: &Key) -> Result {
+    if claim.namespace.is_empty() || cluster.includes(&claim.namespace) {
+        return Ok(());
+    }
+    Err(Error::Refused(format!(
+        "{name} is the volume of claim {claim}, which is not in namespace {}",
+        cluster.namespace()
+    )))
 }

@@ -11,6 +11,7 @@ use localpool_api::{
     TransferEndpoint, VolumeRecord,
 };
 
+use super::Health;
 use super::found::{CopyOnPath, Found, Stored};
 use crate::{
     model::{CopyName, PoolNode, VolumeCopy},
@@ -82,12 +83,14 @@ pub struct Entry {
     pub reserved: Bytes,
     /// It looked abandoned and cannot be discarded, so it is listed as an orphan.
     pub undiscardable: bool,
+    pub health: Health,
     pub(super) last_walk: Option<LastWalk>,
 }
 
 /// What decides when a Directory volume is measured again.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LastWalk {
+    pub ended: Instant,
     pub rests_until: Instant,
     /// Its filesystem's free bytes when the walk began.
     pub available: Bytes,
@@ -95,8 +98,8 @@ pub(super) struct LastWalk {
 
 impl Entry {
     pub fn new(found: Found) -> Self {
-        let (occupied, reserved) = Default::default();
-        Self { found, occupied, reserved, inodes: 0, undiscardable: false, last_walk: None }
+        let (occupied, reserved, health) = Default::default();
+        Self { found, health, occupied, reserved, inodes: 0, undiscardable: false, last_walk: None }
     }
 
     /// The bytes that count against room.

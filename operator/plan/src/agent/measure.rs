@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use localpool_api::{Backend, Bytes};
 
 use super::{
+    Entry,
     found::CopyOnPath,
     inventory::{Inventory, LastWalk},
 };
@@ -18,11 +19,17 @@ impl Inventory {
     /// still, nothing is walked again.
     pub fn next_to_measure(&self, path: &str, now: Instant) -> Option<(CopyOnPath, Bytes)> {
         let state = self.paths.get(path).filter(|it| it.fault.is_none() && it.hang.is_none())?;
-        let is_due = |walk: LastWalk| walk.rests_until <= now && walk.available != state.available;
+        let is_due = |entry: &Entry, walk: LastWalk| {
+            let is_urgent = may_have_crossed_its_size(entry, walk.available, state.available);
+            let rests_until = if is_urgent { walk.ended + SHORTEST_REST } else { walk.rests_until };
+            rests_until <= now && walk.available != state.available
+        };
         let (name, _) = (state.entries.iter())
             .filter(|(_, entry)| entry.found.manifest.volume.backend == Backend::Directory)
             .filter(|(_, entry)| !entry.found.is_snapshot())
-            .filter(|(_, entry)| entry.found.is_whole() && entry.last_walk.is_none_or(is_due))
+            .filter(|(_, entry)| {
+                entry.found.is_whole() && entry.last_walk.is_none_or(|walk| is_due(entry, walk))
+            })
             .min_by_key(|(_, entry)| entry.last_walk.map(|walk| walk.rests_until))?;
         Some((CopyOnPath::new(path, name), state.available))
     }
@@ -32,15 +39,25 @@ impl Inventory {
     pub fn note_walk(&mut self, at: &CopyOnPath, available: Bytes, took: Duration, now: Instant) {
         let rests_until = now + SHORTEST_REST.max(took * REST_PER_WALK);
         if let Some(entry) = self.entry_mut(at) {
-            entry.last_walk = Some(LastWalk { rests_until, available });
+            entry.last_walk = Some(LastWalk { ended: now, rests_until, available });
         }
     }
 
-    /// Takes in what a finished walk has counted. Returns whether the bytes have changed.
+    /// Takes in what a finished walk has counted. Returns whether that is news.
     pub fn note_usage(&mut self, at: &CopyOnPath, bytes: Bytes, inodes: u64) -> bool {
         self.entry_mut(at).is_some_and(|entry| {
             entry.inodes = inodes;
-            std::mem::replace(&mut entry.occupied, bytes) != bytes
+            let was_measured = std::mem::replace(&mut entry.health.is_measured, true);
+            std::mem::replace(&mut entry.occupied, bytes) != bytes || !was_measured
         })
+    }
+}
+
+/// Whether its filesystem's free bytes have moved far enough to take it over its size, or back.
+fn may_have_crossed_its_size(entry: &Entry, free_before: Bytes, free_now: Bytes) -> bool {
+    let size = entry.found.manifest.volume.size;
+    match entry.occupied > size {
+        true => free_now - free_before >= entry.occupied - size,
+        false => free_before - free_now > size - entry.occupied,
     }
 }

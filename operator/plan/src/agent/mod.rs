@@ -15,6 +15,7 @@
 //! | Is there room and a slot? | [`Inventory::admit`] |
 //! | What becomes of a copy without a PoolVolume? | [`next_sweep_step`] |
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
+//! | Is a copy full, or can it not be mounted? | [`next`], from [`Health`] |
 //! | Which copy is measured next? | [`Inventory::next_to_measure`] |
 //! | Is a person's command carried out? | [`Request`] and the checks beside it |
 //! | Which records does `mend` write anew or set aside? | [`is_confirmed`], [`mend_record`], [`when_to_set_aside`] |
@@ -24,6 +25,7 @@ mod admission;
 mod advice;
 mod commands;
 mod found;
+mod health;
 mod identity;
 mod inventory;
 mod lookup;
@@ -46,6 +48,7 @@ pub use self::{
     advice::{pause_advice, vouch_advice},
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
     found::{CopyOnPath, Found, Stored, Superseded},
+    health::{Fullness, Health, ImageDamage, LastMount, Level},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
     inventory::{Entry, Inventory, PathState, Space, Synced},
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},

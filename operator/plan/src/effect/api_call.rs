@@ -1,6 +1,6 @@
 //! One request to the API server.
 
-use localpool_api::{Bytes, NodeName};
+use localpool_api::{Bytes, NodeName, names};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -52,8 +52,8 @@ pub enum Effect {
         replacement: Replacement,
         store: Target,
     },
-    /// Raises a claim's request.
-    Raise(Target, Bytes),
+    /// Sets a claim's request for its StatefulSet, with [`Effect::request_patch`].
+    SetRequest(Target, Bytes),
     /// Applies a JSON merge patch.
     Merge(Target, Part, Value),
     /// Applies the operations of a JSON patch.
@@ -73,6 +73,14 @@ impl Effect {
     /// Sets annotations, and removes those whose value is null.
     pub(crate) fn annotate(target: Target, annotations: Value) -> Self {
         Self::Merge(target, Part::Object, json!({ "metadata": { "annotations": annotations } }))
+    }
+
+    /// The annotation tells this request from one that the claim's owner has made.
+    pub fn request_patch(size: Bytes) -> Value {
+        json!({
+            "metadata": { "annotations": { names::RAISED_TO: size } },
+            "spec": { "resources": { "requests": { "storage": size } } },
+        })
     }
 
     /// Sets a PV's reclaim policy to Retain. After this, no deletion of it or its claim erases data.
@@ -104,7 +112,7 @@ impl Effect {
                 Some(Target::named(*kind, Key::of_json(object)))
             }
             Self::Save { store: target, .. }
-            | Self::Raise(target, _)
+            | Self::SetRequest(target, _)
             | Self::Merge(target, ..)
             | Self::Patch(target, ..)
             | Self::Delete(target)
@@ -117,7 +125,7 @@ impl Effect {
     pub fn admission_request(&self) -> Option<(&Target, AdmissionRequest)> {
         match self {
             Self::DryRun(target, _) => Some((target, AdmissionRequest::Recreate)),
-            Self::Raise(target, size) => Some((target, AdmissionRequest::Raise(*size))),
+            Self::SetRequest(target, size) => Some((target, AdmissionRequest::SetRequest(*size))),
             _ => None,
         }
     }

@@ -4,6 +4,7 @@ use localpool_api::{Cause, Reason};
 
 use super::api_call::{Check, Effect};
 use crate::model::{Clock, Event, Memo, Meta, Timestamp, World};
+use crate::rules::annotations;
 
 /// What to do about one piece of work.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +49,18 @@ impl Plan {
         let event = Event { about: about.target(), cause };
         if !world.has_warned(&event) {
             self.reports.push(Effect::Event(event));
+        }
+    }
+
+    /// Warns of each of an object's annotation keys that has no effect.
+    pub(crate) fn warn_of_ignored(
+        &mut self,
+        world: &World,
+        about: &Meta,
+        keys: impl IntoIterator<Item = impl AsRef<str>>,
+    ) {
+        for cause in annotations::ignored(about.kind, keys) {
+            self.warn(world, about, cause);
         }
     }
 

@@ -76,7 +76,14 @@ fn read(pv: &Value) -> PersistentVolume {
 fn carry_over(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolume {
     let describes_the_old_pv = |key: &str| {
         key.starts_with("pv.kubernetes.io/")
-            || [names::REPLACEMENT, names::COPY, names::UNCOMMITTED, names::NUDGE].contains(&key)
+            || [
+                names::REPLACEMENT,
+                names::REPLACED_BY,
+                names::COPY,
+                names::UNCOMMITTED,
+                names::NUDGE,
+            ]
+            .contains(&key)
             || key == "kubectl.kubernetes.io/last-applied-configuration"
     };
     let (old, mut new) = (&old.metadata, new.clone());

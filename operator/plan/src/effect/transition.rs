@@ -9,7 +9,9 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use localpool_api::{Bytes, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, VolumeRecord, names};
+use localpool_api::{
+    Bytes, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, Span, VolumeRecord, names,
+};
 use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
@@ -21,6 +23,9 @@ use crate::{
 /// A PV that is written later than this after its PoolVolume may have been applied from saved YAML
 /// while the controller was down.
 const FIRST_PV_WITHIN: Duration = Duration::from_secs(30);
+
+/// The least time that a volume stays in the trash after `restore --replace`, whatever its pool says.
+pub const REPLACED_RETENTION: Span = Span::seconds(24 * 3600);
 
 /// To Creating.
 pub(crate) fn create(name: &CopyName, node: NodeName, record: VolumeRecord, pool: &Pool) -> Effect {
@@ -134,9 +139,14 @@ pub(crate) fn follow_pv(
             record.pv_uid = Some(pv.meta.uid.clone());
             record.claim = claim.record();
         }
-        if let Some(pool) = pool {
-            record.trash_retention = Some(pool.spec.trash_retention);
+        // A claim that is restored gets the labels and annotations that it had last.
+        if let Some(claim) = bound_to.filter(|_| copy.stage().is_in_service()) {
+            record.claim = claim.record();
         }
+        if let Some(ours) = &pv.ours {
+            record.mount_options.clone_from(&ours.record.mount_options);
+        }
+        record.trash_retention = trash_retention(record, pv, pool);
         let of_pool = pool.map(|pool| pool.spec.reclaim_policy);
         spec.pool_reclaim_policy = policy.or(of_pool).or(spec.pool_reclaim_policy);
         // The agent may keep the data, and growth that has not happened must then hold no room.
@@ -150,6 +160,19 @@ pub(crate) fn follow_pv(
             Fate::Retain => Intent::Release,
         };
     })
+}
+
+/// How long the copy would stay in the trash.
+pub fn trash_retention(record: &VolumeRecord, pv: &Pv, pool: Option<&Pool>) -> Option<Span> {
+    let of_pool = pool.map(|pool| pool.spec.trash_retention).or(record.trash_retention);
+    if pv.replaced_by.is_some() {
+        let is_longer = |span: &Span| span.duration() > REPLACED_RETENTION.duration();
+        Some(of_pool.filter(is_longer).unwrap_or(REPLACED_RETENTION))
+    } else if record.claim.ephemeral {
+        Some(Span::default())
+    } else {
+        of_pool
+    }
 }
 
 /// Whether this is the PV that the controller wrote for a new copy. Such a PV is recorded without a

@@ -44,4 +44,8 @@ pub use self::{
         work::{Wakes, Work},
     },
 };
-pub(crate) use self::{paths::normal_path, view::claim::resembles_type_key};
+pub(crate) use self::{
+    paths::normal_path,
+    view::{annotations::is_our_key, claim::resembles_type_key},
+    world::remember::is_same_warning,
+};

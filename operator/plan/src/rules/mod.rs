@@ -3,6 +3,7 @@
 
 pub mod admission;
 pub mod agent_version;
+pub mod annotations;
 pub(crate) mod budget;
 pub mod claim;
 pub mod configs;
@@ -22,4 +23,5 @@ pub(crate) mod restore_checks;
 pub mod restore_choice;
 pub mod selector;
 pub mod stateful_size;
+mod trash;
 pub mod volume_type;

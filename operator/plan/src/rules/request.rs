@@ -48,8 +48,7 @@ impl<'a> Request<'a> {
         let backend = pool.spec.backend;
         check_claim(claim, backend)?;
         let (volume_type, volume_type_from) = volume_type::choose(claim, Some(class), pool)?;
-        let options = class.object.mount_options.as_deref().unwrap_or_default();
-        if volume_type == VolumeType::HostPath && !options.is_empty() {
+        if volume_type == VolumeType::HostPath && !class.mount_options().is_empty() {
             let message = format!(
                 "class {} has mountOptions, which hostPath volumes cannot honour; use volumeType csi or local",
                 class.meta.name()
@@ -111,7 +110,10 @@ impl<'a> Request<'a> {
             volume_type: self.volume_type,
             volume_type_from: self.volume_type_from,
             storage_class: self.claim.class.clone(),
-            mount_options: self.class.object.mount_options.clone().unwrap_or_default(),
+            mount_options: match self.claim.block && self.class.has_options_from_pool() {
+                true => Vec::new(),
+                false => self.class.mount_options().to_vec(),
+            },
             claim: self.claim.record(),
             pv_uid: None,
             trash_retention: Some(self.pool.spec.trash_retention),

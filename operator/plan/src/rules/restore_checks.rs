@@ -13,7 +13,7 @@ pub(crate) fn check_claim(claim: &Claim, volume: &VolumeName) -> Result<(), Stri
     let key = &claim.meta.key;
     if let Some(other) = claim.volume.as_ref().filter(|other| *other != volume) {
         Err(format!(
-            "claim {key} has another volume, {other}; delete it first, or run `kubectl localpool restore {volume} --claim NEW-NAME`"
+            "claim {key} has another volume, {other}; to keep both, run `kubectl localpool restore {volume} --claim NEW-NAME`, or to put that one in the trash, run `kubectl localpool restore {volume} --replace`"
         ))
     } else if claim.meta.terminating {
         Err(format!("claim {key} is being deleted; wait until it has gone"))

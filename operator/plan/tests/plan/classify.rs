@@ -63,9 +63,16 @@ fn the_first_matching_state_wins() {
     let disk_away =
         json!({"phase": "Unavailable", "fault": {"reason": "DiskMissing", "message": ""}});
 
+    let full =
+        || status(Kind::PoolVolume, json!({"degraded": {"reason": "VolumeFull", "message": ""}}));
     let table = [
         (vec![], Healthy, InUse),
-        (vec![status(Kind::PoolVolume, json!({"overSize": "3Gi"}))], Healthy, OverSize),
+        (vec![status(Kind::PoolVolume, json!({"overSize": "3Gi"}))], Degraded, OverSize),
+        (vec![status(Kind::PoolVolume, json!({"overSize": "3Gi"})), no_pod()], Degraded, OverSize),
+        (vec![full()], Degraded, VolumeFull),
+        (vec![full(), no_pod()], Degraded, VolumeFull),
+        (vec![full(), raised(3)], Resizing, Growing),
+        (vec![full(), unscheduled(), cordon()], Stranded, NodeCordoned),
         (vec![cordon()], Healthy, InUse),
         (vec![not_ready("2027-01-15T08:00:00Z")], Healthy, InUse),
         (vec![no_pod()], Dangling, Idle),

@@ -1,6 +1,7 @@
 //! A preallocated file on a loop device, holding a filesystem or handed over raw.
 
 mod allocation;
+mod damage;
 mod filesystem;
 mod private_mount;
 pub(crate) mod tool;
@@ -18,7 +19,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Attach, Driver, Growth, Ownership, Usage};
+use super::{Attach, Damage, Driver, Growth, Ownership, Usage};
 use crate::{
     Error, Result, Store, durable,
     error::Tolerate,
@@ -133,6 +134,10 @@ impl Driver for Image {
             used_inodes: Some(stat.f_files.saturating_sub(stat.f_ffree)),
             available_inodes: Some(stat.f_favail),
         }))
+    }
+
+    fn damage(&self, copy: &OpenCopy<'_>) -> Result<Option<Damage>> {
+        damage::find(copy, self.0)
     }
 
     fn occupied(&self, copy: &OpenCopy<'_>) -> Result<Option<u64>> {

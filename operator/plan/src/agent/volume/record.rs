@@ -38,6 +38,7 @@ pub(super) fn update_manifest(
         record.claim.clone_from(&asked.claim);
         record.pool.clone_from(&asked.pool);
         record.storage_class.clone_from(&asked.storage_class);
+        record.mount_options.clone_from(&asked.mount_options);
     }
     record.trash_retention = asked.trash_retention.or(record.trash_retention);
     manifest.released = copy.spec.intent == Intent::Release;

@@ -1,12 +1,13 @@
 //! Answers a PoolVolume that asks for its copy to be made, adopted, kept or fenced.
 
-use localpool_api::{Backend, Bytes, Cause, GrowthStatus, Intent, Phase, PoolVolumeStatus, Reason};
+use localpool_api::{Cause, GrowthStatus, Intent, Phase, PoolVolumeStatus, Reason};
 
 use super::{
     record::update_manifest,
     status::report,
     step::{Findings, Next, Step},
 };
+use crate::agent::health::with_health;
 use crate::{
     agent::{
         advice::{contested, in_trash_and_in_place, partly_erased, record_missing, recorded_for},
@@ -139,14 +140,14 @@ fn report_found(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
         storage,
         fault: findings.failure.clone(),
     });
-    Next::Report(PoolVolumeStatus {
+    let status = PoolVolumeStatus {
         phase,
         size: found.usable,
         growth,
-        over_size: over_size(copy, storage, findings.occupied),
         fault: findings.write_failure.clone(),
         ..PoolVolumeStatus::default()
-    })
+    };
+    Next::Report(with_health(status, copy, &findings.health, (findings.occupied, storage)))
 }
 
 /// Takes `step`, or reports its failure if it has been tried.
@@ -181,15 +182,4 @@ fn as_last_seen(copy: &VolumeCopy, cause: &Cause) -> Option<PoolVolumeStatus> {
     // Without this, its pods would be evicted for a growth that cannot happen.
     last.growth.iter_mut().for_each(|growth| growth.fault = Some(cause.clone()));
     Some(last)
-}
-
-/// Returns what a Directory volume holds, if that is more than `size`. The figure moves only when it
-/// is off by a quarter, so that a busy volume costs few writes.
-fn over_size(copy: &VolumeCopy, size: Bytes, held: Bytes) -> Option<Bytes> {
-    if held <= size || copy.spec.volume.backend != Backend::Directory {
-        return None;
-    }
-    let before = copy.status.as_ref().and_then(|status| status.over_size);
-    let is_close = |before: &Bytes| *before > size && before.0.abs_diff(held.0) < held.0 / 4;
-    Some(before.filter(is_close).unwrap_or(held))
 }

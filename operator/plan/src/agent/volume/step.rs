@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use localpool_api::{Bytes, Cause, CopyPlace, DirectoryAccess, PoolVolumeStatus, Reason};
 
+use crate::agent::Health;
 use crate::{
     agent::{manifest::Manifest, rounds::Rounds},
     model::{Content, Pv, Timestamp, VolumeCopy},
@@ -122,6 +123,7 @@ pub struct Findings {
     pub failure: Option<Cause>,
     /// What the copy takes on the disk, as last measured.
     pub occupied: Bytes,
+    pub health: Health,
     /// Why its path takes no writes.
     pub write_failure: Option<Cause>,
     /// The directory has been found to be this copy's alone.

@@ -15,10 +15,15 @@ pub const CAPACITY_SELECTOR: &str = "csi.storage.k8s.io/drivername=localpool.dev
 
 pub(crate) fn storage_class(pool: &Pool) -> StorageClass {
     let name = pool.meta.name();
+    let has_options = !pool.spec.mount_options.is_empty();
+    let marks = [
+        (names::DEFAULT_CLASS, pool.spec.default_class),
+        (names::MOUNT_OPTIONS_FROM_POOL, has_options),
+    ];
     StorageClass {
         metadata: ObjectMeta {
             annotations: string_map(
-                pool.spec.default_class.then_some((names::DEFAULT_CLASS, "true")),
+                marks.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| (key, "true")),
             ),
             owner_references: owned_by("localpool.dev/v1alpha1", "LocalStoragePool", &pool.meta),
             ..named(name)
@@ -28,6 +33,7 @@ pub(crate) fn storage_class(pool: &Pool) -> StorageClass {
         reclaim_policy: Some(pool.spec.reclaim_policy.to_string()),
         volume_binding_mode: Some("WaitForFirstConsumer".into()),
         allow_volume_expansion: Some(true),
+        mount_options: has_options.then(|| pool.spec.mount_options.clone()),
         ..StorageClass::default()
     }
 }

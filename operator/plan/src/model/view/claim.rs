@@ -1,5 +1,6 @@
 //! PersistentVolumeClaims.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -7,6 +8,7 @@ use k8s_openapi::{
 use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
 use serde::{Deserialize, Serialize};
 
+use super::annotations::{is_our_key, worth_recording};
 use super::{
     fields::{storage_bytes, variant},
     snapshot_api,
@@ -24,12 +26,16 @@ pub struct Claim {
     pub meta: Meta,
     pub created: Timestamp,
     pub labels: StringMap,
-    /// A bound claim keeps only localpool's annotations, the scheduler's, and those that look like
-    /// `volumeType`. An unbound one keeps all that a pathPattern could use.
+    /// A bound claim keeps only localpool's annotations, the scheduler's, those that look like
+    /// `volumeType`, and those for its record. An unbound one keeps all that a pathPattern could use.
     pub annotations: StringMap,
     /// A finalizer other than Kubernetes' own, which could hold up its deletion.
     pub foreign_finalizer: Option<String>,
     pub class: String,
+    /// `storageClassName` is the empty text, which is not the same as leaving it out.
+    pub refuses_class: bool,
+    /// It is a generic ephemeral volume, which goes with its pod.
+    pub is_ephemeral: bool,
     /// `spec.volumeName`.
     pub volume: Option<VolumeName>,
     pub binding: Binding,
@@ -132,6 +138,21 @@ impl Claim {
         self.volume.clone().unwrap_or_else(|| format!("pvc-{}", self.meta.uid).into())
     }
 
+    /// Whether its volume was, or will be, made for this very claim.
+    pub fn has_own_volume(&self) -> bool {
+        self.volume_name().as_str().strip_prefix("pvc-") == Some(&self.meta.uid)
+    }
+
+    /// Whether its present request is the one that localpool has set for its StatefulSet.
+    pub fn is_sized_by_us(&self) -> bool {
+        self.annotation(names::RAISED_TO).and_then(|size| size.parse().ok()) == Some(self.request)
+    }
+
+    /// Whether growing to its request has been refused.
+    pub fn is_infeasible(&self) -> bool {
+        self.resize_status.as_deref().is_some_and(|status| status.ends_with("Infeasible"))
+    }
+
     /// The name of the pod that localpool starts to finish its resize, if it has no other.
     pub fn mount_pod_name(&self) -> String {
         format!("localpool-resize-{}", self.meta.uid)
@@ -146,6 +167,8 @@ impl Claim {
             uid: self.meta.uid.clone(),
             access_modes: self.access_modes.clone(),
             labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
+            annotations: worth_recording(self.annotations.iter()),
+            ephemeral: self.is_ephemeral,
         }
     }
 }
@@ -154,13 +177,19 @@ impl From<PersistentVolumeClaim> for Claim {
     fn from(claim: PersistentVolumeClaim) -> Self {
         let meta = Meta::of(Kind::Claim, &claim.metadata);
         let finalizer = foreign_finalizer(&claim.metadata).map(String::from);
+        let is_ephemeral = is_ephemeral(&claim.metadata);
         let (spec, status) = (claim.spec.unwrap_or_default(), claim.status.unwrap_or_default());
         let mut annotations = claim.metadata.annotations.unwrap_or_default();
         let legacy_class = annotations.remove("volume.beta.kubernetes.io/storage-class");
-        annotations.remove(names::MESSAGE);
+        // Only the message of a fault is read again, for the pool's status.
+        if !variant(annotations.get(names::REASON)).is_some_and(Reason::is_fault) {
+            annotations.remove(names::MESSAGE);
+        }
+        let recorded = worth_recording(annotations.iter().map(|(key, value)| (&**key, &**value)));
         annotations.retain(|key, value| {
             (spec.volume_name.is_none() && value.len() <= FILE_NAME_LIMIT)
-                || key.starts_with("localpool.dev/")
+                || recorded.contains_key(key)
+                || is_our_key(key)
                 || key == names::SELECTED_NODE
                 || resembles_type_key(key)
         });
@@ -183,6 +212,8 @@ impl From<PersistentVolumeClaim> for Claim {
             labels: claim.metadata.labels.unwrap_or_default().into(),
             annotations: annotations.into(),
             foreign_finalizer: finalizer,
+            is_ephemeral,
+            refuses_class: spec.storage_class_name.as_deref() == Some(""),
             class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),
             volume: spec.volume_name.filter(|name| !name.is_empty()).map(VolumeName::from),
             binding: match status.phase.as_deref() {
@@ -207,6 +238,17 @@ impl From<PersistentVolumeClaim> for Claim {
             resize_status: status.allocated_resource_statuses.and_then(|mut s| s.remove("storage")),
         }
     }
+}
+
+/// Kubernetes names such a claim `POD-VOLUME`. A StatefulSet that is being scaled down also makes a
+/// pod the owner of its claim, and that one is named `TEMPLATE-POD`.
+fn is_ephemeral(metadata: &ObjectMeta) -> bool {
+    let name = metadata.name.as_deref().unwrap_or_default();
+    metadata.owner_references.iter().flatten().any(|owner| {
+        (owner.kind.as_str(), owner.controller) == ("Pod", Some(true))
+            && name.starts_with(&format!("{}-", owner.name))
+            && !name.ends_with(&format!("-{}", owner.name))
+    })
 }
 
 /// Whether an annotation key is one of the two type keys, or a likely slip for one.

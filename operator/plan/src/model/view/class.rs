@@ -43,6 +43,19 @@ impl Class {
             && owners.iter().any(|o| o.kind == "LocalStoragePool" && o.name == self.meta.name())
     }
 
+    pub fn is_default(&self) -> bool {
+        self.annotations().get(names::DEFAULT_CLASS).is_some_and(|value| value == "true")
+    }
+
+    /// Whether its mount options are its pool's, and not ones that somebody has added.
+    pub fn has_options_from_pool(&self) -> bool {
+        self.annotations().contains_key(names::MOUNT_OPTIONS_FROM_POOL)
+    }
+
+    pub fn mount_options(&self) -> &[String] {
+        self.object.mount_options.as_deref().unwrap_or_default()
+    }
+
     pub fn annotations(&self) -> &BTreeMap<String, String> {
         const NONE: &BTreeMap<String, String> = &BTreeMap::new();
         self.object.metadata.annotations.as_ref().unwrap_or(NONE)

@@ -97,6 +97,11 @@ impl VolumeCopy {
         self.status.as_ref()?.fault.as_ref()
     }
 
+    /// Why the agent last found it unfit for use, though its data is there and its disk works.
+    pub fn degradation(&self) -> Option<&Cause> {
+        self.status.as_ref()?.degraded.as_ref()
+    }
+
     /// Why its data cannot be reached, if it cannot.
     pub fn why_unavailable(&self) -> Option<&Cause> {
         self.fault().filter(|_| self.in_phase(Phase::Unavailable))

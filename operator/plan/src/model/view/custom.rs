@@ -5,6 +5,7 @@ use localpool_api::{
     PathStatus, PoolNodeSpec, PoolNodeStatus, PoolStatus,
 };
 
+use super::annotations::our_keys;
 use crate::model::{
     object::{Kind, Meta},
     time::Timestamp,
@@ -15,6 +16,8 @@ pub struct CustomResource<Spec, Status> {
     pub meta: Meta,
     pub generation: i64,
     pub created: Timestamp,
+    /// The keys of its annotations in localpool's domain.
+    pub our_annotations: Box<[Box<str>]>,
     pub spec: Spec,
     pub status: Option<Status>,
 }
@@ -31,6 +34,7 @@ macro_rules! views {
             fn from(object: $source) -> Self {
                 Self {
                     meta: Meta::of(Kind::$kind, &object.metadata),
+                    our_annotations: our_keys(&object.metadata),
                     generation: object.metadata.generation.unwrap_or_default(),
                     created: object.metadata.creation_timestamp.map(|t| t.0).unwrap_or_default(),
                     spec: object.spec,

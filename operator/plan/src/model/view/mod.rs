@@ -1,5 +1,6 @@
 //! Slim views of the watched objects. Each keeps only what some decision reads.
 
+pub(super) mod annotations;
 pub(super) mod capacity;
 pub(super) mod claim;
 pub(super) mod class;

@@ -11,6 +11,7 @@ use k8s_openapi::{
 };
 use localpool_api::{NodeName, parse_scaled};
 
+use super::annotations::our_keys;
 use super::string_map::StringMap;
 use crate::model::{
     object::{Key, Kind, Meta, foreign_finalizer},
@@ -51,6 +52,9 @@ pub struct Pod {
     pub grace: Duration,
     /// One for each claim in each container that has a liveness probe.
     pub probes: Box<[ProbeAllowance]>,
+    pub fs_group: Option<u32>,
+    /// The keys of its annotations in localpool's domain.
+    pub our_annotations: Box<[Box<str>]>,
 }
 
 /// How long a container can stand still before its liveness probe has it killed.
@@ -236,6 +240,7 @@ impl From<core::Pod> for Pod {
         let meta = Meta::of(Kind::Pod, &pod.metadata);
         let finalizer = foreign_finalizer(&pod.metadata).map(String::from);
         let (pin, probes) = (pin(&pod.metadata), probes(&pod));
+        let our_annotations = our_keys(&pod.metadata);
         let claims: BTreeMap<String, bool> = claims_of(&pod).collect();
         let (mut spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let mut labels = pod.metadata.labels.unwrap_or_default();
@@ -267,6 +272,8 @@ impl From<core::Pod> for Pod {
             pin,
             probes,
             meta,
+            our_annotations,
+            fs_group: spec.security_context.as_ref().and_then(|it| it.fs_group?.try_into().ok()),
             created: pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             foreign_finalizer: finalizer,
             has_run: has_run(&status),

@@ -28,6 +28,8 @@ pub struct Pv {
     pub ours: Option<Box<ActiveCopy>>,
     /// The claim that `release` has saved here, as JSON.
     pub saved_claim: Option<String>,
+    /// The copy that `restore --replace` gives its claim in place of this volume.
+    pub replaced_by: Option<CopyName>,
     /// Whether another provisioner made its directory.
     pub adopted: bool,
     /// Kept for other drivers' PVs only.
@@ -113,6 +115,7 @@ impl From<PersistentVolume> for Pv {
                 .map(|text| serde_json::from_str(text).unwrap_or_default()),
             copy,
             saved_claim: annotations.remove(names::REPLACEMENT),
+            replaced_by: annotations.remove(names::REPLACED_BY).map(CopyName::from),
             finalizers: pv.metadata.finalizers.unwrap_or_default(),
             phase: match pv.status.and_then(|status| status.phase).as_deref() {
                 Some("Bound") => PvPhase::Bound,

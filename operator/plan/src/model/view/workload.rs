@@ -8,6 +8,7 @@ use k8s_openapi::{
 };
 use localpool_api::{Bytes, names};
 
+use super::annotations::our_keys;
 use super::fields::storage_bytes;
 use crate::model::object::{Kind, Meta};
 
@@ -47,11 +48,14 @@ pub struct StatefulSet {
     /// Whether it creates a pod only while those of all lower ordinals are Ready.
     pub is_ordered: bool,
     pub first_ordinal: i32,
+    /// The keys of its annotations in localpool's domain.
+    pub our_annotations: Box<[Box<str>]>,
 }
 
 impl From<apps::StatefulSet> for StatefulSet {
     fn from(set: apps::StatefulSet) -> Self {
         let meta = Meta::of(Kind::StatefulSet, &set.metadata);
+        let our_annotations = our_keys(&set.metadata);
         let sizes = (set.metadata.annotations.into_iter().flatten())
             .filter_map(|(key, size)| Some((key.strip_prefix(names::SIZE_PREFIX)?.into(), size)));
         let spec = set.spec.unwrap_or_default();
@@ -63,6 +67,7 @@ impl From<apps::StatefulSet> for StatefulSet {
         });
         Self {
             meta,
+            our_annotations,
             sizes: sizes.collect(),
             templates: templates.collect(),
             is_ordered: spec.pod_management_policy.as_deref() != Some("Parallel"),

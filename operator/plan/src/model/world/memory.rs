@@ -74,8 +74,8 @@ pub struct AgentRefusal {
 pub enum AdmissionRequest {
     /// May it be created again?
     Recreate,
-    /// May the claim's request be raised to this?
-    Raise(Bytes),
+    /// May the claim's request be set to this?
+    SetRequest(Bytes),
 }
 
 /// A refusal by admission control. It stands until the same request passes, so nothing is begun and

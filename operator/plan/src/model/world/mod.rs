@@ -6,7 +6,7 @@ mod moves;
 mod observe;
 pub(super) mod published;
 mod queries;
-mod remember;
+pub(super) mod remember;
 mod snapshots;
 mod store;
 pub(super) mod tables;

@@ -1,6 +1,6 @@
 //! What a change of each kind means for the indexes, and which work it calls for.
 
-use localpool_api::{NodeName, StrayKind, names};
+use localpool_api::{NodeName, names};
 
 use super::{
     tables::World,
@@ -76,7 +76,7 @@ impl World {
         });
         self.orphans_by_claim.update(change, |pool_node| {
             let Some(status) = &pool_node.status else { return Vec::new() };
-            let listed = status.strays.iter().filter(|stray| stray.kind == StrayKind::Orphan);
+            let listed = status.strays.iter();
             let directories = status.paths.iter().flat_map(|path| &path.unrecorded);
             let unrecorded = directories.filter_map(|directory| origin(directory)?.claim_key());
             (listed.map(|stray| Key::of_claim(&stray.volume.claim)).chain(unrecorded))
@@ -93,11 +93,10 @@ impl World {
             let unbound = self.claims().filter(|claim| claim.volume.is_none());
             unbound.for_each(|claim| self.wake_with_siblings(&claim.meta.key, wakes));
         }
-        // An orphan holds up the next claim of its name, even one that has no pod yet.
+        // The next claim of a stray's name is told of it, and held up by an orphan.
         if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.strays)) {
             let strays = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.strays);
-            let orphans = strays.filter(|stray| stray.kind == StrayKind::Orphan);
-            wakes.soon.extend(orphans.map(|it| Work::Claim(Key::of_claim(&it.volume.claim))));
+            wakes.soon.extend(strays.map(|it| Work::Claim(Key::of_claim(&it.volume.claim))));
         }
         if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.snapshots)) {
             let found = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.snapshots);

@@ -75,6 +75,11 @@ impl World {
         self.claim(&pv.claim_key()).filter(|claim| claim.meta.uid == pv.claim.uid)
     }
 
+    /// The copies that were made for, or last bound to, a claim of this name.
+    pub fn copies_for(&self, claim: &Key) -> impl Iterator<Item = &VolumeCopy> {
+        self.copies_by_claim.get(claim).filter_map(|name| self.copy(name))
+    }
+
     /// The PVs in which `release` has saved a claim of this name.
     pub fn pvs_with_saved(&self, claim: &Key) -> impl Iterator<Item = &Pv> {
         self.pvs_by_saved_claim.get(claim).filter_map(|name| self.pv(name))

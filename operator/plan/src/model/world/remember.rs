@@ -188,12 +188,17 @@ impl World {
     }
 }
 
+/// Whether two messages say the same, but for numbers that keep changing.
+pub(crate) fn is_same_warning(one: &Cause, other: &Cause) -> bool {
+    fingerprint(one) == fingerprint(other)
+}
+
 /// What tells one warning from another. Messages that differ only in changing numbers are the same.
 fn fingerprint(cause: &Cause) -> (Reason, String) {
     use Reason::*;
     let has_changing_numbers = matches!(
         cause.reason,
-        NoRoom | NoSlot | NoPath | Infeasible | OverSize | InsufficientResources | Unschedulable
+        NoRoom | NoSlot | NoPath | Infeasible | InsufficientResources | Unschedulable
     );
     let message = without_refusal(&cause.message);
     (cause.reason, if has_changing_numbers { String::new() } else { names::digest(message) })

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     effect::{Effect, Part, Plan},
-    model::{Claim, Event, LastVerdict, Memo, PublishedFacts, Timestamp, after},
+    model::{Claim, Event, LastVerdict, Memo, PublishedFacts, Timestamp, after, is_same_warning},
     rules::claim::{assess::remembered_facts, facts::ClaimFacts, state::Verdict},
 };
 
@@ -39,7 +39,10 @@ pub(super) fn plan(facts: &ClaimFacts, verdict: Option<&Verdict>, plan: &mut Pla
     let is_news =
         claim.mark() != Some((state, reason)) || (reason.is_fault() && !world.has_warned(&event));
     let remembered = remembered_facts(facts, verdict);
-    if is_news || !remembered.is_equivalent(&PublishedFacts::on(claim)) {
+    // An earlier message may hold again, which needs no second event.
+    let shown = Cause::new(reason, claim.annotation(names::MESSAGE).unwrap_or_default());
+    let is_outdated = reason.is_fault() && !is_same_warning(&shown, &Cause::new(reason, message));
+    if is_news || is_outdated || !remembered.is_equivalent(&PublishedFacts::on(claim)) {
         let remembered = Some(&remembered).filter(|it| **it != PublishedFacts::default());
         plan.reports.push(mark(claim, Some((state, reason, message)), remembered));
     }

@@ -1,20 +1,17 @@
 //! Assesses a claim, and then acts on what it needs.
 
-use localpool_api::{Cause, ClaimState, Reason, names};
+use localpool_api::{ClaimState, names};
 use serde_json::json;
 
 use super::{growth, mark, mount_pod, pod_restart, provision, refusal, replace, source, stateful};
 use crate::{
     effect::{Effect, Plan},
-    model::{ActiveCopy, Binding, Clock, Key, World},
-    rules::{
-        claim::{
-            assess::{Assessment, Remedy, assess},
-            facts::ClaimFacts,
-            other_drivers,
-            released::inherited_source,
-        },
-        volume_type,
+    model::{Clock, Key, World},
+    rules::claim::{
+        assess::{Assessment, Remedy, assess},
+        facts::ClaimFacts,
+        released::inherited_source,
+        warnings::warnings,
     },
 };
 
@@ -33,19 +30,22 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     if let Some(assessment) = assessment.as_ref().filter(|_| facts.decoding_error().is_none()) {
         act(&facts, assessment, plan);
     }
-    if let Err(cause) = other_drivers::driver(&facts) {
+    for cause in warnings(world, claim, clock.now) {
         plan.warn(world, &claim.meta, cause);
+    }
+    for pod in &facts.pods {
+        plan.warn_of_ignored(world, &pod.meta, &pod.our_annotations);
     }
     if let Some(source) = inherited_source(world, claim) {
         plan.push(Effect::annotate(claim.meta.target(), json!({ names::RELEASED_SOURCE: source })));
     }
     mark::plan(&facts, verdict, plan);
-    stateful::raise_request(&facts, plan);
+    stateful::follow_size(&facts, plan);
 }
 
 fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, plan: &mut Plan) {
     replace::plan(facts, verdict.state, plan);
-    warn_of_other_type(facts, plan);
+
     source::warn_of_refused_snapshots(facts, plan);
     if let Some(growth) = growth {
         growth::plan(facts, growth, plan);
@@ -59,28 +59,4 @@ fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, 
     if verdict.state != ClaimState::FsResizePending {
         pod_restart::clean_up(facts, plan);
     }
-}
-
-/// Warns of a volume type annotation that was added or edited too late: only a move changes a PV's type.
-fn warn_of_other_type(facts: &ClaimFacts, plan: &mut Plan) {
-    let claim = facts.claim;
-    let ours =
-        facts.pv.filter(|_| claim.binding == Binding::Bound).and_then(|pv| pv.ours.as_deref());
-    let Some(ActiveCopy { record, .. }) = ours else { return };
-    let cause = match volume_type::asked_by_claim(claim) {
-        Ok(Some(asked)) if asked != record.volume_type => Cause::new(
-            Reason::VolumeTypeMismatch,
-            format!(
-                "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; `kubectl localpool move pvc/{} -n {} --volume-type {asked}` converts it, or remove the annotation",
-                claim.volume_name(),
-                record.volume_type,
-                record.volume_type_from,
-                claim.meta.name(),
-                claim.meta.key.namespace,
-            ),
-        ),
-        Ok(_) => return,
-        Err(cause) => cause,
-    };
-    plan.warn(facts.world, &claim.meta, cause);
 }

@@ -1,20 +1,19 @@
 //! Grows a StatefulSet's claims from its size annotations. The template is immutable and stays.
 
-use localpool_api::{Bytes, Cause, Reason};
+use localpool_api::{Cause, Reason};
 
 use crate::{
     effect::{Effect, Plan},
-    model::{Binding, admission_advice},
-    rules::{claim::facts::ClaimFacts, stateful_size::annotated_size},
+    model::admission_advice,
+    rules::{claim::facts::ClaimFacts, stateful_size::next_request},
 };
 
-/// Raises a bound claim's request to its StatefulSet's size. The volume follows the request, so
-/// quotas hold.
-pub(super) fn raise_request(facts: &ClaimFacts, plan: &mut Plan) {
+/// Sets a bound claim's request to its StatefulSet's size. The volume follows the request, so quotas
+/// hold.
+pub(super) fn follow_size(facts: &ClaimFacts, plan: &mut Plan) {
     let ClaimFacts { world, claim, clock, .. } = *facts;
-    let is_due = |size: &Bytes| claim.binding == Binding::Bound && *size > claim.request;
-    let Some(size) = annotated_size(world, claim).filter(is_due) else { return };
-    let raise = Effect::Raise(claim.meta.unchanged(), size);
+    let Some(size) = next_request(world, claim) else { return };
+    let raise = Effect::SetRequest(claim.meta.unchanged(), size);
     let Some(refusal) = plan.retry_if_denied(world, &raise, clock) else { return plan.push(raise) };
     let message = format!(
         "claim {} stays at {}, since the {size} that its StatefulSet asks for was not allowed; lower the annotation, or {}",

@@ -3,5 +3,6 @@
 pub mod adopt;
 pub mod planner;
 pub mod release;
+pub mod replace;
 pub mod restore;
 mod steps;

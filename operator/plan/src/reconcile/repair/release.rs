@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::planner::{Reads, RepairPlanner, RepairStep};
 use crate::{
     effect::{Check, Effect, saved::Replacement},
-    model::{Claim, Key, Kind, Owner, Pod, Pv, Target, VolumeName, World, admission_advice},
+    model::{
+        Claim, CopyName, Key, Kind, Owner, Pod, Pv, Target, VolumeName, World, admission_advice,
+    },
     procedure::rebind::Rebind,
     rules::{
         admission::quota::is_over_quota,
@@ -107,6 +109,8 @@ pub struct Release {
     is_recreated: bool,
     /// The claim is being deleted and `pods` have gone, so any pod that still keeps it is a new one.
     looks_for_new_pods: bool,
+    /// The copy that `restore --replace` gives the new claim. The PV then stays, for the trash.
+    replaced_by: Option<CopyName>,
 }
 
 impl Release {
@@ -126,7 +130,19 @@ impl Release {
             saved: None,
             is_recreated: false,
             looks_for_new_pods: false,
+            replaced_by: None,
         }
+    }
+
+    /// Takes the volume from its claim for `restore --replace`. While the PV names `copy` and has the
+    /// claim saved, the controller gives no claim of that name an empty volume.
+    pub(super) fn making_way_for(world: &World, pv: &Pv, copy: &CopyName) -> Self {
+        Self { replaced_by: Some(copy.clone()), ..Self::new(world, pv) }
+    }
+
+    fn refusal(&self, why: String) -> String {
+        let verb = if self.replaced_by.is_some() { "replaced" } else { "released" };
+        format!("claim {} is not {verb}, since {why}", self.claim.key)
     }
 
     /// Fails unless the claim and its pods would go. Returns the dry run that shows whether the claim
@@ -141,10 +157,9 @@ impl Release {
             [("it".into(), &claim.foreign_finalizer)].into_iter().chain(of_pods)
         {
             if let Some(finalizer) = finalizer {
-                return Err(format!(
-                    "claim {} is not released, since {holder} has another controller's finalizer {finalizer}; let that controller finish, or remove the finalizer",
-                    self.claim.key
-                ));
+                return Err(self.refusal(format!(
+                    "{holder} has another controller's finalizer {finalizer}; let that controller finish, or remove the finalizer"
+                )));
             }
         }
         let comes_back = !self.is_ephemeral && !claim.meta.terminating;
@@ -175,10 +190,9 @@ impl Release {
     fn delete_claim(&self, world: &World, claim: &Claim) -> RepairStep {
         let waiting_for = format!("PersistentVolumeClaim {} to go", self.claim.key);
         let Some(pv) = self.pv(world) else {
-            let (key, volume) = (&self.claim.key, &self.volume);
-            return RepairStep::Refused(format!(
-                "claim {key} is not released, since PV {volume} has gone meanwhile"
-            ));
+            return RepairStep::Refused(
+                self.refusal(format!("PV {} has gone meanwhile", self.volume)),
+            );
         };
         if self.is_ephemeral {
             let is_retained = Effect::Confirm(Check::Present(pv.meta.unchanged()));
@@ -226,6 +240,12 @@ impl RepairPlanner for Release {
             let effects = dry_run.into_iter().chain([Effect::retain(pv)]);
             return RepairStep::apply(effects, format!("PV {} to be retained", pv.name));
         }
+        if let Some((pv, copy)) = pv.zip(self.replaced_by.as_ref())
+            && pv.replaced_by.as_ref() != Some(copy)
+        {
+            let mark = Effect::annotate(pv.meta.target(), json!({ names::REPLACED_BY: copy }));
+            return RepairStep::apply([mark], format!("PV {} to be marked", pv.name));
+        }
         if let Some(claim) = claim.filter(|claim| !claim.meta.terminating) {
             return self.delete_claim(world, claim);
         }
@@ -253,7 +273,7 @@ impl RepairPlanner for Release {
         if let Some(step) = self.create_claim(world) {
             return step;
         }
-        match pv.filter(|pv| !pv.meta.terminating) {
+        match pv.filter(|pv| !pv.meta.terminating && self.replaced_by.is_none()) {
             Some(pv) => RepairStep::apply(
                 [Effect::Delete(pv.meta.unchanged())],
                 format!("PV {} to go", pv.name),
@@ -275,11 +295,12 @@ impl RepairPlanner for Release {
 
     fn explain_refusal(&self, effect: &Effect, refusal: &str) -> Option<String> {
         match effect {
-            Effect::DryRun(..) => Some(format!(
-                "claim {} is not released, since it could not be created again; {}",
-                self.claim.key,
-                admission_advice(refusal)
-            )),
+            Effect::DryRun(..) => {
+                Some(self.refusal(format!(
+                    "it could not be created again; {}",
+                    admission_advice(refusal)
+                )))
+            }
             Effect::Recreate(..) if is_over_quota(refusal) => None,
             _ => Some(refusal.into()),
         }

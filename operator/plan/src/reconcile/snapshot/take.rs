@@ -1,6 +1,8 @@
 //! Takes the snapshot that a content asks for, on the disk of its source.
 
-use localpool_api::{Backend, Bytes, Cause, Reason, SnapshotRecord, VolumeRecord};
+use std::collections::BTreeMap;
+
+use localpool_api::{Backend, Bytes, Cause, ClaimRecord, Reason, SnapshotRecord, VolumeRecord};
 
 use super::content::{mark_being_created, show_error};
 use crate::{
@@ -90,6 +92,8 @@ fn begin(
         size: Bytes::ZERO,
         pv_uid: None,
         trash_retention: None,
+        // A snapshot is never restored as that claim, and a PoolNode lists many of them.
+        claim: ClaimRecord { annotations: BTreeMap::new(), ..original.claim.clone() },
         snapshot: Some(Box::new(snapshot)),
         ..original.clone()
     };

@@ -14,6 +14,7 @@ use crate::{
 
 pub(crate) fn plan_config(world: &World, name: &str, clock: &Clock, plan: &mut Plan) {
     let Some(config) = world.config(name) else { return };
+    plan.warn_of_ignored(world, &config.meta, &config.our_annotations);
     let pool = &config.spec.pool;
     let named = |wanted: &WantedPath| {
         wanted.pool == *pool

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Backend, Bytes, Cause, PoolStatus, Reason, StrayKind};
+use localpool_api::{Backend, Bytes, Cause, PoolStatus, Reason, StrayKind, names};
 
+use super::attention::Attention;
 use super::{
     class,
     conditions::{Health, conditions},
@@ -11,31 +12,17 @@ use super::{
 };
 use crate::{
     effect::{Effect, Plan},
-    model::{Clock, CopyName, Kind, Node, VolumeCopy, VolumeName, World},
+    model::{Clock, CopyName, Event, Kind, Node, VolumeCopy, VolumeName, World},
     rules::offer::PoolRoom,
 };
 
-/// What needs a person, with a count under each heading for the ATTENTION column.
-#[derive(Default)]
-struct Attention {
-    problems: Vec<Cause>,
-    counts: BTreeMap<String, u32>,
-}
-
-impl Attention {
-    fn add(&mut self, heading: &str, reason: Reason, message: String) {
-        *self.counts.entry(heading.into()).or_default() += 1;
-        self.problems.push(Cause::new(reason, message));
-    }
-
-    fn column(&self) -> String {
-        let counts = self.counts.iter().map(|(heading, count)| format!("{count} {heading}"));
-        counts.collect::<Vec<_>>().join(", ")
-    }
-}
-
 pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Plan) {
+    // A change to any class wakes the pool of its name, even if there is none.
+    if let Some(class) = world.class(name) {
+        plan.warn_of_ignored(world, &class.meta, class.annotations().keys());
+    }
     let Some(pool) = world.pool(name) else { return };
+    plan.warn_of_ignored(world, &pool.meta, &pool.our_annotations);
     let (mut survey, mut attention) = (Survey::default(), Attention::default());
     let PoolRoom { allocated, free, largest } = PoolRoom::of(world, name);
     let mut used = Bytes::ZERO;
@@ -106,6 +93,9 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
     };
     if pool.status.as_ref() != Some(&status) {
         plan.reports.push(Effect::set_status(&pool.meta, pool.status.as_ref(), &status));
+        let news = attention.news(pool.status.as_ref(), &status).into_iter();
+        plan.reports
+            .extend(news.map(|cause| Effect::Event(Event { about: pool.meta.target(), cause })));
     }
 }
 
@@ -230,13 +220,10 @@ fn count_claims(
         let Some((state, reason)) = claim.mark() else { continue };
         *counts.entry(state.to_string()).or_default() += 1;
         if reason.is_fault() {
-            let heading =
-                if reason == Reason::OverSize { "over size".into() } else { state.to_string() };
-            attention.add(
-                &heading,
-                reason,
-                format!("claim {} is {state} ({reason})", claim.meta.key),
-            );
+            let why =
+                claim.annotation(names::MESSAGE).map(|it| format!(": {it}")).unwrap_or_default();
+            let message = format!("claim {} is {state} ({reason}){why}", claim.meta.key);
+            attention.add(&state.to_string(), reason, message);
         }
     }
     counts

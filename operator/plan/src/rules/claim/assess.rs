@@ -12,7 +12,9 @@ use super::{
     pod_restart::{self, PodRestart},
     state::{self, Verdict},
 };
-use crate::model::{AdmissionRequest, Binding, Claim, Clock, PublishedFacts, Timestamp, World};
+use crate::model::{
+    AdmissionRequest, AgentRefusal, Binding, Claim, Clock, PublishedFacts, Timestamp, World,
+};
 
 pub(crate) struct Assessment<'a> {
     pub verdict: Verdict,
@@ -84,7 +86,11 @@ pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> Publish
     if !verdict.cause.reason.is_fault() && facts.is_ours() {
         return PublishedFacts::default();
     }
-    let refusal = world.agent_refusal(&claim.meta.key).filter(|it| !clock.reached(it.until));
+    let stands = |it: &&AgentRefusal| {
+        !clock.reached(it.until)
+            || (verdict.state == ClaimState::Pending && it.cause.reason == verdict.cause.reason)
+    };
+    let refusal = world.agent_refusal(&claim.meta.key).filter(stands);
     // A claim that is being copied is asked about if it would rise to the size of its source.
     let own = (claim.is_copied() && claim.volume.is_none()).then_some(&claim.meta);
     let denied_pods = facts.pods.iter().map(|pod| &pod.meta).chain(own).filter_map(|meta| {

@@ -1,9 +1,16 @@
-//! Keeps a claim from getting an empty volume while a disk has the data of an earlier one of its name.
+//! The data of an earlier claim with the same name. If nobody meant to give it up, the new claim
+//! waits. If somebody deleted it, the new claim starts empty and is told.
 
-use localpool_api::{Cause, NodeName, Reason, Stray, StrayKind};
+use std::collections::BTreeSet;
 
+use localpool_api::{Cause, NodeName, Reason, Stray, StrayKind, VolumeRecord};
+
+use super::facts::ClaimFacts;
 use crate::{
-    model::{CopyName, Key, PoolNode, World, mend_advice},
+    model::{
+        Claim, CopyName, Key, PoolNode, PvPhase, Timestamp, VolumeCopy, World, first_few,
+        mend_advice,
+    },
     rules::lineage::latest_after,
 };
 
@@ -78,4 +85,110 @@ fn without_record(world: &World, pool_node: &PoolNode, claim: &Key) -> Option<St
             mend_advice(&node, &found.path)
         ))
     })
+}
+
+/// Why the claim has to wait, if `restore --replace` has deleted its predecessor and not finished.
+pub(super) fn awaits_replacement(world: &World, claim: &Claim) -> Option<Cause> {
+    let Key { namespace, name } = &claim.meta.key;
+    let mut saved = world.pvs_with_saved(&claim.meta.key);
+    let pv = saved.find(|pv| pv.replaced_by.is_some() && pv.claim.uid != claim.meta.uid)?;
+    let message = format!(
+        "the claim is to get its earlier data, so no empty volume is made; if that command was interrupted, run `kubectl localpool restore pvc/{name} -n {namespace} --replace` again. To go back to the volume that it had, run `kubectl localpool restore {}`",
+        pv.name
+    );
+    Some(Cause::new(Reason::EarlierData, message))
+}
+
+/// A volume whose claim somebody has deleted, and which can still be restored.
+struct Deleted<'a> {
+    name: CopyName,
+    node: &'a str,
+    record: &'a VolumeRecord,
+    expires: Option<Timestamp>,
+}
+
+impl Deleted<'_> {
+    fn describe(&self) -> String {
+        let Self { name, node, .. } = self;
+        match self.expires {
+            Some(time) => format!("volume {name}, in the trash on {node} until {time}"),
+            None => format!("volume {name}, retained on {node}"),
+        }
+    }
+}
+
+fn deleted<'a>(world: &'a World, claim: &Claim) -> Vec<Deleted<'a>> {
+    let key = &claim.meta.key;
+    if !claim.has_own_volume() || claim.source.is_some() || claim.is_ephemeral {
+        return Vec::new();
+    }
+    let is_retained = |copy: &&VolumeCopy| {
+        world.pv(&copy.name.volume()).is_some_and(|pv| {
+            pv.phase == PvPhase::Released && !pv.is_deletable() && copy.is_named_by(pv)
+        })
+    };
+    let retained = world.copies_for(key).filter(|copy| copy.is_mountable()).filter(is_retained);
+    let retained = retained.map(|copy| Deleted {
+        name: copy.name.clone(),
+        node: copy.spec.node.as_str(),
+        record: &copy.spec.volume,
+        expires: None,
+    });
+    let is_restorable = |stray: &&Stray| {
+        Key::of_claim(&stray.volume.claim) == *key
+            && stray.superseded_by.is_none()
+            && (stray.kind == StrayKind::Released || stray.expires.is_some())
+    };
+    let strays = world.pool_nodes_with_data_of(key).flat_map(|pool_node| {
+        world.strays_at(pool_node).filter(is_restorable).map(|stray| Deleted {
+            name: stray.name.as_str().into(),
+            node: pool_node.meta.name(),
+            record: &stray.volume,
+            expires: stray.expires.as_ref().map(|time| time.0),
+        })
+    });
+    retained.chain(strays).collect()
+}
+
+/// Tells a claim that starts empty of the data which its name had, as when git has created it again.
+pub(super) fn warning(facts: &ClaimFacts) -> Option<Cause> {
+    let ClaimFacts { world, claim, .. } = *facts;
+    let namespace = &claim.meta.key.namespace;
+    let effect = "That restarts the claim's pods, and puts its present volume in the trash";
+    let message = match deleted(world, claim).as_slice() {
+        [] => return None,
+        _ if awaits_replacement(world, claim).is_some() => return None,
+        [only] => {
+            // A pod's claims have to be on one node, so they go back together.
+            let of_pods = facts.pods.iter().flat_map(|pod| pod.claim_keys());
+            let others = of_pods.filter_map(|key| world.claim(&key));
+            let claims = others.filter(|it| deleted(world, it).len() == 1).chain([claim]);
+            let claims: BTreeSet<String> =
+                claims.map(|it| format!("pvc/{}", it.meta.name())).collect();
+            format!(
+                "this claim starts empty, but an earlier claim of its name left data: {}. To use that, run `kubectl localpool restore {} -n {namespace} --replace`. {effect}",
+                only.describe(),
+                Vec::from_iter(claims).join(" ")
+            )
+        }
+        several => format!(
+            "this claim starts empty, but earlier claims of its name left data: {}. To use one, run `kubectl localpool restore VOLUME -n {namespace} --replace`. {effect}",
+            first_few(several.iter().map(Deleted::describe))
+        ),
+    };
+    Some(Cause::new(Reason::EarlierData, message))
+}
+
+/// The end of a refusal, if the directory that a pathPattern gives the claim holds its earlier data.
+pub(super) fn advice_if_in_the_way(
+    world: &World,
+    claim: &Claim,
+    directory: &str,
+) -> Option<String> {
+    let all = deleted(world, claim);
+    let name =
+        &all.iter().find(|it| it.expires.is_none() && it.record.directory == directory)?.name;
+    Some(format!(
+        "{directory} holds the data of an earlier claim of this name; to use that data, run `kubectl localpool restore {name}`"
+    ))
 }

@@ -1,11 +1,11 @@
 //! How far one of our volumes is from the size that its claim asks for.
 
-use localpool_api::{Bytes, Cause, Reason};
+use localpool_api::{Bytes, Cause, Reason, names};
 
 use super::facts::ClaimFacts;
 use crate::{
     model::StalledGrowth,
-    rules::{offer, request::rounded},
+    rules::{offer, request::rounded, trash},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +34,19 @@ pub(super) fn assess(facts: &ClaimFacts) -> Option<Growth> {
         Growth::Refused(Cause::new(reason, message))
     };
     let no_room = |why: &str| {
-        refused(Reason::Infeasible, &format!("{node} {why}; lower the request, or free some room"))
+        let lower = match facts.world.sized_by(&claim.meta.key).filter(|_| claim.is_sized_by_us()) {
+            Some((set, template)) => format!(
+                "the annotation {}{template} of StatefulSet {}",
+                names::SIZE_PREFIX,
+                set.meta.name()
+            ),
+            None => "the request".into(),
+        };
+        let trash = trash::advice(facts.world, &record.pool, [node]);
+        refused(
+            Reason::Infeasible,
+            &format!("{node} {why}; lower {lower}, or free some room{trash}"),
+        )
     };
 
     if wanted != record.size {

@@ -2,6 +2,7 @@
 
 pub mod admissible;
 pub mod assess;
+mod degraded;
 mod earlier_data;
 pub(crate) mod eviction;
 pub mod facts;
@@ -17,3 +18,4 @@ pub(crate) mod released;
 pub(crate) mod replaceable;
 pub mod state;
 mod stranded;
+pub mod warnings;

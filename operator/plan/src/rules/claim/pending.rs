@@ -12,7 +12,7 @@ use super::{
     placement::{Placement, Provisioning, explain_refusal},
 };
 use crate::{
-    model::{AdmissionRequest, Key, Node, Pod, admission_advice, first_few},
+    model::{AdmissionRequest, Key, Node, Pod, admission_advice},
     rules::{fit, offer, request::Request},
 };
 
@@ -36,7 +36,12 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
     if let Some(copy) = facts.copy.filter(|copy| copy.stage().is_in_service()) {
         // It has had a PV, so it stays on its node whatever the scheduler has chosen since.
         let next = Provisioning::WritePvAgain(copy, request.reclaim_policy());
-        return (provisioning(format!("PV {name} went before it was bound")), next);
+        return (
+            provisioning(format!(
+                "PV {name} was deleted before it was bound, and is written again"
+            )),
+            next,
+        );
     }
     if let Some(size) = request.rises_to().filter(|_| facts.copy.is_none())
         && let Some(denial) = world.denial(&claim.meta.uid, AdmissionRequest::Recreate)
@@ -128,9 +133,9 @@ fn why_no_node_is_chosen(facts: &ClaimFacts, pod: Option<&Pod>) -> Cause {
     match refusals.first() {
         None => Cause::new(Reason::WaitingForScheduler, waiting),
         Some((_, first)) => {
-            let nodes =
-                refusals.iter().map(|(node, cause)| format!("{} {}", node.name, cause.message));
-            explain_refusal(&requests, first.reason, &first_few(nodes))
+            let refusals: Vec<_> =
+                refusals.iter().map(|(node, cause)| (&node.name, cause)).collect();
+            explain_refusal(world, &requests, first.reason, &refusals)
         }
     }
 }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, Cause, Incoming, NodeName, Phase, Reason, ReclaimPolicy, names};
+use localpool_api::{
+    Backend, Bytes, Cause, Incoming, NodeName, Phase, Reason, ReclaimPolicy, names,
+};
 
+use super::earlier_data;
 use super::facts::ClaimFacts;
 use crate::{
-    model::{Node, Pod, Timestamp, VolumeCopy, World, after},
-    rules::{data_source::is_about_the_data, fit, ledger::Place, offer, request::Request},
+    model::{Node, Pod, Timestamp, VolumeCopy, World, after, first_few},
+    rules::{data_source::is_about_the_data, fit, ledger::Place, offer, request::Request, trash},
 };
 
 /// After this often the scheduler's choice stands, in case it knows better than [`fit`].
@@ -59,7 +62,7 @@ impl<'a> Placement<'a> {
         policy: ReclaimPolicy,
     ) -> (Cause, Provisioning<'a>) {
         let ClaimFacts { world, clock, .. } = *facts;
-        let (node, working) = (&self.node.name, self.agent_is_working());
+        let (node, working) = (&self.node.name, self.while_agent_works(facts));
         let is_in_flight = |request: &Request| {
             let name = world.active_copy_name(&request.claim.volume_name());
             world.promises().contains_key(&name)
@@ -74,7 +77,7 @@ impl<'a> Placement<'a> {
         if let Some((copy, fault)) = copies.iter().find_map(|copy| Some((*copy, refusal_of(copy)?)))
         {
             let cause = Cause::new(fault.reason, format!("refused the volume: {}", fault.message));
-            return (self.explain(&cause), Provisioning::AgentRefused(self, copy, cause));
+            return (self.explain(world, &cause), Provisioning::AgentRefused(self, copy, cause));
         }
         if copies.len() < self.requests.len() {
             return self.choose_paths(facts);
@@ -99,13 +102,18 @@ impl<'a> Placement<'a> {
             {
                 let message = "has a localpool agent that does not answer; read its log";
                 let cause = Cause::new(Reason::AgentUnavailable, message);
-                (self.explain(&cause), Provisioning::AgentIsSilent(self, cause))
+                (self.explain(world, &cause), Provisioning::AgentIsSilent(self, cause))
             }
             Some(_) => (working, Provisioning::Wait),
         }
     }
 
-    fn agent_is_working(&self) -> Cause {
+    /// A refusal stands while the volume is tried again, or the verdict would flicker with each try.
+    fn while_agent_works(&self, facts: &ClaimFacts) -> Cause {
+        let refusal = facts.world.agent_refusal(&facts.claim.meta.key);
+        if let Some(refusal) = refusal.filter(|refusal| refusal.node == self.node.name) {
+            return self.explain(facts.world, &refusal.cause);
+        }
         let message = format!("the agent on {} is making the volume", self.node.name);
         Cause::new(Reason::Provisioning, message)
     }
@@ -139,9 +147,9 @@ impl<'a> Placement<'a> {
         match offer::places(world, self.node, &missing, clock.now) {
             Ok(places) => {
                 let places = missing.into_iter().cloned().zip(places).collect();
-                (self.agent_is_working(), Provisioning::Create(self, places))
+                (self.while_agent_works(facts), Provisioning::Create(self, places))
             }
-            Err(cause) => (self.explain(&cause), Provisioning::NoPlace(self, cause)),
+            Err(cause) => (self.explain(world, &cause), Provisioning::NoPlace(self, cause)),
         }
     }
 
@@ -185,9 +193,9 @@ impl<'a> Placement<'a> {
         })
     }
 
-    fn explain(&self, cause: &Cause) -> Cause {
+    fn explain(&self, world: &World, cause: &Cause) -> Cause {
         let requests: Vec<&Request> = self.requests.iter().collect();
-        explain_refusal(&requests, cause.reason, &format!("{} {}", self.node.name, cause.message))
+        explain_refusal(world, &requests, cause.reason, &[(&self.node.name, cause)])
     }
 }
 
@@ -217,14 +225,35 @@ pub(crate) fn describe_need(requests: &[&Request]) -> String {
 }
 
 /// A message with what the claims need, what the nodes have, and the fix.
-pub(super) fn explain_refusal(requests: &[&Request], reason: Reason, nodes: &str) -> Cause {
-    let fix = match reason {
-        Reason::NoRoom => {
-            "; free some room, add a path, lower the request, or raise the pool's overcommitPercent"
+pub(super) fn explain_refusal(
+    world: &World,
+    requests: &[&Request],
+    reason: Reason,
+    refusals: &[(&NodeName, &Cause)],
+) -> Cause {
+    let fix = match (reason, requests.first()) {
+        (Reason::NoRoom, Some(Request { pool, .. })) => {
+            // An Image takes all of its space at once.
+            let fix = match pool.spec.backend {
+                Backend::Image => "free some room, add a path, or lower the request",
+                _ => {
+                    "free some room, add a path, lower the request, or raise the pool's overcommitPercent"
+                }
+            };
+            let nodes = refusals.iter().map(|(node, _)| *node);
+            format!("; {fix}{}", trash::advice(world, pool.meta.name(), nodes))
         }
-        Reason::NoSlot => "; delete a volume or raise volumeLimit",
-        Reason::NoPath => "; add a path with a NodePathConfig, or mend the ones named",
-        _ => "",
+        (Reason::NoSlot, _) => {
+            "; raise volumeLimit, or delete a claim, which loses its data".into()
+        }
+        (Reason::NoPath, _) => "; add a path with a NodePathConfig, or mend the ones named".into(),
+        (Reason::ProvisioningFailed, _) => {
+            let advice =
+                |it: &&Request| earlier_data::advice_if_in_the_way(world, it.claim, &it.directory);
+            requests.iter().find_map(advice).map(|it| format!(". {it}")).unwrap_or_default()
+        }
+        _ => String::new(),
     };
+    let nodes = first_few(refusals.iter().map(|(node, cause)| format!("{node} {}", cause.message)));
     Cause::new(reason, format!("{}: {nodes}{fix}", describe_need(requests)))
 }

@@ -69,8 +69,10 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>, driver: Driver) -> (Cause, PodR
         }
     };
     if !is_stuck || pods.is_empty() {
-        let message =
-            format!("the storage has grown to {}, and the filesystem has yet to", claim.request);
+        let message = format!(
+            "the storage has grown to {}, but the filesystem has not grown yet",
+            claim.request
+        );
         return (Cause::new(Reason::WaitingForKubelet, message), PodRestart::Waiting);
     }
     before_a_try(facts, pods, patience)

@@ -2,7 +2,7 @@
 
 use localpool_api::{Cause, ClaimState, Reason};
 
-use super::{facts::ClaimFacts, moving, stranded};
+use super::{degraded, facts::ClaimFacts, moving, stranded};
 use crate::model::{Binding, salvage_advice};
 
 /// A claim's state, and why.
@@ -46,14 +46,14 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
         let message = format!("the storage has grown to {request}, and the filesystem has not");
         verdict(ClaimState::FsResizePending, Reason::WaitingForKubelet, message)
     } else if request > capacity || claim.condition("Resizing").is_some() {
-        match claim.resize_status.as_deref().is_some_and(|status| status.ends_with("Infeasible")) {
+        match claim.is_infeasible() {
             true => {
                 let message =
                     format!("growing from {capacity} to {request} was refused; lower the request");
                 verdict(ClaimState::Resizing, Reason::Infeasible, message)
             }
             // Nothing grows on a disk that hangs.
-            false if let Some(cause) = degraded(facts) => {
+            false if let Some(cause) = degraded::sick_disk(facts) => {
                 Verdict { state: ClaimState::Resizing, cause }
             }
             false => {
@@ -61,15 +61,10 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
                 verdict(ClaimState::Resizing, Reason::Growing, message)
             }
         }
-    } else if let Some(cause) = degraded(facts) {
+    } else if let Some(cause) = degraded::cause(facts) {
         Verdict { state: ClaimState::Degraded, cause }
     } else if pods.is_empty() {
         verdict(ClaimState::Dangling, Reason::Idle, format!("no pod uses {}", describe(facts)))
-    } else if let Some(held) = facts.copy.and_then(|copy| copy.status.as_ref()?.over_size) {
-        let message = format!(
-            "the volume holds {held}, more than its {capacity}, and the Directory backend enforces no size; raise the request or delete files"
-        );
-        verdict(ClaimState::Healthy, Reason::OverSize, message)
     } else {
         verdict(ClaimState::Healthy, Reason::InUse, format!("a pod uses {}", describe(facts)))
     }
@@ -88,15 +83,6 @@ fn describe(facts: &ClaimFacts) -> String {
     };
     let (kind, node) = (record.volume_type, &copy.spec.node);
     format!("the {kind} volume of {}{rounded} at {node}:{}", claim.capacity, record.location())
-}
-
-/// Why the volume is not fit for use. The agent reports a sick disk as a fault of a copy that is
-/// otherwise ready.
-fn degraded(facts: &ClaimFacts) -> Option<Cause> {
-    let copy = facts.copy.filter(|copy| copy.stage().is_in_service())?;
-    let fault = copy.fault()?;
-    (fault.reason != Reason::NotDeleted)
-        .then(|| Cause::new(fault.reason, format!("on {}: {}", copy.spec.node, fault.message)))
 }
 
 /// Why the claim's data cannot be reached, if it cannot.
@@ -123,7 +109,7 @@ fn lost(facts: &ClaimFacts) -> Option<Cause> {
         let target = moved.map(|it| &it.target).filter(|target| target.node != *node);
         let salvage = target.map(|it| format!("; {}", salvage_advice(it))).unwrap_or_default();
         let message = format!(
-            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` lets its workloads start afresh{salvage}"
+            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` starts its workloads on empty volumes, without that data{salvage}"
         );
         return Some(Cause::new(Reason::NodeDeleted, message));
     }

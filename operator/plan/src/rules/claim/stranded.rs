@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use localpool_api::{Cause, Reason};
 
-use super::{admissible::unprovisioned_on, facts::ClaimFacts};
+use super::{admissible::unprovisioned_on, degraded::move_command, facts::ClaimFacts};
 use crate::{
-    model::{Key, Node, Pod, World, after},
+    model::{Node, Pod, World, after},
     rules::{fit, offer},
 };
 
@@ -28,21 +28,21 @@ pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
         let obstacles = facts.pods.iter().map(|pod| obstacle(facts, pod, node));
         obstacles.collect::<Option<Vec<Obstacle>>>()?.into_iter().next()?
     };
-    let Key { namespace, name } = &facts.claim.meta.key;
-    let (world, node) = (facts.world, &node.name);
-    let message = match world.unfinished_move_of(&facts.claim.meta.key) {
-        Some(it) => format!(
-            "the volume is on {node}, which {message}; VolumeMove {} is to move it",
-            it.meta.name()
-        ),
-        // Only the node's own agent can read the data.
-        None if reason == Reason::NodeNotReady => format!(
-            "the volume is on {node}, which {message}; {way_out}, or delete the claim to start afresh without its data"
-        ),
-        None => format!(
-            "the volume is on {node}, which {message}; {way_out}, move the volume with `kubectl localpool move pvc/{name} -n {namespace}`, or delete the claim to start afresh without its data"
-        ),
+    let (key, node) = (&facts.claim.meta.key, &node.name);
+    let way_out = match reason {
+        Reason::NodeCordoned => {
+            format!("when its maintenance is over, run `kubectl uncordon {node}`")
+        }
+        _ => way_out.into(),
     };
+    let last_resort = "Deleting the claim also lets the pod start, but without its data";
+    let advice = match facts.world.unfinished_move_of(key) {
+        Some(it) => format!("VolumeMove {} is to move it", it.meta.name()),
+        // Only the node's own agent can read the data.
+        None if reason == Reason::NodeNotReady => format!("{way_out}. {last_resort}"),
+        None => format!("{way_out}, or move the volume with {}. {last_resort}", move_command(key)),
+    };
+    let message = format!("the volume is on {node}, which {message}; {advice}");
     Some(Cause::new(reason, message))
 }
 
@@ -85,7 +85,7 @@ fn refused_by_scheduler(world: &World, pod: &Pod, node: &Node, refusal: &str) ->
     fit::obstacle(world, pod, node).or_else(|| {
         let for_this_node = ["affinity rules", "topology spread", "free ports", "volume count"];
         for_this_node.iter().any(|words| refusal.contains(words)).then(|| {
-            let message = format!("the scheduler refuses to pod {} ({refusal})", pod.meta.key);
+            let message = format!("the scheduler refuses for pod {} ({refusal})", pod.meta.key);
             Cause::new(Reason::Unschedulable, message)
         })
     })
@@ -94,13 +94,13 @@ fn refused_by_scheduler(world: &World, pod: &Pod, node: &Node, refusal: &str) ->
 fn with_way_out(cause: Cause) -> Obstacle {
     let way_out = match cause.reason {
         Reason::NodeNotReady => "bring the node back",
-        Reason::NodeCordoned => "uncordon it",
+
         Reason::NodeTainted => "remove the taint or tolerate it",
         Reason::NodeAffinity => "change the node's labels or the pod's affinity",
         Reason::InsufficientResources => {
             "lower the pod's requests, move other pods away, or raise its priority"
         }
-        _ => "make way for the pod there",
+        _ => "remove what keeps the pod off that node",
     };
     (cause, way_out)
 }

@@ -34,6 +34,10 @@ pub enum Breach {
     Unrecorded,
     /// The node that was chosen for a claim cannot take it.
     Unplaceable,
+    /// A volume is full, over its size or cannot be mounted, or its disk is sick.
+    Degraded,
+    /// A claim gets no further, for a reason that it gives.
+    BlockedClaim,
     /// A released volume is kept, for a reason that its PoolVolume gives.
     NotDeleted,
     /// A snapshot has failed, or its data cannot be reached.
@@ -66,9 +70,9 @@ impl Breach {
             SharedDirectory | ReplacedInUse => Holds::Always,
             PvWithoutVolume | VolumeWithoutPv | MissingFinalizer | StuckPending | StuckReleased
             | StuckResizing | Leftover => Holds::OnceSettled,
-            Orphan | Lost | BadPath | UnreadableRecord | Unrecorded | Unplaceable | NotDeleted
-            | BadSnapshot | BlockedMove | SlotsExceeded | RoomExceeded | VersionSkew
-            | Undecodable => Holds::UnlessDisturbed,
+            Orphan | Lost | BadPath | UnreadableRecord | Unrecorded | Unplaceable | Degraded
+            | BlockedClaim | NotDeleted | BadSnapshot | BlockedMove | SlotsExceeded
+            | RoomExceeded | VersionSkew | Undecodable => Holds::UnlessDisturbed,
         }
     }
 }

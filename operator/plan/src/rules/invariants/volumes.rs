@@ -155,6 +155,8 @@ impl Audit<'_> {
             ClaimState::Lost => Breach::Lost,
             ClaimState::Pending if has_node && reason.is_fault() => Breach::Unplaceable,
             ClaimState::Pending if reason == Reason::Provisioning => Breach::StuckPending,
+            ClaimState::Degraded => Breach::Degraded,
+            _ if reason.is_fault() => Breach::BlockedClaim,
             // The filesystem grows when a pod mounts it, and that is the scheduler's business.
             ClaimState::FsResizePending if !has_scheduled_pod => return,
             ClaimState::Resizing | ClaimState::FsResizePending

@@ -167,12 +167,9 @@ impl Executor {
                 }
                 Ok(())
             }
-            Effect::Raise(target, size) => {
+            Effect::SetRequest(target, size) => {
                 api.admit(&target.key.name)?;
-                api.merge(
-                    target,
-                    &json!({"spec": {"resources": {"requests": {"storage": size}}}}),
-                )?;
+                api.merge(target, &Effect::request_patch(*size))?;
                 self.oracle.reached.insert(Milestone::ClaimRaisedForStatefulSet);
                 Ok(())
             }

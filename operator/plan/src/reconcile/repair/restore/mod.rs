@@ -49,6 +49,19 @@ impl Restore {
     /// data whose own is unknown.
     pub fn new(
         world: &World,
+        candidate: Candidate,
+        rename: Option<&str>,
+        namespace: &str,
+    ) -> Result<Self, String> {
+        let restore = Self::once_claim_is_free(world, candidate, rename, namespace)?;
+        let claim = world.claim(&restore.candidate.claim_key());
+        claim.map(|claim| check_claim(claim, &restore.volume)).transpose()?;
+        Ok(restore)
+    }
+
+    /// The same for a claim that may still have another volume.
+    pub(super) fn once_claim_is_free(
+        world: &World,
         mut candidate: Candidate,
         rename: Option<&str>,
         namespace: &str,
@@ -73,7 +86,7 @@ impl Restore {
             check_agent_version(world, &candidate.node)?;
             candidate.record.directory = default_directory(&name, &candidate.claim_key());
         }
-        world.claim(&candidate.claim_key()).map(|claim| check_claim(claim, &volume)).transpose()?;
+
         check_no_rival(world, &candidate)?;
 
         let pv = world.pv(&volume);
@@ -103,12 +116,22 @@ impl Restore {
         })
     }
 
+    /// Asks the API server whether it would take the new PV.
+    pub fn dry_run(&self) -> Effect {
+        Effect::DryRunNew(Kind::Pv, json!(self.new_pv("")))
+    }
+
     fn new_claim(&self) -> Value {
         let (record, key) = (&self.candidate.record, self.candidate.claim_key());
         json!({
             "apiVersion": "v1",
             "kind": "PersistentVolumeClaim",
-            "metadata": { "namespace": key.namespace, "name": key.name, "labels": record.claim.labels },
+            "metadata": {
+                "namespace": key.namespace,
+                "name": key.name,
+                "labels": record.claim.labels,
+                "annotations": record.claim.annotations,
+            },
             "spec": {
                 "storageClassName": record.storage_class,
                 "accessModes": record.claim.access_modes,
@@ -179,8 +202,7 @@ impl RepairPlanner for Restore {
             ));
         }
         if !self.reuses_pv && !self.has_passed_dry_run {
-            let dry_run = Effect::DryRunNew(Kind::Pv, json!(self.new_pv("")));
-            return RepairStep::apply([dry_run], format!("a dry run of PV {volume}"));
+            return RepairStep::apply([self.dry_run()], format!("a dry run of PV {volume}"));
         }
         let old_pv = world.pv(volume).filter(|pv| pv.meta.target() == self.old_pv);
         if let Some(pv) = old_pv.filter(|pv| pv.reclaim_policy != ReclaimPolicy::Retain) {

@@ -1,0 +1,62 @@
+//! What a claim's owner should know, though it does not change the claim's state.
+
+use localpool_api::{Cause, Reason, VolumeType};
+
+use super::{earlier_data, facts::ClaimFacts, other_drivers};
+use crate::{
+    model::{Binding, Claim, Clock, Key, Kind, Timestamp, World},
+    rules::{annotations, volume_type},
+};
+
+/// The controller writes each as an event, and `why` prints them.
+pub fn warnings(world: &World, claim: &Claim, now: Timestamp) -> Vec<Cause> {
+    let clock = Clock::at(now);
+    let facts = ClaimFacts::gather(world, claim, &clock);
+    let mut all = annotations::ignored(Kind::Claim, claim.annotations.iter().map(|(key, _)| key));
+    all.extend(other_drivers::driver(&facts).err());
+    if facts.is_ours() && facts.decoding_error().is_none() {
+        all.extend(other_type(&facts));
+        all.extend(ignored_fs_group(&facts));
+        all.extend(earlier_data::warning(&facts));
+    }
+    all
+}
+
+/// A volume type annotation that was added or edited too late: only a move changes a PV's type.
+fn other_type(facts: &ClaimFacts) -> Option<Cause> {
+    let claim = facts.claim;
+    let record = &facts.pv.filter(|_| claim.binding == Binding::Bound)?.ours.as_ref()?.record;
+    let asked = match volume_type::asked_by_claim(claim) {
+        Ok(asked) => asked.filter(|asked| *asked != record.volume_type)?,
+        Err(cause) => return Some(cause),
+    };
+    let message = format!(
+        "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; {} converts it, or remove the annotation",
+        claim.volume_name(),
+        record.volume_type,
+        record.volume_type_from,
+        convert_command(&claim.meta.key, asked),
+    );
+    Some(Cause::new(Reason::VolumeTypeMismatch, message))
+}
+
+/// Only where it matters, which is when the group cannot write to the volume's root as it is.
+fn ignored_fs_group(facts: &ClaimFacts) -> Option<Cause> {
+    let record = &facts.copy?.spec.volume;
+    let mode = record.access.mode.0;
+    let may_write = |group: &u32| {
+        mode & 0o007 == 0o007 || (mode & 0o070 == 0o070 && record.access.gid.unwrap_or(0) == *group)
+    };
+    let mut groups = facts.pods.iter().filter_map(|pod| pod.fs_group);
+    let group =
+        groups.find(|group| record.volume_type == VolumeType::HostPath && !may_write(group))?;
+    let message = format!(
+        "a pod has fsGroup {group}, which Kubernetes ignores on hostPath volumes. This one was made with mode {mode:04o}, so the pod may get \"Permission denied\"; convert it with {}",
+        convert_command(&facts.claim.meta.key, VolumeType::Csi)
+    );
+    Some(Cause::new(Reason::FsGroupIgnored, message))
+}
+
+fn convert_command(Key { namespace, name }: &Key, to: VolumeType) -> String {
+    format!("`kubectl localpool move pvc/{name} -n {namespace} --volume-type {to}`")
+}
