@@ -40,7 +40,11 @@ impl Client {
                 !self.is_named_by_a_pod(claim, &format!("spec.nodeName={node}"), is_other).await?
             }
         };
-        holds.then_some(()).ok_or_else(|| ApiError::Conflict(format!("{check:?} does not hold")))
+        holds.then_some(()).ok_or_else(|| {
+            ApiError::Conflict(format!(
+                "the cluster changed before the write; this is no longer true: {check:?}"
+            ))
+        })
     }
 
     /// The object that meets the target's name and preconditions.

@@ -13,20 +13,30 @@ pub enum Error {
     #[error("{path} is not on the disk meant for it: {why}; mount the disk")]
     NotMounted { path: PathBuf, why: String },
 
-    #[error("{path} has lost its identity {expected}; mount its disk, or accept a new one")]
+    #[error(
+        "{path} has lost its identity {expected}, so its disk may not be mounted; mount its disk; \
+         if that is gone for good, mount a new one and run `kubectl localpool accept NODE:{path}`, \
+         which gives up the old disk's volumes"
+    )]
     DiskMissing { path: PathBuf, expected: DiskId },
 
-    #[error("{path} holds disk {found}, not {expected}; mount the right disk, or accept this one")]
+    #[error(
+        "{path} holds disk {found}, not {expected}; mount the right disk; if that is gone for \
+         good, run `kubectl localpool accept NODE:{path}`, which gives up the old disk's volumes"
+    )]
     DiskChanged { path: PathBuf, expected: DiskId, found: DiskId },
 
     #[error("{path} has no record of volume {name}")]
     NoSuchCopy { name: String, path: PathBuf },
 
-    #[error("the data of volume {name} is not at {path}; put it back, or delete the volume")]
+    #[error(
+        "the data of volume {name} is not at {path}; put it back; only if it is gone for good, \
+         delete the volume"
+    )]
     DataMissing { name: String, path: PathBuf },
 
     /// A file of ours that comes from a newer version. Nothing ever replaces it.
-    #[error("{file} is left alone: {why}")]
+    #[error("{file} cannot be read, and is left alone: {why}")]
     Unreadable { file: PathBuf, why: String },
 
     /// A file of ours that is empty, cut short or not what its name says. It can be written anew.
@@ -37,10 +47,10 @@ pub enum Error {
     ReadOnly { path: PathBuf },
 
     /// The directory, name or mount target belongs to something else.
-    #[error("volume {name} cannot have {path}: {why}")]
+    #[error("volume {name} cannot use {path}: {why}")]
     Conflict { name: String, path: PathBuf, why: String },
 
-    #[error("no space to {action}: {detail}; free some on that filesystem")]
+    #[error("no space to {action}: {detail}; free some space on that filesystem")]
     NoSpace { action: String, detail: String },
 
     #[error("{path} cannot hold {backend} volumes: {why}")]
@@ -61,11 +71,17 @@ pub enum Error {
     Protected { name: String, path: PathBuf, why: String },
 
     /// The source holds more than the target can. No retry cures it.
-    #[error("the data does not fit in volume {name}: {why}; {fix}, or delete some files")]
+    #[error(
+        "the data does not fit in volume {name}: {why}; {fix}, or delete files that you do not \
+         need from the source"
+    )]
     DoesNotFit { name: String, why: String, fix: &'static str },
 
     /// The source holds something that a copy would lose. No retry cures it.
-    #[error("volume {name} cannot keep {file:?}: {why}; remove that, or choose another target")]
+    #[error(
+        "{file:?} cannot be copied to volume {name}: {why}; choose another target, or remove the \
+         cause from the source"
+    )]
     CannotKeep { name: String, file: PathBuf, why: String },
 
     /// The source is a snapshot that is no longer as it was taken.
@@ -73,7 +89,7 @@ pub enum Error {
     SnapshotDamaged(String),
 
     /// The source's writers cannot be stopped safely on this node.
-    #[error("the users of volume {name} cannot be paused: {why}")]
+    #[error("the processes that use volume {name} cannot be paused: {why}")]
     CannotPause { name: String, why: String },
 
     /// A round has failed, and the next one may succeed.

@@ -52,7 +52,7 @@ pub(crate) fn check_host_path(path: &Path) -> Result<()> {
         }
         Some(text) if text.contains(char::is_control) => "it holds a control character".to_owned(),
         _ if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) => {
-            "it must be absolute and free of '..'".to_owned()
+            "it must be absolute, and must not contain '..'".to_owned()
         }
         _ => return Ok(()),
     };

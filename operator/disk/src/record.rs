@@ -124,14 +124,14 @@ pub enum State {
 impl fmt::Display for State {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::Creating => "still being made",
+            Self::Creating => "still being created",
             Self::Ready => "ready",
-            Self::Fenced => "fenced, to be placed elsewhere",
+            Self::Fenced => "unused and closed to mounts, so that its claim can get another node",
             Self::Trashed { .. } => "in the trash",
             Self::Erasing => "being erased",
             Self::Filling => "still being copied",
-            Self::Filled => "copied, and not committed yet",
-            Self::SetAside => "set aside for another copy",
+            Self::Filled => "copied, and not in use yet",
+            Self::SetAside => "set aside, because a move is replacing it",
             Self::Snapshot => "a snapshot",
         })
     }

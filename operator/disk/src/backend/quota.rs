@@ -33,7 +33,7 @@ impl Driver for Quota {
         Ok(match project::of(&store.root)? {
             0 => None,
             id => Some(format!(
-                "it lies in project {id}, and projects do not nest; choose another path"
+                "it is already in quota project {id}, and projects do not nest; choose another path"
             )),
         })
     }
@@ -49,7 +49,7 @@ impl Driver for Quota {
                 return Ok(Some(id));
             }
         }
-        Err(io::Error::other(format!("every project ID in {PROJECTS:?} is taken")))
+        Err(io::Error::other(format!("every quota project ID in {PROJECTS:?} is in use")))
     }
 
     /// The limit is journalled, so the sync that follows on the same filesystem makes it durable.
@@ -92,7 +92,7 @@ impl Driver for Quota {
 }
 
 fn project_of(copy: &OpenCopy<'_>) -> io::Result<u32> {
-    copy.record.project_id.ok_or_else(|| io::Error::other("its record names no project"))
+    copy.record.project_id.ok_or_else(|| io::Error::other("its record has no quota project ID"))
 }
 
 /// Paths that share a filesystem share its IDs.

@@ -29,7 +29,7 @@ impl Host {
         let system = [(Path::new("/"), "the node's root"), (self.kubelet_dir(), "kubelet's")];
         for (directory, whose) in system {
             if mounts.locate(self.open_nearest(directory)?)?.device == device {
-                let why = format!("a mount is required, and it lies on {whose} filesystem");
+                let why = format!("a mount is required, and it is on {whose} filesystem");
                 return Err(Error::NotMounted { path: path.to_owned(), why });
             }
         }

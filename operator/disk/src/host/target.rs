@@ -37,7 +37,7 @@ impl Host {
     /// Needs neither the volume's disk nor its record.
     pub fn unpublish(&self, target: impl AsRef<Path>) -> Result<()> {
         let target = self.target(target.as_ref())?;
-        let action = || format!("unpublish {}", target.path.display());
+        let action = || format!("unmount {}", target.path.display());
         let device = match MountTable::read()?.at(&target.local) {
             Some(mount) => LoopDevice::behind(mount).context(action)?,
             None => None,
@@ -59,7 +59,7 @@ impl Host {
                 Ok(Target { path: path.to_owned(), local: self.local_path(parent)?.join(name) })
             }
             _ => {
-                let why = format!("it lies outside kubelet's directory {}", kubelet.display());
+                let why = format!("it is outside kubelet's directory {}", kubelet.display());
                 Err(Error::invalid("mount target", path.display(), why))
             }
         }

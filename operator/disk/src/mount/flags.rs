@@ -45,7 +45,11 @@ impl PublishOptions {
         let mut flags = Flags { set: none, cleared: none, filesystem: Vec::new() };
         for option in self.mount_flags.iter().flat_map(|entry| split(entry)) {
             if backend == Backend::Image(ImageFormat::Block) {
-                return Err(Error::invalid("mount option", option, "a block volume takes none"));
+                return Err(Error::invalid(
+                    "mount option",
+                    option,
+                    "a block volume takes no mount options; remove it",
+                ));
             }
             match option {
                 "defaults" | "bind" => {}
@@ -108,12 +112,12 @@ fn refusal(option: &str, backend: Backend) -> Option<String> {
 fn for_filesystem(option: &str, backend: Backend) -> Result<String> {
     let why = match (backend, option.split('=').next()) {
         (Backend::Image(_), Some("discard" | "init_itable")) => {
-            "it would give away the image's reserved space; remove it"
+            "it would free the disk space that is reserved for the image; remove it"
         }
         (
             Backend::Image(_),
             Some("source" | "logdev" | "rtdev" | "journal_dev" | "journal_path"),
-        ) => "an image uses no other device; remove it",
+        ) => "an Image volume cannot use a second device; remove it",
         (Backend::Image(_), Some("norecovery" | "noload")) => {
             "skipping the journal corrupts a volume after a crash; remove it"
         }

@@ -61,7 +61,7 @@ impl Writers {
         let containers =
             writers::containers(copy)?.into_iter().filter_map(open).collect::<io::Result<_>>();
         Ok(Self {
-            containers: containers.map_err(copy.failed("find the users of"))?,
+            containers: containers.map_err(copy.failed("find the processes that use"))?,
             filesystem: None,
         })
     }
@@ -140,10 +140,10 @@ impl Pause {
         let mut thawer = spawn_thawer(copy, &writers, limit.longest)?;
         let note = Note::write(&copy.store.host, &copy.record.name, &writers.targets());
         turn.began = Instant::now();
-        thawer.start().map_err(copy.failed("pause the users of"))?;
+        thawer.start().map_err(copy.failed("pause the processes that use"))?;
         let frozen = Frozen { _thawer: thawer, _note: note, turn, longest: limit.longest };
         let mut pause = Self { writers, frozen: Some(frozen) };
-        pause.freeze().map_err(copy.failed("pause the users of"))?;
+        pause.freeze().map_err(copy.failed("pause the processes that use"))?;
         step::done("pause");
         Ok(Some(pause))
     }

@@ -45,7 +45,8 @@ pub(super) fn containers(copy: &OpenCopy<'_>) -> Result<BTreeSet<PathBuf>> {
         Access::Mount(mounts.locate(&copy.data)?)
     };
     let hierarchies = Hierarchies::of(&copy.store.host, &mounts);
-    search(&copy.store.host.proc(), &hierarchies, &access).map_err(copy.failed("find the users of"))
+    search(&copy.store.host.proc(), &hierarchies, &access)
+        .map_err(copy.failed("find the processes that use"))
 }
 
 fn search(

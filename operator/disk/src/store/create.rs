@@ -126,7 +126,11 @@ impl NewCopy {
         names::check_name(&self.name)?;
         names::check_directory(&self.directory)?;
         if self.mode > 0o7777 {
-            return Err(Error::invalid("mode", format!("{:o}", self.mode), "the most is 7777"));
+            return Err(Error::invalid(
+                "mode",
+                format!("{:o}", self.mode),
+                "the highest mode is 7777",
+            ));
         }
         if [self.uid, self.gid].contains(&Some(u32::MAX)) {
             return Err(Error::invalid("owner", u32::MAX, "no user or group has that ID"));
@@ -158,6 +162,6 @@ impl NewCopy {
 pub(super) fn checked_size(backend: Backend, size: u64) -> Result<u64> {
     match size {
         ..=MAX_SIZE => Ok(backend.rounded(size)),
-        _ => Err(Error::invalid("size", size, format!("the most is {MAX_SIZE} bytes"))),
+        _ => Err(Error::invalid("size", size, format!("the largest size is {MAX_SIZE} bytes"))),
     }
 }

@@ -53,7 +53,10 @@ impl Store {
     ) -> Result<Record> {
         let name = wanted.name.clone();
         if let Ok(Some(aside)) = self.first_present(&name, &[Aside::Incoming, Aside::Superseded]) {
-            let why = format!("{} has no record; mend the path", aside.in_path(&name));
+            let why = format!(
+                "{} has no record; run `kubectl localpool mend NODE:PATH` for this path",
+                aside.in_path(&name)
+            );
             return Err(self.conflict(&wanted, why));
         }
         let (_taking, record) = self.begin(wanted)?;

@@ -87,7 +87,7 @@ impl OpenCopy<'_> {
             ),
             None => {
                 let holder = holders::find(self, &proc, location.device);
-                match holder.map_err(self.failed("look for the users of"))? {
+                match holder.map_err(self.failed("look for the processes that use"))? {
                     Some((pid, how)) => format!("{} {how}", process(pid)),
                     None => return self.require_idle(),
                 }

@@ -36,7 +36,10 @@ impl Store {
         }
         let action = || self.describe("make", &name);
         if let Some(aside) = self.first_present(&name, &Aside::ALL).context(action)? {
-            let why = format!("{} has no record; mend the path", aside.in_path(&name));
+            let why = format!(
+                "{} has no record; run `kubectl localpool mend NODE:PATH` for this path",
+                aside.in_path(&name)
+            );
             return Err(self.conflict(&record, why));
         }
         self.write(&mut record)?;

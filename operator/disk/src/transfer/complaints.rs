@@ -73,7 +73,7 @@ impl Complaints {
             Kind::CannotKeep => Err(cannot_keep()),
             Kind::NoSpaceForXattr if has_space() => Err(cannot_keep()),
             Kind::NoSpace | Kind::NoSpaceForXattr => {
-                Err(Error::NoSpace { action: "take them all".into(), detail: first.into() })
+                Err(Error::NoSpace { action: "store all the files".into(), detail: first.into() })
             }
             _ => {
                 let lines = Vec::from_iter(self.of(worst)).join("; ");

@@ -92,7 +92,7 @@ impl Fill<'_> {
         self.each(actions, Action::Link, |entry, _| {
             let first = entry.shared_inode().and_then(|inode| first_names.get(&inode));
             let first = earlier.at(first.ok_or_else(|| receiver.wire.confused())?.offset);
-            link(tree, &first.map_err(tree.copy.failed("read the list of"))?.path, &entry.path)
+            link(tree, &first.map_err(tree.copy.failed("read the file list of"))?.path, &entry.path)
         })
     }
 
@@ -107,7 +107,7 @@ impl Fill<'_> {
         let (wire, mut entries) = (self.receiver.wire, self.read_list()?);
         for action in &mut actions[..=last] {
             wire.check()?;
-            let entry = entries.next().map_err(self.tree.copy.failed("read the list of"))?;
+            let entry = entries.next().map_err(self.tree.copy.failed("read the file list of"))?;
             if *action == wanted {
                 work(entry.ok_or_else(|| wire.confused())?, action)?;
             }
@@ -116,6 +116,6 @@ impl Fill<'_> {
     }
 
     fn read_list(&self) -> Result<Reader> {
-        self.list.read().map_err(self.tree.copy.failed("read the list of"))
+        self.list.read().map_err(self.tree.copy.failed("read the file list of"))
     }
 }

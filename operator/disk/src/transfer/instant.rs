@@ -37,7 +37,7 @@ pub(super) fn hold<'a>(
     wanted: Wanted,
     limit: PauseLimit,
 ) -> Result<Option<(Hold<'a>, Option<OwnedFd>)>> {
-    let failed = copy.failed("take an instant of");
+    let failed = copy.failed("take a point-in-time copy of");
     if copy.record.state == State::Snapshot {
         return Ok(Some((Hold::Unchanging, None)));
     }

@@ -145,7 +145,9 @@ impl Entry {
         let is_below = !path.contains(&0);
         let path = path_of(path);
         if !is_below || !path.components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(io::Error::other(format!("the list names {path:?}, which lies outside")));
+            return Err(io::Error::other(format!(
+                "the file list names {path:?}, which is outside the volume"
+            )));
         }
         Ok(Self {
             path,

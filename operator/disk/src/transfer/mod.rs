@@ -83,7 +83,7 @@ impl Store {
         round: &Round,
         progress: &Progress,
     ) -> Result<Ending> {
-        let action = || self.describe("start a round of", name);
+        let action = || self.describe("start copying", name);
         if pause.is_some() && unwatched(|| subvolume::take(self, name, source, source_name, round))?
         {
             return Ok(Ending::Finished);

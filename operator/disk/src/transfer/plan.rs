@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
         let (mut ahead, mut previous) = (target.next()?, None);
         loop {
             let offset = list.offset;
-            let entry = list.next().map_err(tree.copy.failed("read the list of"))?;
+            let entry = list.next().map_err(tree.copy.failed("read the file list of"))?;
             // An empty list would empty the target, and even an empty source has its root.
             let is_in_order = match (&previous, &entry) {
                 (None, first) => first.as_ref().is_some_and(is_root),

@@ -58,7 +58,7 @@ impl<'a> Receiver<'a> {
     pub(super) fn run(&self, handover: Option<&Handover>) -> Result<()> {
         let (copy, meter) = (&self.copy, &self.round.meter);
         let list = NextList::create(copy.store, &copy.record.name);
-        let list = list.map_err(copy.failed("start the list of"))?;
+        let list = list.map_err(copy.failed("create the file list of"))?;
         let is_block = copy.record.backend == Backend::Image(ImageFormat::Block);
         self.wire.send(&Message::Begin {
             protocol: PROTOCOL,
@@ -94,7 +94,7 @@ impl<'a> Receiver<'a> {
         if is_block || instant.is_some() {
             Ok(())
         } else {
-            list.promote().map_err(copy.failed("keep the list of"))
+            list.promote().map_err(copy.failed("save the file list of"))
         }
     }
 
@@ -154,7 +154,7 @@ impl<'a> Receiver<'a> {
         } else if size > room {
             return Err(room::does_not_fit(
                 copy,
-                format!("the source has {size} bytes, and it has {room}"),
+                format!("the source has {size} bytes, and the target has only {room}"),
             ));
         }
         self.round.meter.set(0, size);
@@ -174,7 +174,7 @@ impl<'a> Receiver<'a> {
         loop {
             match self.next()? {
                 Frame::Bytes(bytes) => {
-                    list.append(&bytes).map_err(self.copy.failed("write the list of"))?
+                    list.append(&bytes).map_err(self.copy.failed("write the file list of"))?
                 }
                 Frame::Message(Message::Done) => return Ok(()),
                 Frame::Message(_) => return Err(self.wire.confused()),

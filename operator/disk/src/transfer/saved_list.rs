@@ -123,7 +123,7 @@ impl Store {
             let removed = rustix::fs::unlinkat(&self.volumes, file, AtFlags::empty());
             removed
                 .tolerate(Errno::NOENT)
-                .context(|| self.describe("remove the lists of", name))?;
+                .context(|| self.describe("remove the file lists of", name))?;
         }
         Ok(())
     }

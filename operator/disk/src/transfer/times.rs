@@ -20,7 +20,8 @@ impl StorableTimes {
         if (self.0..=self.1).contains(&wanted) {
             return Ok(());
         }
-        let stored = try_on_root(tree, wanted).map_err(tree.copy.failed("try a time on"))?;
+        let stored =
+            try_on_root(tree, wanted).map_err(tree.copy.failed("test a modification time on"))?;
         if stored != wanted {
             let why = format!(
                 "its modification time is {wanted} s from 1970, and the filesystem's times end at {stored} s"

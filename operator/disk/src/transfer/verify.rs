@@ -14,7 +14,7 @@ pub(super) fn verify(tree: &Tree<'_>, mut list: Reader, wire: &Wire<'_>) -> Resu
     let mut target = Lister::new(tree);
     loop {
         wire.check()?;
-        let listed = list.next().map_err(tree.copy.failed("read the list of"))?;
+        let listed = list.next().map_err(tree.copy.failed("read the file list of"))?;
         let why = match (listed, target.next()?) {
             (None, None) => return Ok(()),
             (Some(listed), Some(found)) if listed.path == found.path => {

@@ -79,7 +79,7 @@ impl Wire<'_> {
                 builder().spawn_scoped(scope, || wire.watch(progress)).map(drop)
             };
             let _last = HangUp(wire);
-            let started = start().context(|| format!("start a round of volume {name}"));
+            let started = start().context(|| format!("start copying volume {name}"));
             let outcome = started.and_then(|()| work(wire));
             wire.ended.get_or_init(Instant::now);
             if let Err(error) = &outcome
@@ -171,7 +171,7 @@ impl Wire<'_> {
         let [tag, length @ ..] = header;
         let length = u32::from_be_bytes(length) as usize;
         if length > LARGEST_FRAME || tag > BYTES {
-            return Err(io::Error::other("it does not carry a round"));
+            return Err(io::Error::other("the other end sent data that is not valid"));
         }
         let mut body = vec![0; length];
         socket.read_exact(&mut body)?;

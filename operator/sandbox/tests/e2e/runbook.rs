@@ -53,7 +53,7 @@ fn a_disk_is_swapped_while_its_node_is_off_and_every_kind_of_pod_starts_afresh()
     case.state("data-csi-0", "lost", "DiskMissing");
     // The refused mount is what made kubelet lose track of the volume.
     case.event("csi-0", "has lost its identity");
-    case.doctor_names(&[&disk.path, "mount its disk, or accept a new one"]);
+    case.doctor_names(&[&disk.path, "kubectl localpool accept"]);
 
     case.runbook("A disk is missing or was swapped", &[("/mnt/nvme0", &disk.path)]).next_step();
 

@@ -21,7 +21,7 @@ pub(super) fn reserve(copy: &OpenCopy<'_>, size: u64) -> Result<()> {
         return Err(Error::NoSpace {
             action: format!("give volume {} {size} bytes", copy.record.name),
             detail: format!(
-                "it needs {needed} more, and {} has {available}",
+                "it needs {needed} more bytes, and {} has {available} free",
                 copy.store.path().display()
             ),
         });

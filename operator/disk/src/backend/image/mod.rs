@@ -40,7 +40,9 @@ pub(super) struct Image(pub(super) Option<Filesystem>);
 impl Driver for Image {
     fn obstacle(&self, store: &Store) -> io::Result<Option<String>> {
         if !Path::new(LoopDevice::CONTROL).try_exists()? {
-            return Ok(Some("the node has no loop devices; run `modprobe loop`".into()));
+            return Ok(Some(
+                "the node has no loop devices; run `modprobe loop` on the node".into(),
+            ));
         }
         if rustix::fs::fstatfs(&store.root)?.f_type as u32 == ZFS_MAGIC {
             return Ok(Some(
@@ -77,7 +79,7 @@ impl Driver for Image {
                 ownership.apply(&durable::ensure_directory(&top, DATA, 0o700)?)?;
                 Ok::<_, io::Error>(rustix::fs::syncfs(top)?)
             };
-            make_root().map_err(copy.failed("make the root of"))
+            make_root().map_err(copy.failed("create the root directory of"))
         })?;
         // Formatting may have punched holes.
         self.allot(copy, copy.record.size)

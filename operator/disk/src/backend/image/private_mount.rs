@@ -33,7 +33,9 @@ impl PrivateMount {
             _ => return Ok(None),
         };
         if copy.record.needs_repair {
-            return Err(copy.failed("mount")(io::Error::other("its growth has to finish first")));
+            return Err(copy.failed("mount")(io::Error::other(
+                "its filesystem has to finish growing first",
+            )));
         }
         let device = LoopDevice::attach(copy.data.as_fd()).map_err(copy.failed("attach"))?;
         let sys_block = copy.store.host.sys_block();
