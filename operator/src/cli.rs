@@ -30,11 +30,12 @@ enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Provisions volumes and classifies claims. One replica leads at a time.
+    /// Provisions volumes and reports each claim's state. One replica leads at a time.
     Controller(ControllerOptions),
     /// Owns one node's disks and mounts its volumes.
     Agent(AgentOptions),
-    /// Does nothing until it is stopped. The pod that mounts a dangling claim runs this.
+    /// Does nothing until it is stopped. The pod that mounts an unused claim to finish its
+    /// resize runs this.
     Wait,
 }
 

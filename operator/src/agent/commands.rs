@@ -26,7 +26,7 @@ pub(super) enum Refusal {
     Command(#[from] CommandRefusal),
     #[error("{0} is not a configured path of this node")]
     UnknownPath(String),
-    #[error("not everything could be mended: {0}")]
+    #[error("not everything could be repaired: {0}")]
     NotMended(String),
     #[error(transparent)]
     Unfinished(#[from] Unfinished),

@@ -104,7 +104,8 @@ pub(super) enum Unfinished {
 
 pub(super) fn not_answering(path: &str) -> Cause {
     let message = format!(
-        "{path} is not answering: a call to its disk has not returned for {} s; thaw the filesystem, or check the disk",
+        "{path} is not answering: a call to its disk has not returned for {} s; check the disk, or \
+         if its filesystem is frozen, run `fsfreeze --unfreeze` on its mount point",
         PATIENCE.as_secs()
     );
     Cause::new(Reason::DiskNotAnswering, message)

@@ -85,9 +85,11 @@ impl Running {
                     Timestamp::try_from(*time).unwrap_or_else(|_| Timestamp::now()),
                 ),
                 Some(Reached::Spoiled(why)) => {
-                    tracing::info!(volume = %self.job.copy.name, why, "a round did not get one instant");
+                    tracing::info!(volume = %self.job.copy.name, why, "a round did not get a \
+                        point-in-time copy");
                     let message = format!(
-                        "three tries got no single instant of the source, since {why}; {}",
+                        "three tries to take a point-in-time copy of the source failed, since \
+                         {why}; {}",
                         self.advice
                     );
                     RoundEnd::Spoiled(Cause::new(Reason::PauseFailed, message))
@@ -154,7 +156,10 @@ impl Agent {
         let (at, name) = (CopyOnPath::of(copy), copy.name.to_string());
         let failed = |error: Error| convert::cause(&error, Reason::CopyFailed);
         let Some(from) = copy.spec.incoming.as_ref().map(|it| it.from.clone()) else {
-            return Err(Cause::new(Reason::CopyFailed, format!("{name} names no copy to read")));
+            return Err(Cause::new(
+                Reason::CopyFailed,
+                format!("PoolVolume {name} names no source to copy from"),
+            ));
         };
         // A job that is still stopping would be taken for this round.
         self.stop_job(&at, Operation::Receive).map_err(failed)?;
@@ -177,7 +182,7 @@ impl Agent {
             Some(Err(refusal)) => {
                 let message = format!("cannot read {} on this node: {refusal}", from.name);
                 lost.get_or_init(|| Cause::new(Reason::PeerUnreachable, message));
-                let (action, source) = (format!("fill {name}"), io::Error::other(refusal));
+                let (action, source) = (format!("copy data to {name}"), io::Error::other(refusal));
                 self.start_receive_job(&at, Box::new(move |_| Err(Error::Io { action, source })))
             }
             Some(Ok((_guard, source))) => {
@@ -201,7 +206,10 @@ impl Agent {
             }
             None => {
                 let (ours, theirs) = socket_pair().map_err(|source| {
-                    failed(Error::Io { action: format!("make a socket to fill {name}"), source })
+                    failed(Error::Io {
+                        action: format!("create a socket to copy data to {name}"),
+                        source,
+                    })
                 })?;
                 let receive =
                     move |progress: &Progress| store.receive(&name, theirs, &round, progress);

@@ -51,7 +51,7 @@ impl Agent {
         let fault = error.map(|error| match error {
             Error::Damaged { .. } => {
                 let node = &self.node;
-                let message = format!("{error}; `kubectl localpool mend {node}` writes it anew");
+                let message = format!("{error}; `kubectl localpool mend {node}` rewrites it");
                 Cause::new(Reason::IdentityDamaged, message)
             }
             _ => Cause::new(Reason::IdentityDamaged, error.to_string()),
@@ -70,7 +70,9 @@ impl Agent {
             Some(other) => Err(Error::Invalid {
                 what: "path",
                 value: path.into(),
-                why: format!("it has the identity of {other}; configure only one of the two"),
+                why: format!(
+                    "it has the same disk identity as {other}; configure only one of the two"
+                ),
             }),
             None => Ok(()),
         }
@@ -95,7 +97,8 @@ impl Agent {
             }
             (Error::Damaged { .. }, _) => error.to_string(),
             (_, Some(IdentityMend::Write(_))) => format!(
-                "{path} holds the volumes of its disk, but {path}/.localpool/identity.json is missing or another disk's"
+                "{path} holds the volumes of its disk, but {path}/.localpool/identity.json is \
+                 missing or belongs to another disk"
             ),
             (_, Some(IdentityMend::Remember(_))) => format!(
                 "{path} holds the disk that its PVs name, but the agent's paths.json expects another"

@@ -58,7 +58,7 @@ impl Inventory {
 
     /// Reserves room for the bytes that a round is about to put in a snapshot.
     pub fn admit_snapshot(&mut self, at: &CopyOnPath, needed: Bytes) -> Result<(), String> {
-        let entry = self.entry(at).ok_or("its record has gone")?;
+        let entry = self.entry(at).ok_or("its record is missing")?;
         let (status, more) = (self.report(), needed - entry.promised());
         let admitted = self.ledger(&status).admit_growth(&entry.found.manifest.volume, more);
         admitted.map_err(|lack| {
@@ -87,7 +87,9 @@ impl Inventory {
         });
         rival.map_or(Ok(()), |other| {
             let message = format!(
-                "{own} overlaps the directory of PV {}, of claim {}; release that claim or delete its PV first",
+                "{own} overlaps the directory of PV {}, of claim {}; if that claim's data is gone \
+                 for good, run `kubectl localpool release NODE:PATH` to create the claim again \
+                 empty, or delete its PV",
                 other.name.volume(),
                 other.claim_key()
             );

@@ -26,7 +26,9 @@ pub(super) fn record_missing(copy: &VolumeCopy) -> String {
 pub(super) fn recorded_for(copy: &VolumeCopy, other: &CopyName) -> String {
     let (node, record) = (&copy.spec.node, &copy.spec.volume);
     format!(
-        "the disk's records give {location} to volume {other}, so look whose files these are; if they belong to claim {claim}, {advice}; if not, as after an etcd restore, delete that claim and PV {name}, which erases nothing, and restore {other}",
+        "the disk's records give {location} to volume {other}, so check whose files these are; if \
+         they belong to claim {claim}, {advice}; if not, as after an etcd restore, delete that \
+         claim and PV {name}, which erases nothing, and run `kubectl localpool restore {other}`",
         name = copy.name.volume(),
         location = record.location(),
         claim = copy.claim_key(),
@@ -39,11 +41,15 @@ pub(super) fn contested(copy: &VolumeCopy, rival: &Rival) -> String {
     let (location, claim, name) = (record.location(), copy.claim_key(), copy.name.volume());
     match rival {
         Rival::PoolVolume(other) => format!(
-            "volumes {name} and {other} both name {location}, and neither has a record, so look whose files these are; delete the claim and PV of the wrong volume, or its PoolVolume if it has no PV, which erases nothing; then run `kubectl localpool mend {node}:{}`",
+            "volumes {name} and {other} both name {location}, and neither has a record, so check \
+             whose files these are; delete the claim and PV of the wrong volume, or its PoolVolume \
+             if it has no PV, which erases nothing; then run `kubectl localpool mend {node}:{}`",
             record.path
         ),
         Rival::DamagedRecord(other) => format!(
-            "{location} has no record, and may belong to volume {other}, whose record is damaged, so look whose files these are; if they are not those of claim {claim}, first delete that claim and PV {name}, which erases nothing; in either case, {}",
+            "{location} has no record, and may belong to volume {other}, whose record is damaged, \
+             so check whose files these are; if they are not those of claim {claim}, first delete \
+             that claim and PV {name}, which erases nothing; in either case, {}",
             vouch_advice(node, &record.path, &record.directory)
         ),
     }
@@ -74,11 +80,14 @@ pub(super) fn superseded(copy: &VolumeCopy, mark: &Superseded) -> Cause {
     let (location, path) = (record.location(), &record.path);
     let message = match &mark.successor {
         Some(later) => format!(
-            "a move has replaced {node}:{location} with a copy at {}:{}, which may have newer data; `kubectl localpool restore {}` uses that one, and `kubectl localpool restore {name} --from {node}:{path}` this one",
+            "a move has replaced {node}:{location} with a copy at {}:{}, which may have newer \
+             data; `kubectl localpool restore {}` uses that one, and `kubectl localpool restore \
+             {name} --from {node}:{path}` uses this older one",
             later.node, later.path, later.name
         ),
         None => format!(
-            "a move has replaced {node}:{location} with another copy, which may have newer data; `kubectl localpool restore {name} --from {node}:{path}` uses this one all the same"
+            "a move has replaced {node}:{location} with another copy, which may have newer data; \
+             `kubectl localpool restore {name} --from {node}:{path}` uses this one anyway"
         ),
     };
     Cause::new(Reason::Superseded, message)

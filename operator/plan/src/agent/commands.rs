@@ -18,15 +18,20 @@ pub enum Request {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CommandRefusal {
-    #[error("the command has expired")]
+    #[error("the command has expired; run it again")]
     Expired,
-    #[error("{path} is not expected to hold disk {disk}; look again")]
+    #[error(
+        "{path} is not expected to hold disk {disk}; check `kubectl localpool status`, and run the \
+         command again"
+    )]
     OtherDisk { path: String, disk: String },
     #[error("{path} holds the disk that is expected there, so there is nothing to accept")]
     DiskIsThere { path: String },
-    #[error("no volume has to be given up: {0}")]
+    #[error("the disk does not need to be accepted, and no volume has to be given up: {0}")]
     OnlyDamaged(String),
-    #[error("volume {name} has a PV or a PoolVolume that uses the copy in {path}, so it is kept")]
+    #[error(
+        "volume {name} has a PV or a PoolVolume that uses the copy in {path}, so it is not erased"
+    )]
     NotAStray { name: CopyName, path: String },
 }
 

@@ -118,7 +118,7 @@ pub fn mend_record(
         Lookup::Fault(cause) if cause.reason == Reason::RecordUnreadable => rebuild(),
         Lookup::InTrashAndInPlace if is_named => RecordMend::Replace,
         Lookup::Absent | Lookup::RecordedFor(_) if is_named => RecordMend::Refuse(format!(
-            "{} is missing or is another volume's, so claim {} does not get it",
+            "{} is missing or belongs to another volume, so it is not given to claim {}",
             volume.location(),
             copy.claim_key()
         )),

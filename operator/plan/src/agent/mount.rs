@@ -16,12 +16,15 @@ use crate::model::{CopyName, Pv, Timestamp, VolumeCopy, VolumeName};
 pub enum MountRefusal {
     #[error("volume {0} waits for its old pods to unmount it, so that its filesystem can grow")]
     HeldOff(VolumeName),
-    #[error("volume {0} is asked for as {1}, which it is not")]
+    #[error("volume {0} was requested as {1}, but has the other volumeMode")]
     OtherMode(VolumeName, &'static str),
-    #[error("volume {0} is being moved, and is mounted again once that is committed or cancelled")]
+    #[error(
+        "volume {0} is being moved, and is mounted again once the move is committed or cancelled"
+    )]
     Moving(VolumeName),
     #[error(
-        "a move has taken volume {0} from this node; see `kubectl localpool why` for its claim"
+        "a move has taken volume {0} from this node; run `kubectl localpool why pvc/NAME` for its \
+         claim"
     )]
     Superseded(VolumeName),
 }

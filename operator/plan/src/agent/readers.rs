@@ -10,7 +10,7 @@ use crate::model::{CopyName, VolumeCopy};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadRefusal {
-    #[error("nothing sends {copy} to {reader} on {node}")]
+    #[error("the agent has not been asked to send {copy} to {reader} on {node}")]
     NotSent { copy: CopyName, reader: CopyName, node: NodeName },
     #[error("{0} cannot be read now; see `kubectl get poolvolume {0} -o yaml`")]
     NotReadable(CopyName),

@@ -17,11 +17,11 @@ const REPLY_PATIENCE: Duration = GREETING_PATIENCE.saturating_mul(4);
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
-    #[error("that is no IP address and port")]
+    #[error("that is not an IP address and port")]
     Address,
     #[error("it does not answer; allow TCP to that port between the agents' pods")]
     Silent,
-    #[error("it does not have the key in its PoolNode, as just after a restart")]
+    #[error("its TLS key is not the one in its PoolNode, which is normal just after it restarts")]
     OtherKey,
     #[error("it refuses: {0}")]
     Refused(String),

@@ -108,7 +108,7 @@ impl<S: Source> Server<S> {
 
     /// Fails unless `key` is that of `node`. A stranger learns nothing of what is sent to whom.
     async fn authenticate(&self, node: &NodeName, key: Option<String>) -> Result<(), String> {
-        let unknown = || "it has nothing to send to a node with this key".to_owned();
+        let unknown = || "it has nothing to send to a node with this TLS key".to_owned();
         if key.is_none() || !self.source.sends_to(node) {
             return Err(unknown());
         }

@@ -21,7 +21,8 @@ pub(super) fn commit(copy: &VolumeCopy, found: &Found, findings: &Findings) -> N
     let location = copy.spec.volume.location();
     if found.state != Stored::Filled {
         let message = format!(
-            "{location} is an incomplete copy, and is never served; `kubectl localpool volumes` lists the volume's other copies"
+            "{location} is an incomplete copy, and is never mounted; `kubectl localpool status` \
+             lists the copies that can be restored"
         );
         return uncommitted(copy, Cause::new(Reason::CopyFailed, message));
     }
@@ -34,7 +35,8 @@ pub(super) fn commit(copy: &VolumeCopy, found: &Found, findings: &Findings) -> N
         live.as_ref().filter(|pv| pv.is_committed_to(&copy.name) && copy.is_named_by(pv))
     else {
         let message = format!(
-            "{location} is a copy from a move, and is served only once PV {} is committed to it",
+            "{location} is a copy from a move, and can be mounted only once PV {} is committed to \
+             it",
             copy.name.volume()
         );
         return uncommitted(copy, Cause::new(Reason::Switching, message));

@@ -56,7 +56,7 @@ pub(super) fn remove(
         }
         (Intent::Release, _) => update_manifest(copy, found, findings).map_or(done, Next::Do),
         (Intent::Discard, _) if findings.used => {
-            kept(found, "the volume was to be re-placed, and is not empty")
+            kept(found, "the volume was to be replaced by one on another node, but it is not empty")
         }
         (Intent::Discard, _) => Next::Do(Step::Discard),
         (_, Stored::Trashed { .. }) => done,
@@ -90,7 +90,7 @@ fn erase_if_pv_allows(
         Some(pv) if record.pv_uid.as_ref() != Some(&pv.meta.uid) || pv.copy_name() != copy.name => {
             kept(
                 found,
-                "the PV is not the one that the volume was bound through, as after a restore from YAML",
+                "the PV is not the one in the volume's record, as after a restore from YAML",
             )
         }
         Some(pv)

@@ -25,7 +25,10 @@ pub(super) fn snapshot(
     let location = copy.spec.volume.location();
     let unavailable = |cause: Cause| report(copy, Phase::Unavailable, Some(cause));
     let missing = || {
-        unavailable(Cause::new(Reason::DataMissing, format!("{location} is not whole on its disk")))
+        unavailable(Cause::new(
+            Reason::DataMissing,
+            format!("{location} is missing or incomplete on its disk"),
+        ))
     };
     match (copy.spec.intent, lookup) {
         (_, Lookup::Found(found) | Lookup::DataMissing(found))
@@ -90,7 +93,8 @@ fn erase(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
         }
         true => Next::Do(Step::Erase),
         false => {
-            let message = "no VolumeSnapshotContent of it is being deleted under the policy Delete";
+            let message = "a snapshot is erased only when its VolumeSnapshotContent is deleted and \
+                has deletionPolicy: Delete";
             let fault = Some(Cause::new(Reason::NotDeleted, message));
             Next::Report(PoolVolumeStatus { fault, ..ready(found) })
         }

@@ -105,7 +105,7 @@ fn stay_aside(
 
 /// Puts the copy back, unless the live PV shows that the move may yet be committed, or has been.
 fn resume(copy: &VolumeCopy, found: &Found, findings: &Findings) -> Next {
-    let awaited = format!("{} is put back", copy.spec.volume.location());
+    let awaited = format!("{} is put back in use", copy.spec.volume.location());
     let allows = |pv: &Pv| pv.is_committed_to(&copy.name);
     if_pv_allows(copy, found, findings, allows, Step::PutBack, (&awaited, "it"))
 }
@@ -143,7 +143,8 @@ fn if_pv_allows(
 
 fn never_set_aside(copy: &VolumeCopy) -> Cause {
     let message = format!(
-        "{} was not set aside for the move and may have newer data, so it is kept as an orphan; restore or purge it",
+        "{} was not taken out of use for the move and may have newer data, so it is kept as an \
+         orphan; `kubectl localpool doctor` says how to restore or purge it",
         copy.spec.volume.location()
     );
     Cause::new(Reason::NotDeleted, message)

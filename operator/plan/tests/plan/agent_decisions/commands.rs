@@ -30,7 +30,7 @@ fn a_disk_is_accepted_only_in_place_of_the_expected_one_when_that_is_really_gone
     // The disk that the command gives up, the path's fault, the disk that is there, and the refusal.
     let table = [
         ("disk-of-node1", Some(Reason::DiskChanged), "new", None),
-        ("earlier", Some(Reason::DiskChanged), "new", Some("look again")),
+        ("earlier", Some(Reason::DiskChanged), "new", Some("run the command again")),
         (
             "disk-of-node1",
             Some(Reason::IdentityDamaged),

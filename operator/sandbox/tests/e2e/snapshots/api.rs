@@ -193,11 +193,11 @@ fn a_snapshot_that_is_lost_or_does_not_fit_says_so_and_fills_no_claim() {
 
     let data = format!("{}/.localpool/volumes/{}.snap", case.path, handle_of(&content));
     on("node3", &format!("mv {data} {}-away", case.path));
-    snapshots.failed("monday", "is not whole");
+    snapshots.failed("monday", "is missing or incomplete");
     case.apply(placed(restored_from("monday", case.claim("restored", "20Mi")), "node1"));
     assert_says(
         &case.state("restored", "pending", "SourceUnavailable"),
-        &["node3", "is not whole"],
+        &["node3", "is missing or incomplete"],
     );
     on("node3", &format!("mv {}-away {data}", case.path));
     case.assert_data("restored", &checksum);

@@ -150,8 +150,8 @@ async fn a_known_node_is_refused_any_copy_but_the_one_that_is_sent_to_it() {
         outcome.map(drop).map_err(|error| error.to_string())
     };
 
-    assert!(ask("pvc-2", TARGET).await.unwrap_err().contains("nothing sends pvc-2"));
-    assert!(ask(NAME, "pvc-3").await.unwrap_err().contains("nothing sends pvc-1"));
+    assert!(ask("pvc-2", TARGET).await.unwrap_err().contains("asked to send pvc-2"));
+    assert!(ask(NAME, "pvc-3").await.unwrap_err().contains("asked to send pvc-1"));
     assert_eq!(ask(NAME, TARGET).await, Ok(()));
 }
 

@@ -120,7 +120,7 @@ impl Cluster {
         };
         let Some(volume) = content.volume.as_ref().filter(|_| content.awaits_snapshot()) else {
             // It has come too late for a snapshot that was being erased.
-            return (says("no node has") || says("is not whole"))
+            return (says("no node has") || says("is missing or incomplete"))
                 && self.snapshot_behind(content).is_none();
         };
         let claim = self.api.truth.claims().find(|it| it.volume.as_ref() == Some(volume));
