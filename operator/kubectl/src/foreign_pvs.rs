@@ -50,7 +50,8 @@ impl<'a> ForeignPvs<'a> {
         });
         let describe = |(pv, directory): &(Pv, String)| {
             format!(
-                "PV {} at {directory} is another provisioner's; `kubectl localpool adopt` takes it over",
+                "PV {} at {directory} belongs to another provisioner; `kubectl localpool adopt` \
+                 takes it over",
                 pv.name
             )
         };
@@ -73,7 +74,9 @@ impl<'a> ForeignPvs<'a> {
         });
         rival.map_or(Ok(()), |(pv, theirs)| {
             Err(Error::Refused(format!(
-                "{node}:{location} overlaps {theirs}, the directory of PV {}, which erasing it would harm; move one of the two, or delete that PV",
+                "{node}:{location} overlaps {theirs}, the directory of PV {}, so erasing it would \
+                 damage that PV's data; move one of the two, or delete that PV if you no longer \
+                 need its data",
                 pv.name
             )))
         })

@@ -41,13 +41,14 @@ pub fn snapshot(cluster: &Cluster, options: &cli::Snapshot) -> Result {
     match existing {
         _ if !key.is_valid() => {
             return Err(Error::Refused(format!(
-                "{:?} is no name for a snapshot; use lower-case letters, digits, - and .",
+                "{:?} is not a valid name for a snapshot; use lower-case letters, digits, - and .",
                 key.name
             )));
         }
         Some(other) if other.claim.as_ref() != Some(&claim.name) || other.meta.terminating => {
             return Err(Error::Refused(format!(
-                "VolumeSnapshot {key} is not of claim {}, or is being deleted; choose another --name",
+                "VolumeSnapshot {key} is not a snapshot of claim {}, or is being deleted; choose \
+                 another --name",
                 claim.name
             )));
         }

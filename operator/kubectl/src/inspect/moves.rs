@@ -34,7 +34,7 @@ impl MoveRow {
             reason: status.reason,
             message: match status.phase {
                 Some(_) => status.message.clone(),
-                None => "the controller has yet to see it".into(),
+                None => "the controller has not seen it yet".into(),
             },
             from: status.from.clone(),
             to: status.to.clone(),
@@ -47,12 +47,16 @@ impl MoveRow {
     fn of_record(record: &PoolMove) -> Self {
         let (phase, reason, message) = match record.spec.stage {
             MoveStage::Copying => (MovePhase::Copying, Reason::Copying, "copying"),
-            MoveStage::Cancelling => {
-                (MovePhase::Switching, Reason::MoveCancelled, "cancelled; waiting for the source")
-            }
-            MoveStage::Committed => {
-                (MovePhase::Switching, Reason::Switching, "committed; waiting for the target")
-            }
+            MoveStage::Cancelling => (
+                MovePhase::Switching,
+                Reason::MoveCancelled,
+                "cancelled; waiting for the old copy to be usable again",
+            ),
+            MoveStage::Committed => (
+                MovePhase::Switching,
+                Reason::Switching,
+                "committed; waiting for the new copy to be ready",
+            ),
             _ => (MovePhase::Switching, Reason::Switching, "switching"),
         };
         let volumes = &record.spec.volumes;
@@ -131,7 +135,8 @@ pub fn render(rows: &[MoveRow]) -> String {
 pub fn to_convert(pool: &Pool) -> Option<String> {
     let (name, count) = (pool.meta.name(), pool.status.as_ref()?.volumes_of_other_backends?);
     Some(format!(
-        "Volumes of pool {name} whose backend is not {}: {count}. `volumes -A -o wide` shows them, and `move pvc/NAME --pool {name}` converts one.",
+        "Volumes of pool {name} whose backend is not {}: {count}. `kubectl localpool volumes -A -o \
+         wide` shows them, and `kubectl localpool move pvc/NAME --pool {name}` converts one.",
         pool.spec.backend
     ))
 }

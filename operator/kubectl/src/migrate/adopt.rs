@@ -38,7 +38,7 @@ impl Planned {
         let old_policy = old.map(|old| Pv::from(old.clone()).reclaim_policy);
         if adoption.must_retain && old_policy == Some(ReclaimPolicy::Delete) {
             side_effects
-                .push("change its reclaim policy to Retain, as its pool or class has".into());
+                .push("change its reclaim policy to Retain, to match its pool or class".into());
         }
         if old.map(type_of) == Some(VolumeType::HostPath) && kind != VolumeType::HostPath {
             side_effects.push(format!(
@@ -151,11 +151,15 @@ fn record(
     let wanted = match holding.as_slice() {
         [] => {
             return Err(format!(
-                "{at}, in no path of a Directory pool; apply what `kubectl localpool import` prints"
+                "{at}, which is in no path of a Directory pool; apply what `kubectl localpool \
+                 import` prints"
             ));
         }
         [.., a, b] if rank(a) == rank(b) => {
-            return Err(format!("{at}, in pools {} and {}; choose with --pool", a.pool, b.pool));
+            return Err(format!(
+                "{at}, which is in pools {} and {}; choose with --pool",
+                a.pool, b.pool
+            ));
         }
         [.., best] => best,
     };
@@ -165,7 +169,7 @@ fn record(
     }
     let disk = found
         .and_then(|found| found.disk.clone())
-        .ok_or(format!("{at}, whose agent has not reported yet"))?;
+        .ok_or(format!("{at}, and that node's agent has not reported yet"))?;
     Ok(VolumeRecord {
         pool: wanted.pool.clone(),
         path: wanted.path.clone(),

@@ -60,7 +60,7 @@ pub fn import_cluster(cluster: &Cluster, provisioner: Option<&str>, view: View) 
 fn print(translation: Translation, view: View) -> Result {
     translation.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     if translation.resources.is_empty() {
-        return Err(Error::Refused("nothing can be carried over".into()));
+        return Err(Error::Refused("nothing can be carried over to localpool".into()));
     }
     if view.output == Some(Format::Json) {
         let list = json!({ "apiVersion": "v1", "kind": "List", "items": translation.resources });

@@ -162,7 +162,7 @@ impl Translation {
                 || path.contains(char::is_control)
                 || kept.len() == PATH_LIMIT
             {
-                "a config takes 32 printable paths of up to 512 characters"
+                "a NodePathConfig takes at most 32 paths, each of up to 512 printable characters"
             } else {
                 kept.extend(seen.insert(path.clone()).then(|| json!({ "path": path })));
                 continue;
@@ -199,7 +199,10 @@ impl Translation {
             }
         }
         if class.volume_binding_mode.as_deref() == Some("Immediate") {
-            self.warnings.push(format!("class {name} binds at once, and will wait for a pod"));
+            self.warnings.push(format!(
+                "class {name} has volumeBindingMode: Immediate; with localpool, its claims will \
+                 wait for a pod"
+            ));
         }
         kept
     }

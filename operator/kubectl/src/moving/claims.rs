@@ -81,12 +81,12 @@ fn carry_out(
         }
     };
     say(format!(
-        "Ctrl-C leaves the move running, and this command then follows it again. To cancel it: {}",
+        "Ctrl-C leaves the move running; run this command again to follow it. To cancel it: {}",
         cancel_command(&key)
     ))?;
     match follow(cluster, std::slice::from_ref(&key))? {
         0 => Ok(()),
-        _ => Err(Error::Refused(format!("VolumeMove {key} did not go through"))),
+        _ => Err(Error::Refused(format!("VolumeMove {key} did not succeed"))),
     }
 }
 
@@ -97,7 +97,8 @@ fn spec_of(options: &cli::Move) -> Result<VolumeMoveSpec> {
     }
     if claims.len() > CLAIM_LIMIT {
         return Err(Error::Refused(format!(
-            "one move takes at most {CLAIM_LIMIT} claims, and {} are named; move them in parts",
+            "one move takes at most {CLAIM_LIMIT} claims, and {} are named; name fewer claims at a \
+             time",
             claims.len()
         )));
     }

@@ -19,7 +19,10 @@ pub fn plan(preview: &Preview) -> String {
         _ => format!("  restart pod{plural} {pods} once the data is copied"),
     });
     lines.extend(
-        preview.delay.iter().map(|it| format!("  as things are, it then waits: {}", it.message)),
+        preview
+            .delay
+            .iter()
+            .map(|it| format!("  unless something changes, the move then waits: {}", it.message)),
     );
     lines.join("\n")
 }

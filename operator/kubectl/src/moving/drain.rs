@@ -54,7 +54,7 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
     if plan.moves.is_empty() && running.is_empty() && plan.snapshots.is_empty() {
         return conclude(&world, place, &staying);
     }
-    staying.iter().try_for_each(|why| say(format!("Cannot leave: {why}")))?;
+    staying.iter().try_for_each(|why| say(format!("Cannot be moved: {why}")))?;
     how_to_close(&world, place).iter().for_each(|advice| note(format!("warning: {advice}")));
     let changes = !plan.moves.is_empty()
         || !plan.snapshots.is_empty()
@@ -63,7 +63,7 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
         return match staying.len() {
             0 => Ok(()),
             count => {
-                Err(Error::Refused(format!("{place} would not be empty: {count} cannot leave")))
+                Err(Error::Refused(format!("{place} would not be empty: {count} cannot be moved")))
             }
         };
     }
@@ -78,9 +78,8 @@ pub fn drain(cluster: &Cluster, Drain { place, pace, consent }: &Drain) -> Resul
         }
     }
     if !moves.is_empty() {
-        say(
-            "Ctrl-C leaves the moves running, and this command then follows them again. To cancel one: kubectl delete volumemove -n NAMESPACE NAME",
-        )?;
+        say("Ctrl-C leaves the moves running; run this command again to follow them. To cancel \
+            one: kubectl delete volumemove -n NAMESPACE NAME")?;
         follow(cluster, &moves)?;
     }
     for (name, _) in &plan.snapshots {
@@ -134,12 +133,14 @@ fn how_to_close(world: &World, place: &Place) -> Option<String> {
 /// Says whether the place is safe to remove. Fails if anything is `left`.
 fn conclude(world: &World, place: &Place, left: &[String]) -> Result {
     if !left.is_empty() {
-        left.iter().try_for_each(|why| say(format!("Left: {why}")))?;
+        left.iter().try_for_each(|why| say(format!("Still there: {why}")))?;
         return Err(Error::Refused(format!("{place} is not empty, and NOT safe to remove")));
     }
     match remains(world, place).trash {
         0 => {}
-        count => say(format!("Only its trash would go with it. Volumes in that: {count}."))?,
+        count => {
+            say(format!("Only its trash would be lost with it. Volumes in the trash: {count}."))?
+        }
     }
     let sharing = paths_on_same_disk(world, place);
     let advice = how_to_close(world, place);

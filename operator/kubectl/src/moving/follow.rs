@@ -54,7 +54,11 @@ pub fn follow(cluster: &Cluster, moves: &[Key]) -> Result<usize> {
                 }
                 None => {
                     failures += 1;
-                    progress.finish(&key, "deleted, which cancels it unless it was committed")?;
+                    progress.finish(
+                        &key,
+                        "the VolumeMove was deleted, which cancels the move unless it was already \
+                         committed",
+                    )?;
                 }
             }
         }

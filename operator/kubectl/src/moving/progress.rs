@@ -37,7 +37,7 @@ impl Progress {
             (&volume_move.meta.key, &volume_move.status, volume_move.phase());
         let message = match status.phase {
             Some(_) => status.message.as_str(),
-            None => "the controller has yet to see it",
+            None => "the controller has not seen it yet",
         };
         let figures = match status.progress.as_str() {
             "" => String::new(),

@@ -56,7 +56,7 @@ pub fn move_away(
         faults = if fault.is_some() { faults + 1 } else { 0 };
         if let Some(cause) = fault.filter(|_| faults >= LOOKS_AT_A_FAULT) {
             return Err(Error::Refused(format!(
-                "{} cannot leave: {}",
+                "{} cannot be moved: {}",
                 describe(copy),
                 cause.message
             )));

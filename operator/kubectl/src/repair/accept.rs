@@ -47,7 +47,7 @@ pub fn accept(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
     let plan = match (&found.fault, &found.disk) {
         (None, _) => Vec::new(),
         (Some(fault), _) if fault.reason == Reason::IdentityDamaged => {
-            note("The disk's identity is only damaged, so it is mended and no volume is given up.");
+            note("The disk's identity is only damaged, so it is repaired and no volume is lost.");
             return mend(cluster, &Mend { place: place.clone(), directories: Vec::new(), consent });
         }
         (Some(fault), Some(disk))
@@ -56,7 +56,7 @@ pub fn accept(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
             vec![plan(cluster, &world, node, path, disk)]
         }
         (Some(fault), _) => {
-            let why = format!("accepting a disk would not mend this: {}", fault.message);
+            let why = format!("accepting a disk would not fix this: {}", fault.message);
             return Err(Error::Refused(why));
         }
     };

@@ -32,7 +32,8 @@ impl Task for Mending {
     fn describe(&self) -> String {
         let findings: String = self.findings.iter().map(|it| format!("\n  {it}")).collect();
         format!(
-            "Check localpool's own files for {}, and write anew those that are damaged or missing.{findings}",
+            "Check localpool's own files for {}, and rewrite those that are damaged or \
+             missing.{findings}",
             self.subject()
         )
     }
@@ -110,7 +111,8 @@ fn findings(
             _ => {
                 let claims: Vec<_> = copies().map(|copy| copy.claim_key().to_string()).collect();
                 format!(
-                    "take your word that this is the disk of claims [{}]; the pods of each start on whatever its directory holds, even if that is nothing",
+                    "treat this as the disk of claims [{}], without proof; their pods start on \
+                     whatever each directory holds, even if it is empty",
                     claims.join(", ")
                 )
             }
@@ -129,11 +131,13 @@ fn findings(
                 false => "",
             };
             findings.push(format!(
-                "record volume {name} of claim {claim} as the cluster describes it{fate}"
+                "write a record for volume {name} of claim {claim} as the cluster describes \
+                 it{fate}"
             ));
         }
     }
-    let record = |directory| format!("record {directory}, which can then be restored or purged");
+    let record =
+        |directory| format!("write a record for {directory}, which can then be restored or purged");
     let unrecorded = world
         .pool_node(node)
         .into_iter()
@@ -151,7 +155,8 @@ fn findings(
         };
         findings.push(match copies().find(is_there) {
             Some(copy) => format!(
-                "take your word that {directory} holds the data of claim {}, whose pods then start on it",
+                "treat {directory} as the data of claim {}, without proof; its pods then start on \
+                 it",
                 copy.claim_key()
             ),
             None => record(directory),

@@ -112,7 +112,8 @@ impl SnapshotRestore {
         };
         cluster.wait(&self.subject(), ready).map(drop).map_err(|error| match error {
             Error::TimedOut(_) => Error::Refused(format!(
-                "it is created, and not ready yet; see that snapshot-controller runs, and `kubectl describe volumesnapshot -n {namespace} {name}`"
+                "it was created, but is not ready yet; check that snapshot-controller is running, \
+                 and run `kubectl describe volumesnapshot -n {namespace} {name}`"
             )),
             other => other,
         })

@@ -12,7 +12,10 @@ pub fn check_agent_version(world: &World, node: &NodeName) -> Result<(), String>
             "the agent on {node} is version {}, and this needs {VERSION}; finish the upgrade first",
             status.version
         )),
-        None => Err(format!("a report from the agent on {node} not found")),
+        None => Err(format!(
+            "no agent has reported from {node}; check the name of the node, and that its agent pod \
+             is running"
+        )),
     }
 }
 
@@ -23,7 +26,8 @@ pub fn check_agent_copies(world: &World, node: &NodeName) -> Result<(), Cause> {
         Some(status) if status.version == VERSION && status.transfer.is_some() => Ok(()),
         Some(status) => {
             let message = format!(
-                "has an agent of version {} that is given no data to copy; finish the upgrade to {VERSION}",
+                "has an agent of version {} that cannot take part in copying; finish the upgrade \
+                 to {VERSION}",
                 status.version
             );
             Err(Cause::new(Reason::AgentOutdated, message))

@@ -43,7 +43,8 @@ pub(crate) fn of_claim<'a>(
     let unsupported = |message| Err(Cause::new(Reason::UnsupportedClaim, message));
     if key.namespace != claim.meta.key.namespace {
         return unsupported(format!(
-            "the data source is in namespace {}, and only one in the claim's own is read; create the claim there",
+            "the data source is in namespace {}, and it must be in the same namespace as the \
+             claim; create the claim there",
             key.namespace
         ));
     }
@@ -59,14 +60,16 @@ pub(crate) fn of_claim<'a>(
     };
     if claim.request < requested.min(size) {
         return unsupported(format!(
-            "the claim asks for {}, less than the {size} of its data source {name}; create it with at least that",
+            "the claim asks for {}, less than the {size} of its data source {name}; create it with \
+             at least that size",
             claim.request
         ));
     }
     if claim.block != copy.spec.volume.is_block() {
         let mode = if claim.block { "Filesystem" } else { "Block" };
         return unsupported(format!(
-            "the data source {name} has volumeMode: {mode}; create the claim with the same"
+            "the data source {name} has volumeMode: {mode}; create the claim with the same \
+             volumeMode"
         ));
     }
     if !is_under_way {
@@ -92,7 +95,8 @@ fn claim_named<'a>(
     match copy.filter(|_| claim.binding != Binding::Pending) {
         Some(copy) => Ok((claim, copy)),
         None if world.pv(&volume).is_some_and(|pv| pv.ours.is_none()) => Err(unavailable(format!(
-            "the claim to clone, {key}, is another provisioner's; `kubectl localpool adopt` takes local and hostPath volumes over"
+            "the claim to clone, {key}, belongs to another provisioner; `kubectl localpool adopt` \
+             takes local and hostPath volumes over"
         ))),
         None => Err(waiting(format!("the claim to clone, {key}, has no volume yet"))),
     }
@@ -104,9 +108,13 @@ pub fn snapshot_named<'a>(
     key: &Key,
 ) -> Result<(&'a VolumeCopy, &'a SnapshotRecord), Cause> {
     let snapshot = world.snapshot(key).ok_or_else(|| match world.has_snapshot_api() {
-        true => unavailable(format!("there is no VolumeSnapshot {key}; see kubectl get volumesnapshots -n {}", key.namespace)),
+        true => unavailable(format!(
+            "there is no VolumeSnapshot {key}; see kubectl get volumesnapshots -n {}",
+            key.namespace
+        )),
         false => unavailable(format!(
-            "VolumeSnapshot {key} cannot exist, since the cluster lacks the snapshot CRDs; install those of external-snapshotter, with its snapshot-controller"
+            "VolumeSnapshot {key} cannot exist, since the cluster lacks the snapshot CRDs; install \
+             the CRDs and snapshot-controller of kubernetes-csi/external-snapshotter"
         )),
     })?;
     let not_ready = || match &snapshot.error {
@@ -119,7 +127,7 @@ pub fn snapshot_named<'a>(
         .ok_or_else(not_ready)?;
     let handle = content.handle.as_ref().ok_or_else(|| {
         unavailable(format!(
-            "VolumeSnapshot {key} is another driver's; restore it into a class of that driver"
+            "VolumeSnapshot {key} belongs to another driver; restore it into a class of that driver"
         ))
     })?;
     match (world.kept_snapshot(handle), &content.status.error) {
@@ -148,7 +156,9 @@ pub fn check_readable(world: &World, source: &VolumeCopy) -> Result<(), Cause> {
         false => format!("claim {}", source.claim_key()),
     };
     if check_not_switching(world, &source.name.volume()).is_err() {
-        return Err(waiting(format!("{what} is being moved, and is copied once that has ended")));
+        return Err(waiting(format!(
+            "{what} is being moved, and is copied once the move has ended"
+        )));
     }
     check_node(world, node).map_err(|Cause { reason, message }| match reason {
         Reason::NodeDeleted => unavailable(format!("{what} is on {node}, which has been deleted")),

@@ -255,7 +255,7 @@ impl<'a> Ledger<'a> {
         let closed: Vec<String> = (self.configured(pool, path))
             .map(|wanted| match self.check(wanted) {
                 Ok(_) if wanted.cordon => format!("{} is cordoned", wanted.path),
-                Ok(_) => format!("{} is to be left", wanted.path),
+                Ok(_) => format!("{} is being moved away from", wanted.path),
                 Err(fault) => fault.message,
             })
             .collect();
@@ -264,7 +264,7 @@ impl<'a> Ledger<'a> {
                 "has no path{} in pool {pool}",
                 path.map(|p| format!(" {p}")).unwrap_or_default()
             ),
-            closed => format!("has no open path in pool {pool} ({})", closed.join("; ")),
+            closed => format!("has no usable path in pool {pool} ({})", closed.join("; ")),
         };
         Cause::new(Reason::NoPath, message)
     }
@@ -281,7 +281,7 @@ impl<'a> Ledger<'a> {
             match (self.free(pool, path), self.largest(pool, path)) {
                 (free, largest) if free == largest => format!("{free} free in pool {pool}"),
                 (free, largest) => {
-                    format!("{free} free in pool {pool}, at most {largest} in one piece")
+                    format!("{free} free in pool {pool}, at most {largest} for one volume")
                 }
             }
         });

@@ -112,7 +112,8 @@ pub fn check_not_switching(world: &World, volume: &VolumeName) -> Result<(), Str
             )
         }
         Some(_) => format!(
-            "a move of volume {volume} is about to end; see that the controller runs, and then run this again"
+            "a move of volume {volume} is about to end; check that the controller is running, and \
+             then run this again"
         ),
         None => format!(
             "a move is switching volume {volume} to a new copy; wait for it, or delete its VolumeMove to cancel it, and then run this again"

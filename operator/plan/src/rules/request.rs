@@ -50,7 +50,8 @@ impl<'a> Request<'a> {
         let (volume_type, volume_type_from) = volume_type::choose(claim, Some(class), pool)?;
         if volume_type == VolumeType::HostPath && !class.mount_options().is_empty() {
             let message = format!(
-                "class {} has mountOptions, which hostPath volumes cannot honour; use volumeType csi or local",
+                "class {} has mountOptions, which hostPath volumes do not support; use volumeType \
+                 csi or local",
                 class.meta.name()
             );
             return Err(Cause::new(Reason::InvalidVolumeType, message));
@@ -161,7 +162,9 @@ pub fn pool_of<'a>(world: &'a World, class: &Class) -> Result<&'a Pool, Cause> {
     };
     if class.object.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer") {
         return Err(invalid(
-            "binds at once, before a node is chosen; create it with volumeBindingMode: WaitForFirstConsumer".into(),
+            "binds claims before a node is chosen; create it with volumeBindingMode: \
+             WaitForFirstConsumer"
+                .into(),
         ));
     }
     world.pool(pool).ok_or_else(|| {
@@ -181,7 +184,9 @@ fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
             "{mode} needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share"
         )
     } else if claim.has_selector {
-        "a selector picks among existing PVs, so none is made; remove spec.selector".into()
+        "a claim with a selector binds only to an existing PV, so no volume is created; remove \
+         spec.selector"
+            .into()
     } else if claim.block && backend != Backend::Image {
         format!(
             "the {backend} backend makes directories; for volumeMode: Block use a pool with backend: Image"

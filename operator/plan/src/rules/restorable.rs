@@ -97,7 +97,7 @@ pub fn check_needs_no_restore(world: &World, volume: &VolumeName) -> Result<(), 
     check_not_switching(world, volume)?;
     let copy = world.active_copy(volume);
     if let Some(fault) = copy.and_then(VolumeCopy::mendable_fault) {
-        return Err(format!("{volume} has to be mended first: {}", fault.message));
+        return Err(format!("{volume} has to be repaired first: {}", fault.message));
     }
     if let Some(fault) = copy.and_then(VolumeCopy::why_unavailable) {
         return Err(format!("{volume} cannot be restored: {}", fault.message));

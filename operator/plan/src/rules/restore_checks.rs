@@ -63,7 +63,8 @@ pub(crate) fn check_others_are_lost(world: &World, candidate: &Candidate) -> Res
         && world.is_node_ready(&ours.node)
     {
         return refusal(format!(
-            "PV {volume} names copy {}, of which nothing is known yet; see that the controller runs, and run restore again",
+            "PV {volume} names copy {}, of which nothing is known yet; check that the controller \
+             is running, and run restore again",
             pv.copy
         ));
     }
@@ -80,7 +81,8 @@ pub(crate) fn check_others_are_lost(world: &World, candidate: &Candidate) -> Res
             return refusal(format!("volume {volume} is intact at {there}"));
         } else if !is_lost && !other.in_phase(Phase::Done) {
             return refusal(format!(
-                "the agent has not said yet whether volume {volume} is intact at {there}; see that it runs, and run restore again"
+                "the agent has not said yet whether volume {volume} is intact at {there}; check \
+                 that it is running, and run restore again"
             ));
         }
     }
@@ -115,7 +117,8 @@ fn reason_to_stay(world: &World, candidate: &Candidate, pv: Option<&Pv>) -> Opti
             // A node that is only cut off goes on writing to the copy that is given up.
             Some(_) => candidate.superseded.then(|| {
                 format!(
-                    "pod {name} may still be writing on {}, which is NotReady; once you know that it is off, run `kubectl delete pod -n {} {name} --force`",
+                    "pod {name} may still be writing on {}, which is NotReady; once you know that \
+                     the node is powered off, run `kubectl delete pod -n {} {name} --force`",
                     node.name, claim.namespace
                 )
             }),

@@ -11,7 +11,10 @@ pub(crate) fn size_for_template(set: &StatefulSet, template: &str) -> Result<Byt
     let text = set.sizes.get(template).map_or("", |text| text.trim());
     let Some(&in_template) = set.templates.get(template) else {
         let known: Vec<&str> = set.templates.keys().map(String::as_str).collect();
-        return Err(format!("it names no volumeClaimTemplate; there are [{}]", known.join(", ")));
+        return Err(format!(
+            "it names no volumeClaimTemplate; the StatefulSet has [{}]",
+            known.join(", ")
+        ));
     };
     let size: Bytes = text.parse().map_err(|error| format!("{error}"))?;
     match size < in_template {

@@ -78,7 +78,7 @@ fn drain_empties_a_disk_and_says_when_it_is_safe_to_remove() {
 
     let first = case.try_kubectl(&drain).unwrap_err();
 
-    let left = format!("Left: PV {} has no claim", name_of(&released));
+    let left = format!("Still there: PV {} has no claim", name_of(&released));
     assert_says(&first, &["Done: moved", &left, "can still land", "NOT safe to remove"]);
     assert!(directory_of(&case.bound("data")).starts_with(&new.path));
     case.assert_data("data", &checksum);

@@ -4,7 +4,7 @@ pub type Result<T> = std::result::Result<T, SourceError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
-    #[error("is larger than 4Mi, which no local-path configuration is")]
+    #[error("is larger than 4Mi, which is too large for a local-path configuration")]
     TooLarge,
     #[error("is not UTF-8 or UTF-16 text; save it as UTF-8")]
     Encoding,

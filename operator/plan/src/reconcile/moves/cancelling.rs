@@ -97,7 +97,7 @@ fn switch_back(facts: &MoveFacts, plan: &mut Plan) -> Result<(), String> {
         let node = &source.spec.node;
         let why = check_node(facts.world, node).err().or(source.fault().cloned());
         let why = why.map(|cause| format!(": {}", cause.message)).unwrap_or_default();
-        return Err(format!("waiting for {node} to serve the source again{why}"));
+        return Err(format!("waiting for {node} to make the source usable again{why}"));
     }
     match are_bound && !stand_in::evict(facts, plan) && plan.effects.is_empty() {
         true => Ok(()),

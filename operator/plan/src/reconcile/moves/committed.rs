@@ -17,8 +17,12 @@ use crate::{
 pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     let waiting = |cause| Some(Report { phase: MovePhase::Switching, cause });
     let targets = describe_places(facts.volumes.iter().map(|volume| &volume.moved.target));
-    let serving =
-        || Cause::new(Reason::Switching, format!("committed; waiting for {targets} to serve"));
+    let serving = || {
+        Cause::new(
+            Reason::Switching,
+            format!("committed; waiting for the new copy on {targets} to be ready"),
+        )
+    };
     facts.volumes.iter().for_each(|volume| hand_over(facts, volume, plan));
     let are_bound = pv::bind_claims(facts, plan);
     if !plan.effects.is_empty() {
@@ -62,7 +66,8 @@ fn way_back(facts: &MoveFacts) -> String {
         format!("`kubectl localpool restore {name} --from {node}:{}`", volume.path)
     });
     format!(
-        "the move finishes when that returns, and only if it never will, go back to the old copy with {}",
+        "the move finishes when that node is back; only if it is gone for good, go back to the old \
+         copy, which loses whatever was written to the new one, with {}",
         first_few(commands)
     )
 }

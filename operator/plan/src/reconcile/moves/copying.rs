@@ -93,7 +93,7 @@ fn reason_to_start_over(facts: &MoveFacts) -> Option<Cancellation> {
         if is_taken || volume.pv.is_none_or(|pv| pv.uncommitted.is_some()) {
             again(
                 Reason::WaitingForTurn,
-                format!("the volume of claim {key} is busy with something else"),
+                format!("the volume of claim {key} is busy with another operation"),
             )
         } else {
             None
@@ -220,5 +220,8 @@ fn claim_left_behind(facts: &MoveFacts) -> Option<Cause> {
         facts.volumes.iter().all(|volume| volume.claim_key != *key)
             && copy.is_some_and(|copy| copy.spec.node != target)
     })?;
-    Some(Cause::new(Reason::NodeAffinity, format!("claim {left} has to come along now")))
+    Some(Cause::new(
+        Reason::NodeAffinity,
+        format!("claim {left} now has to move too, since a pod needs it on the same node"),
+    ))
 }

@@ -43,7 +43,12 @@ pub(super) fn evict(facts: &MoveFacts, plan: &mut Plan) -> bool {
     let mut noted = in_the_way(&facts.pods);
     noted.retain(|pod| facts.record.spec.stand_in_pods.contains(&pod.meta.uid));
     if plan.effects.is_empty() {
-        pods::evict(facts, &noted, "since it may have mounted other files than its volume's", plan);
+        pods::evict(
+            facts,
+            &noted,
+            "since it may have mounted a directory that does not hold its volume's data",
+            plan,
+        );
     }
     !noted.is_empty()
 }

@@ -133,7 +133,7 @@ fn cancel(facts: &MoveFacts, (cause, then): Cancellation, plan: &mut Plan) {
     let why = match then {
         AfterCancel::Copy if is_counted && facts.record.spec.cancels + 1 >= CANCEL_LIMIT => {
             let message = format!(
-                "switching was cancelled {CANCEL_LIMIT} times, the last since {}",
+                "switching was cancelled {CANCEL_LIMIT} times, the last time because {}",
                 cause.message
             );
             (Cause::new(Reason::TriesExhausted, message), AfterCancel::Fail)
@@ -223,7 +223,7 @@ fn set_sources_aside(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     plan.effects.extend(writes);
     let received = facts.sum(|fill| fill.received);
     plan.push(move_transition::note_progress(facts.record, received, facts.clock.now));
-    Err(waiting("copying the last round"))
+    Err(waiting("copying the last changes"))
 }
 
 /// A target is complete only if it was filled from the source as that is set aside now. The token
@@ -253,7 +253,7 @@ fn finish_last_round(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     let is_lasting = |fault: &Cause| {
         fault.reason != Reason::StillMounted || facts.has_stood_for(SCHEDULER_PATIENCE)
     };
-    Err(facts.fault().filter(is_lasting).map_or(waiting("copying the last round"), Halt::Wait))
+    Err(facts.fault().filter(is_lasting).map_or(waiting("copying the last changes"), Halt::Wait))
 }
 
 /// Waits until each pod that is expected has the target as its node.

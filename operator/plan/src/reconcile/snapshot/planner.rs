@@ -87,7 +87,8 @@ fn serve(world: &World, content: &Content, handle: &VolumeName, clock: &Clock, p
             take::plan(world, content, handle, first, clock, plan);
         } else if is_missing(world, content, clock, plan) {
             let message = format!(
-                "no node has reported a snapshot {handle}; `kubectl localpool status` lists those that they have"
+                "no node has reported a snapshot {handle}; `kubectl localpool status` lists the \
+                 snapshots on the nodes"
             );
             show_error(content, &message, clock.now, plan);
         }

@@ -62,11 +62,13 @@ fn objection(world: &World, pv: &Pv, pod: &Pod, clock: &Clock, plan: &mut Plan) 
     }
     if pod.ephemeral.contains(&pv.claim.name) {
         return Some(
-            "the claim would be deleted with it; copy the data, then delete the pod".into(),
+            "the claim would be deleted with it; copy the data, then delete the pod, which also \
+             deletes the claim"
+                .into(),
         );
     }
     if let Some(finalizer) = &pod.foreign_finalizer {
-        return Some(format!("another controller's finalizer {finalizer} must go first"));
+        return Some(format!("another controller's finalizer {finalizer} must be removed first"));
     }
     let refusal = plan.retry_if_denied(world, &pod_dry_run(pod), clock)?;
     Some(format!("it could not be created again; {}", admission_advice(refusal)))

@@ -57,7 +57,8 @@ fn delete_or_keep(
     } else {
         plan.effects.extend(rebind.next([]));
         let message = format!(
-            "the volume on {} was never used and its pod cannot run there; creating the claim again so that the scheduler chooses afresh",
+            "the volume on {} was never used and its pod cannot run there; creating the claim \
+             again so that the scheduler can choose another node",
             copy.spec.node
         );
         plan.tell(&claim.meta, Reason::Replacing, message);

@@ -51,7 +51,8 @@ fn let_pv_go(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
         Stage::Erasing | Stage::Discarding => {
             let node = &copy.spec.node;
             let node_is_gone = world.node(node).is_none().then(|| {
-                let message = "the node has been deleted; delete the PV to forget the volume";
+                let message = "the node has been deleted; if it will not return, delete the PV, \
+                    which erases nothing on its disk";
                 Cause::new(Reason::NotDeleted, message)
             });
             let of_agent = copy.answer().and_then(|status| status.fault.as_ref());

@@ -34,7 +34,8 @@ impl Audit<'_> {
             self.add(Breach::BlockedMove, &copy.meta, message);
         } else if copy.is_being_put_back() {
             let message = format!(
-                "a move of claim {} was cancelled, and {}:{} waits for that node's agent to put it back",
+                "a move of claim {} was cancelled, and {}:{} waits for that node's agent to put it \
+                 back in use",
                 copy.claim_key(),
                 spec.node,
                 spec.volume.location()

@@ -72,7 +72,8 @@ impl Audit<'_> {
             .collect();
         if let Some(slots) = pool_node.spec.slots.filter(|slots| made.len() > *slots as usize) {
             let message = format!(
-                "{node} has {} volumes and {slots} slots; delete volumes or raise volumeLimit",
+                "{node} has {} volumes and {slots} slots; raise volumeLimit in its NodePathConfig, \
+                 or move claims away with `kubectl localpool move`",
                 made.len()
             );
             self.add(Breach::SlotsExceeded, &pool_node.meta, message);
@@ -83,7 +84,9 @@ impl Audit<'_> {
             let promised: Bytes = here.map(|(_, size)| *size).sum();
             if let Some(capacity) = wanted.capacity.filter(|capacity| promised > *capacity) {
                 let message = format!(
-                    "{node}:{} has promised {promised} of its capacity of {capacity}; delete volumes or raise it in config {}",
+                    "{node}:{} has promised {promised} of its capacity of {capacity}; raise the \
+                     capacity in NodePathConfig {}, or move claims away with `kubectl localpool \
+                     move`",
                     wanted.path, wanted.config
                 );
                 self.add(Breach::RoomExceeded, &pool_node.meta, message);
@@ -99,7 +102,8 @@ impl Audit<'_> {
                 here.map(|(r, size)| weight(&pool_node.spec, &r.pool, *size)).sum();
             if promised > filesystem.usable {
                 let message = format!(
-                    "the filesystem of {node}:{} can deliver {} of the {promised} promised; free some room on it",
+                    "the filesystem of {node}:{} can hold only {} of the {promised} promised to \
+                     volumes; free some space on it",
                     paths.join(", "),
                     filesystem.usable
                 );

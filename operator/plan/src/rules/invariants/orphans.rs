@@ -39,13 +39,16 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
     let is_later = name.epoch() > active.epoch();
     Some(match (in_use.is_some_and(is_there), is_set_aside) {
         (true, _) if is_later => format!(
-            "{here} is a later copy of the volume of {claim} than the one in use at {there}, and may have writes which that lacks; copy out what you need before {purge} erases it"
+            "{here} is a later copy of the volume of {claim} than the one in use at {there}, and \
+             may have writes which the one in use lacks; copy out what you need before {purge} \
+             erases it"
         ),
         (true, false) if active != *name => format!(
             "{here} is a copy of the volume of {claim} that no move has replaced, and may have writes which the one in use at {there} lacks; copy out what you need before {purge} erases it"
         ),
         (true, true) => format!(
-            "{here} held the volume of {claim} until it was moved, and that is in use at {there}; {purge} erases only this copy"
+            "{here} held the volume of {claim} until it was moved, and the volume is now in use at \
+             {there}; {purge} erases only this copy"
         ),
         (true, false) => format!(
             "{here} is a second copy of the volume of {claim}, which is in use at {there}; if it holds nothing newer, {purge} erases only this copy"
@@ -63,7 +66,9 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
             "{here} is a copy of the volume of {claim}, whose PV looks for it at {there}; only if that is gone for good, run {restore}"
         ),
         (false, true) => format!(
-            "{here} held the volume of {claim} until it was moved, and its PV looks for it at {there}; only if every later copy is gone for good, run {restore}, which lacks whatever was written since the move"
+            "{here} held the volume of {claim} until it was moved, and its PV looks for it at \
+             {there}; only if every later copy is gone for good, run {restore}, which loses \
+             whatever was written since the move"
         ),
     })
 }
@@ -71,16 +76,22 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
 fn without_pv(world: &World, stray: &Stray, holds: &str, (restore, purge): (&str, &str)) -> String {
     let later = latest_after(world, &stray.name.as_str().into());
     match (later, stray.superseded_by.is_some()) {
-        (None, false) => format!("{holds}, and no PV refers to it; run {restore} or {purge}"),
+        (None, false) => format!(
+            "{holds}, and no PV refers to it; run {restore} to use it again, or {purge} to erase \
+             it for good"
+        ),
         (Some(later), false) => format!(
-            "{holds}, and no PV refers to it; {later} may be newer, so look at both before you run {restore} or {purge}"
+            "{holds}, and no PV refers to it; {later} may be newer, so look at both before you run \
+             {restore} to use this one, or {purge} to erase it for good"
         ),
         (Some(later), true) if later.is_stray(world) => format!(
-            "{holds} as it was before a move; run `kubectl localpool restore {}`, and once that copy works, {purge}",
+            "{holds} as it was before a move; run `kubectl localpool restore {}`, and once that \
+             copy works, run {purge} to erase this one",
             later.name
         ),
         (later, true) => format!(
-            "{holds} as it was before a move, and may be its only copy; only if {} is gone for good, run {restore}, which lacks whatever was written since the move",
+            "{holds} as it was before a move, and may be its only copy; only if {} is gone for \
+             good, run {restore}, which loses whatever was written since the move",
             later.map_or("the later copy".into(), |it| it.to_string())
         ),
     }

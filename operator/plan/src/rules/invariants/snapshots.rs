@@ -26,7 +26,7 @@ impl Audit<'_> {
                 (Breach::NotDeleted, format!("is not deleted from {node}: {}", fault.message))
             }
             (_, Some(cause)) if cause.reason.is_fault() => {
-                (Breach::BlockedMove, format!("cannot leave {node}: {}", cause.message))
+                (Breach::BlockedMove, format!("cannot be moved off {node}: {}", cause.message))
             }
             _ => return,
         };

@@ -47,7 +47,8 @@ impl Audit<'_> {
                 if Path::new(inner).starts_with(outer) {
                     let (first_name, second_name) = (first.meta.name(), second.meta.name());
                     let message = format!(
-                        "PV {second_name} at {node}:{inner} overlaps PV {first_name} at {outer}; set both to Retain and copy one's data to a new claim"
+                        "PV {second_name} at {node}:{inner} overlaps PV {first_name} at {outer}; \
+                         set both to Retain and copy the data of one of them to a new claim"
                     );
                     self.add(Breach::SharedDirectory, &second.meta, message);
                 }
@@ -81,7 +82,10 @@ impl Audit<'_> {
         let (kind, why) = match copy.answer().and_then(|status| status.fault.as_ref()) {
             _ if self.world.node(node).is_none() => (
                 Breach::NotDeleted,
-                format!("{node} has been deleted; delete the PV to forget the volume"),
+                format!(
+                    "{node} has been deleted; if it will not return, delete the PV, which erases \
+                     nothing on its disk"
+                ),
             ),
             Some(fault)
                 if fault.reason == Reason::PartlyErased && copy.stage() == Stage::Erasing =>
@@ -110,7 +114,8 @@ impl Audit<'_> {
             && let Some(pod) = world.pods_naming(&key).find(|pod| pod.started && !pod.finished)
         {
             let message = format!(
-                "claim {key} is being re-placed while pod {} runs on it; set PV {name} to Retain and copy its data",
+                "claim {key} is being created again for another node while pod {} runs on it; set \
+                 PV {name} to Retain and copy its data",
                 pod.meta.name()
             );
             self.add(Breach::ReplacedInUse, &copy.meta, message);
@@ -118,14 +123,14 @@ impl Audit<'_> {
         let leftovers = [
             (
                 matches!(stage, Stage::Fencing | Stage::Fenced) || copy.in_phase(Phase::Fenced),
-                "a fence",
+                "a fence that blocks mounts",
             ),
-            (copy.mounts_held_until().is_some(), "a hold on mounts"),
-            (stage == Stage::ReplacingClaim, "a saved claim"),
-            (!spec.saved_pods.is_empty(), "a saved pod"),
+            (copy.mounts_held_until().is_some(), "a temporary block on new mounts"),
+            (stage == Stage::ReplacingClaim, "a saved claim that has not been created again"),
+            (!spec.saved_pods.is_empty(), "a saved pod that has not been created again"),
         ];
         for (_, what) in leftovers.into_iter().filter(|(left, _)| *left) {
-            let message = format!("PoolVolume {name} of claim {key} has {what}; {READ_LOGS}");
+            let message = format!("PoolVolume {name} of claim {key} still has {what}; {READ_LOGS}");
             self.add(Breach::Leftover, &copy.meta, message);
         }
         // Without a saved PV it was rebuilt from an adopted one, and its claim is reported as lost.

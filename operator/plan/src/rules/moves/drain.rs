@@ -96,7 +96,7 @@ fn plan_snapshots(
         } else {
             match snapshots::choose_target(world, copy, &request.place, now) {
                 Err(cause) => {
-                    plan.unmovable.push(format!("{what} cannot leave: {}", cause.message))
+                    plan.unmovable.push(format!("{what} cannot be moved: {}", cause.message))
                 }
                 Ok(SnapshotTarget { name: new, node, record }) => {
                     plan.snapshots.push((

@@ -163,7 +163,8 @@ fn why_it_stays(world: &World, copy: &VolumeCopy) -> Option<String> {
     if !is_on_evacuated_path(world, copy) {
         return overridden_by(world, copy).map(|other| {
             format!(
-                "claim {key} stays, since config {other} has its path too, and without evacuate"
+                "claim {key} stays, since NodePathConfig {other} also lists its path, and does not \
+                 set evacuate"
             )
         });
     }

@@ -34,11 +34,12 @@ impl<'a> Member<'a> {
         };
         if pv.ours.is_none() {
             return Err(unknown(format!(
-                "claim {key} is another provisioner's; `kubectl localpool adopt` takes local and hostPath volumes over"
+                "claim {key} belongs to another provisioner; `kubectl localpool adopt` takes local \
+                 and hostPath volumes over"
             )));
         }
         let copy = world.active_copy(&name).ok_or_else(|| {
-            let message = format!("the PoolVolume of claim {key} has yet to be rebuilt");
+            let message = format!("the PoolVolume of claim {key} has not been rebuilt yet");
             Obstacle::passing(Reason::WaitingForVolume, message)
         })?;
         Ok(Self { claim, pv, copy })
@@ -55,7 +56,9 @@ impl<'a> Member<'a> {
         let not_now = |message| Err(Obstacle::passing(Reason::NotMovable, message));
         if let Some(pod) = world.pods_naming(key).find(|pod| pod.ephemeral.contains(&key.name)) {
             return Err(Obstacle::impossible(format!(
-                "claim {key} is an ephemeral volume, which is deleted with pod {}; delete that pod to have both made anew",
+                "claim {key} is an ephemeral volume, which is deleted with pod {}; it cannot be \
+                 moved; deleting that pod gives its replacement an empty volume, and loses the \
+                 data",
                 pod.meta.name()
             )));
         }
@@ -79,7 +82,7 @@ impl<'a> Member<'a> {
             && copy.spec.outgoing.is_none()
             && world.copies_of(&pv.name).all(|other| other.stage() != Stage::Filling);
         if !is_settled {
-            let message = format!("the volume of claim {key} is busy with something else");
+            let message = format!("the volume of claim {key} is busy with another operation");
             return Err(Obstacle::passing(Reason::WaitingForTurn, message));
         }
         Ok(())

@@ -82,12 +82,13 @@ fn check_has_claims(world: &World, pod: &Pod) -> Result<(), Cause> {
                 "is not bound to its PV"
             }
             Some(claim) if claim.mark().is_some_and(|(_, why)| why == Reason::OrphanHoldsName) => {
-                "gets no volume while an orphan holds its name"
+                "gets no volume while an orphan holds the data of an earlier claim of that name"
             }
             Some(_) => continue,
         };
         let message = format!(
-            "pod {} could run on no node, since its claim {key} {problem}; mend that or delete the pod",
+            "pod {} could not run on any node, since its claim {key} {problem}; fix that claim, or \
+             delete the pod",
             pod.meta.key
         );
         return Err(Cause::new(Reason::UnknownClaim, message));
@@ -163,8 +164,7 @@ pub fn check_workload_is_calm(world: &World, pods: &[&Pod], clock: &Clock) -> Re
                 && !clock.reached(after(other.created, STARTING_PATIENCE))
         });
         if let Some(other) = starting {
-            let message =
-                format!("pod {} of the same workload has yet to be Ready", other.meta.key);
+            let message = format!("pod {} of the same workload is not Ready yet", other.meta.key);
             return Err(Cause::new(Reason::WaitingForTurn, message));
         }
     }

@@ -180,8 +180,10 @@ impl<'a> Search<'a> {
         }
         let taint =
             node.taints.iter().find(|it| home.taints.iter().all(|own| own.key != it.key))?;
-        let message =
-            format!("has the taint {}, and no pod shows whether that is tolerated", taint.key);
+        let message = format!(
+            "has the taint {}, and there is no pod to show whether the workload tolerates it",
+            taint.key
+        );
         Some(Cause::new(Reason::NodeTainted, message))
     }
 

@@ -48,7 +48,7 @@ pub fn remains(world: &World, place: &Place) -> Remains {
         match world.claim_bound_to(pv) {
             Some(claim) => drop(left.claims.insert(claim.meta.key.clone())),
             None if pv.is_deletable() => {
-                left.others.push(format!("PV {name} has no claim, and has yet to be deleted"));
+                left.others.push(format!("PV {name} has no claim, and is waiting to be deleted"));
             }
             None => left.others.push(format!(
                 "PV {name} has no claim, and only claims are moved; `kubectl localpool restore {name}` gives it one"
@@ -123,7 +123,9 @@ fn add_report(world: &World, pool_node: &PoolNode, place: &Place, left: &mut Rem
 pub fn describe_stray_snapshot(node: &NodeName, stray: &Stray) -> String {
     let (what, name) = (describe_record(&stray.name, &stray.volume), &stray.name);
     format!(
-        "{what} on {node} has no VolumeSnapshot, and is not moved without one; restore or purge {name}"
+        "{what} on {node} has no VolumeSnapshot, and is not moved without one; run `kubectl \
+         localpool restore {name}` to give it one, or `kubectl localpool purge {name}` to erase it \
+         for good"
     )
 }
 
@@ -138,16 +140,19 @@ pub(super) fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> O
         )),
         (StrayKind::Trash, true) if active.is_none() && !is_successor_deleted(world, stray) => {
             Some(format!(
-                "{name} in the trash may be the only copy of claim {claim}, whose new copy is lost or has no PV; restore or purge it"
+                "{name} in the trash may be the only copy of claim {claim}, whose new copy is lost \
+                 or has no PV; restore it with `kubectl localpool restore {name} --from \
+                 NODE:PATH`, or purge it, which erases it for good"
             ))
         }
         (StrayKind::Trash, _) => None,
         (_, true) => Some(format!(
             "{here} held claim {claim} until it was moved; `kubectl localpool doctor` says what to do with it"
         )),
-        (_, false) => {
-            Some(format!("{here} has no claim, and only claims are moved; restore or purge {name}"))
-        }
+        (_, false) => Some(format!(
+            "{here} has no claim, and only claims are moved; run `kubectl localpool restore \
+             {name}` to give it one, or `kubectl localpool purge {name}` to erase it for good"
+        )),
     }
 }
 
@@ -176,7 +181,10 @@ fn is_successor_deleted(world: &World, stray: &Stray) -> bool {
 fn add_paths(pool_node: &PoolNode, status: &PoolNodeStatus, place: &Place, left: &mut Remains) {
     let node = &place.node;
     if !status.unlisted_orphans.is_empty() {
-        left.others.push(format!("{node} has more orphans than it lists; restore or purge some"));
+        left.others.push(format!(
+            "{node} has more orphans than it can list at a time; restore some of those that \
+             `kubectl localpool status` shows, or purge them, which erases them for good"
+        ));
     }
     let wanted = pool_node.spec.paths.iter().filter(|it| place.includes(node, &it.path));
     let unreported = wanted.map(|it| &it.path).filter(|path| status.path(path).is_none());

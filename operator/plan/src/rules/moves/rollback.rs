@@ -37,7 +37,8 @@ pub(crate) fn check_copies_are_made(world: &World, source: &VolumeCopy) -> Resul
         .chain(clones.map(|it| format!("the clone {}", it.meta.name())));
     unfinished.next().map_or(Ok(()), |what| {
         let message = format!(
-            "{what} has yet to copy what claim {key} holds now; the rollback goes on once that is finished or deleted"
+            "{what} has not finished copying what claim {key} holds now; the rollback goes on once \
+             that is finished or deleted"
         );
         Err(Cause::new(Reason::WaitingForTurn, message))
     })

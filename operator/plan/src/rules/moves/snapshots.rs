@@ -98,12 +98,13 @@ pub fn choose_target(
     }
     let Some((_, node, place)) = places.into_iter().min_by_key(|(rank, ..)| *rank) else {
         let nodes = if refusals.is_empty() {
-            "it has no other open path".into()
+            "it has no other usable path".into()
         } else {
             first_few(refusals)
         };
         let message = format!(
-            "it needs {} in pool {}: {nodes}; add room, or delete the VolumeSnapshot",
+            "it needs {} in pool {}: {nodes}; add space to the pool, or delete the VolumeSnapshot, \
+             which can lose the snapshot's data",
             old.size, old.pool
         );
         return Err(Cause::new(Reason::NoRoom, message));

@@ -102,7 +102,8 @@ impl<'a> Wanted<'a> {
             Some(held) => Err(Obstacle::passing(
                 Reason::DoesNotFit,
                 format!(
-                    "claim {} holds {held}, and the {backend} backend would stop it at {size}; raise its request or delete files",
+                    "claim {} holds {held}, and the {backend} backend would limit it to {size}; \
+                     raise its request, or delete files that you do not need",
                     self.member.claim.meta.key
                 ),
             )),
@@ -142,7 +143,8 @@ fn snapshot_for(world: &World, member: Member, name: &str) -> Result<CopyPlace, 
     }
     if size_of(member) < record.restore_size {
         let message = format!(
-            "snapshot {name} is of a volume of {}, and claim {key} has {}; raise its request",
+            "snapshot {name} was taken of a volume of {}, and claim {key} has only {}; raise its \
+             request",
             record.restore_size,
             size_of(member)
         );
@@ -173,7 +175,8 @@ fn volume_type(
             )))
         }
         Some(VolumeType::HostPath) if has_options => Err(Obstacle::impossible(format!(
-            "the PV of claim {key} has mountOptions, which hostPath volumes cannot honour; use volumeType csi or local"
+            "the PV of claim {key} has mountOptions, which hostPath volumes do not support; use \
+             volumeType csi or local"
         ))),
         Some(asked) => Ok(asked),
     }

@@ -85,7 +85,7 @@ fn drain_and_evacuate_take_snapshots_along() {
     let drain = format!("localpool drain node2:{} --yes", case.path);
     assert_says(
         &case.try_kubectl(&drain).unwrap_err(),
-        &["snapshot-drain/monday", "cannot leave", "NOT safe to remove"],
+        &["snapshot-drain/monday", "cannot be moved", "NOT safe to remove"],
     );
     config("node3", json!({}));
     case.served_by("2/2");
