@@ -138,7 +138,7 @@ spec:
                         rule: "!self.matches('^((/|/home|/root|/tmp|/var|/var/lib|/var/log)/*|(/bin|/boot|/dev|/etc|/lib|/lib64|/proc|/run|/sbin|/sys|/usr|/var/run|/var/lib/containerd|/var/lib/docker|/var/lib/etcd|/var/lib/kubelet)(/.*)?)$')"
                     requireMountPoint:
                       default: false
-                      description: The path must lie on a filesystem other than the node's root.
+                      description: The path must lie on a filesystem other than the node's root and kubelet's.
                       type: boolean
                     reserved:
                       description: |-

@@ -98,7 +98,7 @@ pub struct PathConfig {
     /// An absolute directory on the node. It is made if missing, unless a mount is required.
     #[schemars(length(max = 512), transform = valid_path)]
     pub path: String,
-    /// The path must lie on a filesystem other than the node's root.
+    /// The path must lie on a filesystem other than the node's root and kubelet's.
     #[serde(default)]
     pub require_mount_point: bool,
     /// Keeps the path's volumes, and places no more.

@@ -23,7 +23,9 @@
 
 mod admission;
 mod advice;
+mod checks;
 mod commands;
+mod degraded;
 mod found;
 mod health;
 mod identity;

@@ -7,6 +7,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 mod admission;
+mod advice;
 mod agent;
 mod agent_decisions;
 mod answers;
@@ -14,6 +15,7 @@ mod by_hand;
 mod classify;
 mod copies;
 mod draining;
+mod earlier_data;
 mod late_pv;
 mod later_release;
 mod ledger;

@@ -69,3 +69,28 @@ fn a_bare_pod_that_admission_would_not_take_back_is_seen_as_the_reason_for_a_stu
     assert_eq!(cluster.api.claim("a0").unwrap().mark(), Some((FsResizePending, RestartNotAllowed)));
     assert_eq!(plugins_verdict(&cluster.api, "a0"), (FsResizePending, RestartNotAllowed));
 }
+
+#[test]
+fn a_refusal_is_the_answer_after_every_write_of_every_retry() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.nodes.clear();
+    cluster.api.cordon("node2");
+    cluster.deploy("a", &[1]);
+    let fault = json!({"reason": "ProvisioningFailed", "message": "no space left on device"});
+    let refusal = json!({"status": {"observedGeneration": 1, "size": "0", "phase": "Refused", "fault": fault}});
+    let refused = (Pending, ProvisioningFailed);
+    for tries in 0..8 {
+        assert!(cluster.reaches(|api| {
+            // The label is written once the refusal has held for two seconds.
+            if tries > 3 {
+                assert_eq!(api.claim("a0").unwrap().mark(), Some(refused));
+                assert_eq!(plugins_verdict(api, "a0"), refused);
+            }
+            api.volume_of("a0").is_some_and(|it| it.status.is_none())
+        }));
+        cluster.wait(3);
+        let volume = cluster.api.claim("a0").unwrap().volume_name();
+        cluster.api.edit(Kind::PoolVolume, volume.as_str(), refusal.clone());
+    }
+    assert_eq!(cluster.api.told("a0", "refused the volume"), 1);
+}

@@ -33,6 +33,7 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     let mut cluster = Cluster::new(seed, pool);
     cluster.api.verbose |= verbose;
 
+    cluster.nodes[0].volumes_fill_up = seed.is_multiple_of(5);
     // Each history draws from only some of the actions, so that it repeats those and goes deeper.
     let (has_mistakes, has_hardware_faults) = (cluster.rng.bool(), cluster.rng.bool());
     let (has_moves, has_snapshots) = (seed % 2 == 1, seed % 8 >= 5);
@@ -161,6 +162,7 @@ fn required_milestones() -> Vec<Milestone> {
         RestartNotAllowed,
         Idle,
         InUse,
+        VolumeFull,
         WaitingForSource,
         SourceUnavailable,
         PauseFailed,

@@ -69,7 +69,8 @@ fn run_privileged(
     end_to_end.into_iter().try_for_each(|binary| {
         on_cluster(lock, build, false, || {
             progress("Running the end-to-end tests");
-            run_as_root(&lock.sandbox, binary, &["--test-threads=6", "--skip", UPGRADES, filter])
+            // A thread for each test. Their fixture decides which of them run at a time.
+            run_as_root(&lock.sandbox, binary, &["--test-threads=1000", "--skip", UPGRADES, filter])
         })
     })
 }

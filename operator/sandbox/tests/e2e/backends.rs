@@ -94,6 +94,7 @@ fn a_btrfs_volume_stops_a_write_past_its_size_until_it_grows() {
         let checksum = case.write("app", claim);
         assert_says(&fill(&case, "app", claim, 30).unwrap_err(), &["quota exceeded"]);
 
+        case.state(claim, "degraded", "VolumeFull");
         case.request(claim, "80Mi");
         case.has_capacity(claim, "80Mi");
 
@@ -132,9 +133,13 @@ fn a_directory_volume_has_its_own_statistics_and_excess_is_reported() {
 
     fill(&case, "app", "data", 20).unwrap();
 
-    assert_says(&case.state("data", "healthy", "OverSize"), &["holds 20", "10Mi"]);
+    assert_says(&case.state("data", "degraded", "OverSize"), &["holds 20", "10Mi"]);
     let volume = statistics(&case, &node, "data", |it| it["usedBytes"].as_u64() >= Some(20 << 20));
     assert_eq!(volume["capacityBytes"], 10 << 20);
-    case.request("data", "30Mi");
-    case.state("data", "healthy", "InUse");
+    case.remove(POD, "app");
+    throughout(4, "it is over its size without a pod", || {
+        annotation(&case.get(CLAIM, "data"), names::REASON) == "OverSize"
+    });
+    case.follow_advice("pvc/data", "kubectl patch pvc");
+    case.state("data", "dangling", "Idle");
 }

@@ -2,12 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod access;
 mod admission;
+mod advice;
 mod backends;
 mod chaos;
 mod damage;
 mod database;
+mod degraded;
 mod directories;
+mod earlier_data;
 mod foreign;
 mod growth;
 mod hardware;

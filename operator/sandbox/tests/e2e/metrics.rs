@@ -90,6 +90,7 @@ fn every_dashboard_query_and_every_alerts_metric_has_data() {
     let case = Case::new("metrics");
     case.serve_path(json!({}), json!({"capacity": "100Mi"}));
     case.with_data("data", "8Mi");
+    case.with_data("small", "512Ki");
     case.apply(placed(case.claim("big", "1Gi"), "node1"));
     case.start_move("big", json!({"claims": ["big"]}));
     let prometheus = Prometheus::scraping_the_operator(&case);
@@ -97,9 +98,10 @@ fn every_dashboard_query_and_every_alerts_metric_has_data() {
     prometheus
         .finds(r#"localpool_volume_used_bytes{claim_namespace="metrics", claim="data"} >= 2^20"#);
     prometheus.finds(r#"localpool_volume_used_inodes{claim_namespace="metrics"} == 2"#);
-    prometheus.finds(r#"localpool_pool_free_bytes{pool="metrics"} == 292 * 2^20"#);
-    prometheus.finds(r#"sum(localpool_path_free_bytes{pool="metrics"}) == 292 * 2^20"#);
+    prometheus.finds(r#"localpool_pool_free_bytes{pool="metrics"} == 291.5 * 2^20"#);
+    prometheus.finds(r#"sum(localpool_path_free_bytes{pool="metrics"}) == 291.5 * 2^20"#);
     prometheus.finds(r#"localpool_claims{pool="metrics", state="pending", reason="NoRoom"} == 1"#);
+    prometheus.finds(r#"localpool_claim_degraded{claim_namespace="metrics", claim="small", reason="OverSize"} == 1"#);
     prometheus.finds(r#"localpool_moves{phase="Waiting", reason="UnknownClaim", fault="true"}"#);
     prometheus.finds(r#"localpool_move_total_bytes{move_namespace="metrics", move="big"} == 0"#);
     prometheus.finds(r#"localpool_operation_duration_seconds_count{operation="mount"} > 0"#);

@@ -43,9 +43,11 @@ fn why_knows_of_a_refusal_that_only_the_agent_could_give() {
     case.apply(placed(claim("second", &class, "4Mi"), "node1"));
     case.state("second", "pending", "ProvisioningFailed");
 
-    // For the moment of each new try, the volume really is being made.
-    let why = || case.kubectl("localpool why pvc/second");
-    until("the refusal", why, |answer| answer.contains("node1 refused the volume"));
+    // The first tries are a second or two apart.
+    throughout(8, "`why` gives the refusal", || {
+        let answer = case.kubectl("localpool why pvc/second");
+        answer.contains("(ProvisioningFailed)") && answer.contains("  node1 refused the volume")
+    });
     case.remove(CLAIM, "first");
     case.state("second", "dangling", "Idle");
     assert_eq!(annotation(&case.get(CLAIM, "second"), "localpool.dev/facts"), "");

@@ -173,8 +173,13 @@ fn a_deleted_claim_comes_back_in_its_place_or_beside_its_successor() {
     assert_eq!(directory_of(&successor), directory_of(&pv));
 
     procedure.next_step();
+    case.assert_data("db", &old);
 
-    assert_ne!(case.bound("db-old")["spec"]["local"]["path"], directory_of(&successor));
-    case.assert_data("db-old", &old);
-    case.assert_data("db", &new);
+    // The volume that was replaced is in the trash now.
+    case.listed("node1", name_of(&successor), "Trash");
+    procedure.rename(name_of(&pv), name_of(&successor));
+    procedure.next_step();
+    assert_ne!(case.bound("db-old")["spec"]["local"]["path"], directory_of(&case.bound("db")));
+    case.assert_data("db-old", &new);
+    case.assert_data("db", &old);
 }

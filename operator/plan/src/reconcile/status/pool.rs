@@ -47,7 +47,9 @@ pub(crate) fn plan_pool(world: &World, name: &str, clock: &Clock, plan: &mut Pla
         world.copies().filter(|copy| copy.spec.volume.pool == name).collect();
     let claims = count_claims(world, name, &copies, &mut attention);
     for copy in copies.iter().filter(|v| v.stage().is_in_removal()) {
-        if let Some(fault) = copy.answer().and_then(|status| status.fault.as_ref()) {
+        let fault = copy.answer().and_then(|status| status.fault.as_ref());
+        // The agent says that while it erases.
+        if let Some(fault) = fault.filter(|fault| fault.reason != Reason::PartlyErased) {
             let message = format!("released PV {} is kept: {}", copy.name.volume(), fault.message);
             attention.add("not deleted", fault.reason, message);
         }
@@ -198,9 +200,13 @@ fn count_claims(
     copies: &[&VolumeCopy],
     attention: &mut Attention,
 ) -> BTreeMap<String, u32> {
-    let unbound =
-        (world.classes_of(pool).flat_map(|class| world.claims_in_class(class.meta.name())))
-            .filter(|claim| world.pv(&claim.volume_name()).is_none());
+    let unbound = (world
+        .classes_of(pool)
+        .flat_map(|class| world.claims_in_class(class.meta.name())))
+    .filter(|claim| {
+        // It may name a PV that belongs to another claim.
+        world.pv(&claim.volume_name()).is_none_or(|pv| pv.claim_key() != claim.meta.key)
+    });
     let with_volume = (copies.iter().filter(|copy| is_active(world, copy))).filter_map(|v| {
         world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.name.volume())
     });

@@ -31,8 +31,7 @@ pub fn node_verdicts(
             matches!(verdict.state, ClaimState::Pending | ClaimState::Stranded | ClaimState::Lost);
         if is_obstacle && verdict.cause.reason.is_fault() {
             let node = copy.map(|copy| copy.spec.node.clone()).or_else(|| claim.selected_node());
-            let message = format!("has the fault {} of claim {key}", verdict.cause.reason);
-            faults.push((node, Cause::new(verdict.cause.reason, message)));
+            faults.push((key, node, verdict.cause.reason));
         }
     }
     let obstacle = |node: &Node| {
@@ -45,13 +44,21 @@ pub fn node_verdicts(
                 requests.iter().filter_map(|(it, _)| world.agent_refusal(&it.claim.meta.key));
             refusals.find(|refusal| refusal.node == *name).map(|refusal| refusal.cause.clone())
         };
-        let fault = || faults.iter().find(|(on, _)| on.as_ref().is_none_or(|on| on == name));
+        // The claim does not leave its node for such a fault, so no other node is a way out.
+        let fault = || {
+            let (key, on, reason) = faults.first()?;
+            let message = match on.as_ref().filter(|on| *on != name) {
+                Some(on) => format!("is not tried, since claim {key} waits on {on}"),
+                None => format!("cannot serve claim {key} ({reason})"),
+            };
+            Some(Cause::new(*reason, message))
+        };
         fit::distant_volume(world, keys.iter().cloned(), node)
             .or_else(|| on_another_node(pod?, name))
             .or_else(|| fit::obstacle(world, pod?, node))
             .or_else(refusal)
             .or_else(|| offer::places(world, node, &unplaced, now).err())
-            .or_else(|| fault().map(|(_, cause)| cause.clone()))
+            .or_else(fault)
             .or_else(|| refused_by_scheduler(pod?))
     };
     world.nodes().map(|node| (node.name.clone(), obstacle(node))).collect()

@@ -160,6 +160,8 @@ impl Audit<'_> {
             ClaimState::Lost => Breach::Lost,
             ClaimState::Pending if has_node && reason.is_fault() => Breach::Unplaceable,
             ClaimState::Pending if reason == Reason::Provisioning => Breach::StuckPending,
+            // Its PoolVolume is reported.
+            _ if reason == Reason::Undecodable => return,
             ClaimState::Degraded => Breach::Degraded,
             _ if reason.is_fault() => Breach::BlockedClaim,
             // The filesystem grows when a pod mounts it, and that is the scheduler's business.

@@ -1,6 +1,7 @@
 //! The agent's decisions, by table.
 
 mod commands;
+mod health;
 mod lookups;
 mod mending;
 mod moves;

@@ -53,7 +53,7 @@ impl Cluster {
             // Users lower limits and ask for too much in every history.
             Unplaceable | SlotsExceeded | RoomExceeded => true,
             // Whether its reason is true is checked separately.
-            BadSnapshot => true,
+            BadSnapshot | BlockedClaim | Degraded => true,
             BlockedMove if message.contains("the snapshot needs") => true,
             BlockedMove if violation.object.kind == Kind::Move => true,
             // A PV that arrives after its volume went to the trash is not the one that it was bound
@@ -134,6 +134,7 @@ impl Cluster {
     /// Each claim's reason is true, each pod that could run does, and each other pod is explained.
     /// This holds while hardware is broken too.
     pub fn assert_reasons_are_true(&self) -> Vec<Milestone> {
+        self.assert_everybody_is_told_the_same();
         let mut reached = Vec::new();
         for claim in self.api.truth.claims().filter(|claim| !claim.meta.terminating) {
             let Some((state, reason)) = claim.mark() else { continue };
@@ -182,7 +183,15 @@ impl Cluster {
         if !is_full_size || claim.capacity < claim.request {
             reasons.extend(self.obstacles_to_growing(claim));
         } else if reasons.is_empty() || self.is_only_held_up_by_sibling(claim, &reasons) {
-            reasons.insert(if has_pod { Reason::InUse } else { Reason::Idle });
+            let is_full = self.stored(claim).is_some_and(|it| it.data.is_some())
+                && self.nodes.iter().any(|node| {
+                    node.volumes_fill_up && self.home_of(claim) == Some(node.name.clone())
+                });
+            reasons.insert(match (is_full, has_pod) {
+                (true, _) => Reason::VolumeFull,
+                (false, true) => Reason::InUse,
+                (false, false) => Reason::Idle,
+            });
         }
         reasons
     }

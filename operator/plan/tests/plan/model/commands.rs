@@ -9,6 +9,7 @@ use localpool_plan::{
         adopt::{Adoption, check_adoptable},
         planner::RepairPlanner,
         release::{Release, lost_volumes},
+        replace::Replace,
         restore::Restore,
     },
     rules::restore_choice::{Subject, choose},
@@ -50,6 +51,7 @@ impl Cluster {
                 self.plan_restore(&world, volume, claim, &mut repairs)
             }
             Command::Adopt(claim) => plan_adoption(&world, claim, &mut repairs),
+            Command::Replace(claim) => self.plan_replace(&world, claim, &mut repairs),
         };
         if self.api.verbose {
             println!("{command:?} starts {} repairs: {planned:?}", repairs.len());
@@ -95,6 +97,31 @@ impl Cluster {
             (None, Some(pv)) if pv.claim.name == claim => Ok(()),
             (None, _) => Err(format!("{volume} belongs to another claim")),
         }
+    }
+
+    fn plan_replace(
+        &mut self,
+        world: &World,
+        claim: &str,
+        repairs: &mut Repairs,
+    ) -> Result<(), String> {
+        let subject = Subject::Claim(Key::new(NAMESPACE, claim));
+        let Some(replace) = Replace::new(world, &subject, None, NAMESPACE, self.api.now)? else {
+            return Ok(());
+        };
+        let oracle = &mut self.executor.oracle;
+        if let Some(release) = replace.release {
+            repairs.push(Box::new(release));
+        }
+        if let Some(restore) = replace.restore {
+            oracle.restores.insert((restore.candidate.name.volume(), replace.claim));
+            repairs.push(Box::new(restore));
+        }
+        for trashing in replace.trashings {
+            oracle.replaced.insert(trashing.copy.volume());
+            repairs.push(Box::new(trashing));
+        }
+        Ok(())
     }
 
     /// Has the running command make one request. Returns how it has ended, if it has.

@@ -7,7 +7,7 @@
 //! | What happens to them | `people`, `hardware`, `script`, and the faults in [`Cluster::step`] |
 //! | All of that for moves | `moves` |
 //! | And for snapshots and clones | `snapshots` |
-//! | The judges | `oracle`, `at_rest`, `obstacles`, `milestone` |
+//! | The judges | `oracle`, `at_rest`, `one_truth`, `obstacles`, `milestone` |
 
 mod api;
 mod at_rest;
@@ -23,6 +23,7 @@ mod milestone;
 mod moves;
 pub mod node;
 mod obstacles;
+mod one_truth;
 mod oracle;
 mod people;
 mod plugin;

@@ -198,7 +198,7 @@ impl Cluster {
         }
         let is_being_repaired = self.unfinished.iter().any(|command| match command {
             Command::Restore(restored, _) => *restored == volume,
-            Command::Adopt(adopted) => adopted == claim.meta.name(),
+            Command::Adopt(name) | Command::Replace(name) => name == claim.meta.name(),
             Command::Release(_) => false,
         });
         // A person may have restored the volume for two claims, and only one can have it.

@@ -25,6 +25,8 @@ pub struct Oracle {
     pub retained: BTreeSet<VolumeName>,
     /// The volumes whose claim `release` has deleted.
     pub released: BTreeSet<VolumeName>,
+    /// Those of them that `restore --replace` is to put in the trash.
+    pub replaced: BTreeSet<VolumeName>,
     /// The volumes whose PV a command of the plugin has deleted.
     pub pvs_deleted_by_plugin: BTreeSet<VolumeName>,
     /// The volumes whose PV a person has deleted.
@@ -188,7 +190,8 @@ impl Oracle {
         assert!(!truth.claims().any(has_it), "a living claim's data is deleted");
         // A person who removes the PV by force removes its Retain, and a late write brings Delete back.
         let has_first_pv_again = self.deleted_pvs.contains(name) && self.late_pvs.contains(name);
-        let is_released = self.released.contains(name) && !has_first_pv_again;
+        let is_released =
+            self.released.contains(name) && !has_first_pv_again && !self.replaced.contains(name);
         assert!(!is_released, "the data of a released claim is deleted");
         let pv = truth.pv(name).expect("data is deleted without a PV");
         assert!(pv.is_committed_to(copy), "data is deleted for a PV that names another copy");

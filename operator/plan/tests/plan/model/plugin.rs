@@ -25,6 +25,8 @@ pub enum Command {
     Restore(VolumeName, String),
     /// With the name of the claim.
     Adopt(String),
+    /// `restore pvc/NAME --replace`.
+    Replace(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +40,7 @@ impl Command {
     pub fn verb(&self) -> Verb {
         match self {
             Self::Release(_) => Verb::Release,
-            Self::Restore(..) => Verb::Restore,
+            Self::Restore(..) | Self::Replace(_) => Verb::Restore,
             Self::Adopt(_) => Verb::Adopt,
         }
     }

@@ -33,6 +33,8 @@ pub struct Node {
     /// The abandoned copies that were discarded, each with the time at which its marker expires.
     markers: BTreeMap<CopyName, (VolumeRecord, Timestamp)>,
     pub disk_is_away: bool,
+    /// Each volume here is full once a pod has written to it.
+    pub volumes_fill_up: bool,
     /// It has no effect while the disk is away.
     pub sickness: Option<Sickness>,
     /// What things other than volumes take on the disk.
@@ -185,6 +187,15 @@ impl Node {
         let mut findings = Findings { write_failure, occupied, reserved, ..Findings::default() };
         for count in 0..12 {
             let dies = count == fatal_step;
+            findings.health.is_measured = true;
+            findings.health.fullness = self.disk.get(&at.name).map(|stored| {
+                let free = if self.volumes_fill_up && stored.data.is_some() { 0 } else { 1 << 30 };
+                Fullness {
+                    bytes: Level { used: 1 << 30, free },
+                    inodes: None,
+                    size: stored.found.usable,
+                }
+            });
             findings.rounds =
                 self.fills.get(&at.name).map(|it| it.rounds.clone()).unwrap_or_default();
             let step = match next(&copy, &self.look_up(&copy, api.now), &findings, api.now) {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::fixture::Case;
 use crate::harness::cluster::api::{SANDBOX, items};
 use crate::harness::cluster::shell::run_shell;
+use crate::harness::wait::until;
 
 impl Case {
     /// Runs a shell command line as a user would type it, with kubectl in this test's namespace.
@@ -27,6 +28,25 @@ impl Case {
     pub fn doctor(&self) -> Vec<Value> {
         let report = self.try_type("kubectl localpool doctor -o json 2>/dev/null || true");
         items(&serde_json::from_str::<Value>(&report.unwrap()).unwrap()["faults"]).to_vec()
+    }
+
+    /// The command beginning with `start` that `why` prints for `subject`, once it prints one.
+    #[track_caller]
+    pub fn advice(&self, subject: &str, start: &str) -> String {
+        let find = |answer: &String| {
+            let mut commands = answer.split('`').skip(1).step_by(2);
+            commands.find(|command| command.starts_with(start)).map(String::from)
+        };
+        let why = || self.kubectl(&format!("localpool why {subject}"));
+        find(&until(&format!("`why` to advise {start}"), why, |it| find(it).is_some())).unwrap()
+    }
+
+    /// Types that command as it is printed, and answers yes.
+    #[track_caller]
+    pub fn follow_advice(&self, subject: &str, start: &str) -> String {
+        let command = self.advice(subject, start);
+        self.try_type(&format!("yes | {command}"))
+            .unwrap_or_else(|error| panic!("{command}: {error}"))
     }
 
     /// The API server's URL.

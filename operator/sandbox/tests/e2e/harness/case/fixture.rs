@@ -2,27 +2,17 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use serde_json::{Value, json};
 
 use super::panics::log_panics;
+use super::turn::Turn;
 use crate::harness::cluster::api::*;
 use crate::harness::cluster::node::{Disk, NODES, remove_trees, set_node_spec};
 use crate::harness::cluster::objects::*;
 use crate::harness::cluster::operator::await_operator;
 use crate::harness::cluster::shell::run_shell;
 use crate::harness::wait::{eventually, until};
-
-/// Most tests share the cluster and hold this for reading. One that disrupts it holds this for
-/// writing.
-static CLUSTER: RwLock<()> = RwLock::new(());
-
-#[expect(dead_code, reason = "held until the case is dropped")]
-enum ClusterLock {
-    Shared(RwLockReadGuard<'static, ()>),
-    Exclusive(RwLockWriteGuard<'static, ()>),
-}
 
 /// The fixture of one test: a namespace, a pool and a path, all named after the test. Dropping it
 /// cleans up.
@@ -32,32 +22,26 @@ pub struct Case {
     pub path: String,
     cluster_scoped: RefCell<Vec<(Kind, String)>>,
     disks: RefCell<Vec<Disk>>,
-    lock: ClusterLock,
+    turn: Turn,
 }
 
 impl Case {
     /// Starts a test that runs beside others.
     pub fn new(name: &str) -> Self {
-        Self::begin(
-            name,
-            ClusterLock::Shared(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)),
-        )
+        Self::begin(name, Turn::shared())
     }
 
     /// Starts a test that has the cluster to itself. Use it to disrupt nodes or the operator.
     pub fn exclusive(name: &str) -> Self {
-        Self::begin(
-            name,
-            ClusterLock::Exclusive(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)),
-        )
+        Self::begin(name, Turn::exclusive())
     }
 
-    fn begin(name: &str, lock: ClusterLock) -> Self {
+    fn begin(name: &str, turn: Turn) -> Self {
         log_panics();
         until("an earlier run's namespace to go", || NAMESPACE.all().get(name), Value::is_null);
         let path = format!("/opt/{name}-{:04x}", fastrand::u16(..));
         let (cluster_scoped, disks) = Default::default();
-        let case = Self { name: name.into(), path, cluster_scoped, disks, lock };
+        let case = Self { name: name.into(), path, cluster_scoped, disks, turn };
         case.apply(object(NAMESPACE, name));
         case.apply(object(ACCOUNT, "default"));
         case
@@ -117,7 +101,7 @@ impl Case {
 
     fn clean_up(&self) {
         self.disks.borrow().iter().for_each(Disk::thaw);
-        if matches!(self.lock, ClusterLock::Exclusive(_)) {
+        if self.turn.is_exclusive {
             for node in NODES {
                 SANDBOX.start_node(node).unwrap();
                 eventually("the node to register", || !NODE.all().get(node).is_null());

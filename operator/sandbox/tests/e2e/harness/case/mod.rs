@@ -9,6 +9,7 @@ mod old_copies;
 mod panics;
 mod pools;
 mod runbook;
+mod turn;
 
 pub use fixture::Case;
 pub use observe::*;

@@ -1,0 +1,54 @@
+//! Decides which tests have the cluster.
+//!
+//! Every test has a thread from the start, and waits here. Those that can share the cluster go
+//! first: each exclusive test among them would leave it almost idle while the others finish.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+const SHARED_AT_ONCE: usize = 6;
+
+static TESTS: Mutex<Tests> = Mutex::new(Tests { waiting: 0, sharing: 0, is_taken: false });
+static CHANGED: Condvar = Condvar::new();
+
+struct Tests {
+    /// Of those that can share.
+    waiting: usize,
+    sharing: usize,
+    is_taken: bool,
+}
+
+/// The right to use the cluster, until it is dropped.
+pub struct Turn {
+    pub is_exclusive: bool,
+}
+
+fn once(is_free: impl Fn(&Tests) -> bool) -> MutexGuard<'static, Tests> {
+    let tests = TESTS.lock().unwrap_or_else(PoisonError::into_inner);
+    CHANGED.wait_while(tests, |tests| !is_free(tests)).unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Turn {
+    pub fn shared() -> Self {
+        once(|_| true).waiting += 1;
+        let mut tests = once(|tests| !tests.is_taken && tests.sharing < SHARED_AT_ONCE);
+        tests.waiting -= 1;
+        tests.sharing += 1;
+        Self { is_exclusive: false }
+    }
+
+    pub fn exclusive() -> Self {
+        once(|tests| !tests.is_taken && tests.sharing + tests.waiting == 0).is_taken = true;
+        Self { is_exclusive: true }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut tests = once(|_| true);
+        match self.is_exclusive {
+            true => tests.is_taken = false,
+            false => tests.sharing -= 1,
+        }
+        CHANGED.notify_all();
+    }
+}
