@@ -86,7 +86,8 @@ pub const ADOPTED_FROM: &str = "localpool.dev/adopted-from";
 /// Annotation on a PV that is being released, or on a PoolVolume that is being adopted or restored:
 /// the object that the plugin has yet to create, as JSON.
 pub const REPLACEMENT: &str = "localpool.dev/replacement";
-/// Annotation on a PV that `restore --replace` takes from its claim: the copy that the claim gets.
+/// Annotation on a PV that `restore --replace` takes from its claim, as `COPY/UID`: the copy that
+/// the claim gets, and the claim's UID.
 pub const REPLACED_BY: &str = "localpool.dev/replaced-by";
 /// Annotation on a pool's StorageClass: its mount options come from the pool's spec.
 pub const MOUNT_OPTIONS_FROM_POOL: &str = "localpool.dev/mount-options-from-pool";

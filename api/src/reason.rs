@@ -197,6 +197,8 @@ reasons! {
     FsGroupIgnored = true,
     /// The claim was deleted, and its PV keeps the data.
     Released = false,
+    /// The claim is being deleted.
+    Terminating = false,
     /// A short-lived pod mounts the claim, so that kubelet finishes its resize.
     MountPodCreated = false,
     /// A pod was evicted so that the filesystem can grow.

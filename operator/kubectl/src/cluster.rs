@@ -1,8 +1,8 @@
 //! Blocking access to the API server, and the world that the controller's planners read.
 
-use std::collections::BTreeMap;
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 

@@ -33,7 +33,8 @@ pub enum Error {
     #[error("{0}; moves need the role localpool-mover, which an administrator can bind to you")]
     NotAMover(String),
     #[error(
-        "{0}; this needs the role localpool-reader, which an administrator can bind to you. `why` and `volumes` work for your own namespace without it"
+        "{0}; this needs the role localpool-reader, which an administrator can bind to you. `why` \
+         and `volumes` work for your own namespace without it"
     )]
     NotAReader(String),
     #[error("{0}: {1}")]

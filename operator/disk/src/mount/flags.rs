@@ -123,7 +123,8 @@ fn for_filesystem(option: &str, backend: Backend) -> Result<String> {
         }
         (Backend::Image(_), _) => return Ok(option.to_owned()),
         _ => {
-            "it is misspelt, or would apply to the whole disk; set such an option where the node mounts that disk"
+            "it is misspelt, or would apply to the whole disk; set such an option where the node \
+             mounts that disk"
         }
     };
     Err(Error::invalid("mount option", option, why))

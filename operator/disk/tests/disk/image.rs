@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, fs, path::PathBuf, thread, time::Duration};
 
-use localpool_disk::{Backend, Growth, ImageFormat, step};
+use localpool_disk::{Backend, Checkup, Damage, Growth, ImageFormat, PublishOptions, step};
 
 use crate::rig::*;
 
@@ -91,4 +91,42 @@ fn what_an_interrupted_resize_left_is_repaired_before_it_is_mounted() {
     rig.unpublish("a");
     rig.await_detached();
     assert!(is_sound() && !rig.store().record("a").unwrap().unwrap().needs_repair);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_checkup_finds_each_kind_of_damage_and_none_in_a_sound_image() {
+    let rig = ext4_with_data();
+    let store = rig.store();
+    let damage = || store.check_up("a").unwrap().damage;
+    rig.unpublish("a");
+    rig.await_detached();
+    assert_eq!(store.check_up("a").unwrap(), Checkup { usage: None, damage: None });
+
+    let options = PublishOptions { read_only: true, mount_flags: vec!["errors=remount-ro".into()] };
+    store.publish("a", Rig::target("a"), &options).unwrap();
+    assert_eq!(damage(), None);
+    assert_eq!(store.check_up("a").unwrap().usage, store.usage("a").unwrap());
+    rig.sh(
+        "echo test >/sys/fs/ext4/$(basename $(losetup -nO NAME -j a_shop_data))/trigger_fs_error",
+    );
+    assert_eq!(damage(), Some(Damage::Stopped));
+    rig.unpublish("a");
+    rig.await_detached();
+
+    rig.sh("dd if=/dev/zero of=a_shop_data bs=4k count=1 conv=notrunc");
+    assert_eq!(damage(), Some(Damage::NoSuperblock));
+    rig.sh("truncate -s 1M a_shop_data");
+    assert_eq!(damage(), Some(Damage::Truncated(MIB)));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_kernel_says_which_mount_options_it_would_refuse() {
+    let mount_flags = vec!["noatime,noatiem".into(), "logbufs=8".into(), "discard".into()];
+    let options = PublishOptions { read_only: false, mount_flags };
+    let accepted = |backend| options.sift(backend).0;
+    assert_eq!(accepted(Backend::Image(ImageFormat::Xfs)), ["noatime", "logbufs=8"]);
+    assert_eq!(accepted(Backend::Image(ImageFormat::Ext4)), ["noatime"]);
+    assert_eq!(accepted(Backend::Directory), ["noatime"]);
 }

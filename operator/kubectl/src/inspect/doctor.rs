@@ -10,6 +10,7 @@ use localpool_api::{Reason, VERSION, names};
 use localpool_plan::{
     model::{Class, Key, Kind, Timestamp, World},
     rules::{
+        claim::{terminating, warnings::warnings},
         invariants::{
             breach::{Breach, Holds, Violation},
             check::check,
@@ -36,6 +37,8 @@ struct Report {
     volumes: usize,
     /// What is under way or left to do, and is no fault.
     notes: Vec<String>,
+    /// What the owner of a claim should know, though the claim works.
+    warnings: Vec<String>,
     faults: Vec<Fault>,
 }
 
@@ -82,11 +85,25 @@ pub fn doctor(cluster: &Cluster, view: View) -> Result {
     let problems = evacuations.filter_map(|it| remainder(&world, it)).flat_map(|it| it.problems);
     let of_evacuation =
         problems.map(|it| Fault { kind: it.reason.to_string(), message: it.message, grave: false });
+    let mut faults: Vec<Fault> = of_install.chain(of_state).chain(of_evacuation).collect();
+    // A Degraded pool mostly repeats the faults above.
+    let is_all_clear = faults.is_empty();
     let of_pools =
-        of_pools.into_values().map(|message| Fault { kind: "Pool".into(), message, grave: false });
-    let faults = of_install.chain(of_state).chain(of_evacuation).chain(of_pools).collect();
-    let volumes: BTreeSet<_> = world.copies().map(|copy| copy.name.volume()).collect();
-    let report = Report { versions, volumes: volumes.len(), notes: notes(cluster, &world), faults };
+        of_pools.into_iter().filter(|((kind, _), _)| is_all_clear || *kind == Kind::Config);
+    faults.extend(of_pools.map(|((kind, _), message)| Fault {
+        kind: format!("{kind:?}"),
+        message,
+        grave: false,
+    }));
+    let copies = world.copies().filter(|copy| cluster.includes(&copy.spec.volume.claim.namespace));
+    let volumes: BTreeSet<_> = copies.map(|copy| copy.name.volume()).collect();
+    let report = Report {
+        versions,
+        volumes: volumes.len(),
+        notes: notes(cluster, &world),
+        warnings: claim_warnings(cluster, &world),
+        faults,
+    };
     view.show(&report, render)?;
     if report.faults.is_empty() { Ok(()) } else { Err(Error::Faults(report.faults.len())) }
 }
@@ -112,6 +129,20 @@ fn notes(cluster: &Cluster, world: &World) -> Vec<String> {
     let retained = (retained > 0).then(|| format!("Snapshots that take room and have no VolumeSnapshot: {retained}. `status` lists them, to restore or purge."));
     let conversions = world.pools().filter_map(moves::to_convert).chain(retained);
     moves.map(|it| it.sentence()).chain(evacuations).chain(conversions).collect()
+}
+
+fn claim_warnings(cluster: &Cluster, world: &World) -> Vec<String> {
+    let mut lines = Vec::new();
+    for claim in world.claims().filter(|claim| cluster.includes(&claim.meta.key.namespace)) {
+        let key = &claim.meta.key;
+        if !claim.meta.terminating {
+            let each = warnings(world, claim, Timestamp::now()).into_iter();
+            lines.extend(each.map(|it| format!("claim {key} ({}): {}", it.reason, it.message)));
+        } else if claim.mark().is_some() {
+            lines.push(format!("claim {key} {}", terminating::describe(world, claim)));
+        }
+    }
+    lines
 }
 
 fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<String> {
@@ -150,13 +181,13 @@ fn install_faults(world: &World, versions: &Versions, has_driver: bool) -> Vec<S
 }
 
 /// Pools that are Degraded and configs that serve none, by name. They concern no one namespace.
-fn pool_faults(cluster: &Cluster, world: &World) -> BTreeMap<String, String> {
+fn pool_faults(cluster: &Cluster, world: &World) -> BTreeMap<(Kind, String), String> {
     let pools = world.pools().filter_map(|pool| {
         let (name, attention) = (pool.meta.name(), &pool.status.as_ref()?.attention);
         let message = format!(
             "pool {name} is Degraded ({attention}); `kubectl describe pool {name}` says more"
         );
-        (!attention.is_empty()).then(|| (format!("pool/{name}"), message))
+        (!attention.is_empty()).then(|| ((Kind::Pool, name.to_owned()), message))
     });
     let configs = world.configs().filter_map(|config| {
         let (name, conditions) = (config.meta.name(), &config.status.as_ref()?.conditions);
@@ -164,7 +195,7 @@ fn pool_faults(cluster: &Cluster, world: &World) -> BTreeMap<String, String> {
         let cause =
             conditions.iter().find(|it| it.type_ == "Degraded" && idle.contains(&it.reason))?;
         Some((
-            format!("config/{name}"),
+            (Kind::Config, name.to_owned()),
             format!("NodePathConfig {name} has no effect: {}", cause.message),
         ))
     });
@@ -183,7 +214,8 @@ fn several_default_classes(world: &World) -> Option<String> {
     });
     (defaults.len() > 1 && defaults.iter().any(|class| class.is_ours())).then(|| {
         format!(
-            "{} StorageClasses are the default, so a claim without a class gets the newest of them. Turn it off for all but one: {}",
+            "{} StorageClasses are the default, so a claim without a class gets the newest of \
+             them. Turn it off for all but one: {}",
             defaults.len(),
             Vec::from_iter(fixes).join("; ")
         )
@@ -195,8 +227,15 @@ fn render(report: &Report) -> String {
         report.faults.iter().map(|f| format!("{}: {}\n", coloured(&f.kind, true), f.message));
     let mut faults: String = faults.collect();
     if faults.is_empty() {
-        faults = coloured("No faults.", false);
+        let has_warnings = !report.warnings.is_empty();
+        faults = coloured(
+            if has_warnings { "No faults, but read the warnings above." } else { "No faults." },
+            has_warnings,
+        );
     }
-    let notes: String = report.notes.iter().map(|note| format!("{note}\n")).collect();
+    let warnings =
+        report.warnings.iter().map(|it| format!("{}: {it}\n", coloured("Warning", true)));
+    let notes: String =
+        report.notes.iter().map(|note| format!("{note}\n")).chain(warnings).collect();
     format!("{}\nVolumes checked: {}\n{notes}{faults}", report.versions, report.volumes)
 }

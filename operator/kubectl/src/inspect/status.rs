@@ -24,6 +24,7 @@ use crate::{
 const LEGEND: &str =
     "USAGE: # is written (USED), = is promised to volumes but not written yet, . is free.
 ALLOCATED counts each volume's full size. FREE is what new volumes can still get.
+An Image takes its full size at once, so it counts as written.
 ";
 
 #[derive(Serialize)]

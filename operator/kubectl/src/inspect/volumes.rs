@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::{Backend, Bytes, NodeName, Reason, VolumeRecord, VolumeType};
+use localpool_api::{Backend, Bytes, Cause, NodeName, Reason, VolumeRecord, VolumeType};
+use localpool_client::ApiError;
 use localpool_plan::{
     agent::Level,
-    model::{ActiveCopy, Claim, Key, Pv, PvPhase, VolumeName, World},
+    model::{ActiveCopy, Claim, Key, Pv, PvPhase, Timestamp, VolumeName, World},
+    rules::claim::{terminating, warnings::warnings},
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,7 @@ use super::{
 use crate::{
     cli::Volumes,
     cluster::Cluster,
-    error::Result,
+    error::{Error, Result},
     output::{coloured, note, or_dash, table},
 };
 
@@ -26,10 +28,11 @@ use crate::{
 struct Row {
     namespace: String,
     claim: String,
-    /// A claim's state, or `released` for a volume whose claim was deleted.
+    /// A claim's state, or `terminating`, or `released` for a volume whose claim was deleted.
     state: String,
     reason: Reason,
     message: String,
+    warnings: Vec<Cause>,
     size: Bytes,
     used: Option<Bytes>,
     /// As `df` counts it: of what is used and what is still available.
@@ -100,6 +103,7 @@ impl Row {
             state,
             reason,
             message: String::new(),
+            warnings: Vec::new(),
             size: record.map(|record| record.size).unwrap_or_default(),
             used: None,
             used_percent: None,
@@ -115,15 +119,24 @@ impl Row {
     }
 
     fn of_claim(readable: &Readable, claim: &Claim) -> Option<Self> {
-        let (world, key, verdict) = (&readable.world, &claim.meta.key, readable.verdict(claim)?);
+        let (world, key) = (&readable.world, &claim.meta.key);
         let copy = world.active_copy(&claim.volume_name()).filter(|it| it.claim_key() == *key);
         let place = copy.map(|copy| (&copy.spec.node, &copy.spec.volume));
-        let row = Self::new(key.clone(), verdict.state.to_string(), verdict.cause.reason, place);
+        let (state, cause) = match readable.verdict(claim) {
+            Some(verdict) => (verdict.state.to_string(), verdict.cause),
+            None if claim.meta.terminating && (copy.is_some() || claim.mark().is_some()) => {
+                let message = format!("the claim {}", terminating::describe(world, claim));
+                ("terminating".into(), Cause::new(Reason::Terminating, message))
+            }
+            None => return None,
+        };
+        let row = Self::new(key.clone(), state, cause.reason, place);
         let of_class = world.class(&claim.class).and_then(|class| class.pool());
         // A pod runs where its volume is, which is all that a namespace shows of that.
         let of_pod = world.pods_of(claim).into_iter().find_map(|pod| pod.node.clone());
         Some(Self {
-            message: verdict.cause.message,
+            message: cause.message,
+            warnings: warnings(world, claim, Timestamp::now()),
             size: if claim.capacity == Bytes::ZERO { claim.request } else { claim.capacity },
             node: row.node.or(of_pod.filter(|_| !readable.is_whole_cluster())),
             pool: row.pool.or(of_class.map(Into::into)),
@@ -162,6 +175,13 @@ fn add_usage(cluster: &Cluster, world: &World, rows: &mut [Row]) {
     for (agent, answer) in agents.iter().zip(cluster.ask_pods::<BTreeMap<_, _>>(&agents, "/df")) {
         match answer {
             Ok(volumes) => usage.extend(volumes),
+            Err(Error::Api(ApiError::Refused(_))) => {
+                let namespace = &agent.namespace;
+                note(format!(
+                    "Use is shown only with the Role localpool-reader of namespace {namespace}."
+                ));
+                break;
+            }
             Err(error) => note(format!("warning: no usage from {agent}: {error}")),
         }
     }
@@ -179,8 +199,9 @@ type Column = (&'static str, bool, fn(&Row) -> String);
 fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
     let has_moves = rows.iter().any(|row| row.volume_move.is_some());
     let has_snapshots = rows.iter().any(|row| !row.snapshots.is_empty());
+    let has_warnings = rows.iter().any(|row| !row.warnings.is_empty());
     let has_released = rows.iter().any(|row| row.reason == Reason::Released);
-    let columns: [Column; 15] = [
+    let columns: [Column; 16] = [
         ("NAMESPACE", all_namespaces, |row| row.namespace.clone()),
         ("CLAIM", true, |row| row.claim.clone()),
         ("STATE", true, |row| coloured(&row.state, row.reason.is_fault())),
@@ -197,6 +218,9 @@ fn render(rows: &[Row], all_namespaces: bool, wide: bool) -> String {
         ("SNAPSHOTS", has_snapshots, |row| {
             let held: Bytes = row.snapshots.iter().map(|it| it.holds).sum();
             or_dash(row.snapshots.first().map(|_| format!("{} ({held})", row.snapshots.len())))
+        }),
+        ("WARNING", has_warnings, |row| {
+            or_dash(row.warnings.first().map(|it| coloured(it.reason, true)))
         }),
         ("MOVE", has_moves, |row| or_dash(row.volume_move.as_ref().map(MoveRow::progress))),
     ];

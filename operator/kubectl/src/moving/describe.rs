@@ -18,6 +18,7 @@ pub fn plan(preview: &Preview) -> String {
         RestartPods::Never => format!("  the move keeps copying until you stop pod{plural} {pods}"),
         _ => format!("  restart pod{plural} {pods} once the data is copied"),
     });
+    lines.push("  Kubernetes logs a ClaimLost event during the switch; you can ignore it".into());
     lines.extend(
         preview
             .delay

@@ -1,9 +1,9 @@
 //! `purge`: erases an orphan, trash or a retained snapshot for good.
 
 use localpool_api::{NodeAction, NodeCommand, NodeName, Stray, StrayKind};
-use localpool_plan::agent::LISTED_STRAYS;
 use localpool_plan::{
-    model::{Content, CopyName, Key, World},
+    agent::LISTED_STRAYS,
+    model::{Content, CopyName, Key, Pv, World},
     rules::lineage::{check_not_switching, latest_after},
 };
 
@@ -102,14 +102,26 @@ fn plan_trash<'a>(
     let trash = world
         .strays()
         .filter(|(_, it)| it.expires.is_some() && cluster.includes(&it.volume.claim.namespace));
+    // Once its latest copy is in the trash, those from before a move are worth no more than that.
+    let is_deleted = |name: &str| {
+        let volume = CopyName::from(name).volume();
+        world.strays().any(|(_, it)| {
+            it.expires.is_some()
+                && it.superseded_by.is_none()
+                && CopyName::from(it.name.as_str()).volume() == volume
+        })
+    };
     let planned = trash.filter_map(|(pool_node, stray)| {
-        let place = Place { node: pool_node.meta.name().into(), path: Some(stray.volume.path.clone()) };
+        let place =
+            Place { node: pool_node.meta.name().into(), path: Some(stray.volume.path.clone()) };
         if from.is_some_and(|from| !from.includes(&place.node, &stray.volume.path)) {
             return None;
         }
         Some(match plan(cluster, world, foreign, Some(&place), &stray.name).transpose()? {
+            Ok(copy) if is_deleted(&stray.name) => Ok(Purging { warning: None, ..copy }),
             Ok(Purging { warning: Some(why), .. }) => Err(Error::Refused(format!(
-                "{name} stays: {why}. To erase it all the same, run `kubectl localpool purge {name} --from {place}`",
+                "{name} stays: {why}. To erase it all the same, run `kubectl localpool purge \
+                 {name} --from {place}`",
                 name = stray.name
             ))),
             other => other,
@@ -201,6 +213,15 @@ fn plan<'a>(
         };
     }
     check_not_switching(world, &volume_name).map_err(Error::Refused)?;
+    let awaits_it =
+        |pv: &&Pv| pv.is_being_replaced() && pv.replaced_by.as_ref() == Some(&copy_name);
+    if let Some(pv) = world.pvs().find(awaits_it) {
+        return Err(Error::Refused(format!(
+            "{name} is not erased, since `restore --replace` is giving it to claim {}; `kubectl \
+             localpool doctor` says how to finish that, or go back",
+            pv.claim_key()
+        )));
+    }
     let record = &copy.stray.volume;
     if !copy.has_left_its_directory() {
         foreign.check_apart(&copy.node, &record.path, &record.directory, "")?;

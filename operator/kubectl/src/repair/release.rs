@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use localpool_plan::{
     model::{Key, Owner, Pv, VolumeCopy, World},
-    reconcile::repair::release::{Release, lost_volumes},
+    reconcile::repair::release::Release,
     rules::{
         lineage::{data_of, is_superseded},
+        releasable::lost_volumes,
         restorable::superseded_candidates,
         restore_choice::only_by_name,
     },

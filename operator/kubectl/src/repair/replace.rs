@@ -2,8 +2,9 @@
 //! claims on one node.
 
 use localpool_plan::{
-    model::{Owner, Timestamp, World},
+    model::{CopyName, Owner, Timestamp, World},
     reconcile::repair::replace::Replace,
+    rules::claim::earlier_data::{replace_command, siblings_with_earlier_data},
 };
 
 use super::{
@@ -19,15 +20,39 @@ use crate::{
 };
 
 pub fn replace(cluster: &Cluster, options: &cli::Restore) -> Result {
+    let (shown, notes) = plan(cluster, options)?;
+    notes.iter().try_for_each(say)?;
+    shown.iter().try_for_each(|replace| say(describe(replace)))?;
+    if shown.is_empty() || !options.consent.confirm(true)? {
+        return Ok(());
+    }
+    // The question may have been open for long enough for the trash to expire.
+    let (all, _) = plan(cluster, options)?;
+    if !all.iter().map(volumes_in).eq(shown.iter().map(volumes_in)) {
+        return Err(Error::Refused("the volumes have changed since the plan was shown, so nothing was done; run this again".into()));
+    }
+
+    // No pod may start while only some of its claims have their earlier data.
+    let progress = spinner("replacing".into());
+    all.iter().filter_map(|it| it.release.clone()).try_for_each(|it| drive(cluster, it))?;
+    all.iter().filter_map(|it| it.restore.clone()).try_for_each(|it| drive(cluster, it))?;
+    all.iter().flat_map(|it| it.trashings.clone()).try_for_each(|it| drive(cluster, it))?;
+    progress.finish_and_clear();
+    all.iter().try_for_each(|replace| say(format!("claim {}: done", replace.claim)))
+}
+
+/// What is to be done for each name, and what to say besides.
+fn plan(cluster: &Cluster, options: &cli::Restore) -> Result<(Vec<Replace>, Vec<String>)> {
     let world = cluster.read_world()?;
-    let mut all: Vec<Replace> = Vec::new();
+    let (mut all, mut notes): (Vec<Replace>, _) = (Vec::new(), Vec::new());
     for name in &options.volumes {
         let (subject, from) = (subject(cluster, name), options.from.as_ref());
         let planned = Replace::new(&world, &subject, from, cluster.namespace(), Timestamp::now());
         let Some(mut replace) = planned.map_err(Error::Refused)? else {
-            say(format!(
-                "Nothing to do for {name}: it is restored already. To swap in other data, name a volume that `kubectl localpool status` lists."
-            ))?;
+            notes.push(format!(
+                "Nothing to do for {name}: it is restored already. To swap in other data, name a \
+                 volume that `kubectl localpool status` lists."
+            ));
             continue;
         };
         check_namespace(cluster, name, &replace.claim)?;
@@ -40,18 +65,32 @@ pub fn replace(cluster: &Cluster, options: &cli::Restore) -> Result {
         dry_run(cluster, &world, &mut replace)?;
         all.push(replace);
     }
-    all.iter().try_for_each(|replace| say(describe(replace)))?;
-    if all.is_empty() || !options.consent.confirm(true)? {
-        return Ok(());
+    for Replace { claim, .. } in &all {
+        let siblings = siblings_with_earlier_data(&world, claim);
+        let Some(left_out) = siblings.iter().find(|key| all.iter().all(|it| it.claim != **key))
+        else {
+            continue;
+        };
+        let danger = format!(
+            "a pod of claim {claim} also uses claim {left_out}, which has earlier data too"
+        );
+        // Whoever names volumes has chosen each one.
+        if options.volumes.iter().all(|name| cli::claim_name(name).is_some()) {
+            return Err(Error::Refused(format!(
+                "{danger}, and would start on a mix of old and new data. Run `{}`. To restore \
+                 only one, name its volume",
+                replace_command(&world, claim)
+            )));
+        }
+        notes.push(format!("warning: {danger}, and is not restored"));
     }
+    Ok((all, notes))
+}
 
-    // No pod may start while only some of its claims have their earlier data.
-    let progress = spinner("replacing".into());
-    all.iter().filter_map(|it| it.release.clone()).try_for_each(|it| drive(cluster, it))?;
-    all.iter().filter_map(|it| it.restore.clone()).try_for_each(|it| drive(cluster, it))?;
-    all.iter().flat_map(|it| it.trashings.clone()).try_for_each(|it| drive(cluster, it))?;
-    progress.finish_and_clear();
-    all.iter().try_for_each(|replace| say(format!("claim {}: done", replace.claim)))
+/// The copy that is restored, and those that go to the trash.
+fn volumes_in(replace: &Replace) -> Vec<&CopyName> {
+    let restored = replace.restore.iter().map(|restore| &restore.candidate.name);
+    restored.chain(replace.trashings.iter().map(|trashing| &trashing.copy)).collect()
 }
 
 /// Fails unless the API server would take the new claim and the new PV.
@@ -79,7 +118,8 @@ fn describe(replace: &Replace) -> String {
     for trashing in &replace.trashings {
         let (copy, retention) = (&trashing.copy, trashing.retention);
         lines.push(format!(
-            "  put {copy}, the volume that it replaces, in the trash. It is erased after {retention}; until then `kubectl localpool restore {copy} --replace` swaps it back"
+            "  put {copy}, the volume that it replaces, in the trash. It is erased after \
+             {retention}; until then `kubectl localpool restore {copy} --replace` swaps it back"
         ));
     }
     lines.join("\n")

@@ -81,7 +81,9 @@ fn unmountable(copy: &VolumeCopy, health: &Health) -> Option<Cause> {
     if let Some((why, rest)) = &health.refused_options {
         let patch = serde_json::json!({ "spec": { "mountOptions": rest } }).to_string();
         let message = format!(
-            "the volume cannot be mounted: {why}. Take the option out with `kubectl patch pv {volume} -p '{}'`, and delete the waiting pod. Also correct mountOptions in the pool or in class {}, for new volumes",
+            "the volume cannot be mounted: {why}. Take the option out with `kubectl patch pv \
+             {volume} -p '{}'`, and delete the waiting pod. Also correct mountOptions in the \
+             pool or in class {}, for new volumes",
             patch.replace('\'', r"'\''"),
             record.storage_class
         );
@@ -110,14 +112,16 @@ fn describe_damage(copy: &VolumeCopy, damage: ImageDamage) -> String {
     let (node, location) = (&copy.spec.node, copy.spec.volume.location());
     match damage {
         ImageDamage::Truncated(length) => format!(
-            "the image {node}:{location} has been cut short, to {length}. Stop its pods, and put the whole file back from a backup"
+            "the image {node}:{location} has been cut short, to {length}. Stop its pods, and put \
+             the whole file back from a backup"
         ),
         ImageDamage::NoSuperblock => format!(
             "the volume cannot be mounted, since its filesystem has lost its superblock; {}",
             repair_advice(copy)
         ),
         ImageDamage::Stopped => format!(
-            "the kernel has stopped the volume's filesystem after an error; read `dmesg` on {node}. Delete the claim's pods, so that it is mounted again. If it stops again, {}",
+            "the kernel has stopped the volume's filesystem after an error; read `dmesg` on \
+             {node}. Delete the claim's pods, so that it is mounted again. If it stops again, {}",
             repair_advice(copy)
         ),
     }
@@ -130,7 +134,8 @@ fn repair_advice(copy: &VolumeCopy) -> String {
         _ => "xfs_repair -f",
     };
     format!(
-        "stop the claim's pods, copy the image to a safe place, and run `{tool} {}` on {}. A repair can lose damaged files",
+        "stop the claim's pods, copy the image to a safe place, and run `{tool} {}` on {}. A \
+         repair can lose damaged files",
         record.location(),
         copy.spec.node
     )

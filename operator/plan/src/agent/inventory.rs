@@ -11,8 +11,10 @@ use localpool_api::{
     TransferEndpoint, VolumeRecord,
 };
 
-use super::Health;
-use super::found::{CopyOnPath, Found, Stored};
+use super::{
+    Health,
+    found::{CopyOnPath, Found, Stored},
+};
 use crate::{
     model::{CopyName, PoolNode, VolumeCopy},
     rules::ledger::weight,

@@ -3,8 +3,10 @@
 use localpool_api::{Cause, Reason};
 
 use super::api_call::{Check, Effect};
-use crate::model::{Clock, Event, Memo, Meta, Timestamp, World};
-use crate::rules::annotations;
+use crate::{
+    model::{Clock, Event, Memo, Meta, Timestamp, World},
+    rules::annotations,
+};
 
 /// What to do about one piece of work.
 #[derive(Clone, Debug, Default, PartialEq)]

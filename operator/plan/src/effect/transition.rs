@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{
-    Bytes, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, Span, VolumeRecord, names,
+    Bytes, ClaimRecord, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, Span, VolumeRecord, names,
 };
 use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
-    model::{ActiveCopy, Claim, CopyName, Key, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
+    model::{ActiveCopy, CopyName, Key, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
     rules::reclaim::Fate,
 };
 
@@ -124,7 +124,7 @@ pub(crate) fn resize(copy: &VolumeCopy, size: Bytes) -> Option<Effect> {
 pub(crate) fn follow_pv(
     copy: &VolumeCopy,
     pv: &Pv,
-    bound_to: Option<&Claim>,
+    bound_to: Option<ClaimRecord>,
     pool: Option<&Pool>,
     policy: Option<ReclaimPolicy>,
     fate: Fate,
@@ -133,15 +133,13 @@ pub(crate) fn follow_pv(
         let record = &mut spec.volume;
         if was_written_for(pv, copy) {
             record.pv_uid = Some(pv.meta.uid.clone());
-        } else if let Some(claim) = bound_to
-            && (record.pv_uid.as_ref() != Some(&pv.meta.uid) || record.claim.uid != claim.meta.uid)
-        {
-            record.pv_uid = Some(pv.meta.uid.clone());
-            record.claim = claim.record();
-        }
-        // A claim that is restored gets the labels and annotations that it had last.
-        if let Some(claim) = bound_to.filter(|_| copy.stage().is_in_service()) {
-            record.claim = claim.record();
+        } else if let Some(claim) = bound_to {
+            // A claim that is restored gets the labels and annotations that it had last.
+            let is_recorded =
+                record.pv_uid.as_ref() == Some(&pv.meta.uid) && record.claim.uid == claim.uid;
+            if !is_recorded || copy.stage().is_in_service() {
+                (record.pv_uid, record.claim) = (Some(pv.meta.uid.clone()), claim);
+            }
         }
         if let Some(ours) = &pv.ours {
             record.mount_options.clone_from(&ours.record.mount_options);

@@ -58,7 +58,8 @@ fn warning(key: &str) -> Cause {
     let nearest = FOR_USERS.iter().min_by_key(|(known, ..)| distance(known));
     let (_, written, place) = nearest.unwrap_or(&FOR_USERS[0]);
     let message = format!(
-        "the annotation {key} has no effect here; the nearest known one is {written}, which goes on {place}"
+        "the annotation {key} has no effect here; the nearest known one is {written}, which goes \
+         on {place}"
     );
     Cause::new(Reason::InvalidAnnotation, message)
 }

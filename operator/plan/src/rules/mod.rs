@@ -17,6 +17,7 @@ pub mod offer;
 pub mod pattern;
 pub mod place;
 pub mod reclaim;
+pub mod releasable;
 pub mod request;
 pub mod restorable;
 pub(crate) mod restore_checks;

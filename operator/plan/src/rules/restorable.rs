@@ -2,7 +2,10 @@
 
 use localpool_api::{NodeName, Phase, Reason, StrayKind, VolumeRecord};
 
-use super::lineage::{check_not_switching, is_superseded};
+use super::{
+    claim::terminating,
+    lineage::{check_not_switching, is_superseded},
+};
 use crate::model::{ActiveCopy, CopyName, Key, Pv, PvPhase, Stage, VolumeCopy, VolumeName, World};
 
 /// Data that no claim can reach.
@@ -95,6 +98,11 @@ fn whole_copies(world: &World) -> Vec<Candidate> {
 /// Fails if a volume that has a PV, and is no candidate, is not in order either.
 pub fn check_needs_no_restore(world: &World, volume: &VolumeName) -> Result<(), String> {
     check_not_switching(world, volume)?;
+    if let Some(claim) =
+        world.pv(volume).and_then(|pv| world.claim_bound_to(pv)).filter(|it| it.meta.terminating)
+    {
+        return Err(format!("claim {} {}", claim.meta.key, terminating::describe(world, claim)));
+    }
     let copy = world.active_copy(volume);
     if let Some(fault) = copy.and_then(VolumeCopy::mendable_fault) {
         return Err(format!("{volume} has to be repaired first: {}", fault.message));

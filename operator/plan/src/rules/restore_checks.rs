@@ -6,15 +6,23 @@ use super::{
     lineage::{check_not_switching, is_superseded},
     restorable::Candidate,
 };
-use crate::model::{Claim, Pod, Pv, Stage, VolumeCopy, VolumeName, World, overlap};
+use crate::model::{Binding, Claim, Pod, Pv, Stage, VolumeCopy, VolumeName, World, overlap};
 
 /// Fails unless the claim is free to be bound to `volume`.
 pub(crate) fn check_claim(claim: &Claim, volume: &VolumeName) -> Result<(), String> {
     let key = &claim.meta.key;
     if let Some(other) = claim.volume.as_ref().filter(|other| *other != volume) {
-        Err(format!(
-            "claim {key} has another volume, {other}; to keep both, run `kubectl localpool restore {volume} --claim NEW-NAME`, or to put that one in the trash, run `kubectl localpool restore {volume} --replace`"
-        ))
+        Err(match claim.binding {
+            Binding::Pending => format!(
+                "claim {key} waits for another volume, {other}, and holds no data; delete the \
+                 claim, and run this again"
+            ),
+            _ => format!(
+                "claim {key} has another volume by now, {other}. To give it its earlier data and \
+                 put {other} in the trash, run `kubectl localpool restore {volume} --replace`. To \
+                 keep both, run `kubectl localpool restore {volume} --claim NEW-NAME`"
+            ),
+        })
     } else if claim.meta.terminating {
         Err(format!("claim {key} is being deleted; wait until it has gone"))
     } else {

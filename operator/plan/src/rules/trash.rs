@@ -29,6 +29,7 @@ pub(crate) fn advice<'a>(
         return String::new();
     };
     format!(
-        ". The trash holds {size} on {node}:{path}; `kubectl localpool purge --trash --from {node}:{path}` frees that, and erases those deleted volumes for good"
+        ". The trash holds {size} on {node}:{path}; `kubectl localpool purge --trash --from \
+         {node}:{path}` frees that, and erases those deleted volumes for good"
     )
 }

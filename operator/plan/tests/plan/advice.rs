@@ -123,12 +123,20 @@ fn only_a_request_that_localpool_has_raised_follows_the_annotation_down() {
 
 #[test]
 fn only_an_ephemeral_volume_skips_the_trash_of_the_claims_that_a_pod_owns() {
-    for (claim, retention) in [("db-0-scratch", 0), ("data-db-0", 3600), ("db-0-db-0", 3600)] {
+    for (claim, retention) in [("db-0-scratch", 0), ("db-0-out", 3600), ("data-db-0", 3600)] {
         let mut cluster = Cluster::new(0, json!({"trashRetention": "1h"}));
         cluster.api.place(claim, 1, "node1");
         cluster.settle();
+        let mut pod = objects::bare_pod("db-0", &["db-0-out".into(), "data-db-0".into()]);
+        pod["spec"]["volumes"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "scratch", "ephemeral": {}}));
+        cluster.api.create(Kind::Pod, pod).unwrap();
         let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "db-0", "uid": "1", "controller": true});
         cluster.api.edit(Kind::Claim, claim, json!({"metadata": {"ownerReferences": [owner]}}));
+        cluster.settle();
+        cluster.api.force(&Api::target(Kind::Pod, "db-0"));
         cluster.settle();
         let record = &cluster.api.volume_of(claim).unwrap().spec.volume;
         assert_eq!(record.trash_retention, Some(Span::seconds(retention)), "{claim}");

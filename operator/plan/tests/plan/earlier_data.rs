@@ -4,6 +4,7 @@ use localpool_api::{ClaimState::*, Reason::*};
 use localpool_plan::{
     agent::Stored,
     model::{Kind, VolumeName},
+    rules::invariants::check::check,
 };
 use serde_json::{Value, json};
 
@@ -105,4 +106,43 @@ fn replace_changes_nothing_if_the_claim_could_end_up_without_data() {
         assert!(matches!(&exit, Exit::Refused(why) if why.contains(words)), "{exit:?}");
         assert_eq!(cluster.api.writes, writes);
     }
+}
+
+/// The command was killed once it had deleted the claim, and the pod has gone since.
+fn interrupted() -> (Cluster, [VolumeName; 2]) {
+    let has_deleted_the_claim = |effects| {
+        let (mut cluster, volumes) = recreated(json!({"reclaimPolicy": "Retain"}));
+        cluster.run_up_to(&Command::Replace("a0".into()), effects);
+        cluster.api.claim("a0").is_none_or(|it| it.meta.terminating).then_some((cluster, volumes))
+    };
+    let (mut cluster, volumes) = (1..).find_map(has_deleted_the_claim).unwrap();
+    cluster.api.delete(&Api::target(Kind::Pod, "a")).unwrap();
+    cluster.wait(10);
+    cluster.api.create(Kind::Claim, objects::claim("a0", 1)).ok();
+    cluster.wait(10);
+    (cluster, volumes)
+}
+
+#[test]
+fn an_unfinished_replace_is_reported_and_its_way_back_works() {
+    let (mut cluster, [_, new]) = interrupted();
+    assert_eq!(cluster.api.state("a0"), (Pending, EarlierData));
+    let reports = check(&cluster.api.truth, cluster.api.now);
+    assert!(
+        reports.iter().any(|it| it.message.contains("replacement that has not finished")),
+        "{reports:?}"
+    );
+
+    assert_eq!(cluster.run(&Command::Restore(new.clone(), "a0".into())), Exit::Done);
+    cluster.wait(10);
+    assert_eq!(cluster.api.claim("a0").unwrap().volume_name(), new);
+    assert_eq!(check(&cluster.api.truth, cluster.api.now), []);
+}
+
+#[test]
+fn a_replaced_pv_that_is_bound_again_by_hand_loses_its_mark() {
+    let (mut cluster, [_, new]) = interrupted();
+    assert!(cluster.api.truth.pv(&new).unwrap().is_being_replaced());
+    cluster.api.edit(Kind::Pv, new.as_str(), json!({"spec": {"claimRef": {"uid": null}}}));
+    assert_eq!(cluster.api.truth.pv(&new).unwrap().replaced_by, None);
 }

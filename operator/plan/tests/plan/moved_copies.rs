@@ -3,13 +3,11 @@
 use localpool_api::{CopyPlace, Phase, Reason, StrayKind};
 use localpool_plan::{
     model::{Key, Timestamp, World},
-    reconcile::repair::{
-        release::{Release, lost_volumes},
-        restore::Restore,
-    },
+    reconcile::repair::{release::Release, restore::Restore},
     rules::{
         claim::assess::explain,
         invariants::{breach::Breach, check::check},
+        releasable::lost_volumes,
         restorable::Candidate,
         restore_choice::{Subject, choose, choose_all},
     },

@@ -1,7 +1,7 @@
 //! After a release: how long the PoolVolume waits to note it on the disk, and the claim's data source.
 
 use localpool_api::{ClaimState::*, Reason::*, names};
-use localpool_plan::reconcile::repair::release::lost_volumes;
+use localpool_plan::rules::releasable::lost_volumes;
 use localpool_plan::{effect::saved, model::Kind};
 use serde_json::json;
 

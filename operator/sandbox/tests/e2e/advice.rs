@@ -4,7 +4,7 @@ use crate::{harness::*, mistakes::force_away};
 
 #[test]
 #[ignore = "needs the sandbox"]
-fn a_drained_node_is_uncordoned_or_its_volume_moved_and_losing_data_comes_last() {
+fn a_drained_node_is_uncordoned_or_its_volume_moved_and_the_claim_is_not_to_be_deleted() {
     let case = Case::exclusive("drained");
     case.serve(json!({}));
     case.apply(stateful_set(1, &pod("db", &[]), &case.claim("data", "4Mi")));
@@ -16,7 +16,7 @@ fn a_drained_node_is_uncordoned_or_its_volume_moved_and_losing_data_comes_last()
     };
 
     let message = drain();
-    let places = ["kubectl uncordon", "kubectl localpool move", "without its data"]
+    let places = ["kubectl uncordon", "kubectl localpool move", "do not delete the claim"]
         .map(|it| message.find(it).unwrap());
     assert!(places.is_sorted(), "{message}");
     case.doctor_names(&["drained/data-db-0 is stranded"]);
@@ -46,7 +46,6 @@ fn doctor_names_a_claim_that_fits_nowhere_two_default_classes_and_an_idle_config
     let report = case.try_kubectl("localpool doctor").unwrap_err();
     let faults = [
         "claim doctor-all/big is pending",
-        "pool doctor-all is Degraded (1 pending)",
         "2 StorageClasses are the default",
         "NodePathConfig doctor-all-typo has no effect",
     ];
@@ -185,4 +184,31 @@ fn a_pool_tells_of_an_edit_that_it_undoes_and_of_volumes_from_before_it_was_recr
     );
     case.remove(CLAIM, "old");
     case.wait(POOL, "reverted", |pool| pool["status"]["sizesEnforced"] == true);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_claim_that_is_being_deleted_is_told_how_to_keep_its_data() {
+    let case = Case::new("last-chance");
+    case.serve(json!({}));
+    case.apply(case.claim("data", "4Mi"));
+    case.run("app", &["data"]);
+    let (checksum, pv) = (case.write("app", "data"), case.bound("data"));
+    case.state("data", "healthy", "InUse");
+    case.all(CLAIM).delete("data");
+
+    assert_says(&case.kubectl("localpool volumes"), &["terminating"]);
+    let doctor =
+        case.try_kubectl("localpool doctor -n last-chance").unwrap_or_else(|report| report);
+    assert_says(&doctor, &["Warning: claim last-chance/data is being deleted", "erased for good"]);
+    assert_says(
+        &case.try_kubectl("localpool restore pvc/data --yes").unwrap_err(),
+        &["is being deleted"],
+    );
+    case.follow_advice("pvc/data", "kubectl patch pv");
+    let restore = case.advice("pvc/data", "kubectl localpool restore");
+    case.remove(POD, "app");
+    case.wait(PV, name_of(&pv), |pv| pv["status"]["phase"] == "Released");
+    case.try_type(&format!("{restore} --yes")).unwrap();
+    case.assert_data("data", &checksum);
 }

@@ -31,6 +31,9 @@ fn a_recreated_claim_is_told_of_its_earlier_data_and_one_command_swaps_that_in_a
         case.event("data", "Warning EarlierData");
 
         let command = case.advice("pvc/data", "kubectl localpool restore pvc/data pvc/wal");
+        assert_says(&case.kubectl("localpool volumes"), &["EarlierData"]);
+        let only_one = case.try_kubectl("localpool restore pvc/data --replace --yes").unwrap_err();
+        assert_says(&only_one, &["a mix of old and new data", &command]);
         assert_says(
             &case.try_type(&format!("{command} --dry-run")).unwrap(),
             &["delete pod db-", "trash"],
@@ -72,7 +75,11 @@ fn a_stateful_sets_replica_gets_its_earlier_data_back() {
 
     let refusal = case.try_kubectl("localpool restore pvc/data-db-0 --yes").unwrap_err();
     assert_says(&refusal, &["--replace"]);
-    case.follow_advice("sts/db", "kubectl localpool restore");
+    // The pod is replaced while the question is open.
+    let command = case.advice("sts/db", "kubectl localpool restore");
+    let restart =
+        "kubectl delete pod db-0 >&2; until kubectl exec db-0 -- true; do sleep 0.2; done";
+    case.try_type(&format!("{{ {restart}; echo y; }} | {command}")).unwrap();
     case.running("db-0");
     assert_eq!(case.checksum("db-0", "data"), checksum);
 }

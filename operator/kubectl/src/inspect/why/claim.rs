@@ -3,7 +3,7 @@
 use localpool_api::{Cause, ClaimState, Reason, names};
 use localpool_plan::{
     model::{Binding, Claim, Key, Timestamp},
-    rules::claim::warnings::warnings,
+    rules::claim::{terminating, warnings::warnings},
 };
 use serde::Serialize;
 
@@ -108,18 +108,7 @@ fn left_alone(readable: &Readable, claim: Option<&Claim>) -> String {
     let world = &readable.world;
     let Some(claim) = claim else { return "does not exist; create it".into() };
     if claim.meta.terminating {
-        let users = world.pods_naming(&claim.meta.key).filter(|pod| pod.node.is_some());
-        let users: Vec<_> = users.map(|pod| pod.meta.name()).collect();
-        return match (users.as_slice(), &claim.foreign_finalizer) {
-            ([], Some(finalizer)) => {
-                format!("is being deleted, and waits for the finalizer {finalizer}")
-            }
-            ([], None) => "is being deleted".into(),
-            _ => format!(
-                "is being deleted, and stays until these pods are gone: {}",
-                users.join(", ")
-            ),
-        };
+        return terminating::describe(world, claim);
     }
     let class = &claim.class;
     match world.class(class) {
@@ -128,16 +117,26 @@ fn left_alone(readable: &Readable, claim: Option<&Claim>) -> String {
             class.object.provisioner,
             names::UNSTICK_RESIZE
         ),
-        None if claim.binding == Binding::Bound => format!("is bound to PV {}, and has no state from localpool", claim.volume_name()),
+        None if claim.binding == Binding::Bound => {
+            format!("is bound to PV {}, and has no state from localpool", claim.volume_name())
+        }
         None if claim.refuses_class => {
-            "has storageClassName: \"\", which turns provisioning off, so it waits for a PV that somebody makes by hand. That field cannot be changed: create the claim again with the name of a pool".into()
+            "has storageClassName: \"\", which turns provisioning off, so it waits for a \
+             PV that somebody makes by hand. That field cannot be changed: create the \
+             claim again with the name of a pool"
+                .into()
         }
         None if class.is_empty() => {
-            "has no class; set its storageClassName to a pool, or give a pool defaultClass: true".into()
+            "has no class; set its storageClassName to a pool, or give a pool \
+             defaultClass: true"
+                .into()
         }
-        None if readable.is_whole_cluster() => format!("names the class {class}, which does not exist; apply a pool of that name"),
+        None if readable.is_whole_cluster() => {
+            format!("names the class {class}, which does not exist; apply a pool of that name")
+        }
         None => format!(
-            "has no state from localpool; ask an administrator whether its class {class} exists and is one of localpool's"
+            "has no state from localpool; ask an administrator whether its class {class} exists \
+             and is one of localpool's"
         ),
     }
 }

@@ -141,6 +141,10 @@ impl Answer {
         let mut text: String = self.pod.iter().map(|pod| format!("{pod}\n")).collect();
         text.extend(self.pod_warning.iter().map(|warning| format!("  {warning}\n")));
         text.extend(self.claims.iter().map(ClaimAnswer::render));
+        let is_backing_off = self.pod.as_ref().is_some_and(|pod| pod.contains("CrashLoopBackOff"));
+        if is_backing_off && self.claims.iter().all(|it| it.state == Some(ClaimState::Healthy)) {
+            text += "If you have just fixed a volume, the pod starts within 5 minutes. If not, read its log.\n";
+        }
         if self.claims.is_empty() {
             text += "It has no claims.\n";
         }

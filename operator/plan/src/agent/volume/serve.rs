@@ -7,10 +7,10 @@ use super::{
     status::report,
     step::{Findings, Next, Step},
 };
-use crate::agent::degraded::with_health;
 use crate::{
     agent::{
         advice::{contested, in_trash_and_in_place, partly_erased, record_missing, recorded_for},
+        degraded::with_health,
         found::{Found, Stored},
         lookup::Lookup,
     },

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use localpool_api::{Bytes, Cause, CopyPlace, DirectoryAccess, PoolVolumeStatus, Reason};
 
-use crate::agent::Health;
 use crate::{
-    agent::{manifest::Manifest, rounds::Rounds},
+    agent::{Health, manifest::Manifest, rounds::Rounds},
     model::{Content, Pv, Timestamp, VolumeCopy},
 };
 

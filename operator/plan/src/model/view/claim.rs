@@ -1,15 +1,14 @@
 //! PersistentVolumeClaims.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimCondition},
-    apimachinery::pkg::apis::meta::v1::Time,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use localpool_api::{Bytes, ClaimRecord, ClaimState, NodeName, Reason, names};
 use serde::{Deserialize, Serialize};
 
-use super::annotations::{is_our_key, worth_recording};
 use super::{
+    annotations::{is_our_key, worth_recording},
     fields::{storage_bytes, variant},
     snapshot_api,
     string_map::StringMap,
@@ -34,7 +33,7 @@ pub struct Claim {
     pub class: String,
     /// `storageClassName` is the empty text, which is not the same as leaving it out.
     pub refuses_class: bool,
-    /// It is a generic ephemeral volume, which goes with its pod.
+    /// It has the owner and the name of a generic ephemeral volume, which goes with its pod.
     pub is_ephemeral: bool,
     /// `spec.volumeName`.
     pub volume: Option<VolumeName>,
@@ -168,7 +167,8 @@ impl Claim {
             access_modes: self.access_modes.clone(),
             labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
             annotations: worth_recording(self.annotations.iter()),
-            ephemeral: self.is_ephemeral,
+            // Only its pod can tell.
+            ephemeral: false,
         }
     }
 }

@@ -11,8 +11,7 @@ use k8s_openapi::{
 };
 use localpool_api::{NodeName, parse_scaled};
 
-use super::annotations::our_keys;
-use super::string_map::StringMap;
+use super::{annotations::our_keys, string_map::StringMap};
 use crate::model::{
     object::{Key, Kind, Meta, foreign_finalizer},
     time::Timestamp,

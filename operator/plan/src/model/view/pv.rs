@@ -74,6 +74,11 @@ impl Pv {
         self.ours.is_some() && self.copy == *copy && self.uncommitted.is_none()
     }
 
+    /// Whether `restore --replace` has begun to take it from its claim, and has not finished.
+    pub fn is_being_replaced(&self) -> bool {
+        self.replaced_by.is_some() && self.saved_claim.is_some()
+    }
+
     pub fn has_our_finalizer(&self) -> bool {
         self.finalizers.iter().any(|held| held == names::FINALIZER)
     }
@@ -105,6 +110,11 @@ impl From<PersistentVolume> for Pv {
         let copy = (annotations.remove(names::COPY).map(CopyName::from))
             .filter(|copy| ours.is_some() && copy.volume() == name)
             .unwrap_or_else(|| name.first_copy());
+        let claim = read_claim_ref(&spec);
+        // The mark lapses if somebody binds the PV again by hand.
+        let replaced_by = annotations.get(names::REPLACED_BY).and_then(|mark| {
+            mark.split_once('/').filter(|(_, uid)| *uid == claim.uid).map(|(copy, _)| copy.into())
+        });
         Self {
             name,
             meta,
@@ -115,7 +125,7 @@ impl From<PersistentVolume> for Pv {
                 .map(|text| serde_json::from_str(text).unwrap_or_default()),
             copy,
             saved_claim: annotations.remove(names::REPLACEMENT),
-            replaced_by: annotations.remove(names::REPLACED_BY).map(CopyName::from),
+            replaced_by,
             finalizers: pv.metadata.finalizers.unwrap_or_default(),
             phase: match pv.status.and_then(|status| status.phase).as_deref() {
                 Some("Bound") => PvPhase::Bound,
@@ -127,7 +137,7 @@ impl From<PersistentVolume> for Pv {
                 _ => ReclaimPolicy::Retain,
             },
             capacity: storage_bytes(spec.capacity.as_ref()),
-            claim: read_claim_ref(&spec),
+            claim,
             node_affinity: spec.node_affinity.and_then(|a| a.required).filter(|_| ours.is_none()),
             ours,
         }

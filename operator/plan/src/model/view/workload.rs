@@ -8,8 +8,7 @@ use k8s_openapi::{
 };
 use localpool_api::{Bytes, names};
 
-use super::annotations::our_keys;
-use super::fields::storage_bytes;
+use super::{annotations::our_keys, fields::storage_bytes};
 use crate::model::object::{Kind, Meta};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -19,10 +19,11 @@ use crate::{
         Effect, Part,
         transition::{self, REPLACED_RETENTION},
     },
-    model::{Claim, CopyName, Key, Pv, PvPhase, Target, Timestamp, World, after},
+    model::{Binding, Claim, CopyName, Key, Pv, PvPhase, Target, Timestamp, World, after},
     rules::{
         place::Place,
         restorable::Candidate,
+        restore_checks::check_claim,
         restore_choice::{Subject, choose},
     },
 };
@@ -84,7 +85,7 @@ impl Replace {
 /// The PVs that an unfinished run has taken from a claim of this name.
 fn set_aside<'a>(world: &'a World, claim: &'a Key) -> impl Iterator<Item = &'a Pv> {
     world.pvs_with_saved(claim).filter(|pv| {
-        pv.replaced_by.is_some() && world.claim_bound_to(pv).is_none_or(|it| it.meta.terminating)
+        pv.is_being_replaced() && world.claim_bound_to(pv).is_none_or(|it| it.meta.terminating)
     })
 }
 
@@ -112,6 +113,9 @@ fn present_volume<'a>(
     let Some(volume) = claim.volume.as_ref().filter(|it| **it != earlier.volume()) else {
         return Ok(None);
     };
+    if claim.binding == Binding::Pending {
+        return check_claim(claim, &earlier.volume()).map(|()| None);
+    }
     let pv = world.pv(volume).filter(|pv| pv.ours.is_some() && pv.claim.uid == claim.meta.uid);
     let grace = world.pods_of(claim).iter().map(|pod| pod.grace).max().unwrap_or_default();
     let expires = world
@@ -137,7 +141,8 @@ fn present_volume<'a>(
         return Ok(pv);
     } else if !world.is_node_ready(node) || world.agent_is_down(node) {
         format!(
-            "{node}, which has the earlier data, is NotReady or its agent is down; bring that back first"
+            "{node}, which has the earlier data, is NotReady or its agent is down; bring that \
+             back first"
         )
     } else if expires.is_some_and(|time| time.0 < after(now, grace.saturating_add(SPARE_TIME))) {
         format!("{earlier} could expire from the trash while the pods stop; be quick: {keep_both}")

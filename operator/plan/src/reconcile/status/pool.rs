@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_api::{Backend, Bytes, Cause, PoolStatus, Reason, StrayKind, names};
 
-use super::attention::Attention;
 use super::{
+    attention::Attention,
     class,
     conditions::{Health, conditions},
     survey::Survey,

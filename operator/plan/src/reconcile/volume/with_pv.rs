@@ -1,11 +1,11 @@
 //! Makes a copy follow the PV that names it, from binding to the end, and then lets the PV go.
 
-use localpool_api::{Cause, Reason, ReclaimPolicy, names};
+use localpool_api::{Cause, ClaimRecord, Reason, ReclaimPolicy, names};
 use serde_json::json;
 
 use crate::{
     effect::{Check, Effect, Part, Plan, transition},
-    model::{Key, Kind, Pv, PvPhase, Stage, Target, VolumeCopy, World},
+    model::{Claim, Key, Kind, Pv, PvPhase, Stage, Target, VolumeCopy, World},
     rules::reclaim::{self, Fate, still_in_use},
 };
 
@@ -28,6 +28,7 @@ pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
 
     let fate = reclaim::fate(world, pv, copy);
     let bound_to = world.claim_bound_to(pv).filter(|_| pv.phase == PvPhase::Bound);
+    let bound_to = bound_to.map(|claim| record_of(world, claim, copy));
     let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, policy, fate) else {
         return let_pv_go(world, pv, copy, plan);
     };
@@ -39,6 +40,15 @@ pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
         plan.confirm(Check::Present(pool.meta.unchanged()));
     }
     plan.push(change);
+}
+
+/// An ephemeral volume skips the trash, so its pod has to say that it is one. Anybody can make a pod
+/// the owner of a claim. The pod goes first, so the record keeps its word.
+fn record_of(world: &World, claim: &Claim, copy: &VolumeCopy) -> ClaimRecord {
+    let (key, before) = (&claim.meta.key, &copy.spec.volume.claim);
+    let is_confirmed = (before.ephemeral && before.uid == claim.meta.uid)
+        || world.pods_naming(key).any(|pod| pod.ephemeral.contains(&key.name));
+    ClaimRecord { ephemeral: claim.is_ephemeral && is_confirmed, ..claim.record() }
 }
 
 /// Deletes the PV or removes our finalizer, once the agent has done its part or never will.

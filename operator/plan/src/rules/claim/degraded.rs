@@ -8,7 +8,8 @@ use crate::{
     rules::{offer, trash},
 };
 
-const DELETE_FILES: &str = "Deleting files from the volume also helps, and loses them";
+const DELETE_FILES: &str =
+    "Or delete files that you can afford to lose, but never a database's own";
 
 /// What is wrong with the volume's disk. The agent reports that as a fault of a copy that is ready.
 pub(super) fn sick_disk(facts: &ClaimFacts) -> Option<Cause> {
@@ -41,7 +42,8 @@ fn of_agent(facts: &ClaimFacts, copy: &VolumeCopy) -> Option<Cause> {
 fn over_size(facts: &ClaimFacts, copy: &VolumeCopy) -> Option<Cause> {
     let (held, size) = (copy.status.as_ref()?.over_size?, facts.claim.capacity);
     let message = format!(
-        "the volume holds {held}, more than its {size}, and can fill the disk for others, since the Directory backend enforces no size; {}. {DELETE_FILES}",
+        "the volume holds {held}, more than its {size}, and can fill the disk for others, since \
+         the Directory backend enforces no size; {}. {DELETE_FILES}",
         how_to_grow(facts, copy, held)
     );
     Some(Cause::new(Reason::OverSize, message))
@@ -74,7 +76,8 @@ fn how_to_grow(facts: &ClaimFacts, copy: &VolumeCopy, held: Bytes) -> String {
     let size = String::from(size);
     match world.sized_by(key) {
         Some((set, template)) => format!(
-            "grow it with `kubectl annotate statefulset {} -n {namespace} --overwrite {}{template}={size}`",
+            "grow it with `kubectl annotate statefulset {} -n {namespace} --overwrite \
+             {}{template}={size}`",
             set.meta.name(),
             names::SIZE_PREFIX
         ),

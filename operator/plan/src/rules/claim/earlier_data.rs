@@ -8,7 +8,7 @@ use localpool_api::{Cause, NodeName, Reason, Stray, StrayKind, VolumeRecord};
 use super::facts::ClaimFacts;
 use crate::{
     model::{
-        Claim, CopyName, Key, PoolNode, PvPhase, Timestamp, VolumeCopy, World, first_few,
+        Claim, CopyName, Key, Pod, PoolNode, Pv, PvPhase, Timestamp, VolumeCopy, World, first_few,
         mend_advice,
     },
     rules::lineage::latest_after,
@@ -89,11 +89,13 @@ fn without_record(world: &World, pool_node: &PoolNode, claim: &Key) -> Option<St
 
 /// Why the claim has to wait, if `restore --replace` has deleted its predecessor and not finished.
 pub(super) fn awaits_replacement(world: &World, claim: &Claim) -> Option<Cause> {
-    let Key { namespace, name } = &claim.meta.key;
     let mut saved = world.pvs_with_saved(&claim.meta.key);
-    let pv = saved.find(|pv| pv.replaced_by.is_some() && pv.claim.uid != claim.meta.uid)?;
+    let pv = saved.find(|pv| pv.is_being_replaced() && pv.claim.uid != claim.meta.uid)?;
     let message = format!(
-        "the claim is to get its earlier data, so no empty volume is made; if that command was interrupted, run `kubectl localpool restore pvc/{name} -n {namespace} --replace` again. To go back to the volume that it had, run `kubectl localpool restore {}`",
+        "the claim is to get its earlier data, so no empty volume is made; if that was \
+         interrupted, run `{}` again. To go back to the volume that it had, run `kubectl \
+         localpool restore {}`",
+        replace_command(world, &claim.meta.key),
         pv.name
     );
     Some(Cause::new(Reason::EarlierData, message))
@@ -150,6 +152,28 @@ fn deleted<'a>(world: &'a World, claim: &Claim) -> Vec<Deleted<'a>> {
     retained.chain(strays).collect()
 }
 
+/// The claims of this one's pods that have earlier data too. They go back together: a pod needs its
+/// claims on one node, and a database needs its data and its log from one time.
+pub fn siblings_with_earlier_data(world: &World, claim: &Key) -> BTreeSet<Key> {
+    let has_some = |key: &Key| {
+        world.pvs_with_saved(key).any(Pv::is_being_replaced)
+            || world.claim(key).is_some_and(|claim| !deleted(world, claim).is_empty())
+    };
+    world
+        .pods_naming(claim)
+        .flat_map(Pod::claim_keys)
+        .filter(|key| key != claim && has_some(key))
+        .collect()
+}
+
+/// The command that gives the claim and those siblings their earlier data.
+pub fn replace_command(world: &World, claim: &Key) -> String {
+    let mut claims = siblings_with_earlier_data(world, claim);
+    claims.insert(claim.clone());
+    let names: Vec<String> = claims.iter().map(|key| format!("pvc/{}", key.name)).collect();
+    format!("kubectl localpool restore {} -n {} --replace", names.join(" "), claim.namespace)
+}
+
 /// Tells a claim that starts empty of the data which its name had, as when git has created it again.
 pub(super) fn warning(facts: &ClaimFacts) -> Option<Cause> {
     let ClaimFacts { world, claim, .. } = *facts;
@@ -159,20 +183,16 @@ pub(super) fn warning(facts: &ClaimFacts) -> Option<Cause> {
         [] => return None,
         _ if awaits_replacement(world, claim).is_some() => return None,
         [only] => {
-            // A pod's claims have to be on one node, so they go back together.
-            let of_pods = facts.pods.iter().flat_map(|pod| pod.claim_keys());
-            let others = of_pods.filter_map(|key| world.claim(&key));
-            let claims = others.filter(|it| deleted(world, it).len() == 1).chain([claim]);
-            let claims: BTreeSet<String> =
-                claims.map(|it| format!("pvc/{}", it.meta.name())).collect();
             format!(
-                "this claim starts empty, but an earlier claim of its name left data: {}. To use that, run `kubectl localpool restore {} -n {namespace} --replace`. {effect}",
+                "this claim starts empty, but an earlier claim of its name left data: {}. To use \
+                 that, run `{}`. {effect}",
                 only.describe(),
-                Vec::from_iter(claims).join(" ")
+                replace_command(world, &claim.meta.key)
             )
         }
         several => format!(
-            "this claim starts empty, but earlier claims of its name left data: {}. To use one, run `kubectl localpool restore VOLUME -n {namespace} --replace`. {effect}",
+            "this claim starts empty, but earlier claims of its name left data: {}. To use one, \
+             run `kubectl localpool restore VOLUME -n {namespace} --replace`. {effect}",
             first_few(several.iter().map(Deleted::describe))
         ),
     };
@@ -189,6 +209,7 @@ pub(super) fn advice_if_in_the_way(
     let name =
         &all.iter().find(|it| it.expires.is_none() && it.record.directory == directory)?.name;
     Some(format!(
-        "{directory} holds the data of an earlier claim of this name; to use that data, run `kubectl localpool restore {name}`"
+        "{directory} holds the data of an earlier claim of this name; to use that data, run \
+         `kubectl localpool restore {name}`"
     ))
 }

@@ -3,7 +3,7 @@
 pub mod admissible;
 pub mod assess;
 mod degraded;
-mod earlier_data;
+pub mod earlier_data;
 pub(crate) mod eviction;
 pub mod facts;
 mod filling;
@@ -18,4 +18,5 @@ pub(crate) mod released;
 pub(crate) mod replaceable;
 pub mod state;
 mod stranded;
+pub mod terminating;
 pub mod warnings;

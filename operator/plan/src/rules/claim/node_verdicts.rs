@@ -2,8 +2,7 @@
 
 use localpool_api::{Cause, ClaimState, NodeName, Reason};
 
-use super::admissible::admissible;
-use super::assess::explain;
+use super::{admissible::admissible, assess::explain};
 use crate::{
     model::{Key, Node, Pod, Timestamp, World},
     rules::{fit, offer, request::Request},

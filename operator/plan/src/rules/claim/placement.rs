@@ -6,8 +6,7 @@ use localpool_api::{
     Backend, Bytes, Cause, Incoming, NodeName, Phase, Reason, ReclaimPolicy, names,
 };
 
-use super::earlier_data;
-use super::facts::ClaimFacts;
+use super::{earlier_data, facts::ClaimFacts};
 use crate::{
     model::{Node, Pod, Timestamp, VolumeCopy, World, after, first_few},
     rules::{data_source::is_about_the_data, fit, ledger::Place, offer, request::Request, trash},
@@ -237,7 +236,8 @@ pub(super) fn explain_refusal(
             let fix = match pool.spec.backend {
                 Backend::Image => "free some room, add a path, or lower the request",
                 _ => {
-                    "free some room, add a path, lower the request, or raise the pool's overcommitPercent"
+                    "free some room, add a path, lower the request, or raise the pool's \
+                     overcommitPercent"
                 }
             };
             let nodes = refusals.iter().map(|(node, _)| *node);

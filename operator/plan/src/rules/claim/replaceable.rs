@@ -57,7 +57,8 @@ fn movable<'a>(
     let record = &copy.spec.volume;
     let policy = world.pool(&record.pool).map(|pool| pool.spec.recovery.stranded);
     if copy.in_phase(Phase::Used) || claim.source.is_some() || copy.name.epoch() > 0 {
-        Err("holds data, or has been mounted".into())
+        Err("holds data, or has been mounted, so it is not swapped for an empty one elsewhere"
+            .into())
     } else if let Some(fault) = copy.why_unavailable() {
         Err(format!("cannot be proved empty, since {}", fault.message))
     } else if record.volume_type != VolumeType::Csi {

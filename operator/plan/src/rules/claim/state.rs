@@ -3,7 +3,10 @@
 use localpool_api::{Cause, ClaimState, Reason};
 
 use super::{degraded, facts::ClaimFacts, moving, stranded};
-use crate::model::{Binding, salvage_advice};
+use crate::{
+    model::{Binding, salvage_advice},
+    rules::request,
+};
 
 /// A claim's state, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,12 +78,14 @@ fn describe(facts: &ClaimFacts) -> String {
         return format!("the volume of {}", facts.claim.capacity);
     };
     let (record, claim) = (&copy.spec.volume, facts.claim);
-    let rounded = match claim.capacity > claim.request && record.fs_type.is_some() {
-        true => {
-            format!(" (rounded up from {} to a size that its filesystem allows)", claim.request)
-        }
-        false => String::new(),
-    };
+    let smallest = request::rounded(record.backend, record.fs_type, claim.request);
+    let rounded =
+        match claim.capacity == smallest && smallest > claim.request && record.fs_type.is_some() {
+            true => {
+                format!(" (rounded up from {} to a size that its filesystem allows)", claim.request)
+            }
+            false => String::new(),
+        };
     let (kind, node) = (record.volume_type, &copy.spec.node);
     format!("the {kind} volume of {}{rounded} at {node}:{}", claim.capacity, record.location())
 }
@@ -109,7 +114,9 @@ fn lost(facts: &ClaimFacts) -> Option<Cause> {
         let target = moved.map(|it| &it.target).filter(|target| target.node != *node);
         let salvage = target.map(|it| format!("; {}", salvage_advice(it))).unwrap_or_default();
         let message = format!(
-            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins with its disks, or else `kubectl localpool release {node}` starts its workloads on empty volumes, without that data{salvage}"
+            "{node}, which holds the volume, has been deleted; it is intact if the node rejoins \
+             with its disks, or else `kubectl localpool release {node}` starts its workloads on \
+             empty volumes, without that data{salvage}"
         );
         return Some(Cause::new(Reason::NodeDeleted, message));
     }

@@ -35,12 +35,17 @@ pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
         }
         _ => way_out.into(),
     };
-    let last_resort = "Deleting the claim also lets the pod start, but without its data";
     let advice = match facts.world.unfinished_move_of(key) {
-        Some(it) => format!("VolumeMove {} is to move it", it.meta.name()),
+        Some(it) => format!("VolumeMove {} is moving it", it.meta.name()),
         // Only the node's own agent can read the data.
-        None if reason == Reason::NodeNotReady => format!("{way_out}. {last_resort}"),
-        None => format!("{way_out}, or move the volume with {}. {last_resort}", move_command(key)),
+        None if reason == Reason::NodeNotReady => format!(
+            "{way_out}. If it is dead, `kubectl localpool release {node}` starts its workloads on \
+             empty volumes, without their data"
+        ),
+        None => format!(
+            "{way_out}, or move the volume with {}. Its data is safe; do not delete the claim",
+            move_command(key)
+        ),
     };
     let message = format!("the volume is on {node}, which {message}; {advice}");
     Some(Cause::new(reason, message))

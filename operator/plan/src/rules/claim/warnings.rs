@@ -31,7 +31,8 @@ fn other_type(facts: &ClaimFacts) -> Option<Cause> {
         Err(cause) => return Some(cause),
     };
     let message = format!(
-        "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; {} converts it, or remove the annotation",
+        "the claim asks for a {asked} volume, and its PV {} is {}, as the {} chose; {} converts \
+         it, or remove the annotation",
         claim.volume_name(),
         record.volume_type,
         record.volume_type_from,
@@ -51,7 +52,8 @@ fn ignored_fs_group(facts: &ClaimFacts) -> Option<Cause> {
     let group =
         groups.find(|group| record.volume_type == VolumeType::HostPath && !may_write(group))?;
     let message = format!(
-        "a pod has fsGroup {group}, which Kubernetes ignores on hostPath volumes. This one was made with mode {mode:04o}, so the pod may get \"Permission denied\"; convert it with {}",
+        "a pod has fsGroup {group}, which Kubernetes ignores on hostPath volumes. This one was \
+         made with mode {mode:04o}, so the pod may get \"Permission denied\"; convert it with {}",
         convert_command(&facts.claim.meta.key, VolumeType::Csi)
     );
     Some(Cause::new(Reason::FsGroupIgnored, message))

@@ -68,6 +68,16 @@ impl Audit<'_> {
                 format!("PV {name} lacks the finalizer {}; {READ_LOGS}", names::FINALIZER);
             self.add(Breach::MissingFinalizer, &pv.meta, message);
         }
+        if pv.is_being_replaced() {
+            let (claim, namespace) = (&pv.claim.name, &pv.claim.namespace);
+            let message = format!(
+                "claim {namespace}/{claim} waits for a replacement that has not finished; run \
+                 `kubectl localpool restore pvc/{claim} -n {namespace} --replace` again. To go \
+                 back to the volume that it had, delete the claim and its pods, and run `kubectl \
+                 localpool restore {name}`"
+            );
+            self.add(Breach::Leftover, &pv.meta, message);
+        }
         let Some(copy) = self.world.active_copy(name) else {
             if self.world.decoding_error(&pv.copy_name().target()).is_some() {
                 return;
@@ -174,8 +184,10 @@ impl Audit<'_> {
             _ => return,
         };
         let fix = if reason.is_fault() { String::new() } else { format!("; {READ_LOGS}") };
-        let message =
-            format!("claim {} is {state}: {}{fix}", claim.meta.key, verdict.cause.message);
+        let message = format!(
+            "claim {} is {state} ({reason}): {}{fix}",
+            claim.meta.key, verdict.cause.message
+        );
         self.add(kind, &claim.meta, message);
     }
 }

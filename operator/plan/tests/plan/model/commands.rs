@@ -8,11 +8,14 @@ use localpool_plan::{
     reconcile::repair::{
         adopt::{Adoption, check_adoptable},
         planner::RepairPlanner,
-        release::{Release, lost_volumes},
+        release::Release,
         replace::Replace,
         restore::Restore,
     },
-    rules::restore_choice::{Subject, choose},
+    rules::{
+        releasable::lost_volumes,
+        restore_choice::{Subject, choose},
+    },
 };
 
 use super::{
