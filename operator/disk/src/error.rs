@@ -14,16 +14,11 @@ pub enum Error {
     NotMounted { path: PathBuf, why: String },
 
     #[error(
-        "{path} has lost its identity {expected}, so its disk may not be mounted; mount its disk; \
-         if that is gone for good, mount a new one and run `kubectl localpool accept NODE:{path}`, \
-         which gives up the old disk's volumes"
+        "{path} has lost its identity {expected}, so its disk may not be mounted; mount its disk"
     )]
     DiskMissing { path: PathBuf, expected: DiskId },
 
-    #[error(
-        "{path} holds disk {found}, not {expected}; mount the right disk; if that is gone for \
-         good, run `kubectl localpool accept NODE:{path}`, which gives up the old disk's volumes"
-    )]
+    #[error("{path} holds disk {found}, not {expected}; mount the right disk")]
     DiskChanged { path: PathBuf, expected: DiskId, found: DiskId },
 
     #[error("{path} has no record of volume {name}")]

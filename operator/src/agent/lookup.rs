@@ -20,6 +20,19 @@ impl Agent {
         })
     }
 
+    /// Describes why a path cannot be opened. If it lacks its disk, that ends with the last resort.
+    pub(super) fn unopened(&self, path: &str, error: &Error, otherwise: Reason) -> Cause {
+        let mut cause = convert::cause(error, otherwise);
+        if matches!(error, Error::DiskMissing { .. } | Error::DiskChanged { .. }) {
+            cause.message += &format!(
+                "; if that is gone for good, mount a new one and run `kubectl localpool accept \
+                 {}:{path}`, which gives up the old disk's volumes",
+                self.node
+            );
+        }
+        cause
+    }
+
     /// Describes a damaged file, with the command that mends it.
     pub(super) fn damage(&self, path: &str, error: &Error, reason: Reason) -> Cause {
         Cause::new(reason, format!("{error}; {}", mend_advice(&self.node, path)))

@@ -142,7 +142,7 @@ impl Agent {
         findings.write_failure.clone_from(&probed.write_failure);
         let open = self.open_path(path, probed.disk_to_open(copy)).map_err(|error| match error {
             Error::Damaged { .. } => self.damage(path, &error, Reason::IdentityDamaged),
-            _ => convert::cause(&error, Reason::DiskMissing),
+            _ => self.unopened(path, &error, Reason::DiskMissing),
         });
         let open = probed.check_opened(copy, open);
         findings.rounds = self.fills.rounds(&CopyOnPath::of(copy));
@@ -173,7 +173,7 @@ impl Agent {
                 (Next::Do(_), Err(_)) => break,
             }
         }
-        Err(ApiError::Unavailable(format!("volume {} does not settle", copy.name)))
+        Err(ApiError::Unavailable(format!("volume {} keeps changing its state", copy.name)))
     }
 
     /// Looks a copy up, notes what it occupies and how it is, and reserves the space of an Image's

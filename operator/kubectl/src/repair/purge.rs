@@ -175,7 +175,7 @@ fn plan<'a>(
         }
         if !is_active && in_use.is_some_and(is_meant) {
             return Err(Error::Refused(format!(
-                "{name} is no orphan and not in the trash: a move or a restore still has it, so nothing is erased; `kubectl localpool doctor` says what that waits for"
+                "{name} is still used by a move or a restore, so nothing is erased; `kubectl localpool doctor` says what that waits for"
             )));
         }
         if in_use.map_or(pv.is_some(), is_meant) {
@@ -185,7 +185,7 @@ fn plan<'a>(
                 None => "; to give up the data that is in use, delete its claim and then its PV",
             };
             return Err(Error::Refused(format!(
-                "{name} is no orphan and not in the trash: its PV still refers to it, so nothing is erased{advice}"
+                "{name} still has its PV, so nothing is erased{advice}"
             )));
         }
         note(format!("No node reports an orphan or trash named {name}."));

@@ -72,7 +72,7 @@ fn a_claim_is_replaced_three_times_and_no_more() {
 
         assert_eq!(cluster.api.runs_on("a"), node);
         assert_eq!(cluster.api.claim("a0").unwrap().count(names::REPLACED), 3);
-        assert_eq!(cluster.api.told("a0", "re-placed 3 times"), complaints);
+        assert_eq!(cluster.api.told("a0", "another node 3 times"), complaints);
     }
 }
 

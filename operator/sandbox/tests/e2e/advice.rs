@@ -91,7 +91,7 @@ fn trash_that_holds_the_room_is_named_and_purged_and_ephemeral_volumes_never_get
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_host_path_volume_that_ignores_fs_group_is_explained_and_converted() {
-    let case = Case::new("fs-group");
+    let case = Case::new("ignored-group");
     case.serve(json!({"volumeType": "hostPath", "directory": {"mode": "0750"}}));
     let user = json!({"securityContext": {"runAsUser": 999, "runAsGroup": 999, "fsGroup": 999}});
     case.apply(stateful_set(1, &pod("db", &[]).spec(user), &case.claim("data", "4Mi")));

@@ -43,7 +43,7 @@ fn needs_to_write(name: &str, claims: &[&str]) -> Value {
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_pod_that_crashes_on_a_full_volume_is_explained_everywhere_and_runs_after_the_printed_fix() {
-    let case = Case::new("full");
+    let case = Case::new("filled");
     case.serve(json!({"backend": "Image"}));
     case.apply(case.claim("data", "300Mi"));
     case.run("filler", &["data"]);
@@ -54,8 +54,8 @@ fn a_pod_that_crashes_on_a_full_volume_is_explained_everywhere_and_runs_after_th
     let df = case.sh("filler", "df -Pk /data | awk 'NR == 2 { print $5 }'");
     assert_eq!(df, "100%");
     assert_says(&case.kubectl("localpool volumes"), &["degraded", "VolumeFull", &df]);
-    case.doctor_names(&["full/data is degraded", "kubectl patch pvc data -n full"]);
-    let of_pool = case.kubectl("get events -n default --field-selector involvedObject.name=full");
+    case.doctor_names(&["filled/data is degraded", "kubectl patch pvc data -n filled"]);
+    let of_pool = case.kubectl("get events -n default --field-selector involvedObject.name=filled");
     assert_says(&of_pool, &["Warning", "VolumeFull"]);
 
     // It stays so with no pod, at no cost.
@@ -64,7 +64,7 @@ fn a_pod_that_crashes_on_a_full_volume_is_explained_everywhere_and_runs_after_th
     let is_full = || annotation(&case.get(CLAIM, "data"), names::REASON) == "VolumeFull";
     throughout(13, "the claim is full", is_full);
     let mut seen = writes.seen();
-    seen.retain(|write| write.contains(&volume) || write.contains(" full/"));
+    seen.retain(|write| write.contains(&volume) || write.contains(" filled/"));
     assert_eq!(seen, [""; 0]);
 
     case.apply(needs_to_write("db", &["data"]));
@@ -121,7 +121,7 @@ fn a_full_volume_of_a_stateful_set_grows_by_its_annotation_after_a_move_to_where
 #[test]
 #[ignore = "needs the sandbox"]
 fn a_directory_volume_on_a_full_disk_is_degraded() {
-    let case = Case::new("disk-full");
+    let case = Case::new("shared-disk");
     let disk = case.serve_disk(json!({}), "node3", "ext4", "32M");
     case.apply(case.claim("data", "4Mi"));
     case.run("app", &["data"]);

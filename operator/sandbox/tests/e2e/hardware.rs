@@ -48,7 +48,7 @@ fn a_swapped_disk_is_used_only_once_accepted_and_its_claims_only_once_released()
     disk.mount();
 
     case.state("data", "lost", "DiskMissing");
-    case.kubectl(&format!("localpool accept {place} --yes"));
+    case.follow_advice("pvc/data", "kubectl localpool accept");
     assert_says(&case.kubectl(&format!("localpool accept {place} --yes")), &["Nothing to do"]);
     case.served_by("1/1");
     case.state("data", "lost", "DiskChanged");
@@ -60,7 +60,7 @@ fn a_swapped_disk_is_used_only_once_accepted_and_its_claims_only_once_released()
         case.kubectl(&format!("patch pv {} --patch '{patch}'", name_of(&pv)))
     };
     edit_pv("finalizers");
-    case.kubectl(&format!("localpool release {place} --yes"));
+    case.follow_advice("pvc/data", "kubectl localpool release");
     assert_says(&case.kubectl(&format!("localpool release {place} --yes")), &["Nothing to do"]);
     edit_pv("$deleteFromPrimitiveList/finalizers");
     case.gone(PV, name_of(&pv));

@@ -231,7 +231,7 @@ fn after_an_etcd_restore_a_claim_made_again_gets_its_data_and_no_empty_volume() 
     case.apply(pod("app", &["data"]));
 
     assert_says(&case.state("data", "pending", "OrphanHoldsName"), &[&directory_of(&pv)]);
-    case.kubectl(&format!("localpool restore {} --yes", name_of(&pv)));
+    case.follow_advice("pod/app", "kubectl localpool restore");
     case.running("app");
     assert_eq!(case.checksum("app", "data"), checksum);
     assert_eq!(case.bound("data")["spec"]["persistentVolumeReclaimPolicy"], "Retain");

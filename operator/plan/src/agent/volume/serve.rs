@@ -35,12 +35,17 @@ pub(super) fn serve(copy: &VolumeCopy, lookup: &Lookup, findings: &Findings) -> 
         Lookup::Fault(cause) | Lookup::NotAnswering(cause) => unavailable(copy, cause.clone()),
         Lookup::Replaced => missing(
             Reason::DiskChanged,
-            format!("{} holds a new disk, and the volume was on the old one", record.path),
+            format!(
+                "{path} holds a new disk, and the volume was on the old one; `kubectl localpool \
+                 release {node}:{path}` creates that disk's claims again, empty",
+                node = copy.spec.node,
+                path = record.path
+            ),
         ),
 
         Lookup::Found(found) if intent == Intent::Create && is_late(copy, found) => missing(
             Reason::ProvisioningFailed,
-            format!("volume {} was made before, and is not handed out again", copy.name),
+            format!("volume {} exists already, and cannot be used for a new claim", copy.name),
         ),
         Lookup::Found(found) if found.is_whole() => serve_found(copy, found, findings),
         Lookup::Found(found) if found.state == Stored::Erasing => {

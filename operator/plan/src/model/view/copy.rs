@@ -209,7 +209,7 @@ impl VolumeCopy {
     pub fn describe_overlap(&self, name: &CopyName) -> String {
         let (node, record) = (&self.spec.node, &self.spec.volume);
         let advice = self.fault().map(|fault| fault.message.clone()).unwrap_or(format!(
-            "`kubectl localpool mend {node}:{}` sets a copied record aside",
+            "run `kubectl localpool mend {node}:{}`, which renames the duplicate record",
             record.path
         ));
         format!(

@@ -47,7 +47,7 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
         && let Some(denial) = world.denial(&claim.meta.uid, AdmissionRequest::Recreate)
     {
         let message = format!(
-            "the claim would rise to the {size} of its data source; {}",
+            "the claim has to grow to the {size} of its data source; {}",
             admission_advice(&denial.message)
         );
         return (Cause::new(Reason::WriteRefused, message), Provisioning::RiseDenied(size));

@@ -75,7 +75,7 @@ fn movable<'a>(
     } else if let Some(finalizer) = &claim.foreign_finalizer {
         Err(format!("has another controller's finalizer {finalizer}, which must go first"))
     } else if claim.count(names::REPLACED) >= REPLACE_LIMIT {
-        Err(format!("has been re-placed {REPLACE_LIMIT} times"))
+        Err(format!("has been created again for another node {REPLACE_LIMIT} times"))
     } else {
         let class = world.class(&claim.class).ok_or("has no class any more")?;
         Request::of(world, claim, class)
