@@ -12,7 +12,7 @@ use localpool_plan::{
     model::mend_advice,
 };
 
-use super::{Agent, Job, convert};
+use super::{Agent, Job};
 
 impl Agent {
     /// Finds the identity that the path must have. It is stamped only if none has ever been known.

@@ -15,7 +15,7 @@ use localpool_plan::{
 };
 
 use super::{
-    Agent, Job, RETRY, convert,
+    Agent, Job, RETRY,
     disks::{Lane, Unfinished, not_answering},
     long_jobs::Operation,
     records::OpenPath,
