@@ -2,6 +2,7 @@
 //!
 //! A snapshot's PoolVolume is kept apart from those of volumes. Its handle stands where a PV's name would.
 
+use localpool_api::Phase;
 use localpool_api::{NodeName, Stray};
 
 use super::{
@@ -148,7 +149,8 @@ impl World {
             wakes.soon.insert(Work::Node(copy.spec.node.clone()));
             wakes.soon.insert(Work::Pool(copy.spec.volume.pool.clone()));
         }
-        if differs(change, VolumeCopy::promised) {
+        // A copy that is refused holds no room.
+        if differs(change, |copy| (copy.promised(), copy.in_phase(Phase::Refused))) {
             self.wake_waiting_claims(wakes);
         }
         self.wake_rollbacks(wakes);

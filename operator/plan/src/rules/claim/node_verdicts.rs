@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Each node, with what rules it out. Messages follow the node's name. It is empty if no choice of
-/// node would help, since a claim is missing or cannot be served as it is written.
+/// node would help, since a claim is missing, is being deleted, or cannot be served as written.
 pub fn node_verdicts(
     world: &World,
     pod: Option<&Pod>,
@@ -19,7 +19,9 @@ pub fn node_verdicts(
     let keys = pod.map_or(claims.to_vec(), |pod| pod.claim_keys().collect());
     let (mut requests, mut faults) = (Vec::new(), Vec::new());
     for key in &keys {
-        let Some(claim) = world.claim(key) else { return Vec::new() };
+        let Some(claim) = world.claim(key).filter(|it| !it.meta.terminating) else {
+            return Vec::new();
+        };
         let Some(verdict) = explain(world, claim, now) else { continue };
         let copy = world.active_copy(&claim.volume_name());
         if verdict.state == ClaimState::Pending && world.pv(&claim.volume_name()).is_none() {
