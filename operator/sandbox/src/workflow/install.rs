@@ -41,7 +41,10 @@ pub fn install(sandbox: &Sandbox, build: &Build) -> Result {
         remove_image(sandbox, &previous)?;
     }
     files::write(&record, &image)?;
-    await_rollout(sandbox)
+    await_rollout(sandbox)?;
+    // kubectl has cached the API's resources from before the CRDs, and a short name such as `pools`
+    // would fail once. This command always asks again.
+    sandbox.kubectl().arg("api-resources").run().map(drop)
 }
 
 pub fn install_earlier(sandbox: &Sandbox, release: &EarlierRelease) -> Result {

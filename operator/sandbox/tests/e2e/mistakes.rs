@@ -70,10 +70,16 @@ fn a_purge_that_has_expired_or_is_for_another_disk_or_a_live_volume_erases_nothi
     // The controller would drop the expired one before the agent saw it.
     scale_controller(0);
     POOL_NODE.all().patch("node1", json!({"spec": {"commands": commands}}));
-    let site = case.wait(POOL_NODE, "node1", |site| items(&site["status"]["answers"]).len() == 3);
+    // An earlier test's request keeps its answer until it expires.
+    let own_answers = || {
+        let mut answers = items(&POOL_NODE.all().get("node1")["status"]["answers"]).to_vec();
+        answers.retain(|answer| commands.iter().any(|command| command["id"] == answer["id"]));
+        answers
+    };
+    let answers = until("the answers", own_answers, |answers| answers.len() == 3);
     POOL_NODE.all().patch("node1", json!({"spec": {"commands": null}}));
 
-    for answer in items(&site["status"]["answers"]) {
+    for answer in &answers {
         assert_says(text(&answer["refusal"]), &[text(&answer["id"])]);
     }
     assert!(has_trace(&trashed) && has_trace(&live));

@@ -3,17 +3,21 @@
 //! Every test has a thread from the start, and waits here. Those that can share the cluster go
 //! first: each exclusive test among them would leave it almost idle while the others finish.
 
+use std::collections::BTreeSet;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 const SHARED_AT_ONCE: usize = 6;
 
-static TESTS: Mutex<Tests> = Mutex::new(Tests { waiting: 0, sharing: 0, is_taken: false });
+static TESTS: Mutex<Tests> =
+    Mutex::new(Tests { waiting: 0, sharing: 0, queued: BTreeSet::new(), is_taken: false });
 static CHANGED: Condvar = Condvar::new();
 
 struct Tests {
     /// Of those that can share.
     waiting: usize,
     sharing: usize,
+    /// The exclusive tests that wait. They go by name, so that each run has the same order.
+    queued: BTreeSet<String>,
     is_taken: bool,
 }
 
@@ -37,7 +41,15 @@ impl Turn {
     }
 
     pub fn exclusive() -> Self {
-        once(|tests| !tests.is_taken && tests.sharing + tests.waiting == 0).is_taken = true;
+        let name = std::thread::current().name().unwrap_or_default().to_owned();
+        once(|_| true).queued.insert(name.clone());
+        let mut tests = once(|tests| {
+            !tests.is_taken
+                && tests.sharing + tests.waiting == 0
+                && tests.queued.first() == Some(&name)
+        });
+        tests.queued.remove(&name);
+        tests.is_taken = true;
         Self { is_exclusive: true }
     }
 }
