@@ -25,6 +25,7 @@ type Reading = (CopyName, VolumeRecord, Option<Usage>);
 pub(super) fn routes(agent: &Arc<Agent>) -> Router {
     let (for_metrics, for_usage) = (agent.clone(), agent.clone());
     let metrics = async move || for_metrics.page(for_metrics.usages().await);
+    // Plugins of earlier releases ask for this; ours asks for `/df`.
     let usage = async move || used_bytes(for_usage.usages().await);
     let for_df = agent.clone();
     let df = async move || used_and_available(for_df.usages().await);

@@ -106,6 +106,7 @@ fn refused_options(record: &VolumeRecord) -> Option<(String, Vec<String>)> {
         return None;
     }
     let options = PublishOptions { read_only: false, mount_flags: record.mount_options.clone() };
-    let (accepted, refusals) = options.sift(convert::backend(record.backend, record.fs_type));
+    let (accepted, refusals) =
+        options.accepted_and_refused(convert::backend(record.backend, record.fs_type));
     (!refusals.is_empty()).then(|| (refusals.join("; "), accepted))
 }

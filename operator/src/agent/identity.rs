@@ -103,7 +103,7 @@ impl Agent {
             (_, Some(IdentityMend::Remember(_))) => format!(
                 "{path} holds the disk that its PVs name, but the agent's paths.json expects another"
             ),
-            (_, None) => return self.unopened(path, error, Reason::PathUnusable),
+            (_, None) => return self.cause_of_failed_open(path, error, Reason::PathUnusable),
         };
         Cause::new(Reason::IdentityDamaged, format!("{damage}; {}", mend_advice(&self.node, path)))
     }

@@ -21,7 +21,12 @@ impl Agent {
     }
 
     /// Describes why a path cannot be opened. If it lacks its disk, that ends with the last resort.
-    pub(super) fn unopened(&self, path: &str, error: &Error, otherwise: Reason) -> Cause {
+    pub(super) fn cause_of_failed_open(
+        &self,
+        path: &str,
+        error: &Error,
+        otherwise: Reason,
+    ) -> Cause {
         let mut cause = convert::cause(error, otherwise);
         if matches!(error, Error::DiskMissing { .. } | Error::DiskChanged { .. }) {
             cause.message += &format!(

@@ -126,7 +126,8 @@ impl Agent {
         }
     }
 
-    /// Unmounts `target`. That needs nothing from the disk, so it waits for none of the disk's threads.
+    /// Unmounts `target`. That needs nothing from the disk, so it goes ahead on one that hangs.
+    /// An Image's use can be read only while it is mounted, so a last reading gets a moment first.
     ///
     /// The last unmount of an Image does write to its disk, but only after the mount has gone. If
     /// that hangs, this call gives up, and kubelet's next one finds nothing mounted and succeeds.

@@ -142,7 +142,7 @@ impl Agent {
         findings.write_failure.clone_from(&probed.write_failure);
         let open = self.open_path(path, probed.disk_to_open(copy)).map_err(|error| match error {
             Error::Damaged { .. } => self.damage(path, &error, Reason::IdentityDamaged),
-            _ => self.unopened(path, &error, Reason::DiskMissing),
+            _ => self.cause_of_failed_open(path, &error, Reason::DiskMissing),
         });
         let open = probed.check_opened(copy, open);
         findings.rounds = self.fills.rounds(&CopyOnPath::of(copy));

@@ -29,7 +29,7 @@ impl PublishOptions {
 
     /// Sorts the options into those that a copy of `backend` can be mounted with, and an
     /// explanation for each of the rest. It asks the kernel too.
-    pub fn sift(&self, backend: Backend) -> (Vec<String>, Vec<String>) {
+    pub fn accepted_and_refused(&self, backend: Backend) -> (Vec<String>, Vec<String>) {
         let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
         for option in self.mount_flags.iter().flat_map(|entry| split(entry)) {
             match refusal(option, backend) {

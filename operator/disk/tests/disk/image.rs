@@ -125,7 +125,7 @@ fn a_checkup_finds_each_kind_of_damage_and_none_in_a_sound_image() {
 fn the_kernel_says_which_mount_options_it_would_refuse() {
     let mount_flags = vec!["noatime,noatiem".into(), "logbufs=8".into(), "discard".into()];
     let options = PublishOptions { read_only: false, mount_flags };
-    let accepted = |backend| options.sift(backend).0;
+    let accepted = |backend| options.accepted_and_refused(backend).0;
     assert_eq!(accepted(Backend::Image(ImageFormat::Xfs)), ["noatime", "logbufs=8"]);
     assert_eq!(accepted(Backend::Image(ImageFormat::Ext4)), ["noatime"]);
     assert_eq!(accepted(Backend::Directory), ["noatime"]);

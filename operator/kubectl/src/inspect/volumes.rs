@@ -6,7 +6,7 @@ use localpool_api::{Backend, Bytes, Cause, NodeName, Reason, VolumeRecord, Volum
 use localpool_client::ApiError;
 use localpool_plan::{
     agent::Level,
-    model::{ActiveCopy, Claim, Key, Pv, PvPhase, Timestamp, VolumeName, World},
+    model::{ActiveCopy, Claim, Key, Pv, Timestamp, VolumeName, World},
     rules::claim::{terminating, warnings::warnings},
 };
 use serde::{Deserialize, Serialize};
@@ -147,8 +147,7 @@ impl Row {
     }
 
     fn of_released(pv: &Pv) -> Option<Self> {
-        let is_kept = pv.phase == PvPhase::Released && !pv.is_deletable();
-        let ActiveCopy { node, record } = pv.ours.as_deref().filter(|_| is_kept)?;
+        let ActiveCopy { node, record } = pv.ours.as_deref().filter(|_| pv.is_retained())?;
         Some(Self {
             message: format!(
                 "the claim was deleted; `kubectl localpool restore {}` brings it back",

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use localpool_plan::{
-    model::{Key, Owner, Pv, VolumeCopy, World},
+    model::{Key, Owner, Pod, Pv, VolumeCopy, World},
     reconcile::repair::release::Release,
     rules::{
         lineage::{data_of, is_superseded},
@@ -29,11 +29,7 @@ impl Task for Release {
     }
 
     fn describe(&self) -> String {
-        let pods = self.pods.iter().map(|pod| {
-            let fate =
-                if pod.owner == Owner::None { ", which nothing will create again" } else { "" };
-            format!("\n  delete pod {}{fate}", pod.meta.name())
-        });
+        let pods = self.pods.iter().map(|pod| format!("\n{}", pod_deletion(pod)));
         format!(
             "Create {} again, empty. Volume {} stays on its disk.{}",
             self.subject(),
@@ -115,4 +111,10 @@ fn check_all(
         }
     });
     Ok(checked.collect())
+}
+
+/// The line of a plan that announces a pod's deletion.
+pub(super) fn pod_deletion(pod: &Pod) -> String {
+    let fate = if pod.owner == Owner::None { ", which nothing will create again" } else { "" };
+    format!("  delete pod {}{fate}", pod.meta.name())
 }

@@ -2,13 +2,14 @@
 //! claims on one node.
 
 use localpool_plan::{
-    model::{CopyName, Owner, Timestamp, World},
+    model::{CopyName, Timestamp, World},
     reconcile::repair::replace::Replace,
     rules::claim::earlier_data::{replace_command, siblings_with_earlier_data},
 };
 
 use super::{
     drive::{apply, drive},
+    release::pod_deletion,
     restore::{check_namespace, subject},
 };
 use crate::{
@@ -111,10 +112,7 @@ fn describe(replace: &Replace) -> String {
             .as_ref()
             .map_or(format!("Claim {} has its earlier data.", replace.claim), Task::describe),
     ];
-    for pod in replace.release.iter().flat_map(|release| &release.pods) {
-        let fate = if pod.owner == Owner::None { ", which nothing will create again" } else { "" };
-        lines.push(format!("  delete pod {}{fate}", pod.meta.name()));
-    }
+    lines.extend(replace.release.iter().flat_map(|release| &release.pods).map(pod_deletion));
     for trashing in &replace.trashings {
         let (copy, retention) = (&trashing.copy, trashing.retention);
         lines.push(format!(

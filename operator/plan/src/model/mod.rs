@@ -17,7 +17,10 @@ pub use self::{
     object::{Key, Kind, Meta, Target, foreign_finalizer},
     origin::{Origin, origin},
     paths::{FILE_NAME_LIMIT, overlap},
-    text::{admission_advice, csi_advice, first_few, mend_advice, salvage_advice},
+    text::{
+        admission_advice, convert_command, csi_advice, first_few, mend_advice, move_command,
+        salvage_advice,
+    },
     time::{Clock, Timestamp, after},
     view::{
         capacity::Capacity,

@@ -31,11 +31,22 @@ pub fn mend_advice(node: &NodeName, path: &str) -> String {
     format!("`kubectl localpool mend {node}:{path}` writes it anew and changes no data")
 }
 
+/// The command that takes a claim's volume to another node, in backticks.
+pub fn move_command(Key { namespace, name }: &Key) -> String {
+    format!("`kubectl localpool move pvc/{name} -n {namespace}`")
+}
+
+/// The command that gives a claim's volume another type, in backticks.
+pub fn convert_command(Key { namespace, name }: &Key, to: VolumeType) -> String {
+    format!("`kubectl localpool move pvc/{name} -n {namespace} --volume-type {to}`")
+}
+
 /// Why a claim cannot have a VolumeSnapshot, and the command that changes that.
 pub fn csi_advice(claim: &Key, kind: VolumeType) -> String {
-    let Key { namespace, name } = claim;
     format!(
-        "claim {claim} has a {kind} volume, and Kubernetes takes snapshots of csi volumes only; `kubectl localpool move pvc/{name} -n {namespace} --volume-type csi` converts it, and a clone needs no conversion"
+        "claim {claim} has a {kind} volume, and Kubernetes takes snapshots of csi volumes only; {} \
+         converts it, and a clone needs no conversion",
+        convert_command(claim, VolumeType::Csi)
     )
 }
 

@@ -65,6 +65,6 @@ fn allocate(copy: &OpenCopy<'_>, start: u64, end: u64) -> rustix::io::Result<()>
     })
 }
 
-fn length(copy: &OpenCopy<'_>) -> Result<u64> {
+pub(super) fn length(copy: &OpenCopy<'_>) -> Result<u64> {
     Ok(rustix::fs::fstat(&copy.data).map_err(copy.failed("inspect"))?.st_size as u64)
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use rustix::io::Errno;
 
-use super::Filesystem;
+use super::{Filesystem, allocation};
 use crate::{
     Damage, Result, durable,
     mount::{Mount, MountTable},
@@ -13,8 +13,7 @@ use crate::{
 };
 
 pub(super) fn find(copy: &OpenCopy<'_>, filesystem: Option<Filesystem>) -> Result<Option<Damage>> {
-    let stat = rustix::fs::fstat(&copy.data).map_err(copy.failed("inspect"))?;
-    let length = stat.st_size.unsigned_abs();
+    let length = allocation::length(copy)?;
     if length < copy.record.usable_size {
         return Ok(Some(Damage::Truncated(length)));
     }

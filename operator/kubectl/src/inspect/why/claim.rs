@@ -120,7 +120,7 @@ fn left_alone(readable: &Readable, claim: Option<&Claim>) -> String {
         None if claim.binding == Binding::Bound => {
             format!("is bound to PV {}, and has no state from localpool", claim.volume_name())
         }
-        None if claim.refuses_class => {
+        None if claim.has_empty_class => {
             "has storageClassName: \"\", which turns provisioning off, so it waits for a \
              PV that somebody makes by hand. That field cannot be changed: create the \
              claim again with the name of a pool"

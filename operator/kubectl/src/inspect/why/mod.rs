@@ -115,9 +115,8 @@ impl Answer {
             .iter()
             .any(|it| matches!(it.state, Some(ClaimState::Pending | ClaimState::Stranded)));
         let waiting = pod.filter(|pod| !pod.finished);
-        let nodes =
-            node_verdicts(world, waiting, &keys, Timestamp::now()).into_iter().filter(|_| seeking);
-        let nodes = nodes.map(|(node, obstacle)| NodeAnswer {
+        let verdicts = seeking.then(|| node_verdicts(world, waiting, &keys, Timestamp::now()));
+        let nodes = verdicts.into_iter().flatten().map(|(node, obstacle)| NodeAnswer {
             node,
             reason: obstacle.as_ref().map(|cause| cause.reason),
             message: obstacle.map_or("would do".into(), |cause| cause.message),

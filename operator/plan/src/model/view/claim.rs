@@ -32,7 +32,7 @@ pub struct Claim {
     pub foreign_finalizer: Option<String>,
     pub class: String,
     /// `storageClassName` is the empty text, which is not the same as leaving it out.
-    pub refuses_class: bool,
+    pub has_empty_class: bool,
     /// It has the owner and the name of a generic ephemeral volume, which goes with its pod.
     pub is_ephemeral: bool,
     /// `spec.volumeName`.
@@ -213,7 +213,7 @@ impl From<PersistentVolumeClaim> for Claim {
             annotations: annotations.into(),
             foreign_finalizer: finalizer,
             is_ephemeral,
-            refuses_class: spec.storage_class_name.as_deref() == Some(""),
+            has_empty_class: spec.storage_class_name.as_deref() == Some(""),
             class: legacy_class.or(spec.storage_class_name).unwrap_or_default(),
             volume: spec.volume_name.filter(|name| !name.is_empty()).map(VolumeName::from),
             binding: match status.phase.as_deref() {

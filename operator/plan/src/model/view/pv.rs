@@ -97,6 +97,11 @@ impl Pv {
     pub fn is_deletable(&self) -> bool {
         self.phase == PvPhase::Released && self.reclaim_policy == ReclaimPolicy::Delete
     }
+
+    /// Whether its claim is gone, and its data is to stay.
+    pub fn is_retained(&self) -> bool {
+        self.phase == PvPhase::Released && !self.is_deletable()
+    }
 }
 
 impl From<PersistentVolume> for Pv {

@@ -74,7 +74,7 @@ impl World {
             let wanted = pool_node.spec.paths.iter().map(|path| &path.pool);
             pools.chain(wanted).map(|pool| (pool.clone(), node(pool_node))).collect()
         });
-        self.orphans_by_claim.update(change, |pool_node| {
+        self.strays_by_claim.update(change, |pool_node| {
             let Some(status) = &pool_node.status else { return Vec::new() };
             let listed = status.strays.iter();
             let directories = status.paths.iter().flat_map(|path| &path.unrecorded);
@@ -195,7 +195,7 @@ impl World {
             wakes.soon.extend(pool.map(|pool| Work::Pool(pool.into())));
         }
         // An adopted claim's class may be none of the pool's.
-        let copies = self.copies_by_claim.get(key).filter_map(|name| self.copy(name));
+        let copies = self.copies_for(key);
         wakes.soon.extend(copies.map(|copy| Work::Pool(copy.spec.volume.pool.clone())));
         let set = self.sized_by(key).map(|(set, _)| set.meta.key.clone());
         wakes.soon.extend(set.map(Work::StatefulSet));

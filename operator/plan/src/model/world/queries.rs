@@ -267,7 +267,7 @@ impl World {
 
     /// The nodes that may have data of an earlier claim of this name.
     pub(crate) fn pool_nodes_with_data_of(&self, claim: &Key) -> impl Iterator<Item = &PoolNode> {
-        self.orphans_by_claim.get(&claim.digest()).filter_map(|node| self.pool_node(node))
+        self.strays_by_claim.get(&claim.digest()).filter_map(|node| self.pool_node(node))
     }
 
     /// The nodes whose agent has never reported.

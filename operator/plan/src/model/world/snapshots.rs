@@ -2,8 +2,7 @@
 //!
 //! A snapshot's PoolVolume is kept apart from those of volumes. Its handle stands where a PV's name would.
 
-use localpool_api::Phase;
-use localpool_api::{NodeName, Stray};
+use localpool_api::{NodeName, Phase, Stray};
 
 use super::{
     observe::differs,

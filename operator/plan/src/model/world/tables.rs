@@ -70,7 +70,7 @@ pub struct World {
     pub(super) capacities_by_node: Index<NodeName, String>,
     pub(super) nodes_by_pool: Index<String, NodeName>,
     /// The nodes that report data without a PV, by the [`Key::digest`] of its claim.
-    pub(super) orphans_by_claim: Index<String, NodeName>,
+    pub(super) strays_by_claim: Index<String, NodeName>,
     /// By namespace and `<template>-<set>`, which is how their claims' names begin.
     pub(super) sets_by_prefix: Index<Key, String>,
     pub(super) pool_moves_by_volume: Index<VolumeName, String>,

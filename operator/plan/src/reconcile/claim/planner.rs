@@ -11,7 +11,7 @@ use crate::{
         assess::{Assessment, Remedy, assess},
         facts::ClaimFacts,
         released::inherited_source,
-        warnings::warnings,
+        warnings::warnings_of,
     },
 };
 
@@ -30,7 +30,7 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     if let Some(assessment) = assessment.as_ref().filter(|_| facts.decoding_error().is_none()) {
         act(&facts, assessment, plan);
     }
-    for cause in warnings(world, claim, clock.now) {
+    for cause in warnings_of(&facts) {
         plan.warn(world, &claim.meta, cause);
     }
     for pod in &facts.pods {
@@ -45,7 +45,6 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
 
 fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, plan: &mut Plan) {
     replace::plan(facts, verdict.state, plan);
-
     source::warn_of_refused_snapshots(facts, plan);
     if let Some(growth) = growth {
         growth::plan(facts, growth, plan);

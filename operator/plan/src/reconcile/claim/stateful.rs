@@ -13,8 +13,8 @@ use crate::{
 pub(super) fn follow_size(facts: &ClaimFacts, plan: &mut Plan) {
     let ClaimFacts { world, claim, clock, .. } = *facts;
     let Some(size) = next_request(world, claim) else { return };
-    let raise = Effect::SetRequest(claim.meta.unchanged(), size);
-    let Some(refusal) = plan.retry_if_denied(world, &raise, clock) else { return plan.push(raise) };
+    let write = Effect::SetRequest(claim.meta.unchanged(), size);
+    let Some(refusal) = plan.retry_if_denied(world, &write, clock) else { return plan.push(write) };
     let message = format!(
         "claim {} stays at {}, since the {size} that its StatefulSet asks for was not allowed; lower the annotation, or {}",
         claim.meta.key,

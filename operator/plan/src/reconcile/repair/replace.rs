@@ -49,7 +49,7 @@ impl Replace {
         namespace: &str,
         now: Timestamp,
     ) -> Result<Option<Self>, String> {
-        let Some(subject) = earlier_data(world, subject) else { return Ok(None) };
+        let subject = earlier_data(world, subject);
         let candidate = choose(world, &subject, from)?;
         let restore = candidate
             .map(|it| Restore::once_claim_is_free(world, it, None, namespace))
@@ -62,11 +62,11 @@ impl Replace {
             (None, _) => return Ok(None),
         };
         let mut replaced: Vec<&Pv> =
-            set_aside(world, &claim).filter(|pv| pv.name != copy.volume()).collect();
+            pvs_being_replaced(world, &claim).filter(|pv| pv.name != copy.volume()).collect();
         let in_the_way = match (world.claim(&claim), &restore) {
             (Some(claim), Some(restore)) => present_volume(world, claim, &restore.candidate, now)?,
             // An earlier run has deleted the claim, and has yet to create it again.
-            (None, Some(_)) => replaced.iter().copied().find(|pv| pv.saved_claim.is_some()),
+            (None, Some(_)) => replaced.first().copied(),
             (_, None) => None,
         };
         replaced.extend(in_the_way.filter(|pv| !replaced.contains(pv)));
@@ -83,22 +83,22 @@ impl Replace {
 }
 
 /// The PVs that an unfinished run has taken from a claim of this name.
-fn set_aside<'a>(world: &'a World, claim: &'a Key) -> impl Iterator<Item = &'a Pv> {
+fn pvs_being_replaced<'a>(world: &'a World, claim: &'a Key) -> impl Iterator<Item = &'a Pv> {
     world.pvs_with_saved(claim).filter(|pv| {
         pv.is_being_replaced() && world.claim_bound_to(pv).is_none_or(|it| it.meta.terminating)
     })
 }
 
-/// What a claim's name stands for. `None` once that claim has got earlier data: its name would then
-/// mean the volume that was replaced, and a second run would undo the first.
-fn earlier_data(world: &World, subject: &Subject) -> Option<Subject> {
-    let Subject::Claim(key) = subject else { return Some(subject.clone()) };
-    if let Some(copy) = set_aside(world, key).find_map(|pv| pv.replaced_by.clone()) {
-        return Some(Subject::Name(copy));
+/// What a claim's name stands for. Once that claim has got earlier data, it is that data. Otherwise
+/// the name would mean the volume that was replaced, and a second run would undo the first.
+fn earlier_data(world: &World, subject: &Subject) -> Subject {
+    let Subject::Claim(key) = subject else { return subject.clone() };
+    if let Some(copy) = pvs_being_replaced(world, key).find_map(|pv| pv.replaced_by.clone()) {
+        return Subject::Name(copy);
     }
     match world.claim(key).filter(|claim| !claim.has_own_volume()) {
-        Some(restored) => Some(Subject::Name(world.active_copy_name(restored.volume.as_ref()?))),
-        None => Some(subject.clone()),
+        Some(restored) => Subject::Name(world.active_copy_name(&restored.volume_name())),
+        None => subject.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use localpool_api::{Bytes, Cause, Reason, names};
 
 use super::facts::ClaimFacts;
 use crate::{
-    model::{Key, VolumeCopy},
+    model::{Key, VolumeCopy, move_command},
     rules::{offer, trash},
 };
 
@@ -87,8 +87,4 @@ fn how_to_grow(facts: &ClaimFacts, copy: &VolumeCopy, held: Bytes) -> String {
             format!("grow it with `kubectl patch pvc {name} -n {namespace} -p '{patch}'`")
         }
     }
-}
-
-pub(super) fn move_command(Key { namespace, name }: &Key) -> String {
-    format!("`kubectl localpool move pvc/{name} -n {namespace}`")
 }

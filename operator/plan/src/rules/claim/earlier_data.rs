@@ -8,7 +8,7 @@ use localpool_api::{Cause, NodeName, Reason, Stray, StrayKind, VolumeRecord};
 use super::facts::ClaimFacts;
 use crate::{
     model::{
-        Claim, CopyName, Key, Pod, PoolNode, Pv, PvPhase, Timestamp, VolumeCopy, World, first_few,
+        Claim, CopyName, Key, Pod, PoolNode, Pv, Timestamp, VolumeCopy, World, first_few,
         mend_advice,
     },
     rules::lineage::latest_after,
@@ -125,9 +125,7 @@ fn deleted<'a>(world: &'a World, claim: &Claim) -> Vec<Deleted<'a>> {
         return Vec::new();
     }
     let is_retained = |copy: &&VolumeCopy| {
-        world.pv(&copy.name.volume()).is_some_and(|pv| {
-            pv.phase == PvPhase::Released && !pv.is_deletable() && copy.is_named_by(pv)
-        })
+        world.pv(&copy.name.volume()).is_some_and(|pv| pv.is_retained() && copy.is_named_by(pv))
     };
     let retained = world.copies_for(key).filter(|copy| copy.is_mountable()).filter(is_retained);
     let retained = retained.map(|copy| Deleted {

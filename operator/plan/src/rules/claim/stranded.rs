@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use localpool_api::{Cause, Reason};
 
-use super::{admissible::unprovisioned_on, degraded::move_command, facts::ClaimFacts};
+use super::{admissible::unprovisioned_on, facts::ClaimFacts};
 use crate::{
-    model::{Node, Pod, World, after},
+    model::{Node, Pod, World, after, move_command},
     rules::{fit, offer},
 };
 
@@ -99,7 +99,6 @@ fn refused_by_scheduler(world: &World, pod: &Pod, node: &Node, refusal: &str) ->
 fn with_way_out(cause: Cause) -> Obstacle {
     let way_out = match cause.reason {
         Reason::NodeNotReady => "bring the node back",
-
         Reason::NodeTainted => "remove the taint or tolerate it",
         Reason::NodeAffinity => "change the node's labels or the pod's affinity",
         Reason::InsufficientResources => {

@@ -4,20 +4,24 @@ use localpool_api::{Cause, Reason, VolumeType};
 
 use super::{earlier_data, facts::ClaimFacts, other_drivers};
 use crate::{
-    model::{Binding, Claim, Clock, Key, Kind, Timestamp, World},
+    model::{Binding, Claim, Clock, Kind, Timestamp, World, convert_command},
     rules::{annotations, volume_type},
 };
 
 /// The controller writes each as an event, and `why` prints them.
 pub fn warnings(world: &World, claim: &Claim, now: Timestamp) -> Vec<Cause> {
     let clock = Clock::at(now);
-    let facts = ClaimFacts::gather(world, claim, &clock);
+    warnings_of(&ClaimFacts::gather(world, claim, &clock))
+}
+
+pub(crate) fn warnings_of(facts: &ClaimFacts) -> Vec<Cause> {
+    let claim = facts.claim;
     let mut all = annotations::ignored(Kind::Claim, claim.annotations.iter().map(|(key, _)| key));
-    all.extend(other_drivers::driver(&facts).err());
+    all.extend(other_drivers::driver(facts).err());
     if facts.is_ours() && facts.decoding_error().is_none() {
-        all.extend(other_type(&facts));
-        all.extend(ignored_fs_group(&facts));
-        all.extend(earlier_data::warning(&facts));
+        all.extend(other_type(facts));
+        all.extend(ignored_fs_group(facts));
+        all.extend(earlier_data::warning(facts));
     }
     all
 }
@@ -57,8 +61,4 @@ fn ignored_fs_group(facts: &ClaimFacts) -> Option<Cause> {
         convert_command(&facts.claim.meta.key, VolumeType::Csi)
     );
     Some(Cause::new(Reason::FsGroupIgnored, message))
-}
-
-fn convert_command(Key { namespace, name }: &Key, to: VolumeType) -> String {
-    format!("`kubectl localpool move pvc/{name} -n {namespace} --volume-type {to}`")
 }
