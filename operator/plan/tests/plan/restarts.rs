@@ -101,6 +101,25 @@ fn with_a_mount_that_never_goes_the_pod_returns_at_each_deadline_and_tries_end()
     }
     assert!(!cluster.reaches(|api| api.runs_on("a").is_none()));
     assert_eq!(cluster.api.state("a0"), (FsResizePending, TriesExhausted));
+    assert_ne!(cluster.api.told("a0", "something besides its pods"), 0);
+}
+
+#[test]
+fn a_try_that_evicted_no_pod_does_not_blame_another_mount() {
+    let mut cluster = running();
+    raise(&mut cluster.api, "a0");
+    assert!(cluster.reaches(|api| api.claim("a0").unwrap().restart().is_some()));
+    cluster.api.cordon("node1");
+    cluster.wait(240);
+
+    cluster.api.edit(Kind::Node, "node1", json!({"spec": null}));
+    cluster.wait(10);
+
+    assert_eq!(cluster.api.state("a0"), (FsResizePending, GrowthFailed));
+    assert_eq!(cluster.api.told("a0", "ended before pod a could be evicted"), 1);
+    assert_eq!(cluster.api.told("a0", "something besides its pods"), 0);
+    cluster.settle();
+    assert_eq!(cluster.api.state("a0"), (Healthy, InUse));
 }
 
 fn running_bare() -> Cluster {

@@ -102,7 +102,7 @@ fn before_a_try<'a>(
     let tried = before.as_ref().map_or(0, |restart| restart.tries);
     if tried >= TRY_LIMIT {
         let message = format!(
-            "recreating its pods {tried} times did not finish the resize; stop all pods that use the claim, or remove the annotation {} to try again",
+            "{tried} tries to recreate its pods did not finish the resize; stop all pods that use the claim, or remove the annotation {} to try again",
             names::RESTART
         );
         return (Cause::new(Reason::TriesExhausted, message), PodRestart::Exhausted);
@@ -116,10 +116,7 @@ fn before_a_try<'a>(
     if let Some(failed) = before.filter(|restart| !restart.pods.is_empty())
         && !clock.reached(after(failed.deadline.0, REST))
     {
-        let message = format!(
-            "try {tried} of {TRY_LIMIT} did not finish the resize; something besides its pods may have the volume mounted"
-        );
-        return (Cause::new(Reason::GrowthFailed, message), PodRestart::Resting);
+        return (failed_try(&failed, &pods), PodRestart::Resting);
     }
     let workloads: BTreeSet<&String> = (pods.iter())
         .filter_map(|pod| if let Owner::Controller(uid) = &pod.owner { Some(uid) } else { None })
@@ -140,6 +137,22 @@ fn before_a_try<'a>(
         workloads: workloads.into_iter().cloned().collect(),
     };
     (recreating(), PodRestart::Starting(pods, restart))
+}
+
+/// Why the last try has failed. A budget or a webhook may have kept one of its pods from going.
+fn failed_try(failed: &Restart, pods: &[&Pod]) -> Cause {
+    let tried = failed.tries;
+    let message = match pods.iter().find(|pod| failed.pods.contains(&pod.meta.uid)) {
+        Some(pod) => format!(
+            "try {tried} of {TRY_LIMIT} to finish the resize ended before pod {} could be evicted; the next begins at {}",
+            pod.meta.name(),
+            after(failed.deadline.0, REST)
+        ),
+        None => format!(
+            "try {tried} of {TRY_LIMIT} did not finish the resize; something besides its pods may have the volume mounted"
+        ),
+    };
+    Cause::new(Reason::GrowthFailed, message)
 }
 
 fn recreating() -> Cause {
