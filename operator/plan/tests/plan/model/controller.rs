@@ -110,8 +110,8 @@ impl Controller {
         were_due
     }
 
-    pub fn timers(&self) -> impl Iterator<Item = Timestamp> {
-        self.timers.values().copied()
+    pub fn timers(&self) -> impl Iterator<Item = (&Work, Timestamp)> {
+        self.timers.iter().map(|(work, time)| (work, *time))
     }
 
     /// Plans one piece of work, or carries out one effect. Returns whether there was anything to do.

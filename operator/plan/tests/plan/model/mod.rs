@@ -337,11 +337,8 @@ impl Cluster {
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        self.timers().min()
-    }
-
-    fn timers(&self) -> impl Iterator<Item = Timestamp> {
         let others = [self.executor.next_arrival(), self.next_round_with_news()];
-        self.controllers[0].timers().chain(others.into_iter().flatten())
+        let timers = self.controllers[0].timers().map(|(_, time)| time);
+        timers.chain(others.into_iter().flatten()).min()
     }
 }

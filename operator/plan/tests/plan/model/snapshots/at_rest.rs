@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use localpool_api::{Bytes, NodeName, Phase, Reason::*};
 use localpool_plan::{
     agent::Stored,
-    model::{Binding, Claim, Content, CopyName, Key, Kind, Object, Source, Timestamp, VolumeName},
+    model::{
+        Binding, Claim, Content, CopyName, Key, Kind, Object, Source, Timestamp, VolumeName, Work,
+    },
 };
 
 use crate::{
@@ -75,15 +77,24 @@ impl Cluster {
     /// A clone or snapshot that has failed is tried again for ever. Returns whether nothing else is
     /// due, and each has had a try after `last_change`.
     pub(in crate::model) fn only_retries_are_left(&self, last_change: Timestamp) -> bool {
-        let all = self.api.truth.copies().chain(self.api.truth.snapshot_copies());
-        let failed = all.filter(|it| it.is_filled_for_itself() && it.in_phase(Phase::Refused));
-        let tries: Vec<Timestamp> = failed.map(|it| it.created).collect();
-        let is_retry = |time: Timestamp| {
-            tries.iter().any(|it| [60, 600].contains(&time.duration_since(*it).as_secs()))
+        let truth = &self.api.truth;
+        let all = truth.copies().chain(truth.snapshot_copies());
+        let failed: Vec<_> =
+            all.filter(|it| it.is_filled_for_itself() && it.in_phase(Phase::Refused)).collect();
+        let is_retry = |(work, time): (&Work, Timestamp)| {
+            // A claim has timers for other things too, which may fall on another copy's retry.
+            let mut own = failed.iter().filter(|copy| match work {
+                Work::Claim(key) => {
+                    truth.claim(key).is_some_and(|it| it.volume_name() == copy.name.volume())
+                }
+                _ => true,
+            });
+            own.any(|copy| [60, 600].contains(&time.duration_since(copy.created).as_secs()))
         };
-        tries.iter().all(|it| *it > last_change)
+        failed.iter().all(|copy| copy.created > last_change)
             && self.next_round_with_news().is_none()
-            && self.timers().all(is_retry)
+            && self.executor.next_arrival().is_none()
+            && self.controllers[0].timers().all(is_retry)
     }
 
     pub(in crate::model) fn committed_copies(&self) -> Vec<CopyName> {
