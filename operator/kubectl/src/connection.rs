@@ -6,7 +6,7 @@ use clap::Args;
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use localpool_api::Span;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -104,13 +104,18 @@ impl Connection {
             cluster: self.cluster.clone(),
             user: self.user.clone(),
         };
-        Ok(match &self.kubeconfig {
-            Some(file) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
-            }
-            None if names_an_entry => kube::Config::from_kubeconfig(&options).await?,
-            None => kube::Config::infer().await?,
-        })
+        let kubeconfig = match &self.kubeconfig {
+            Some(file) => Kubeconfig::read_from(file)?,
+            None if names_an_entry => Kubeconfig::read()?,
+            None => return Ok(kube::Config::infer().await?),
+        };
+        // kube would go on without credentials.
+        if let Some(user) = &self.user
+            && kubeconfig.auth_infos.iter().all(|it| it.name != *user)
+        {
+            return Err(Error::UnknownUser(user.clone()));
+        }
+        Ok(kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?)
     }
 }
 

@@ -12,6 +12,8 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("cannot use the kubeconfig: {0}")]
     Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("the kubeconfig has no user {0}; `kubectl config get-users` lists those that it has")]
+    UnknownUser(String),
     #[error("cannot find a cluster: {0}")]
     NoCluster(#[from] kube::config::InferConfigError),
     #[error("{}", describe(.0))]

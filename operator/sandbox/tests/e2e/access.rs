@@ -92,4 +92,26 @@ fn the_flags_alone_reach_the_cluster() {
         format!("--token {token} --certificate-authority {authority} --tls-server-name other");
     assert_says(&with(&other_name).unwrap_err(), &["certificate"]);
     assert_says(&case.try_kubectl("localpool version --cluster nope").unwrap_err(), &["nope"]);
+    assert_says(&case.try_kubectl("localpool version --user nope").unwrap_err(), &["nope"]);
+
+    let [certificate, key] = ["client-certificate", "client-key"].map(|flag| {
+        let file = SANDBOX.dir().join(format!("tmp/flags-{flag}")).display().to_string();
+        let read = format!("config view --raw -o 'jsonpath={{.users[0].user.{flag}-data}}'");
+        case.kubectl(&format!("{read} | base64 -d >{file}"));
+        format!("--{flag} {file}")
+    });
+    let trust = format!("--certificate-authority {authority}");
+    assert_says(&with(&format!("{trust} {certificate} {key}")).unwrap(), &["No claims"]);
+
+    // The service account may act as this user, and with no UID.
+    case.kubectl("create rolebinding ann --clusterrole view --user ann");
+    for object in [
+        "clusterrole act-as-ann --verb impersonate --resource users --resource-name ann",
+        "clusterrolebinding act-as-ann --clusterrole act-as-ann --serviceaccount flags:default",
+    ] {
+        case.kubectl(&format!("create {object} --dry-run=client -o yaml | kubectl apply -f -"));
+    }
+    let as_ann = format!("{trust} --token {token} --as ann");
+    until("the roles", || with(&as_ann), Result::is_ok).unwrap();
+    assert_says(&with(&format!("{as_ann} --as-uid 7")).unwrap_err(), &["forbidden", "uids"]);
 }
