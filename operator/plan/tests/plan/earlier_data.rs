@@ -46,6 +46,30 @@ fn a_new_claim_is_told_once_of_data_that_can_come_back() {
 }
 
 #[test]
+fn the_advice_follows_the_earlier_data_of_the_pods_other_claim() {
+    let mut cluster = Cluster::new(0, json!({"reclaimPolicy": "Retain"}));
+    cluster.deploy("a", &[1, 1]);
+    cluster.wait(10);
+    let other = cluster.api.claim("a1").unwrap().volume_name();
+    cluster.undeploy("a");
+    for claim in ["a0", "a1"] {
+        cluster.api.delete(&Api::target(Kind::Claim, claim)).unwrap();
+    }
+    cluster.wait(10);
+    cluster.api.create(Kind::Pod, objects::pod("a", &["a0".into(), "a1".into()])).unwrap();
+    cluster.deploy("a", &[1, 1]);
+    cluster.wait(10);
+    assert_eq!(cluster.api.told("a0", "restore pvc/a0 pvc/a1 -n shop"), 1);
+    assert_eq!(cluster.api.told("a0", "restore pvc/a0 -n shop"), 0);
+
+    let erase = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+    cluster.api.edit(Kind::Pv, other.as_str(), erase);
+    cluster.wait(10);
+
+    assert_eq!(cluster.api.told("a0", "restore pvc/a0 -n shop"), 1);
+}
+
+#[test]
 fn replace_is_killed_after_each_effect_and_run_again_and_loses_neither_volume() {
     let command = Command::Replace("a0".into());
     for pool in [json!({"trashRetention": "1h"}), json!({"reclaimPolicy": "Retain"})] {

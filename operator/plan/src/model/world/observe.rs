@@ -95,8 +95,11 @@ impl World {
         }
         // The next claim of a stray's name is told of it, and held up by an orphan.
         if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.strays)) {
-            let strays = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.strays);
-            wakes.soon.extend(strays.map(|it| Work::Claim(Key::of_claim(&it.volume.claim))));
+            for stray in sides(change).flat_map(|it| &it.status).flat_map(|it| &it.strays) {
+                let claim = Key::of_claim(&stray.volume.claim);
+                self.wake_siblings_soon(&claim, wakes);
+                wakes.soon.insert(Work::Claim(claim));
+            }
         }
         if differs(change, |pool_node| pool_node.status.as_ref().map(|status| &status.snapshots)) {
             let found = change[1].iter().flat_map(|it| &it.status).flat_map(|it| &it.snapshots);

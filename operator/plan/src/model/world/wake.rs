@@ -16,6 +16,13 @@ impl World {
         let waiting = self.pods_naming(claim).filter(|pod| !pod.started);
         wakes.now.extend(waiting.flat_map(Pod::claim_keys).map(Work::Claim));
         wakes.now.insert(Work::Claim(claim.clone()));
+        self.wake_siblings_soon(claim, wakes);
+    }
+
+    /// What a claim is told of its earlier data names the other claims of its pods that have some.
+    pub(super) fn wake_siblings_soon(&self, claim: &Key, wakes: &mut Wakes) {
+        let siblings = self.pods_naming(claim).flat_map(Pod::claim_keys).filter(|it| it != claim);
+        wakes.soon.extend(siblings.map(Work::Claim));
     }
 
     pub(super) fn wake_volumes_of(&self, claim: &Key, wakes: &mut Wakes) {
