@@ -88,10 +88,12 @@ impl Inventory {
         rival.map_or(Ok(()), |other| {
             let message = format!(
                 "{own} overlaps the directory of PV {}, of claim {}; if that claim's data is gone \
-                 for good, run `kubectl localpool release NODE:PATH` to create the claim again \
+                 for good, run `kubectl localpool release {}:{}` to create the claim again \
                  empty, or delete its PV",
                 other.name.volume(),
-                other.claim_key()
+                other.claim_key(),
+                other.spec.node,
+                other.spec.volume.path
             );
             Err(Cause::new(Reason::ProvisioningFailed, message))
         })

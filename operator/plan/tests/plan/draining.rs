@@ -128,7 +128,7 @@ fn a_place_is_empty_only_if_nothing_could_be_lost_with_it() {
         // With no PV, the new copy has either gone with its claim, or been lost.
         (|it| it.trashed_by_move(OLD, NEW), None),
         (|it| it.trashed_by_move(OLD, NEW).not_ready("node2"), Some("the only copy")),
-        (|it| it.trashed_by_move(OLD, NEW).orphan(NEW), Some("the only copy")),
+        (|it| it.trashed_by_move(OLD, NEW).orphan(NEW), Some("restore a --from node1:/a`")),
         (|it| it.set_aside(OLD, NEW), Some("until it was moved")),
         (|it| it.released(OLD), Some("PV a has no claim")),
         (|it| it.orphan(OLD), Some("localpool restore a`")),

@@ -142,7 +142,8 @@ pub(super) fn describe_stray(world: &World, node: &NodeName, stray: &Stray) -> O
             Some(format!(
                 "{name} in the trash may be the only copy of claim {claim}, whose new copy is lost \
                  or has no PV; restore it with `kubectl localpool restore {name} --from \
-                 NODE:PATH`, or purge it, which erases it for good"
+                 {node}:{}`, or purge it, which erases it for good",
+                stray.volume.path
             ))
         }
         (StrayKind::Trash, _) => None,

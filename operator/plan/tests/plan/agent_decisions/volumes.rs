@@ -17,6 +17,11 @@ fn admission_counts_records_and_reservations_and_guards_names_and_directories() 
         VolumeRecord { directory, size, ..scene.copy.spec.volume.clone() }
     };
     type Change = fn(&mut Scene);
+    let lose_local_volume: Change = |it| {
+        let record = &mut it.inventory.pool_volumes.get_mut(&it.copy.name).unwrap().spec.volume;
+        (record.volume_type, record.directory) = (VolumeType::Local, "new/inner".into());
+        it.path().entries.clear();
+    };
     let table: [(Change, _, _); 6] = [
         (|_| {}, 9, None),
         (|_| {}, 10, Some(Reason::NoRoom)),
@@ -27,16 +32,7 @@ fn admission_counts_records_and_reservations_and_guards_names_and_directories() 
         ),
         (|it| it.inventory.pool_volumes.clear(), 1, Some(Reason::OrphanHoldsName)),
         (|it| it.path().write_failure = Some(cause(Reason::DiskReadOnly)), 1, Some(Reason::NoPath)),
-        (
-            |it| {
-                let record =
-                    &mut it.inventory.pool_volumes.get_mut(&it.copy.name).unwrap().spec.volume;
-                (record.volume_type, record.directory) = (VolumeType::Local, "new/inner".into());
-                it.path().entries.clear();
-            },
-            1,
-            Some(Reason::ProvisioningFailed),
-        ),
+        (lose_local_volume, 1, Some(Reason::ProvisioningFailed)),
     ];
     for (change, gib, refusal) in table {
         let mut scene = scene();
@@ -47,6 +43,12 @@ fn admission_counts_records_and_reservations_and_guards_names_and_directories() 
             refusal
         );
     }
+
+    let mut lost = scene();
+    lose_local_volume(&mut lost);
+    let refusal = lost.inventory.admit(&"new".into(), &new(&lost, "new", 1)).unwrap_err();
+    let release = format!("`kubectl localpool release {}:{PATH}`", lost.copy.spec.node);
+    assert!(refusal.message.contains(&release), "{refusal:?}");
 
     let mut scene = scene();
     let (first, second) = (new(&scene, "first", 5), new(&scene, "second", 5));
