@@ -174,6 +174,18 @@ impl Cluster {
                 (Reason::PartlyErased, self.is_partly_erased(&volume)),
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
             ]);
+            if let Some(OnDisk { found, .. }) = self.stored(claim) {
+                let has_first_pv_again =
+                    oracle.deleted_pvs.contains(&volume) && oracle.late_pvs.contains(&volume);
+                let is_refilled =
+                    oracle.destroyed.contains(&volume) && found.state == Stored::Filling;
+                faults.extend(those_that_hold([
+                    // A moved volume's PV was removed by force, and a late write brought the first back.
+                    (Reason::Superseded, has_first_pv_again && found.superseded.is_some()),
+                    // A clone was destroyed just as it was bound, and the agent had begun it anew.
+                    (Reason::CopyFailed, is_refilled),
+                ]));
+            }
             // A PV can arrive after its empty copy was discarded. The agent then makes that again,
             // and needs room, a slot and a name that no orphan holds, as for any other.
             if self.stored(claim).is_none() && !oracle.has_data(&volume) {
