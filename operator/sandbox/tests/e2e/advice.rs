@@ -32,6 +32,27 @@ fn a_drained_node_is_uncordoned_or_its_volume_moved_and_the_claim_is_not_to_be_d
 
 #[test]
 #[ignore = "needs the sandbox"]
+fn the_release_that_is_printed_for_a_node_that_stays_not_ready_starts_the_pod_elsewhere() {
+    let case = Case::exclusive("not-ready");
+    case.serve(json!({}));
+    case.place("data", "4Mi", "node3");
+    let (pv, checksum) = case.with_data("data", "4Mi");
+    SANDBOX.stop_node("node3").unwrap();
+    until("node3 to be NotReady", || NODE.all().get("node3"), |node| !is(node, "Ready"));
+    case.apply(workload(DEPLOYMENT, 1, &pod("app", &["data"])));
+    assert_says(&case.state("data", "stranded", "NodeNotReady"), &["without their data"]);
+
+    case.follow_advice("pvc/data", "kubectl localpool release node3");
+    assert_ne!(case.replicas("app", 1)[0]["spec"]["nodeName"], "node3");
+
+    SANDBOX.start_node("node3").unwrap();
+    case.listed("node3", name_of(&pv), "Released");
+    case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&pv)));
+    case.assert_data("old", &checksum);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
 fn doctor_names_a_claim_that_fits_nowhere_two_default_classes_and_an_idle_config() {
     let case = Case::exclusive("doctor-all");
     case.serve(json!({"defaultClass": true}));

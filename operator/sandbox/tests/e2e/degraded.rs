@@ -211,3 +211,47 @@ fn a_pools_mount_options_reach_its_pods_and_a_misspelt_one_is_taken_out_by_the_p
         assert_says(&case.sh("app", "grep ' /data ' /proc/mounts"), &["noexec"]);
     }
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn the_printed_move_takes_a_volume_off_a_full_disk() {
+    let case = Case::new("off-full-disk");
+    let disk = case.serve_disk(json!({}), "node3", "ext4", "32M");
+    case.apply(stateful_set(1, &pod("db", &[]), &case.claim("data", "4Mi")));
+    case.running("db-0");
+    let checksum = case.write("db-0", "data");
+    let paths = json!([{"path": case.path, "reserved": "0"}]);
+    case.config("node2", json!({"nodeName": "node2", "paths": paths}));
+    case.served_by("2/2");
+    on("node3", &format!("dd if=/dev/zero of={}/other bs=64k 2>/dev/null || true", disk.path));
+    assert_degraded(&case, "data-db-0", "DiskFull");
+
+    case.follow_advice("sts/db", "kubectl localpool move");
+    assert_eq!(case.running("db-0"), "node2");
+    case.state("data-db-0", "healthy", "InUse");
+    assert_eq!(case.checksum("db-0", "data"), checksum);
+    case.purge_old_copies();
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn the_printed_e2fsck_brings_the_pod_of_a_damaged_ext4_image_up() {
+    let case = Case::new("e2fsck");
+    case.serve(json!({"backend": "Image", "fsType": "ext4"}));
+    let (pv, checksum) = case.with_data("data", "16Mi");
+    let (node, image) = (node_of(&pv), directory_of(&pv));
+    // The group descriptors follow the superblock. The first one's checksum no longer matches.
+    let start =
+        format!("$(od -An -tu1 -j1048 -N1 {image} | awk '{{ print $1 ? 2^($1+10) : 2048 }}')");
+    on(node, &format!("printf XX | dd of={image} bs=1 seek=$(({start} + 14)) conv=notrunc,fsync"));
+    case.apply(pod("app", &["data"]));
+    assert_degraded(&case, "data", "MountFailed");
+
+    let repair = case.advice("pod/app", "e2fsck");
+    case.remove(POD, "app");
+    // It asks its questions without a terminal too, and exits with 1 if it has mended something.
+    on(node, &format!("yes | E2FSCK_FORCE_INTERACTIVE=1 {repair} || test $? = 1"));
+    case.run("app", &["data"]);
+    assert_recovers(&case, "data");
+    assert_eq!(case.checksum("app", "data"), checksum);
+}

@@ -128,3 +128,34 @@ fn a_claim_whose_directory_holds_its_retained_data_is_told_to_restore_that() {
         case.remove(POD, "app");
     }
 }
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn data_that_an_interrupted_replace_waits_for_is_not_purged() {
+    let case = Case::new("again-purge");
+    case.serve(json!({"trashRetention": "1h"}));
+    let (old, checksum) = case.with_data("data", "4Mi");
+    case.remove(CLAIM, "data");
+    case.listed(node_of(&old), name_of(&old), "Trash");
+    case.apply(case.claim("data", "4Mi"));
+    // The command cannot get past this pod, which outlasts its deletion.
+    let script = "until [ -e /data/stop ]; do sleep 0.1; done";
+    let slow = pod("app", &["data"]).spec(container(json!({"command": ["sh", "-c", script]})));
+    case.apply(slow.spec(json!({"terminationGracePeriodSeconds": 300})));
+    case.running("app");
+    let command = case.advice("pvc/data", "kubectl localpool restore");
+    let is_leaving = "kubectl get pod app | grep -q Terminating";
+    let interrupted = format!(
+        "timeout 120 {command} --yes & \
+         while kill -0 $! && ! {is_leaving}; do sleep 0.1; done; kill $!"
+    );
+    case.try_type(&interrupted).unwrap();
+
+    let refusal =
+        case.try_kubectl(&format!("localpool purge {} --yes", name_of(&old))).unwrap_err();
+    assert_says(&refusal, &["is not erased", "restore --replace"]);
+    // The command may end with its container.
+    drop(case.try_sh("app", "touch /data/stop"));
+    case.try_type(&format!("{command} --yes")).unwrap();
+    case.assert_data("data", &checksum);
+}
