@@ -45,9 +45,12 @@ pub(crate) fn evacuate(world: &World, now: Timestamp, plan: &mut Plan) {
             .snapshot_copies_on(&copy.spec.node)
             .any(|it| successor(world, it).is_some_and(VolumeCopy::is_reading))
     };
+    // A deleted snapshot stays only while it is read, and its planner would drop a new copy at once.
+    let is_kept =
+        |copy: &VolumeCopy| world.contents_of(&copy.name.volume()).any(|it| !it.is_released);
     let leaving = world
         .snapshot_copies()
-        .filter(|it| is_on_evacuated_path(world, it) && awaits_move(world, it));
+        .filter(|it| is_on_evacuated_path(world, it) && awaits_move(world, it) && is_kept(it));
     for copy in leaving.filter(|copy| !is_sending(copy)) {
         let place =
             Place { node: copy.spec.node.clone(), path: Some(copy.spec.volume.path.clone()) };

@@ -1,7 +1,7 @@
 //! What a rollback waits for, and when it is refused.
 
 use localpool_api::{MovePhase, Reason};
-use localpool_plan::model::Kind;
+use localpool_plan::{agent::Stored, model::Kind};
 use serde_json::json;
 
 use super::scene::*;
@@ -26,6 +26,23 @@ fn a_rollback_waits_for_the_snapshots_and_clones_that_were_asked_for_before_it()
         cluster.settle_and_check();
         assert_eq!(cluster.api.progress("m"), Some((MovePhase::Done, Reason::Moved)));
     }
+}
+
+#[test]
+fn a_deleted_snapshot_that_a_rollback_still_reads_is_not_evacuated() {
+    let mut cluster = with_snapshot();
+    cluster.is_partitioned = true;
+    cluster.api.move_a0(json!({"snapshot": "s", "node": "node2"}));
+    cluster.wait(5);
+    cluster.api.remove(Kind::Snapshot, "s");
+    cluster.wait(5);
+
+    cluster.api.evacuate("node1");
+    cluster.wait(5);
+
+    assert_eq!(cluster.snapshots(), [vec![Stored::Snapshot], vec![]]);
+    cluster.settle_and_check();
+    assert_eq!(cluster.snapshots().concat(), []);
 }
 
 #[test]
