@@ -41,6 +41,8 @@ pub struct Oracle {
     pub foreign: BTreeSet<VolumeName>,
     /// The volumes that have had a second copy on a disk.
     pub moved: BTreeSet<VolumeName>,
+    /// The moved volumes whose PV was Released under Delete before their new copy could serve.
+    pub deleted_in_move: BTreeSet<VolumeName>,
     /// The volumes whose PoolMove a person has removed by force.
     pub lost_pool_moves: BTreeSet<VolumeName>,
     /// Whether a person has deleted a Node, after which nobody waits for its disks.

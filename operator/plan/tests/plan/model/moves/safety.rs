@@ -50,6 +50,19 @@ impl Cluster {
         true
     }
 
+    /// No agent deletes such a volume in one step: its source expires, and its target is swept.
+    fn note_volumes_deleted_in_move(&mut self) {
+        for volume in self.executor.oracle.moved.clone() {
+            let has = |state| self.copies_on_disks(&volume).any(|(_, it)| it.found.state == state);
+            let is_deletable = self.api.truth.pv(&volume).is_some_and(|pv| pv.is_deletable());
+            if has(Stored::Ready) {
+                self.executor.oracle.deleted_in_move.remove(&volume);
+            } else if has(Stored::Filled) && is_deletable {
+                self.executor.oracle.deleted_in_move.insert(volume);
+            }
+        }
+    }
+
     /// At most one copy can be written to, that one has every acknowledged write, and those are
     /// gone only if the volume was deleted or destroyed.
     pub fn assert_moved_data_is_safe(&mut self) {
@@ -57,6 +70,7 @@ impl Cluster {
         let names = copies.filter(|(_, it)| !it.found.is_snapshot()).map(|(name, _)| name);
         let moved: BTreeSet<_> = names.filter(|it| it.epoch() > 0).map(CopyName::volume).collect();
         self.executor.oracle.moved.extend(moved);
+        self.note_volumes_deleted_in_move();
         let oracle = &self.executor.oracle;
         for volume in &oracle.moved {
             let latest = oracle.latest_data(volume);
@@ -77,6 +91,7 @@ impl Cluster {
             });
             let may_be_gone = latest.is_none()
                 || oracle.destroyed.contains(volume)
+                || oracle.deleted_in_move.contains(volume)
                 || self.nodes.iter().any(|node| node.deleted.contains(volume));
             assert!(is_kept || may_be_gone, "an acknowledged write to {volume} is lost");
         }
