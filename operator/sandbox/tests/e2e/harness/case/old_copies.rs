@@ -22,11 +22,18 @@ impl Case {
     /// Purges those that are listed now, and waits until they no longer are.
     #[track_caller]
     pub fn purge_old_copies(&self) {
-        let names = self.old_copies();
-        if !names.is_empty() {
-            self.kubectl(&format!("localpool purge --yes {}", names.join(" ")));
-            let is_purged = |left: &Vec<String>| left.iter().all(|name| !names.contains(name));
-            until("the old copies to be purged", || self.old_copies(), is_purged);
-        }
+        let purge = || {
+            let names = self.old_copies();
+            if names.is_empty() {
+                return Ok(names);
+            }
+            self.try_kubectl(&format!("localpool purge --yes {}", names.join(" "))).map(|_| names)
+        };
+        // `purge` leaves a volume's copies alone while another move of it is switching.
+        let must_wait = |error: &String| error.contains("is switching volume");
+        let names = until("the moves to switch", purge, |it| !it.as_ref().is_err_and(must_wait));
+        let names = names.unwrap();
+        let is_purged = |left: &Vec<String>| left.iter().all(|name| !names.contains(name));
+        until("the old copies to be purged", || self.old_copies(), is_purged);
     }
 }
