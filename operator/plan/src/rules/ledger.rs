@@ -161,11 +161,22 @@ impl<'a> Ledger<'a> {
 
     /// What the pool can still promise on a path, to a new volume or a growing one.
     pub fn room(&self, pool: &str, path: &str) -> Bytes {
-        let on_disk = self.filesystem_of(path).map_or(Bytes::ZERO, |fs| self.room_on(pool, fs));
-        let cap = self
-            .wanted(pool, path)
-            .and_then(|wanted| Some(self.spec.paths[wanted].capacity? - self.promised[wanted]));
-        cap.map_or(on_disk, |cap| cap.min(on_disk))
+        let on_disk = self.room_on_disk(pool, path);
+        self.room_in_capacity(pool, path).map_or(on_disk, |cap| cap.min(on_disk))
+    }
+
+    /// Whether the path's `capacity` limits the pool there, so that more free disk would not help.
+    pub(crate) fn is_limited_by_capacity(&self, pool: &str, path: &str) -> bool {
+        self.room(pool, path) < self.room_on_disk(pool, path)
+    }
+
+    fn room_in_capacity(&self, pool: &str, path: &str) -> Option<Bytes> {
+        let wanted = self.wanted(pool, path)?;
+        Some(self.spec.paths[wanted].capacity? - self.promised[wanted])
+    }
+
+    fn room_on_disk(&self, pool: &str, path: &str) -> Bytes {
+        self.filesystem_of(path).map_or(Bytes::ZERO, |fs| self.room_on(pool, fs))
     }
 
     fn room_on(&self, pool: &str, filesystem: usize) -> Bytes {

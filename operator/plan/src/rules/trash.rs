@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use localpool_api::{Bytes, NodeName, StrayKind};
+use localpool_api::{Bytes, NodeName, StrayKind, VolumeRecord};
 
+use super::offer;
 use crate::model::World;
 
 /// A last sentence for a message, about the path on `nodes` whose trash takes the most room from
@@ -14,14 +15,26 @@ pub(crate) fn advice<'a>(
     nodes: impl IntoIterator<Item = &'a NodeName>,
 ) -> String {
     let mut held: BTreeMap<(&str, &str), Bytes> = BTreeMap::new();
-    for pool_node in nodes.into_iter().filter_map(|node| world.pool_node(node)) {
+    for node in nodes {
+        let Some((pool_node, ledger)) = world.pool_node(node).zip(offer::ledger(world, node))
+        else {
+            continue;
+        };
         let filesystem = |path: &str| pool_node.report_on(path)?.filesystem.as_ref();
-        let own = pool_node.spec.paths.iter().filter(|wanted| wanted.pool == pool);
-        let filesystems: Vec<_> = own.filter_map(|wanted| filesystem(&wanted.path)).collect();
+        // Purging loses data, so it is advised only where it gives the pool more room.
+        let takes_room = |trash: &VolumeRecord| {
+            let mut own = pool_node.spec.paths.iter().filter(|wanted| wanted.pool == pool);
+            own.any(|wanted| match ledger.is_limited_by_capacity(pool, &wanted.path) {
+                true => trash.pool == pool && trash.path == wanted.path,
+                false => {
+                    filesystem(&trash.path).is_some_and(|it| filesystem(&wanted.path) == Some(it))
+                }
+            })
+        };
         for stray in world.strays_at(pool_node).filter(|stray| stray.kind == StrayKind::Trash) {
-            let path = &stray.volume.path;
-            if filesystem(path).is_some_and(|it| filesystems.contains(&it)) {
-                *held.entry((pool_node.meta.name(), path)).or_default() += stray.volume.size;
+            if takes_room(&stray.volume) {
+                *held.entry((pool_node.meta.name(), &stray.volume.path)).or_default() +=
+                    stray.volume.size;
             }
         }
     }

@@ -173,3 +173,30 @@ fn a_pool_has_one_event_when_a_kind_of_problem_appears_and_one_when_all_have_gon
     }
     assert_eq!(cluster.api.told(POOL, "nothing needs attention"), 1);
 }
+
+#[test]
+fn another_pools_trash_is_named_only_if_purging_it_gives_room() {
+    for (capacity, times) in [(None, 1), (Some("1Gi"), 0)] {
+        let mut cluster = Cluster::new(0, json!({"trashRetention": "1h"}));
+        cluster.deploy("a", &[4]);
+        cluster.wait(10);
+        cluster.undeploy("a");
+        cluster.api.remove(Kind::Claim, "a0");
+        let (mut pool, mut config) = (objects::pool(json!({})), objects::config());
+        (pool["metadata"]["name"], config["metadata"]["name"]) = (json!("other"), json!("other"));
+        config["spec"]["pool"] = json!("other");
+        config["spec"]["paths"][0]["capacity"] = json!(capacity);
+        cluster.api.create(Kind::Pool, pool).unwrap();
+        cluster.api.create(Kind::Config, config).unwrap();
+        cluster.wait(10);
+
+        let mut big = objects::claim("b0", 11);
+        big["spec"]["storageClassName"] = json!("other");
+        cluster.api.create(Kind::Claim, big).unwrap();
+        cluster.deploy("b", &[11]);
+        cluster.wait(10);
+
+        assert_eq!(cluster.api.state("b0"), (Pending, NoRoom));
+        assert_eq!(cluster.api.told("b0", "purge --trash"), times, "capacity {capacity:?}");
+    }
+}
