@@ -116,6 +116,8 @@ fn a_claim_of_another_namespace_is_left_and_counted() {
 fn a_place_is_empty_only_if_nothing_could_be_lost_with_it() {
     const OLD: &str = "a@node1:/a";
     const NEW: &str = "a.localpool-copy-7@node2:/a";
+    const RESTORE_OLD: &str = "the only copy of claim shop/a, whose new copy is lost or has no PV; \
+                               restore it with `kubectl localpool restore a --from node1:/a`";
     fn report(built: &mut Built, edit: fn(&mut localpool_api::PathStatus)) -> &mut Built {
         built.edit_node("node1", |it| edit(&mut it.status.as_mut().unwrap().paths[0]))
     }
@@ -128,7 +130,7 @@ fn a_place_is_empty_only_if_nothing_could_be_lost_with_it() {
         // With no PV, the new copy has either gone with its claim, or been lost.
         (|it| it.trashed_by_move(OLD, NEW), None),
         (|it| it.trashed_by_move(OLD, NEW).not_ready("node2"), Some("the only copy")),
-        (|it| it.trashed_by_move(OLD, NEW).orphan(NEW), Some("restore a --from node1:/a`")),
+        (|it| it.trashed_by_move(OLD, NEW).orphan(NEW), Some(RESTORE_OLD)),
         (|it| it.set_aside(OLD, NEW), Some("until it was moved")),
         (|it| it.released(OLD), Some("PV a has no claim")),
         (|it| it.orphan(OLD), Some("localpool restore a`")),

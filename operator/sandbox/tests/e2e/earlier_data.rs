@@ -139,9 +139,7 @@ fn data_that_an_interrupted_replace_waits_for_is_not_purged() {
     case.listed(node_of(&old), name_of(&old), "Trash");
     case.apply(case.claim("data", "4Mi"));
     // The command cannot get past this pod, which outlasts its deletion.
-    let script = "until [ -e /data/stop ]; do sleep 0.1; done";
-    let slow = pod("app", &["data"]).spec(container(json!({"command": ["sh", "-c", script]})));
-    case.apply(slow.spec(json!({"terminationGracePeriodSeconds": 300})));
+    case.apply(slow_pod("app", "data"));
     case.running("app");
     let command = case.advice("pvc/data", "kubectl localpool restore");
     let is_leaving = "kubectl get pod app | grep -q Terminating";

@@ -118,9 +118,7 @@ fn why_gives_the_controllers_reason_and_the_way_out_for_every_state() {
     case.apply(pod("elsewhere", &["stranded"]).spec(only_on(&["node2"])));
     case.run("app", &["fs-resize-pending", "healthy"]);
     // It outlasts its eviction, which keeps the move in Switching.
-    let script = "until [ -e /moving/stop ]; do sleep 0.1; done";
-    let slow = pod("slow", &["moving"]).spec(container(json!({"command": ["sh", "-c", script]})));
-    case.apply(slow.spec(json!({"terminationGracePeriodSeconds": 300})));
+    case.apply(slow_pod("slow", "moving"));
     case.running("slow");
     case.start_move("away", json!({"claims": ["moving"], "restartPods": "Any"}));
     case.request("fs-resize-pending", "32Mi");

@@ -19,7 +19,8 @@ impl World {
         self.wake_siblings_soon(claim, wakes);
     }
 
-    /// What a claim is told of its earlier data names the other claims of its pods that have some.
+    /// Wakes the other claims of a claim's pods, also of those that have started. Their advice for
+    /// `restore --replace` names this claim while it has earlier data.
     pub(super) fn wake_siblings_soon(&self, claim: &Key, wakes: &mut Wakes) {
         let siblings = self.pods_naming(claim).flat_map(Pod::claim_keys).filter(|it| it != claim);
         wakes.soon.extend(siblings.map(Work::Claim));

@@ -175,8 +175,7 @@ impl Cluster {
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
             ]);
             if let Some(OnDisk { found, .. }) = self.stored(claim) {
-                let has_first_pv_again =
-                    oracle.deleted_pvs.contains(&volume) && oracle.late_pvs.contains(&volume);
+                let has_first_pv_again = oracle.has_first_pv_again(&volume);
                 let is_refilled =
                     oracle.destroyed.contains(&volume) && found.state == Stored::Filling;
                 faults.extend(those_that_hold([

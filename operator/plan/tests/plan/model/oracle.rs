@@ -180,6 +180,11 @@ impl Oracle {
         assert!(!is_undone || self.deleted_pvs.contains(name), "the Retain of PV {name} is undone");
     }
 
+    /// Whether a person has removed the volume's PV, and a late write has brought its first one back.
+    pub fn has_first_pv_again(&self, name: &VolumeName) -> bool {
+        self.deleted_pvs.contains(name) && self.late_pvs.contains(name)
+    }
+
     pub fn agent_deletes(&self, truth: &World, copy: &CopyName, data: Option<&String>) {
         // A clone that no pod has written to has nothing of its own.
         let is_only_cloned =
@@ -191,7 +196,7 @@ impl Oracle {
         let has_it = |claim: &Claim| self.data_of_claims.get(&claim.meta.uid) == data;
         assert!(!truth.claims().any(has_it), "a living claim's data is deleted");
         // A person who removes the PV by force removes its Retain, and a late write brings Delete back.
-        let has_first_pv_again = self.deleted_pvs.contains(name) && self.late_pvs.contains(name);
+        let has_first_pv_again = self.has_first_pv_again(name);
         let is_released =
             self.released.contains(name) && !has_first_pv_again && !self.replaced.contains(name);
         assert!(!is_released, "the data of a released claim is deleted");

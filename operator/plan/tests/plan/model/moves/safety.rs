@@ -50,7 +50,8 @@ impl Cluster {
         true
     }
 
-    /// No agent deletes such a volume in one step: its source expires, and its target is swept.
+    /// Notes each volume whose PV is Released under Delete before its new copy can serve. Its data
+    /// may go, though no agent's step deletes it: the source expires, and the new copy is swept.
     fn note_volumes_deleted_in_move(&mut self) {
         for volume in self.executor.oracle.moved.clone() {
             let has = |state| self.copies_on_disks(&volume).any(|(_, it)| it.found.state == state);

@@ -86,6 +86,13 @@ pub fn pod(name: &str, claims: &[&str]) -> Value {
     }))
 }
 
+/// A pod that outlasts its deletion, until its claim has a file named `stop`.
+pub fn slow_pod(name: &str, claim: &str) -> Value {
+    let script = format!("until [ -e /{claim}/stop ]; do sleep 0.1; done");
+    let command = container(json!({"command": ["sh", "-c", script]}));
+    pod(name, &[claim]).spec(command).spec(json!({"terminationGracePeriodSeconds": 300}))
+}
+
 /// Returns a pod spec that merges `more` into the first container.
 pub fn container(more: Value) -> Value {
     json!({"containers": [more]})
