@@ -68,6 +68,12 @@ spec:
               How the pool's volumes are made. NodePathConfigs say where. Every field has a
               default.
             properties:
+              allowReadWriteMany:
+                default: false
+                description: >-
+                  Serves claims that ask for ReadWriteMany. All pods of such a claim run on its
+                  volume's node.
+                type: boolean
               backend:
                 default: Directory
                 description: |-
@@ -172,8 +178,43 @@ spec:
               resize:
                 default:
                   restartPods: Owned
-                description: What may be done to finish a resize.
+                description: When volumes grow by themselves, and what may be done to finish a resize.
                 properties:
+                  auto:
+                    description: >-
+                      Grows a volume that fills up, and leaves its claim's request as it is. Off
+                      unless set.
+                    properties:
+                      limit:
+                        description: The size at which a volume stops growing by itself, like 500Gi.
+                        pattern: ^[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE])$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: limit must be above zero and have a unit, like 500Gi or 2Ti
+                          rule: >-
+                            type(self) == string &&
+                            self.matches('^[0-9.]*[1-9][0-9.]*([KMGTPE]i|[kMGTPE])$')
+                      step:
+                        default: 25%
+                        description: "How much is added: a share of the volume's size, or a size like 10Gi."
+                        pattern: ^([1-9][0-9]{0,2}%|[0-9]{1,15}(\.[0-9]{1,6})?([KMGTPE]i|[kMGTPE]))$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "step must be above zero and have a unit: a percentage like 25%, or a size like 10Gi"
+                          rule: >-
+                            type(self) == string &&
+                            self.matches('^[0-9.]*[1-9][0-9.]*(%|[KMGTPE]i|[kMGTPE])$')
+                      threshold:
+                        default: 80%
+                        description: "A volume grows when it is fuller than this: 10% to 99%."
+                        pattern: ^[1-9][0-9]%$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "threshold is how full a volume may be: write 10% to 99%, like 80%"
+                          rule: type(self) == string && self.matches('^[1-9][0-9]%$')
+                    required:
+                    - limit
+                    type: object
                   restartPods:
                     default: Owned
                     description: |-

@@ -42,6 +42,11 @@ spec:
           spec:
             description: What the controller asks of the agent for one volume.
             properties:
+              despiteOrphans:
+                description: |-
+                  Lets the intent Create make the volume though an orphan has its claim's name, since that claim
+                  was released automatically.
+                type: boolean
               erasedFor:
                 description: What the agent reads from the API server itself before it erases a snapshot.
                 properties:
@@ -57,6 +62,16 @@ spec:
                   Lets the intent Adopt take a copy that a move has replaced, as a person has
                   asked by name.
                 type: boolean
+              growthTarget:
+                description: >-
+                  The size of its latest automatic growth. It is to have that, or its claim's
+                  request if larger.
+                maxLength: 32
+                type: string
+              growthThreshold:
+                description: "Set while the volume grows by itself: the agent reports when it is fuller than this."
+                pattern: ^[1-9][0-9]%$
+                x-kubernetes-int-or-string: true
               holdMountsUntil:
                 description: Until this time, new mounts wait while the filesystem needs an unmount to grow.
                 format: date-time
@@ -280,8 +295,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
-                          all.
+                          The claim's annotations, except those that Kubernetes and localpool write, up
+                          to 2Ki in all.
                         type: object
                       ephemeral:
                         description: >-
@@ -298,6 +313,10 @@ spec:
                         type: string
                       namespace:
                         description: The claim's namespace.
+                        type: string
+                      request:
+                        description: The claim's request, if localpool has grown the volume past it.
+                        maxLength: 32
                         type: string
                       uid:
                         description: The claim's UID.
@@ -515,6 +534,10 @@ spec:
                 description: What a Directory volume holds, while that is more than its size.
                 maxLength: 32
                 type: string
+              overThreshold:
+                description: "While a reading at its present size is above the growth threshold: about how full it is, in percent."
+                minimum: 0.0
+                type: integer
               phase:
                 description: How the volume is.
                 enum:

@@ -9,6 +9,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+mod auto_growth;
 mod bytes;
 mod config;
 pub mod names;
@@ -25,6 +26,7 @@ mod state;
 mod transfer;
 mod volume_move;
 
+pub use auto_growth::{AutoGrowth, AutoGrowthError, GrowthStep, Threshold};
 pub use bytes::{Bytes, QuantityError, parse_scaled};
 pub use config::{
     ConfigStatus, NodePathConfig, NodePathConfigSpec, PathConfig, VolumeLimit, system_directory,

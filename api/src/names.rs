@@ -32,6 +32,11 @@ pub const RELEASED_SOURCE: &str = "localpool.dev/released-source";
 pub const RESTART: &str = "localpool.dev/restart";
 /// Annotation on claims: the request that localpool has set from a StatefulSet's size annotation.
 pub const RAISED_TO: &str = "localpool.dev/raised-to";
+/// Annotation on claims: the size that the volume of the claim before it had grown to. Its own
+/// volume is made as large.
+pub const GROWN_TO: &str = "localpool.dev/grown-to";
+/// Annotation on claims, until their pod is Ready: when they were released automatically.
+pub const RELEASED_AT: &str = "localpool.dev/released-at";
 /// Label on the pod that mounts a dangling claim: the claim's UID.
 pub const MOUNT_POD_FOR: &str = "localpool.dev/mount-pod-for";
 
@@ -43,6 +48,12 @@ pub const DEFAULT_VOLUME_TYPE: &str = "defaultVolumeType";
 pub const UNSTICK_RESIZE: &str = "localpool.dev/unstick-resize";
 /// Annotation that users set on a StatefulSet, followed by the name of a claim template.
 pub const SIZE_PREFIX: &str = "localpool.dev/size.";
+/// Annotation that users set on a claim or StatefulSet: `"false"`, or a lower limit than its pool's
+/// `resize.auto` has.
+pub const AUTO_GROW: &str = "localpool.dev/auto-grow";
+/// Annotation that users set on a claim, StatefulSet or class: how long after the loss of its node a
+/// replica's claim is released, or `"false"`.
+pub const RELEASE_AFTER: &str = "localpool.dev/release-after";
 /// local-path-provisioner's class parameters or annotations for a volume's owner and mode. localpool
 /// has a pool's `directory` instead, and says so where it meets one.
 pub const OWNER_PATTERNS: [&str; 3] = ["userPattern", "groupPattern", "permPattern"];
@@ -92,6 +103,11 @@ pub const REPLACEMENT: &str = "localpool.dev/replacement";
 /// Annotation on a PV that `restore --replace` takes from its claim, as `COPY/UID`: the copy that
 /// the claim gets, and the claim's UID.
 pub const REPLACED_BY: &str = "localpool.dev/replaced-by";
+/// Annotation on the PV of a claim that has [`RELEASE_AFTER`]: when its node was first seen to be
+/// deleted or out of service.
+pub const NODE_LOST_AT: &str = "localpool.dev/node-lost-at";
+/// Annotation on a PV that the controller is releasing: the UID of the replica's owner.
+pub const RELEASING: &str = "localpool.dev/releasing";
 /// Annotation on a pool's StorageClass: its mount options come from the pool's spec.
 pub const MOUNT_OPTIONS_FROM_POOL: &str = "localpool.dev/mount-options-from-pool";
 /// Annotation that the plugin keeps changing on a claim until Kubernetes has bound it.

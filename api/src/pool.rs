@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, schema};
+use crate::{AutoGrowth, Span, schema};
 
 /// How the pool's volumes are made. NodePathConfigs say where. Every field has a default.
 #[derive(CustomResource, JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,8 @@ pub struct LocalStoragePoolSpec {
     pub reclaim_policy: ReclaimPolicy,
     /// Makes the pool's class the cluster's default.
     pub default_class: bool,
+    /// Serves claims that ask for ReadWriteMany. All pods of such a claim run on its volume's node.
+    pub allow_read_write_many: bool,
     /// How much may be promised, as a percentage of what the disks hold: 100 to 10000.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self >= 100 && self <= 10000",
@@ -88,7 +90,7 @@ pub struct LocalStoragePoolSpec {
     pub mount_options: Vec<String>,
     /// How long a deleted volume can be brought back, like 12h or 7d. It counts against room.
     pub trash_retention: Span,
-    /// What may be done to finish a resize.
+    /// When volumes grow by themselves, and what may be done to finish a resize.
     pub resize: ResizePolicy,
     /// What may be done for a claim whose pod cannot run on the claim's node.
     pub recovery: RecoveryPolicy,
@@ -104,6 +106,7 @@ impl Default for LocalStoragePoolSpec {
             fs_type: None,
             reclaim_policy: ReclaimPolicy::default(),
             default_class: false,
+            allow_read_write_many: false,
             overcommit_percent: 100,
             directory: DirectoryAccess::default(),
             mount_options: Vec::new(),
@@ -217,6 +220,9 @@ pub struct ResizePolicy {
     /// Which pods may be evicted when a filesystem cannot grow while mounted. Owned: those that a
     /// controller replaces. Any: bare pods too, which are saved and created again. Never a Job's pod.
     pub restart_pods: RestartPods,
+    /// Grows a volume that fills up, and leaves its claim's request as it is. Off unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto: Option<AutoGrowth>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

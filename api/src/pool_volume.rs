@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Backend, Bytes, Cause, DirectoryAccess, FillStatus, FsType, Incoming, NodeName, Outgoing,
-    Reader, ReclaimPolicy, Span, VolumeType, schema,
+    Reader, ReclaimPolicy, Span, Threshold, VolumeType, schema,
 };
 
 /// What the controller asks of the agent for one volume.
@@ -42,6 +42,12 @@ pub struct PoolVolumeSpec {
     /// The pool's reclaim policy when last seen, so that a change to Retain reaches the PV once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool_reclaim_policy: Option<ReclaimPolicy>,
+    /// Set while the volume grows by itself: the agent reports when it is fuller than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth_threshold: Option<Threshold>,
+    /// The size of its latest automatic growth. It is to have that, or its claim's request if larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth_target: Option<Bytes>,
     /// Until this time, new mounts wait while the filesystem needs an unmount to grow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold_mounts_until: Option<Time>,
@@ -54,6 +60,10 @@ pub struct PoolVolumeSpec {
     /// Lets the intent Adopt take a copy that a move has replaced, as a person has asked by name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub even_if_superseded: bool,
+    /// Lets the intent Create make the volume though an orphan has its claim's name, since that claim
+    /// was released automatically.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub despite_orphans: bool,
     /// Set while the copy is the source of a move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outgoing: Option<Outgoing>,
@@ -167,12 +177,15 @@ pub struct ClaimRecord {
     /// The claim's labels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in all.
+    /// The claim's annotations, except those that Kubernetes and localpool write, up to 2Ki in all.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
     /// Whether it is a generic ephemeral volume, which is erased without going to the trash.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ephemeral: bool,
+    /// The claim's request, if localpool has grown the volume past it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -229,6 +242,9 @@ pub struct PoolVolumeStatus {
     /// While it is full: the most that `df` has shown as used since it became so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_percent: Option<u32>,
+    /// While a reading at its present size is above the growth threshold: about how full it is, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_threshold: Option<u32>,
     /// While the phase is SetAside: a token that is new each time that the copy is set aside.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_aside: Option<String>,

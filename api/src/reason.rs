@@ -209,6 +209,24 @@ reasons! {
     PodOnWrongNode = true,
     /// The volume has its new size.
     Resized = false,
+    /// The volume is fuller than its pool's threshold, and grows by a step.
+    GrowingAutomatically = false,
+    /// The volume has reached its limit, and no longer grows by itself.
+    GrowthLimitReached = true,
+    /// The volume should grow by itself, and its disk has no room left.
+    NoRoomToGrow = true,
+    /// The volume should grow by itself, and a ResourceQuota, a LimitRange or its class forbids that.
+    GrowthNotAllowed = true,
+    /// The volume cannot grow by itself, since nothing tells how full it is.
+    UsageUnknown = true,
+    /// The claim's node is lost, and the claim will be released unless the node returns.
+    ReleasePending = true,
+    /// The claim's node is lost, and something keeps the claim from being released automatically.
+    NotReleased = true,
+    /// The claim was created again, empty, since its node is lost. Its old data stays on that node.
+    ReleasedAutomatically = true,
+    /// A pod cannot run on the node of its ReadWriteMany volume, where the claim's other pods are.
+    SharedOnOneNode = true,
     /// A localpool annotation is unknown, on the wrong object, or has a value that cannot be used.
     InvalidAnnotation = true,
     /// A released volume's data is kept, since nothing proves that it is meant to go.

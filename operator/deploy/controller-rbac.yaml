@@ -39,7 +39,7 @@ rules:
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotclasses]
   verbs: [list, watch, create]
-# Claims are created and deleted only to re-place one whose volume was never used.
+# Claims are created and deleted only to re-place one whose volume was never used, and for localpool.dev/release-after.
 - apiGroups: [""]
   resources: [persistentvolumes, persistentvolumeclaims]
   verbs: [get, list, watch, create, patch, delete]
@@ -56,7 +56,7 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
-# Quotas are read only when one refuses the dry run that comes before deleting a claim or a pod.
+# Quotas are read before a volume grows by itself, and when one refuses the dry run that comes before a deletion.
 - apiGroups: [""]
   resources: [resourcequotas]
   verbs: [list]

@@ -30,6 +30,8 @@ struct Activity {
     errors: Family<Labels, Counter>,
     events: Family<Labels, Counter>,
     pods_recreated: Counter,
+    automatic_growths: Counter,
+    automatic_releases: Counter,
     transferred: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
@@ -38,6 +40,8 @@ static ACTIVITY: LazyLock<Activity> = LazyLock::new(|| Activity {
     errors: Family::default(),
     events: Family::default(),
     pods_recreated: Counter::default(),
+    automatic_growths: Counter::default(),
+    automatic_releases: Counter::default(),
     transferred: Family::default(),
 });
 
@@ -50,6 +54,9 @@ pub fn count_operation(operation: &'static str, begun: Instant, failed: bool) {
 
 pub fn count_event(reason: Reason) {
     ACTIVITY.events.get_or_create(&vec![("reason", reason.to_string())]).inc();
+    // These exist from the start, so that `increase` sees the first one too.
+    ACTIVITY.automatic_growths.inc_by((reason == Reason::GrowingAutomatically).into());
+    ACTIVITY.automatic_releases.inc_by((reason == Reason::ReleasedAutomatically).into());
 }
 
 pub fn count_eviction() {
@@ -91,6 +98,16 @@ impl Page {
     pub fn with_events(mut self) -> Self {
         self.add("events", "Kubernetes events written", &ACTIVITY.events);
         self.add("pods_recreated", "Pods evicted to finish a resize", &ACTIVITY.pods_recreated);
+        self.add(
+            "automatic_growths",
+            "Steps by which volumes have grown by themselves",
+            &ACTIVITY.automatic_growths,
+        );
+        self.add(
+            "automatic_releases",
+            "Claims released because their node was lost",
+            &ACTIVITY.automatic_releases,
+        );
         self
     }
 

@@ -1,13 +1,14 @@
 //! Asks the API server itself whether a check holds, and whether an object would be admitted.
 
 use k8s_openapi::api::core::v1 as core;
-use kube::api::{ListParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use localpool_api::{Bytes, NodeName};
 use localpool_plan::{
     effect::Check,
-    model::{Key, Kind, Pod, Target},
-    rules::admission::{dry_run, quota},
+    model::{Key, Kind, Node, Pod, Target},
+    rules::admission::{dry_run, growth::StorageUse, quota},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     client::{Client, Head, requests},
@@ -27,6 +28,18 @@ impl Client {
                 let live: Option<core::Pod> = self.get(Kind::Pod, &target.key).await?;
                 live.map(Pod::from)
                     .is_some_and(|pod| pod.meta.target() == *target && pod.is_waiting())
+            }
+            Check::PodServing(target) => {
+                let live: Option<core::Pod> = self.get(Kind::Pod, &target.key).await?;
+                match live.map(Pod::from).filter(|pod| pod.meta.target() == *target) {
+                    Some(ref pod @ Pod { node: Some(ref name), .. }) => {
+                        self.live_node(name).await?.is_some_and(|node| node.serves(pod))
+                    }
+                    _ => false,
+                }
+            }
+            Check::NodeLost(name) => {
+                self.live_node(name).await?.is_none_or(|node| node.is_out_of_service())
             }
             Check::NoUnscheduledPod(claim) => {
                 // A pod that ended without a node, as a deleted one does for a moment, will never get one.
@@ -55,6 +68,10 @@ impl Client {
         }))
     }
 
+    async fn live_node(&self, name: &NodeName) -> Result<Option<Node>, ApiError> {
+        Ok(self.get::<core::Node>(Kind::Node, &Key::global(name.as_str())).await?.map(Node::from))
+    }
+
     async fn is_named_by_a_pod(
         &self,
         claim: &Key,
@@ -68,6 +85,30 @@ impl Client {
         };
         self.for_each(&claim.namespace, ListParams::default().fields(fields), look_at).await?;
         Ok(is_named)
+    }
+
+    /// Asks whether the claim's request could be raised to `size`, and stores nothing.
+    pub(crate) async fn dry_run_growth(
+        &self,
+        claim: &Target,
+        size: Bytes,
+        storage: &StorageUse,
+    ) -> Result<(), ApiError> {
+        let Key { namespace, name } = &claim.key;
+        let patch = json!({
+            "metadata": { "uid": claim.uid },
+            "spec": { "resources": { "requests": { "storage": size } } },
+        });
+        let options = PatchParams::default().dry_run();
+        let raise = requests(&resource_of(Kind::Claim), namespace).patch(
+            name,
+            &options,
+            &Patch::Merge(patch),
+        );
+        self.send::<Head>(raise).await?;
+        let mut quotas: Vec<core::ResourceQuota> = Vec::new();
+        self.for_each(namespace, ListParams::default(), |it| quotas.push(it)).await?;
+        storage.check(name, &quotas).map_err(ApiError::Refused)
     }
 
     /// Has the API server check a create and store nothing. It may meet the object that is to be

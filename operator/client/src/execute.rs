@@ -44,6 +44,9 @@ impl Client {
             Effect::DryRunNew(kind, object) => {
                 self.dry_run(*kind, object, object).await.map(nothing_written)
             }
+            Effect::DryRunGrowth(claim, size, storage) => {
+                self.dry_run_growth(claim, *size, storage).await.map(nothing_written)
+            }
             Effect::Event(event) => self.write_event(event).await.map(nothing_written),
             Effect::Create(kind, object) => self.create(*kind, object).await,
             Effect::CreateNamespace(name) => self.create_namespace(name).await.map(nothing_written),

@@ -394,8 +394,8 @@ spec:
                               additionalProperties:
                                 type: string
                               description: >-
-                                The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
-                                all.
+                                The claim's annotations, except those that Kubernetes and localpool write, up
+                                to 2Ki in all.
                               type: object
                             ephemeral:
                               description: >-
@@ -412,6 +412,10 @@ spec:
                               type: string
                             namespace:
                               description: The claim's namespace.
+                              type: string
+                            request:
+                              description: The claim's request, if localpool has grown the volume past it.
+                              maxLength: 32
                               type: string
                             uid:
                               description: The claim's UID.
@@ -601,8 +605,8 @@ spec:
                               additionalProperties:
                                 type: string
                               description: >-
-                                The claim's annotations, except Kubernetes' and localpool's own, up to 2Ki in
-                                all.
+                                The claim's annotations, except those that Kubernetes and localpool write, up
+                                to 2Ki in all.
                               type: object
                             ephemeral:
                               description: >-
@@ -619,6 +623,10 @@ spec:
                               type: string
                             namespace:
                               description: The claim's namespace.
+                              type: string
+                            request:
+                              description: The claim's request, if localpool has grown the volume past it.
+                              maxLength: 32
                               type: string
                             uid:
                               description: The claim's UID.

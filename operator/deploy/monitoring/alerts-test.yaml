@@ -31,6 +31,10 @@ tests:
     values: 1x30
   - series: localpool_claim_degraded{pool="fast", claim_namespace="shop", claim="db", reason="VolumeFull"}
     values: 1 1 stale
+  - series: localpool_claim_growth_stopped{pool="fast", claim_namespace="shop", claim="logs", reason="GrowthLimitReached"}
+    values: 1x30
+  - series: localpool_automatic_releases_total{pod="one"}
+    values: 0x10 1x20
   - series: localpool_volume_used_bytes{claim_namespace="shop", claim="db"}
     values: 89x5 91x25
   - series: localpool_volume_available_bytes{claim_namespace="shop", claim="db"}
@@ -48,6 +52,17 @@ tests:
   - series: localpool_leader{pod="two"}
     values: 0x30
   alert_rule_test:
+  - alertname: LocalpoolGrowthStopped
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: warning, claim_namespace: shop, claim: logs, reason: GrowthLimitReached}
+      exp_annotations: {summary: Claim shop/logs no longer grows by itself (GrowthLimitReached)}
+  - {alertname: LocalpoolReplicaReleased, eval_time: 9m, exp_alerts: []}
+  - alertname: LocalpoolReplicaReleased
+    eval_time: 12m
+    exp_alerts:
+    - exp_labels: {severity: info}
+      exp_annotations: {summary: "A replica has started again on an empty volume, since its node was lost"}
   - {alertname: LocalpoolClaimStuck, eval_time: 9m}
   - {alertname: LocalpoolDiskAlmostFull, eval_time: 9m}
   - {alertname: LocalpoolVolumeAlmostFull, eval_time: 9m}

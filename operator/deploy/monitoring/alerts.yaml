@@ -14,6 +14,17 @@ groups:
     annotations:
       summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} is not fit for use ({{ $labels.reason }})"
       description: "For the fix, run: kubectl localpool why pvc/{{ $labels.claim }} -n {{ $labels.claim_namespace }}"
+  - alert: LocalpoolGrowthStopped
+    expr: max by (claim_namespace, claim, reason) (localpool_claim_growth_stopped) > 0
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} no longer grows by itself ({{ $labels.reason }})"
+  - alert: LocalpoolReplicaReleased
+    expr: sum(increase(localpool_automatic_releases_total[1h])) > 0
+    labels: {severity: info}
+    annotations:
+      summary: "A replica has started again on an empty volume, since its node was lost"
   - alert: LocalpoolClaimStuck
     expr: sum by (pool, state, reason) (localpool_claims{fault="true", state!~"lost|degraded"}) > 0
     for: 10m

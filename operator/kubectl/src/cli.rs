@@ -7,6 +7,7 @@ use clap::{
     builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use localpool_api::{Bytes, RestartPods, VolumeType};
+use localpool_plan::model::Key;
 pub use localpool_plan::rules::place::Place;
 
 use crate::{connection::Connection, consent::Consent, error::Error, output::View};
@@ -59,10 +60,13 @@ pub enum Command {
         /// Its provisioner name [default: any with local-path in it]
         #[arg(long)]
         provisioner: Option<String>,
+        /// The one node that is to serve a sharedFileSystemPath [default: the cluster's, if it has one]
+        #[arg(long, value_parser = node_name)]
+        node: Option<String>,
         #[command(flatten)]
         view: View,
     },
-    /// Take over local-path volumes that no pod uses; the claim and its directory stay the same
+    /// Take over local-path volumes that no pod uses, or make a volume of a directory; nothing is copied
     Adopt(Adopt),
     /// Move claims to another node, disk, backend or volume type, while their pods run
     Move(Move),
@@ -76,8 +80,9 @@ pub enum Command {
     Restore(Restore),
     /// Create the claims of a dead node or disk again, empty; the old data stays on its disk
     Release {
-        #[arg(value_name = "NODE[:PATH]")]
-        place: Place,
+        /// All claims of NODE or NODE:PATH, or only those named as pvc/NAME
+        #[arg(required = true, value_name = "NODE[:PATH] | pvc/NAME")]
+        subjects: Vec<String>,
         #[command(flatten)]
         consent: Consent,
     },
@@ -114,15 +119,28 @@ pub struct Volumes {
 #[derive(Args)]
 pub struct Adopt {
     /// Claims, as NAME or pvc/NAME
-    #[arg(required_unless_present = "class", conflicts_with = "class")]
+    #[arg(required_unless_present_any = ["class", "directory"], conflicts_with_all = ["class", "directory"])]
     pub claims: Vec<String>,
     /// Every claim of this StorageClass, in all namespaces unless --namespace names one
     #[arg(long)]
     pub class: Option<String>,
+    /// The node that has their data, for PVs that name none, as those of a sharedFileSystemPath
+    #[arg(long, value_parser = node_name, conflicts_with = "directory")]
+    pub node: Option<String>,
+    /// A directory inside a pool's path, which becomes a volume with the reclaim policy Retain
+    #[arg(long, value_name = "NODE:DIR", conflicts_with = "class", requires_all = ["claim", "size"])]
+    pub directory: Option<Place>,
+    /// The claim that gets the directory: a new one, or one that has no volume yet
+    #[arg(long, value_name = "NAME", requires = "directory")]
+    pub claim: Option<String>,
+    /// The size of that volume, like 20Gi
+    #[arg(long, requires = "directory", value_parser = size)]
+    pub size: Option<Bytes>,
     /// The pool that they join [default: the one whose path holds them]
     #[arg(long)]
     pub pool: Option<String>,
-    /// The kind of their new PVs: csi, local or hostPath [default: the kind that each has]
+    /// The kind of their new PVs: csi, local or hostPath [default: the kind that each has; for a
+    /// directory, its pool's]
     #[arg(long, value_name = "TYPE", value_parser = volume_type)]
     pub volume_type: Option<VolumeType>,
     #[command(flatten)]
@@ -270,9 +288,18 @@ fn restart_pods() -> impl TypedValueParser<Value = RestartPods> {
 
 /// Rounds up to whole KiB, since a VolumeMove's bandwidth is written with a unit.
 fn bandwidth(text: &str) -> Result<Bytes, &'static str> {
+    let rounded = size(text).ok().and_then(|bytes| bytes.0.checked_next_multiple_of(1024));
+    rounded.map(Bytes).ok_or("write bytes per second with a unit, like 100Mi")
+}
+
+fn size(text: &str) -> Result<Bytes, &'static str> {
     let bytes = text.parse::<Bytes>().ok().filter(|_| text.ends_with(|it| "ikMGTPE".contains(it)));
-    let rounded = bytes.and_then(|bytes| bytes.0.checked_next_multiple_of(1024));
-    rounded.filter(|it| *it > 0).map(Bytes).ok_or("write bytes per second with a unit, like 100Mi")
+    let possible = bytes.filter(|bytes| (1..=1 << 60).contains(&bytes.0));
+    possible.ok_or("write a size with a unit, like 20Gi, and at most 1Ei")
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    Key::global(text).is_valid().then(|| text.into()).ok_or("no node can have that name")
 }
 
 fn absolute_path(text: &str) -> Result<String, &'static str> {

@@ -46,11 +46,11 @@ fn run(cli: Cli) -> Result {
         Command::Why { subject, view } => inspect::why(&cluster()?, &subject.join("/"), view),
         Command::Doctor { view } => inspect::doctor(&cluster()?, view),
         Command::Version { view } => inspect::version(&cluster()?, view),
-        Command::Import { file: Some(file), provisioner, view } => {
-            migrate::import_file(&file, provisioner.as_deref(), view)
+        Command::Import { file: Some(file), provisioner, node, view } => {
+            migrate::import_file(&file, provisioner.as_deref(), node.as_deref(), view)
         }
-        Command::Import { provisioner, view, .. } => {
-            migrate::import_cluster(&cluster()?, provisioner.as_deref(), view)
+        Command::Import { provisioner, node, view, .. } => {
+            migrate::import_cluster(&cluster()?, provisioner.as_deref(), node, view)
         }
         Command::Adopt(options) => migrate::adopt(&cluster()?, &options),
         Command::Move(options) => moving::move_claims(&cluster()?, &options),
@@ -59,7 +59,7 @@ fn run(cli: Cli) -> Result {
         Command::Rollback(options) => moving::rollback(&cluster()?, &options),
         Command::Restore(options) if options.replace => repair::replace(&cluster()?, &options),
         Command::Restore(options) => repair::restore(&cluster()?, &options),
-        Command::Release { place, consent } => repair::release(&cluster()?, &place, consent),
+        Command::Release { subjects, consent } => repair::release(&cluster()?, &subjects, consent),
         Command::Accept { place, consent } => repair::accept(&cluster()?, &place, consent),
         Command::Purge(options) => repair::purge(&cluster()?, &options),
         Command::Mend(options) => repair::mend(&cluster()?, &options),

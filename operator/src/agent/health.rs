@@ -7,7 +7,7 @@ use localpool_plan::{
     model::VolumeCopy,
 };
 
-use super::{Agent, Job, convert};
+use super::{Agent, Job, convert, readings::FIRST_READING_AFTER};
 
 impl Agent {
     /// Looks at a copy that is in service. The caller holds its lock.
@@ -17,7 +17,14 @@ impl Agent {
             self.take_reading(store, &at, record.backend, found.usable);
         }
         let refused_options = refused_options(record);
-        self.inventory.lock().note_health(&at, |health| health.refused_options = refused_options)
+        let health = self
+            .inventory
+            .lock()
+            .note_health(&at, |health| health.refused_options = refused_options);
+        if health.needs_readings(copy.spec.growth_threshold) {
+            self.queue.wake_in(FIRST_READING_AFTER, [Job::Reading(at)]);
+        }
+        health
     }
 
     /// Reads how full a copy is, and whether it is damaged. The caller holds its lock.
@@ -86,7 +93,7 @@ impl Agent {
 
 /// An Image's filesystem takes some of its size. The other backends count against the size itself,
 /// so that a full disk is not taken for a full volume.
-fn fullness(usage: Usage, backend: Backend, size: Bytes) -> Fullness {
+pub(super) fn fullness(usage: Usage, backend: Backend, size: Bytes) -> Fullness {
     let used = usage.used_bytes;
     if backend != Backend::Image {
         let bytes = Level { used, free: usage.total_bytes.saturating_sub(used) };

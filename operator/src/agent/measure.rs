@@ -28,6 +28,7 @@ impl Agent {
             inventory.next_to_measure(path, begun).zip(disk)
         };
         let Some(((at, available), disk)) = due else { return Again::WhenWoken };
+        let size = self.recorded_size(&at).unwrap_or_default();
         let (host, copy) = (self.host.clone(), at.clone());
         let measure = move |progress: &Progress| {
             let store = host.open(&copy.path, &disk.into())?;
@@ -43,7 +44,12 @@ impl Agent {
         inventory.note_walk(&at, available, begun.elapsed(), Instant::now());
         match outcome {
             Outcome::Finished => {
-                if inventory.note_usage(&at, Bytes(job.progress.bytes()), job.progress.entries()) {
+                if inventory.note_usage(
+                    &at,
+                    size,
+                    Bytes(job.progress.bytes()),
+                    job.progress.entries(),
+                ) {
                     self.queue.wake(Job::Volume(at));
                 }
             }

@@ -25,6 +25,7 @@ mod measure;
 mod mend;
 mod mount;
 mod paths;
+mod readings;
 mod records;
 mod sending;
 mod steps;
@@ -86,6 +87,8 @@ enum Job {
     Report,
     /// Measure the Directory volume on this path that is most overdue.
     Measure(String),
+    /// Read how full a copy is that grows by itself.
+    Reading(CopyOnPath),
     /// Look for calls that do not return.
     CheckDisks,
 }
@@ -218,6 +221,7 @@ impl Agent {
             Job::Request(id) => self.answer_request(id).await,
             Job::Report => self.report(false).await.map(|()| Again::WhenWoken),
             Job::Measure(path) => Ok(self.measure_next(&path).await),
+            Job::Reading(at) => Ok(self.watch_threshold(at).await),
             Job::CheckDisks => Ok(self.check_disks()),
         };
         outcome.unwrap_or_else(|error| {

@@ -189,7 +189,7 @@ impl Agent {
         Ok(Stepped::Done)
     }
 
-    fn recorded_size(&self, at: &CopyOnPath) -> Option<Bytes> {
+    pub(super) fn recorded_size(&self, at: &CopyOnPath) -> Option<Bytes> {
         self.inventory.lock().entry(at).map(|entry| entry.found.manifest.volume.size)
     }
 

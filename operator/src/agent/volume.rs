@@ -65,7 +65,10 @@ impl Agent {
         };
         self.reconciled.send_replace(());
         if let Some((volume, status)) = reconciled.report {
-            if status.phase == Phase::Refused {
+            let of_growth = status.growth.as_ref().and_then(|growth| growth.fault.as_ref());
+            if status.phase == Phase::Refused
+                || of_growth.is_some_and(|it| it.reason == Reason::NoRoom)
+            {
                 // So that the controller's sums agree with the refusal when it reads it.
                 self.report(true).await.ok();
             }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use localpool_api::ClaimState;
+use localpool_api::{ClaimState, Reason};
 use localpool_plan::{
-    model::{Class, Key, World},
-    rules::offer::PoolRoom,
+    model::{Class, Key, Timestamp, World},
+    rules::{claim::warnings::growth_stop, offer::PoolRoom},
 };
 
-use crate::metrics::Page;
+use crate::metrics::{Gauges, Page};
 
 pub fn page(world: Option<&World>) -> Page {
     let mut page = Page::new("controller").with_events();
@@ -41,6 +41,8 @@ fn add_pools(page: &mut Page, world: &World) {
 
 fn add_claims(page: &mut Page, world: &World) {
     let degraded = page.gauge("claim_degraded", "1 for each claim that is not fit for use");
+    let stopped =
+        page.gauge("claim_growth_stopped", "1 for each claim that can no longer grow by itself");
     let mut counts = BTreeMap::<_, u64>::new();
     for claim in world.claims() {
         let Some((state, reason)) = claim.mark() else { continue };
@@ -49,17 +51,21 @@ fn add_claims(page: &mut Page, world: &World) {
         let pool = of_volume.or(world.class(&claim.class).and_then(Class::pool));
         let pool = pool.unwrap_or_default();
         *counts.entry((pool, state, reason)).or_default() += 1;
+        let Key { namespace, name } = &claim.meta.key;
+        let flag = |gauge: &Gauges, reason: Reason| {
+            let labels: [(_, &dyn Display); 4] = [
+                ("pool", &pool),
+                ("claim_namespace", namespace),
+                ("claim", name),
+                ("reason", &reason),
+            ];
+            gauge.add(&labels, true);
+        };
         if state == ClaimState::Degraded {
-            let Key { namespace, name } = &claim.meta.key;
-            degraded.add(
-                &[
-                    ("pool", &pool),
-                    ("claim_namespace", namespace),
-                    ("claim", name),
-                    ("reason", &reason),
-                ],
-                true,
-            );
+            flag(&degraded, reason);
+        }
+        if let Some(cause) = growth_stop(world, claim, Timestamp::now()) {
+            flag(&stopped, cause.reason);
         }
     }
     let claims = page.gauge("claims", "Claims by state and reason");

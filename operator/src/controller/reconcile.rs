@@ -75,6 +75,7 @@ fn operation(work: &Work) -> &'static str {
         Work::Config(_) => "reconcile_config",
         Work::Pool(_) => "reconcile_pool",
         Work::Move(_) | Work::MoveQueue | Work::OwnMoves => "reconcile_move",
+        Work::Release(_) => "reconcile_release",
         Work::Snapshot(_) | Work::SnapshotClass => "reconcile_snapshot",
     }
 }

@@ -61,6 +61,22 @@ impl Driver for Btrfs {
         self.usage(copy)
     }
 
+    /// The limit also counts what has been written since the last commit. That includes data which
+    /// only overwrites other data, so only a sync tells whether the copy is really over `percent`.
+    fn live_usage(&self, copy: &OpenCopy<'_>, percent: u32) -> Result<Option<Usage>> {
+        let read = || {
+            // In this order, a commit in between counts data twice and misses none.
+            let at_most =
+                btrfs::reserved(&copy.data)?.saturating_add(btrfs::referenced(&copy.data)?);
+            if u128::from(at_most) * 100 <= u128::from(copy.record.size) * u128::from(percent) {
+                return usage_within_limit(copy, at_most, None);
+            }
+            rustix::fs::syncfs(&copy.data)?;
+            usage_within_limit(copy, btrfs::referenced(&copy.data)?, None)
+        };
+        read().tolerate(Errno::NOENT).map_err(copy.failed("read the qgroup of"))
+    }
+
     fn retire(
         &self,
         store: &Store,

@@ -172,6 +172,11 @@ pub(crate) trait Driver: Sync {
         self.usage(copy)
     }
 
+    /// See [`Store::live_usage`].
+    fn live_usage(&self, copy: &OpenCopy<'_>, _percent: u32) -> Result<Option<Usage>> {
+        self.usage(copy)
+    }
+
     fn damage(&self, _copy: &OpenCopy<'_>) -> Result<Option<Damage>> {
         Ok(None)
     }

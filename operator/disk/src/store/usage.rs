@@ -28,6 +28,13 @@ impl Store {
         copy.record.backend.driver().usage(&copy)
     }
 
+    /// The same for a copy that may be filling fast. At or below `percent` of its size, the figure
+    /// can be too high. It is never too low.
+    pub fn live_usage(&self, name: &str, percent: u32) -> Result<Option<Usage>> {
+        let copy = self.open_copy(self.require(name)?)?;
+        copy.record.backend.driver().live_usage(&copy, percent)
+    }
+
     /// The bytes that the copy takes on the path's filesystem. `None` if only `measure` can tell.
     pub fn occupied(&self, name: &str) -> Result<Option<u64>> {
         let copy = self.open_copy(self.require(name)?)?;

@@ -107,7 +107,16 @@ pub(crate) fn commit(file: impl AsFd) -> io::Result<()> {
 
 /// The bytes that the subvolume held at the last commit.
 pub(crate) fn referenced(subvolume: impl AsFd) -> io::Result<u64> {
-    let file = qgroups(&subvolume)?.join(format!("0_{}/referenced", id(&subvolume)?));
+    qgroup_figure(subvolume, "referenced")
+}
+
+/// The bytes that have been written to the subvolume since the last commit.
+pub(crate) fn reserved(subvolume: impl AsFd) -> io::Result<u64> {
+    qgroup_figure(subvolume, "rsv_data")
+}
+
+fn qgroup_figure(subvolume: impl AsFd, name: &str) -> io::Result<u64> {
+    let file = qgroups(&subvolume)?.join(format!("0_{}/{name}", id(&subvolume)?));
     fs::read_to_string(file)?.trim().parse().map_err(io::Error::other)
 }
 

@@ -7,7 +7,11 @@ use localpool_plan::{
     reconcile::repair::adopt::{Adoption, check_adoptable},
 };
 
-use super::{inside, locate};
+use super::{
+    adopt_directory::adopt_directory,
+    holding_path::{disk_of, holding_path},
+    inside, locate,
+};
 use crate::{
     cli::{Adopt, claim_name},
     cluster::Cluster,
@@ -68,6 +72,11 @@ impl Task for Planned {
 
 pub fn adopt(cluster: &Cluster, options: &Adopt) -> Result {
     let world = cluster.read_world()?;
+    if let (Some(place), Some(claim), Some(size)) =
+        (&options.directory, &options.claim, options.size)
+    {
+        return adopt_directory(cluster, &world, (place, claim, size), options);
+    }
     let named = options.claims.iter().map(|text| {
         let key = Key::new(cluster.namespace(), claim_name(text).unwrap_or(text));
         world.claim(&key).ok_or_else(|| Error::NotFound(format!("claim {key}")))
@@ -109,8 +118,15 @@ fn plan(
         .filter(|_| claim.binding == Binding::Bound && !claim.meta.terminating)
         .ok_or_else(|| refused(claim, "is not bound, so it has nothing to adopt"))?;
     check_adoptable(world, &pv).map_err(Error::Refused)?;
-    let (node, location) = locate(&old, world.nodes()).ok_or_else(|| {
-        refused(claim, "has no local or hostPath PV that is tied to one existing node")
+    // A PV that names its node knows better.
+    let chosen = options.node.as_deref().filter(|_| pv.node_affinity.is_none());
+    let nodes = world.nodes().filter(|node| chosen.is_none_or(|name| node.name.as_str() == name));
+    let (node, location) = locate(&old, nodes).ok_or_else(|| {
+        let advice = "if its PV names no node, give --node the one that has the data";
+        refused(
+            claim,
+            &format!("has no local or hostPath PV that is tied to one existing node; {advice}"),
+        )
     })?;
     let record =
         record(world, claim, &old, node, location, options).map_err(|why| refused(claim, &why))?;
@@ -138,38 +154,18 @@ fn record(
     options: &Adopt,
 ) -> Result<VolumeRecord, String> {
     let at = format!("is at {}:{location}", node.name);
-    let pool_node = world.pool_node(&node.name);
-    let holding = pool_node.iter().flat_map(|pool_node| &pool_node.spec.paths).filter(|wanted| {
+    let of_class = world.class(&claim.class).and_then(Class::pool).unwrap_or(&claim.class);
+    let is_possible = |wanted: &WantedPath| {
         wanted.backend == Backend::Directory
             && options.pool.as_ref().is_none_or(|pool| *pool == wanted.pool)
-            && inside(location, &wanted.path).is_some()
-    });
-    let of_class = world.class(&claim.class).and_then(Class::pool).unwrap_or(&claim.class);
-    let rank = |wanted: &WantedPath| (wanted.path.len(), wanted.pool == of_class);
-    let mut holding: Vec<&WantedPath> = holding.collect();
-    holding.sort_by_key(|wanted| rank(wanted));
-    let wanted = match holding.as_slice() {
-        [] => {
-            return Err(format!(
-                "{at}, which is in no path of a Directory pool; apply what `kubectl localpool \
-                 import` prints"
-            ));
-        }
-        [.., a, b] if rank(a) == rank(b) => {
-            return Err(format!(
-                "{at}, which is in pools {} and {}; choose with --pool",
-                a.pool, b.pool
-            ));
-        }
-        [.., best] => best,
     };
-    let found = pool_node.and_then(|pool_node| pool_node.report_on(&wanted.path));
-    if let Some(fault) = found.and_then(|found| found.fault.as_ref()) {
-        return Err(format!("{at}, and {}", fault.message));
-    }
-    let disk = found
-        .and_then(|found| found.disk.clone())
-        .ok_or(format!("{at}, and that node's agent has not reported yet"))?;
+    let wanted = holding_path(world, &node.name, location, of_class, is_possible)
+        .map_err(|why| format!("{at}, which {why}"))?
+        .ok_or(format!(
+            "{at}, which is in no path of a Directory pool; apply what `kubectl localpool import` prints"
+        ))?;
+    let disk =
+        disk_of(world, &node.name, &wanted.path).map_err(|why| format!("{at}, and {why}"))?;
     Ok(VolumeRecord {
         pool: wanted.pool.clone(),
         path: wanted.path.clone(),

@@ -2,8 +2,11 @@
 
 use std::{fs::File, path::Path};
 
-use k8s_openapi::api::{core::v1::ConfigMap, storage::v1::StorageClass};
-use kube::api::ListParams;
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Node},
+    storage::v1::StorageClass,
+};
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{
@@ -17,7 +20,12 @@ use crate::{
     output::{Format, View, note, say, yaml},
 };
 
-pub fn import_file(file: &Path, provisioner: Option<&str>, view: View) -> Result {
+pub fn import_file(
+    file: &Path,
+    provisioner: Option<&str>,
+    node: Option<&str>,
+    view: View,
+) -> Result {
     let name = file.display().to_string();
     let (bytes, directory) = match name.as_str() {
         "-" => (read_limited(std::io::stdin()), None),
@@ -26,12 +34,17 @@ pub fn import_file(file: &Path, provisioner: Option<&str>, view: View) -> Result
     let bytes = bytes.map_err(|error| Error::Io(name.clone(), error))?;
     let source = Source::from_bytes(&bytes, directory, provisioner)
         .map_err(|error| Error::Source(name, error))?;
-    print(translate(&source), view)?;
+    print(translate(&source, node), view)?;
     note("note: to check today's claims against the disks, run import without -f");
     Ok(())
 }
 
-pub fn import_cluster(cluster: &Cluster, provisioner: Option<&str>, view: View) -> Result {
+pub fn import_cluster(
+    cluster: &Cluster,
+    provisioner: Option<&str>,
+    node: Option<String>,
+    view: View,
+) -> Result {
     let (selection, place) = match &cluster.chosen_namespace {
         Some(namespace) => (
             ListParams::default().fields(&format!("metadata.namespace={namespace}")),
@@ -46,7 +59,13 @@ pub fn import_cluster(cluster: &Cluster, provisioner: Option<&str>, view: View) 
         .map_err(|error| Error::Source(place, error))?;
     // A cluster has classes of other drivers as a matter of course.
     source.classes.foreign.clear();
-    let mut translation = translate(&source);
+    let nodes = cluster.list::<Node>(ListParams::default())?;
+    let only = nodes.first().filter(|_| nodes.len() == 1).map(ResourceExt::name_any);
+    if let Some(name) = node.as_ref().filter(|name| nodes.iter().all(|it| it.name_any() != **name))
+    {
+        return Err(Error::NotFound(format!("node {name}")));
+    }
+    let mut translation = translate(&source, node.or(only).as_deref());
     if source.classes.own.iter().all(|class| class.provisioner.is_empty()) {
         translation.warnings.push(
             "no class has local-path's provisioner; if it has another name, pass --provisioner"

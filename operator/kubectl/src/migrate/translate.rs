@@ -22,7 +22,8 @@ pub struct Translation {
     pub warnings: Vec<String>,
 }
 
-pub fn translate(source: &Source) -> Translation {
+/// `node` is the one that is to serve a `sharedFileSystemPath`.
+pub fn translate(source: &Source, node: Option<&str>) -> Translation {
     let mut out = Translation { resources: Vec::new(), warnings: source.warnings.clone() };
     out.warnings.extend(source.classes.foreign.iter().map(why_left_out));
     // The scripts serve every class, so what they do goes into every pool.
@@ -37,11 +38,11 @@ pub fn translate(source: &Source) -> Translation {
     }
     for (name, layout) in &source.config.by_class {
         let listed: Vec<_> = classes.extract_if(.., |class| class.name_any() == *name).collect();
-        out.pool(layout, &listed, spec.clone());
+        out.pool(layout, &listed, spec.clone(), node);
     }
     classes.sort_by_key(|class| class.name_any() != DEFAULT_CLASS_NAME);
     if source.config.uses_top_layout() {
-        out.pool(&source.config.layout, &classes, spec);
+        out.pool(&source.config.layout, &classes, spec, node);
     } else {
         out.warnings.extend(classes.iter().map(|class| {
             format!(
@@ -61,6 +62,19 @@ fn why_left_out(class: &StorageClass) -> String {
         ),
         other => format!(
             "class {name} is not carried over: its provisioner is {other:?}; if that is local-path's, pass --provisioner"
+        ),
+    }
+}
+
+/// `sharedFileSystemPath` is the only way in which local-path serves ReadWriteMany.
+fn describe_shared(class: &StorageClass, path: &str, node: Option<&str>) -> String {
+    let name = class.name_any();
+    match node {
+        Some(node) => format!(
+            "class {name} has a sharedFileSystemPath, so its pool allows ReadWriteMany; {path} is used on {node} only, and all pods of its claims will run there"
+        ),
+        None => format!(
+            "class {name} is not carried over: {path} is a shared filesystem (sharedFileSystemPath), and localpool's volumes are on one node; if its pods may all run on one, name that with --node, and its pool will allow ReadWriteMany"
         ),
     }
 }
@@ -85,15 +99,21 @@ fn resource(kind: &str, name: &str, spec: Value) -> Value {
 
 impl Translation {
     /// One pool for the classes that share a layout. Every class keeps its name.
-    fn pool(&mut self, layout: &Layout, classes: &[StorageClass], mut spec: Value) {
+    fn pool(
+        &mut self,
+        layout: &Layout,
+        classes: &[StorageClass],
+        mut spec: Value,
+        node: Option<&str>,
+    ) {
         let Some(first) = classes.first() else { return };
-        if let Some(path) = &layout.shared {
-            return self.warnings.extend(classes.iter().map(|class| {
-                format!(
-                    "class {} is not carried over: {path} is a shared filesystem (sharedFileSystemPath), and localpool's volumes are on one node",
-                    class.name_any()
-                )
-            }));
+        let mut layout = layout.clone();
+        if let Some(path) = layout.shared.take() {
+            self.warnings.extend(classes.iter().map(|class| describe_shared(class, &path, node)));
+            // Agents on several nodes would each take the others' volumes there for orphans.
+            let Some(node) = node else { return };
+            layout = Layout { nodes: [(node.into(), vec![path])].into(), ..Layout::default() };
+            spec["allowReadWriteMany"] = json!(true);
         }
         let own = classes.iter().find(|class| is_plain(class));
         let name = own.map_or_else(|| format!("{}-pool", first.name_any()), ResourceExt::name_any);
@@ -114,7 +134,7 @@ impl Translation {
                 .for_each(|(field, value)| spec[field] = value);
         }
         self.resources.push(resource("LocalStoragePool", &name, spec));
-        self.configs(&name, layout);
+        self.configs(&name, &layout);
         for class in classes {
             let parameters = self.parameters(class, &name);
             if class.name_any() != name {

@@ -1,14 +1,14 @@
-//! `release`: chooses the claims of a dead node or disk, and checks every one before the first is
+//! `release`: chooses the claims of a dead node or disk, or those that are named, and checks every one before the first is
 //! changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use localpool_plan::{
     model::{Key, Owner, Pod, Pv, VolumeCopy, World},
     reconcile::repair::release::Release,
     rules::{
         lineage::{data_of, is_superseded},
-        releasable::lost_volumes,
+        releasable::{lost_volume_of, lost_volumes},
         restorable::superseded_candidates,
         restore_choice::only_by_name,
     },
@@ -16,7 +16,7 @@ use localpool_plan::{
 
 use super::drive::{apply, drive};
 use crate::{
-    cli::Place,
+    cli::{Place, claim_name},
     cluster::Cluster,
     consent::{Consent, Task},
     error::{Error, Result},
@@ -39,22 +39,55 @@ impl Task for Release {
     }
 }
 
-pub fn release(cluster: &Cluster, place: &Place, consent: Consent) -> Result {
+pub fn release(cluster: &Cluster, subjects: &[String], consent: Consent) -> Result {
     let world = cluster.read_world()?;
+    let claims: Option<BTreeSet<Key>> = subjects
+        .iter()
+        .map(|text| Some(Key::new(cluster.namespace(), claim_name(text)?)))
+        .collect();
+    let lost = match (claims, subjects) {
+        (Some(claims), _) => of_claims(&world, &claims)?,
+        (None, [place]) => {
+            let Ok(place) = place.parse();
+            in_place(cluster, &world, &place)?
+        }
+        (None, _) => {
+            return Err(Error::Refused("name one NODE[:PATH], or claims as pvc/NAME".into()));
+        }
+    };
+    lost.iter().for_each(|pv| warn_if_not_gone(&world, pv));
+    let releases = lost.into_iter().map(|pv| Release::new(&world, pv)).collect();
+    consent.carry_out(check_all(cluster, &world, releases)?, |it| drive(cluster, it.clone()))
+}
+
+fn in_place<'a>(cluster: &Cluster, world: &'a World, place: &Place) -> Result<Vec<&'a Pv>> {
     let is_chosen = |pv: &Pv| {
         cluster.includes(&pv.claim.namespace)
             && data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))
     };
-    let lost = lost_volumes(&world, &place.node, is_chosen).map_err(Error::Refused)?;
-    lost.iter().for_each(|pv| warn_if_not_gone(&world, pv));
+    let lost = lost_volumes(world, &place.node, is_chosen).map_err(Error::Refused)?;
     let arriving =
         world.pvs_on(&place.node).filter(|pv| pv.uncommitted.is_some() && !is_chosen(pv));
     for pv in arriving.filter(|pv| cluster.includes(&pv.claim.namespace)) {
         let claim = pv.claim_key();
         note(format!("Claim {claim} is left alone: its move to {} is not committed.", place.node));
     }
-    let releases = lost.into_iter().map(|pv| Release::new(&world, pv)).collect();
-    consent.carry_out(check_all(cluster, &world, releases)?, |it| drive(cluster, it.clone()))
+    Ok(lost)
+}
+
+fn of_claims<'a>(world: &'a World, claims: &BTreeSet<Key>) -> Result<Vec<&'a Pv>> {
+    let lost = claims.iter().map(|claim| lost_volume_of(world, claim).map_err(Error::Refused));
+    let lost: Vec<&Pv> = lost.collect::<Result<_>>()?;
+    let pods = claims.iter().flat_map(|claim| world.pods_naming(claim));
+    let others: BTreeSet<Key> =
+        pods.flat_map(Pod::claim_keys).filter(|it| !claims.contains(it)).collect();
+    for other in others.iter().filter(|other| lost_volume_of(world, other).is_ok()) {
+        note(format!(
+            "warning: the same pod needs claim {other}, whose data cannot be reached either; it starts only once pvc/{} is released too",
+            other.name
+        ));
+    }
+    Ok(lost)
 }
 
 /// A claim is lost while a file of ours is damaged too, or its PV names a copy from before a move, and

@@ -90,3 +90,18 @@ proptest! {
         prop_assert!(!resources.to_string().contains("/../") && (resources.is_array() || said.contains("error")));
     }
 }
+
+#[test]
+fn a_shared_filesystem_becomes_a_read_write_many_pool_on_the_node_that_is_named() {
+    let shared = r#"{"nodePathMap": [], "sharedFileSystemPath": "/srv/shared/"}"#;
+    assert!(import(shared).1.contains("name that with --node"));
+
+    let (resources, said) = import_with(&["--node", "nas"], shared);
+
+    assert_eq!(resources[0]["spec"], json!({"allowReadWriteMany": true}), "{said}");
+    let config =
+        json!({"pool": "local-path", "nodeName": "nas", "paths": [{"path": "/srv/shared"}]});
+    assert_eq!((&resources[1]["spec"], &resources[2]), (&config, &Value::Null));
+    assert!(said.contains("all pods of its claims will run there"), "{said}");
+    assert_eq!(import_with(&["--node", "nas"], CONFIG).0, import(CONFIG).0);
+}

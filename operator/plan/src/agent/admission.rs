@@ -45,7 +45,9 @@ impl Inventory {
             None if record.snapshot.is_some() => ledger.admit_growth(record, record.size)?,
             None => {
                 // A later copy is of a claim that has its volume already.
-                if name.epoch() == 0 {
+                let is_exempt =
+                    self.pool_volumes.get(name).is_some_and(|it| it.spec.despite_orphans);
+                if name.epoch() == 0 && !is_exempt {
                     self.check_name_is_free(record)?;
                 }
                 self.check_no_pv_names(name, record)?;

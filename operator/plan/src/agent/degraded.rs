@@ -5,7 +5,10 @@
 
 use localpool_api::{Backend, Bytes, Cause, FsType, PoolVolumeStatus, Reason};
 
-use super::health::{Fullness, Health, ImageDamage, LastMount, Level};
+use super::{
+    health::{Fullness, Health, ImageDamage, LastMount, Level},
+    threshold::over_threshold,
+};
 use crate::model::VolumeCopy;
 
 /// On a large volume, this much is enough whatever its share.
@@ -25,6 +28,7 @@ pub(super) fn with_health(
     PoolVolumeStatus {
         degraded: unmountable(copy, health).or(full),
         full_percent,
+        over_threshold: over_threshold(copy, health, held, status.size),
         over_size: over_size(copy, health, held, storage),
         ..status
     }
@@ -148,7 +152,7 @@ fn over_size(copy: &VolumeCopy, health: &Health, held: Bytes, size: Bytes) -> Op
     if copy.spec.volume.backend != Backend::Directory {
         return None;
     }
-    if !health.is_measured {
+    if health.measured_at_size.is_none() {
         return before;
     }
     let limit = if before.is_some() { size } else { size.scaled(OVER_SIZE_PERCENT, 100) };

@@ -1,6 +1,8 @@
 //! What the agent observes of whether a copy is fit for use.
 
-use localpool_api::Bytes;
+use std::time::Instant;
+
+use localpool_api::{Bytes, Threshold};
 
 /// Something is full when less than this share of it is left. A database fails before the last
 /// byte is gone: PostgreSQL needs 16Mi in one piece, which is 7% of the smallest XFS.
@@ -38,6 +40,21 @@ pub struct Fullness {
     pub size: Bytes,
 }
 
+impl Fullness {
+    /// Of its bytes or its inodes, whichever is fuller. A filesystem that counts no inodes has 0 of 0.
+    pub fn percent(self) -> u32 {
+        self.bytes.percent().max(self.inodes.map_or(0, Level::percent))
+    }
+}
+
+/// One look at a volume that grows by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub fullness: Fullness,
+    pub threshold: Threshold,
+    pub taken: Instant,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageDamage {
     /// The file has only this length.
@@ -71,8 +88,10 @@ pub struct Health {
     /// Why some of its mount options are refused, and the options that are not.
     pub refused_options: Option<(String, Vec<String>)>,
     pub last_mount: LastMount,
-    /// Whether a Directory volume has been walked since the agent started.
-    pub is_measured: bool,
+    /// The size that a Directory volume had when its last walk began. `None` until the first has ended.
+    pub measured_at_size: Option<Bytes>,
+    /// Set while it is being watched for its growth threshold.
+    pub last_reading: Option<Reading>,
     /// The bytes of the filesystem that it lies on.
     pub disk: Option<Level>,
 }

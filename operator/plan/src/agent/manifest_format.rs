@@ -96,6 +96,9 @@ pub(super) struct Claim {
     pub annotations: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ephemeral: bool,
+    /// A Kubernetes quantity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -16,6 +16,7 @@
 //! | What becomes of a copy without a PoolVolume? | [`next_sweep_step`] |
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
 //! | Is a copy full, or can it not be mounted? | [`next`], from [`Health`] |
+//! | Is a copy over its growth threshold, and when is it read again? | [`next`], [`Reading::pause`] |
 //! | Which copy is measured next? | [`Inventory::next_to_measure`] |
 //! | Is a person's command carried out? | [`Request`] and the checks beside it |
 //! | Which records does `mend` write anew or set aside? | [`is_confirmed`], [`mend_record`], [`when_to_set_aside`] |
@@ -43,6 +44,7 @@ mod rival;
 mod rounds;
 mod stray;
 mod successor;
+mod threshold;
 mod volume;
 mod watch;
 
@@ -50,7 +52,7 @@ pub use self::{
     advice::{pause_advice, vouch_advice},
     commands::{CommandRefusal, Request, check_new_disk, check_purge},
     found::{CopyOnPath, Found, Stored, Superseded},
-    health::{Fullness, Health, ImageDamage, LastMount, Level},
+    health::{Fullness, Health, ImageDamage, LastMount, Level, Reading},
     identity::{Identification, IdentityFile, IdentityMend, Traces, identify, mend_identity},
     inventory::{Entry, Inventory, PathState, Space, Synced, Zpool},
     lookup::{Answers, Looking, Lookup, ProbedPath, Question, needs_refill},

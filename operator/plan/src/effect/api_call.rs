@@ -5,7 +5,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{patch, saved::Replacement};
-use crate::model::{AdmissionRequest, Event, Key, Kind, Meta, Pv, Target};
+use crate::{
+    model::{AdmissionRequest, Event, Key, Kind, Meta, Pv, Target},
+    rules::admission::growth::StorageUse,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -24,6 +27,10 @@ pub enum Check {
     NotTerminating(Target),
     /// The pod is there, and [has yet to run anything](crate::model::Pod::is_waiting).
     PodWaiting(Target),
+    /// The pod is there, and its node [serves](crate::model::Node::serves) it.
+    PodServing(Target),
+    /// The Node has been deleted, or is out of service.
+    NodeLost(NodeName),
     /// No pod that waits for a node names the claim.
     NoUnscheduledPod(Key),
     /// No pod that has a node names the claim, in any phase.
@@ -46,6 +53,9 @@ pub enum Effect {
     DryRun(Target, Replacement),
     /// Judges a dry run of creating this object.
     DryRunNew(Kind, Value),
+    /// Asks whether a claim could have this size: by a dry run of raising its request, and then by
+    /// [checking](StorageUse::check) its namespace's quotas.
+    DryRunGrowth(Target, Bytes, StorageUse),
     /// Reads `source`, and stores its replacement in the object `store`.
     Save {
         source: Target,
@@ -106,7 +116,9 @@ impl Effect {
     /// The watched object that it changes, if any.
     pub fn written(&self) -> Option<Target> {
         match self {
-            Self::Confirm(_) | Self::DryRun(..) | Self::DryRunNew(..) => None,
+            Self::Confirm(_) | Self::DryRun(..) | Self::DryRunNew(..) | Self::DryRunGrowth(..) => {
+                None
+            }
             Self::CreateNamespace(_) | Self::Event(_) => None,
             Self::Create(kind, object) | Self::Recreate(kind, object) => {
                 Some(Target::named(*kind, Key::of_json(object)))
@@ -125,6 +137,7 @@ impl Effect {
     pub fn admission_request(&self) -> Option<(&Target, AdmissionRequest)> {
         match self {
             Self::DryRun(target, _) => Some((target, AdmissionRequest::Recreate)),
+            Self::DryRunGrowth(target, size, _) => Some((target, AdmissionRequest::Grow(*size))),
             Self::SetRequest(target, size) => Some((target, AdmissionRequest::SetRequest(*size))),
             _ => None,
         }

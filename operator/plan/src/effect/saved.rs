@@ -14,7 +14,8 @@ pub enum Replacement {
     Pod,
     /// The claim, unbound, with one more re-placement counted.
     ReplacedClaim,
-    /// The claim, unbound. In place of its data source it has an annotation that names that.
+    /// The claim, unbound. In place of its data source it has an annotation that names that, and
+    /// another has the size that its volume had grown to.
     ReleasedClaim,
     /// The claim, with a larger request. It is only ever tried in a dry run.
     LargerClaim(Bytes),
@@ -47,10 +48,11 @@ impl Replacement {
             }
             Self::ReleasedClaim => {
                 let claim = PersistentVolumeClaim::deserialize(old).ok().map(Claim::from);
-                match claim.and_then(|claim| claim.source_name) {
-                    Some(source) => annotated(unbound_claim(old), names::RELEASED_SOURCE, source),
-                    None => unbound_claim(old),
-                }
+                let grown = claim.as_ref().and_then(Claim::grown_size).map(String::from);
+                let source = claim.and_then(|claim| claim.source_name);
+                let notes = [(names::GROWN_TO, grown), (names::RELEASED_SOURCE, source)];
+                let notes = notes.into_iter().filter_map(|(name, value)| Some((name, value?)));
+                notes.fold(unbound_claim(old), |claim, (name, value)| annotated(claim, name, value))
             }
             Self::LargerClaim(size) => {
                 let mut claim = unbound_claim(old);
@@ -82,6 +84,8 @@ fn carry_over(old: &PersistentVolume, new: &PersistentVolume) -> PersistentVolum
                 names::COPY,
                 names::UNCOMMITTED,
                 names::NUDGE,
+                names::NODE_LOST_AT,
+                names::RELEASING,
             ]
             .contains(&key)
             || key == "kubectl.kubernetes.io/last-applied-configuration"

@@ -10,14 +10,15 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{
-    Bytes, ClaimRecord, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, Span, VolumeRecord, names,
+    Bytes, ClaimRecord, Intent, NodeName, PoolVolumeSpec, ReclaimPolicy, Span, Threshold,
+    VolumeRecord, names,
 };
 use serde_json::{Value, json};
 
 use super::{api_call::Effect, objects, saved::Replacement};
 use crate::{
     model::{ActiveCopy, CopyName, Key, Kind, Pool, Pv, Timestamp, VolumeCopy, after},
-    rules::reclaim::Fate,
+    rules::{reclaim::Fate, request::Request},
 };
 
 /// A PV that is written later than this after its PoolVolume may have been applied from saved YAML
@@ -28,9 +29,15 @@ const FIRST_PV_WITHIN: Duration = Duration::from_secs(30);
 pub const REPLACED_RETENTION: Span = Span::seconds(24 * 3600);
 
 /// To Creating.
-pub(crate) fn create(name: &CopyName, node: NodeName, record: VolumeRecord, pool: &Pool) -> Effect {
+pub(crate) fn create(
+    name: &CopyName,
+    node: NodeName,
+    record: VolumeRecord,
+    request: &Request,
+) -> Effect {
     let spec = PoolVolumeSpec {
-        pool_reclaim_policy: Some(pool.spec.reclaim_policy),
+        pool_reclaim_policy: Some(request.pool.spec.reclaim_policy),
+        despite_orphans: request.claim.is_released_replica(),
         ..new_spec(node, record, Intent::Create)
     };
     Effect::create(Kind::PoolVolume, &objects::pool_volume(name, spec))
@@ -118,6 +125,16 @@ pub(crate) fn resize(copy: &VolumeCopy, size: Bytes) -> Option<Effect> {
     edit(copy, |spec| spec.volume.size = size)
 }
 
+/// Asks for the size of an automatic growth, and stores it as the target.
+pub(crate) fn grow_automatically(copy: &VolumeCopy, size: Bytes) -> Option<Effect> {
+    edit(copy, |spec| (spec.volume.size, spec.growth_target) = (size, Some(size)))
+}
+
+/// Drops the target of an automatic growth. The size that is asked for then follows the request again.
+pub(crate) fn withdraw_growth(copy: &VolumeCopy) -> Option<Effect> {
+    edit(copy, |spec| spec.growth_target = None)
+}
+
 /// To InService, Erasing or Retaining, as `fate` says. The same write records the PV and the claim
 /// that the copy is `bound_to`, and the settings of its pool. `policy` is the reclaim policy
 /// that reaches its PV, if one does.
@@ -127,6 +144,7 @@ pub(crate) fn follow_pv(
     bound_to: Option<ClaimRecord>,
     pool: Option<&Pool>,
     policy: Option<ReclaimPolicy>,
+    growth_threshold: Option<Threshold>,
     fate: Fate,
 ) -> Option<Effect> {
     edit(copy, |spec| {
@@ -147,6 +165,7 @@ pub(crate) fn follow_pv(
         record.trash_retention = trash_retention(record, pv, pool);
         let of_pool = pool.map(|pool| pool.spec.reclaim_policy);
         spec.pool_reclaim_policy = policy.or(of_pool).or(spec.pool_reclaim_policy);
+        spec.growth_threshold = growth_threshold;
         // The agent may keep the data, and growth that has not happened must then hold no room.
         if fate == Fate::Erase && !copy.stage().is_in_removal() {
             record.size = copy.reached_size().unwrap_or(record.size);

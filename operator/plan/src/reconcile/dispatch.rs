@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{
+    auto_release::plan_release,
     claim::planner::plan_claim,
     moves::{own::plan_own_moves, planner::plan_move, queue::plan_queue},
     node::plan_node,
@@ -33,6 +34,7 @@ pub fn plan(world: &World, work: &Work, now: Timestamp) -> Plan {
         Work::Move(name) => plan_move(world, name, &clock, &mut plan),
         Work::MoveQueue => plan_queue(world, &clock, &mut plan),
         Work::OwnMoves => plan_own_moves(world, &clock, &mut plan),
+        Work::Release(workload) => plan_release(world, workload, &clock, &mut plan),
         Work::Snapshot(handle) => plan_snapshot(world, handle, &clock, &mut plan),
         Work::SnapshotClass => plan_snapshot_class(world, &mut plan),
     }

@@ -1,5 +1,6 @@
 //! One planner for each kind of work. Start at [`dispatch::plan`].
 
+mod auto_release;
 mod capacity;
 mod claim;
 pub mod dispatch;

@@ -5,17 +5,23 @@ use localpool_api::{Cause, Reason, names};
 use crate::model::{Class, Kind, is_our_key, resembles_type_key};
 
 /// The keys that people set: each with how it is written, and the objects that it goes on.
-const FOR_USERS: [(&str, &str, &str); 3] = [
+const FOR_USERS: [(&str, &str, &str); 5] = [
     (
         names::SIZE_PREFIX,
         "localpool.dev/size.TEMPLATE",
         "a StatefulSet, with the name of a claim template",
     ),
     (names::UNSTICK_RESIZE, names::UNSTICK_RESIZE, "another driver's claim or class"),
+    (names::AUTO_GROW, names::AUTO_GROW, "a claim or a StatefulSet"),
+    (names::RELEASE_AFTER, names::RELEASE_AFTER, "a claim, a StatefulSet or a class"),
     ("localpool.dev/volumeType", names::VOLUME_TYPE, "a claim"),
 ];
 
-const ON_CLAIMS: [&str; 12] = [
+const ON_CLAIMS: [&str; 16] = [
+    names::AUTO_GROW,
+    names::RELEASE_AFTER,
+    names::GROWN_TO,
+    names::RELEASED_AT,
     names::UNSTICK_RESIZE,
     names::REASON,
     names::MESSAGE,
@@ -59,10 +65,14 @@ fn is_read(kind: Kind, key: &str) -> bool {
         // A slip in the name of the type's key is refused with a message of its own.
         Kind::Claim => ON_CLAIMS.contains(&key) || resembles_type_key(key),
         Kind::Class => {
-            [names::UNSTICK_RESIZE, names::MOUNT_OPTIONS_FROM_POOL].contains(&key)
+            [names::UNSTICK_RESIZE, names::RELEASE_AFTER, names::MOUNT_OPTIONS_FROM_POOL]
+                .contains(&key)
                 || resembles_type_key(key)
         }
-        Kind::StatefulSet => key.starts_with(names::SIZE_PREFIX),
+        Kind::StatefulSet => {
+            key.starts_with(names::SIZE_PREFIX)
+                || [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key)
+        }
         _ => false,
     }
 }

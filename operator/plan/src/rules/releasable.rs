@@ -3,7 +3,7 @@
 use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy};
 
 use super::lineage::{check_not_switching, data_of};
-use crate::model::{Pv, World};
+use crate::model::{Claim, Key, Pod, Pv, World};
 
 /// The PVs with data on a node that `is_chosen` picks, and whose data cannot be reached or whose
 /// release was interrupted. Fails if there are only intact ones, or one of which nothing is known.
@@ -23,10 +23,7 @@ pub fn lost_volumes<'a>(
     let chosen = chosen.filter(|pv| !is_being_erased(world, pv) || is_dead(world, node));
     let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
     if let Some(pv) = intact.iter().find(|pv| is_unreported(world, pv)) {
-        return Err(format!(
-            "the agent on {node} has not said yet whether the volume of claim {} is intact; see that it and the controller run, and run release again",
-            pv.claim_key()
-        ));
+        return Err(unreported(node, &pv.claim_key()));
     }
     if lost.is_empty() && !intact.is_empty() {
         return Err(format!(
@@ -34,6 +31,39 @@ pub fn lost_volumes<'a>(
         ));
     }
     Ok(lost)
+}
+
+/// The same for one claim.
+pub fn lost_volume_of<'a>(world: &'a World, key: &Key) -> Result<&'a Pv, String> {
+    let interrupted =
+        world.pvs_with_saved(key).find(|pv| is_half_released(world, pv) && !is_released(world, pv));
+    if let Some(pv) = interrupted.filter(|pv| !pv.is_being_replaced()) {
+        return Ok(pv);
+    }
+    let claim = world.claim(key).ok_or(format!("claim {key} does not exist"))?;
+    let volume = claim.volume_name();
+    check_not_switching(world, &volume)?;
+    let pv = world.pv(&volume).filter(|pv| pv.claim.uid == claim.meta.uid);
+    let Some((pv, (node, _))) = pv.and_then(|pv| Some((pv, data_of(pv)?))) else {
+        return Err(format!(
+            "claim {key} has no PV of localpool's, so there is nothing to release"
+        ));
+    };
+    if is_dead(world, node) || is_unavailable(world, pv) {
+        Ok(pv)
+    } else if is_unreported(world, pv) {
+        Err(unreported(node, key))
+    } else {
+        Err(format!(
+            "the volume of claim {key} is intact, and {node} is Ready; to give it up, delete the claim"
+        ))
+    }
+}
+
+fn unreported(node: &NodeName, claim: &Key) -> String {
+    format!(
+        "the agent on {node} has not said yet whether the volume of claim {claim} is intact; see that it and the controller run, and run release again"
+    )
 }
 
 /// The target of a move is not lost for the moment in which its agent has yet to see the commit.
@@ -53,6 +83,31 @@ fn is_unreported(world: &World, pv: &Pv) -> bool {
 
 fn is_being_erased(world: &World, pv: &Pv) -> bool {
     pv.is_deletable() && world.active_copy(&pv.name).is_some_and(|it| it.partly_erased().is_some())
+}
+
+/// The pods that keep a claim from being deleted.
+pub(crate) fn pods_holding<'a>(world: &'a World, claim: &Claim) -> impl Iterator<Item = &'a Pod> {
+    let pods = world.pods_naming(&claim.meta.key);
+    pods.filter(|pod| pod.node.is_some() || !pod.ephemeral.is_empty())
+}
+
+/// Fails if another controller could keep the claim or one of the pods from going. The message
+/// continues "the claim is not released, since".
+pub(crate) fn check_finalizers<'a>(
+    claim: &Claim,
+    pods: impl Iterator<Item = &'a Pod>,
+) -> Result<(), String> {
+    let of_pods = pods.map(|pod| (format!("its pod {}", pod.meta.name()), &pod.foreign_finalizer));
+    for (holder, finalizer) in [("it".into(), &claim.foreign_finalizer)].into_iter().chain(of_pods)
+    {
+        if let Some(finalizer) = finalizer {
+            return Err(format!(
+                "{holder} has another controller's finalizer {finalizer}; let that controller \
+                 finish, or remove the finalizer"
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn is_dead(world: &World, node: &NodeName) -> bool {

@@ -17,7 +17,8 @@ pub struct Request<'a> {
     pub claim: &'a Claim,
     pub class: &'a Class,
     pub pool: &'a Pool,
-    /// The volume's size: the claim's request, [`rounded`], or the size of a larger source.
+    /// The volume's size: the claim's request, [`rounded`], or what its source or its predecessor
+    /// has grown to.
     pub size: Bytes,
     /// What its path must have room for: the StatefulSet's size, to which it is raised once bound.
     pub room: Bytes,
@@ -46,7 +47,7 @@ impl<'a> Request<'a> {
     pub fn of(world: &'a World, claim: &'a Claim, class: &'a Class) -> Result<Self, Cause> {
         let pool = pool_of(world, class)?;
         let backend = pool.spec.backend;
-        check_claim(claim, backend)?;
+        check_claim(claim, pool)?;
         let (volume_type, volume_type_from) = volume_type::choose(claim, Some(class), pool)?;
         if volume_type == VolumeType::HostPath && !class.mount_options().is_empty() {
             let message = format!(
@@ -58,9 +59,10 @@ impl<'a> Request<'a> {
         }
         let fs_type = (backend == Backend::Image && !claim.block)
             .then(|| pool.spec.fs_type.unwrap_or_default());
-        let size = rounded(backend, fs_type, claim.request);
+        let grown = grown_to(world, claim).unwrap_or_default();
+        let size = rounded(backend, fs_type, claim.request.max(grown));
         let annotated = annotated_size(world, claim).unwrap_or_default();
-        let room = rounded(backend, fs_type, annotated.max(claim.request));
+        let room = rounded(backend, fs_type, annotated.max(size));
         let directory = directory(claim, class)?;
         Ok(Self {
             claim,
@@ -82,7 +84,7 @@ impl<'a> Request<'a> {
         Self { size, room: self.room.max(size), source: Some(source), ..self }
     }
 
-    /// The size of its source, if that has grown past what the claim asks for. No quota has admitted that.
+    /// Its size, if that is above what the claim asks for. No quota has admitted that.
     pub(crate) fn rises_to(&self) -> Option<Bytes> {
         let admitted = rounded(self.pool.spec.backend, self.fs_type, self.claim.request);
         (self.size > admitted).then_some(self.size)
@@ -121,6 +123,14 @@ impl<'a> Request<'a> {
             snapshot: None,
         }
     }
+}
+
+/// The size that the volume of the claim before this one had grown to, if that claim was released.
+/// A StatefulSet may create the claim before `release` does, and then only the old PV tells.
+fn grown_to(world: &World, claim: &Claim) -> Option<Bytes> {
+    let own = claim.annotation(names::GROWN_TO).map(String::from);
+    let mut earlier = world.pvs_with_saved(&claim.meta.key).filter(|pv| !pv.meta.terminating);
+    own.or_else(|| earlier.find_map(|pv| pv.saved_annotation(names::GROWN_TO)))?.parse().ok()
 }
 
 /// The directory of a copy without a `pathPattern`. It has the copy's name, so no other wants it.
@@ -177,15 +187,27 @@ pub fn pool_of<'a>(world: &'a World, class: &Class) -> Result<&'a Pool, Cause> {
     })
 }
 
-fn check_claim(claim: &Claim, backend: Backend) -> Result<(), Cause> {
-    // Backup tools ask for a read-only claim from a snapshot. Its pods all run on the volume's node.
-    let is_served =
-        |mode: &str| !mode.ends_with("Many") || (mode == "ReadOnlyMany" && claim.is_copied());
-    let shared = claim.access_modes.iter().find(|mode| !is_served(mode));
-    let problem = if let Some(mode) = shared {
-        format!(
-            "{mode} needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share"
-        )
+/// Fails if the pool does not serve one of the claim's access modes. Whatever they are, all pods run on
+/// the volume's node.
+pub fn check_access_modes(claim: &Claim, pool: &Pool) -> Result<(), String> {
+    let has = |mode: &str| claim.access_modes.iter().any(|it| it == mode);
+    if claim.is_read_write_many() && !pool.spec.allow_read_write_many {
+        Err(format!(
+            "ReadWriteMany needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share, or set allowReadWriteMany: true in pool {} if the claim's pods may all run on one node",
+            pool.meta.name()
+        ))
+    // Backup tools ask for a read-only claim from a snapshot.
+    } else if has("ReadOnlyMany") && !claim.is_copied() && !claim.is_read_write_many() {
+        Err("ReadOnlyMany needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn check_claim(claim: &Claim, pool: &Pool) -> Result<(), Cause> {
+    let backend = pool.spec.backend;
+    let problem = if let Err(problem) = check_access_modes(claim, pool) {
+        problem
     } else if claim.has_selector {
         "a claim with a selector binds only to an existing PV, so no volume is created; remove \
          spec.selector"

@@ -7,10 +7,13 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 mod admission;
+mod adopting_directories;
 mod advice;
 mod agent;
 mod agent_decisions;
 mod answers;
+mod auto_growth;
+mod auto_release;
 mod by_hand;
 mod classify;
 mod copies;
@@ -36,6 +39,7 @@ mod repairs;
 mod replacing;
 mod restarts;
 mod restorable;
+mod sharing;
 mod simulation;
 mod sizes;
 mod snapshots;

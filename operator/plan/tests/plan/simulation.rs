@@ -15,7 +15,8 @@ use serde_json::json;
 
 use crate::model::{
     AROUND_ETCD_RESTORE, AROUND_MOVES, AROUND_SNAPSHOTS, Action, COPYING, Cluster, DEPLOYMENTS,
-    HARDWARE_FAULTS, MISTAKES, MISTAKES_WITH_MOVES, MOVES, Milestone, ORDINARY_USE, Sender, Verb,
+    HARDWARE_FAULTS, MISTAKES, MISTAKES_WITH_MOVES, MOVES, Milestone, ORDINARY_USE, Sender,
+    UNATTENDED, Verb,
 };
 
 const HISTORIES: u64 = 3000;
@@ -46,6 +47,13 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     actions.retain(|_| cluster.rng.bool());
     actions.extend(cluster.rng.choice(DEPLOYMENTS));
 
+    let is_unattended = seed % 7 < 2;
+    if is_unattended {
+        cluster.set_auto_growth(json!({"limit": "5Gi"}));
+        cluster.release_after_a_while();
+        cluster.run_stateful_set(3);
+        cluster.rests_within(Duration::ZERO);
+    }
     if has_moves || has_snapshots {
         cluster.rng.choice(DEPLOYMENTS).unwrap()(&mut cluster);
         cluster.rests_within(Duration::ZERO);
@@ -67,6 +75,10 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
             run_some_writes(&mut cluster, 25);
             (0..cluster.rng.u8(..60)).for_each(|_| cluster.step());
         }
+        if is_unattended && cluster.rng.bool() {
+            cluster.rng.choice(UNATTENDED).unwrap()(&mut cluster);
+            (0..cluster.rng.u8(..60)).for_each(|_| cluster.step());
+        }
         // An action may find nothing to act on.
         (0..4).find_map(|_| cluster.rng.choice(&actions)?(&mut cluster));
         // Calm rounds take volumes far into their lives, so that faults meet them there too.
@@ -80,7 +92,8 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     // First with whatever is broken, and then with everything mended.
     let mut reached = BTreeSet::new();
     cluster.stop_faults();
-    if has_mistakes || has_hardware_faults {
+    let is_disturbed = has_mistakes || has_hardware_faults || is_unattended;
+    if is_disturbed {
         if cluster.rests_within(Duration::from_secs(200)) {
             reached.extend(cluster.assert_reasons_are_true());
         }
@@ -88,7 +101,7 @@ fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
     }
     cluster.settle();
     cluster.rerun_unfinished_commands();
-    reached.extend(cluster.assert_at_rest(has_mistakes || has_hardware_faults));
+    reached.extend(cluster.assert_at_rest(is_disturbed));
     cluster.read_repaired_claims();
     reached.extend(cluster.milestones());
     reached
@@ -143,6 +156,12 @@ fn required_milestones() -> Vec<Milestone> {
         NotReplaced,
         WriteRefused,
         OrphanHoldsName,
+        GrowingAutomatically,
+        GrowthLimitReached,
+        NoRoomToGrow,
+        GrowthNotAllowed,
+        ReleasedAutomatically,
+        NotReleased,
     ];
     let reasons_at_rest = [
         NoRoom,

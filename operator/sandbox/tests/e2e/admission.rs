@@ -3,13 +3,13 @@
 use crate::{harness::*, mistakes::force_away};
 
 /// Returns once the quota is in force.
-fn set_quota(case: &Case, storage: &str) {
+pub fn set_quota(case: &Case, storage: &str) {
     case.apply(object(QUOTA, "room").spec(json!({"hard": {"requests.storage": storage}})));
     case.wait(QUOTA, "room", |quota| quota["status"]["hard"]["requests.storage"] == storage);
 }
 
 /// Returns once the API server refuses larger claims.
-fn limit_claims(case: &Case, max: &str) {
+pub fn limit_claims(case: &Case, max: &str) {
     let limit = json!({"type": "PersistentVolumeClaim", "max": {"storage": max}});
     case.apply(object(LIMIT_RANGE, "small").spec(json!({"limits": [limit]})));
     let (url, large) = (format!("{}?dryRun=All", case.all(CLAIM).0), case.claim("probe", "1Ti"));

@@ -4,7 +4,10 @@
 
 mod access;
 mod admission;
+mod adopted_directories;
 mod advice;
+mod auto_growth;
+mod auto_release;
 mod backends;
 mod chaos;
 mod chart;
@@ -37,6 +40,7 @@ mod reports;
 mod restarts;
 mod runbook;
 mod security;
+mod sharing;
 mod sick_disks;
 mod snapshots;
 mod stranded;

@@ -88,7 +88,7 @@ fn each_alert_fires_for_its_fault() {
 #[ignore = "needs the sandbox"]
 fn every_dashboard_query_and_every_alerts_metric_has_data() {
     let case = Case::new("metrics");
-    case.serve_path(json!({}), json!({"capacity": "100Mi"}));
+    case.serve_path(json!({"resize": {"auto": {"limit": "512Ki"}}}), json!({"capacity": "100Mi"}));
     case.with_data("data", "8Mi");
     case.with_data("small", "512Ki");
     case.apply(placed(case.claim("big", "1Gi"), "node1"));

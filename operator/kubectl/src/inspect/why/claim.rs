@@ -18,11 +18,18 @@ use crate::{
 };
 
 /// The reasons that come as events only, beside whatever state a claim is in.
-const BESIDE_THE_STATE: [Reason; 4] = [
+const BESIDE_THE_STATE: [Reason; 11] = [
     Reason::EarlierData,
     Reason::FsGroupIgnored,
     Reason::VolumeTypeMismatch,
     Reason::InvalidAnnotation,
+    Reason::GrowthLimitReached,
+    Reason::NoRoomToGrow,
+    Reason::GrowthNotAllowed,
+    Reason::UsageUnknown,
+    Reason::ReleasePending,
+    Reason::NotReleased,
+    Reason::SharedOnOneNode,
 ];
 
 #[derive(Serialize)]

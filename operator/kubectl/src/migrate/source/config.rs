@@ -29,7 +29,7 @@ pub struct Config {
 }
 
 /// Where volumes go.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub nodes: BTreeMap<String, Vec<String>>,
     /// For the nodes that are not listed.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use localpool_api::names;
 
 const PREFIX: &str = "localpool.dev/";
 /// A PoolNode lists hundreds of records, and has to stay far below etcd's limit.
@@ -26,9 +27,7 @@ pub(super) fn worth_recording<'a>(
 ) -> BTreeMap<String, String> {
     let length = |(key, value): &(&str, &str)| key.len() + value.len();
     let mut wanted: Vec<_> = annotations
-        .filter(|it| {
-            length(it) <= RECORDED_BYTES_EACH && !is_our_key(it.0) && !is_of_kubernetes(it.0)
-        })
+        .filter(|it| length(it) <= RECORDED_BYTES_EACH && is_set_by_users(it.0))
         .collect();
     wanted.sort_by_key(length);
     let mut total = 0;
@@ -37,6 +36,11 @@ pub(super) fn worth_recording<'a>(
         total <= RECORDED_BYTES
     });
     fitting.map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+fn is_set_by_users(key: &str) -> bool {
+    [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key)
+        || !(is_our_key(key) || is_of_kubernetes(key))
 }
 
 /// These describe one binding or one `kubectl apply`.

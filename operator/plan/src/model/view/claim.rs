@@ -73,7 +73,7 @@ pub enum Source {
 /// The tries to finish a resize by recreating pods, as the [`names::RESTART`] annotation has them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Restart {
-    /// The request that the tries were for.
+    /// The size that the tries were for.
     pub size: Bytes,
     pub tries: u32,
     /// When the latest try counts as failed.
@@ -109,9 +109,9 @@ impl Claim {
         serde_json::from_str(self.annotation(names::RESTART)?).ok()
     }
 
-    /// The tries that were made for its present request.
-    pub fn restart_for_request(&self) -> Option<Restart> {
-        self.restart().filter(|restart| restart.size == self.request)
+    /// Its capacity, if localpool has grown its volume past its request.
+    pub fn grown_size(&self) -> Option<Bytes> {
+        (self.allocated.min(self.capacity) > self.request).then_some(self.capacity)
     }
 
     /// The condition of this type, if it is true.
@@ -126,6 +126,16 @@ impl Claim {
     /// Whether localpool fills its volume from another claim or a snapshot.
     pub fn is_copied(&self) -> bool {
         matches!(self.source, Some(Source::Clone | Source::Snapshot))
+    }
+
+    /// Whether it was released automatically, and its pod has yet to be Ready. Other replicas have its
+    /// data, so it does not wait for a person to deal with its old volume.
+    pub fn is_released_replica(&self) -> bool {
+        self.annotation(names::RELEASED_AT).is_some()
+    }
+
+    pub fn is_read_write_many(&self) -> bool {
+        self.access_modes.iter().any(|mode| mode == "ReadWriteMany")
     }
 
     pub fn fs_resize_pending(&self) -> bool {
@@ -169,6 +179,7 @@ impl Claim {
             annotations: worth_recording(self.annotations.iter()),
             // Only its pod can tell.
             ephemeral: false,
+            request: self.grown_size().map(|_| self.request),
         }
     }
 }

@@ -130,6 +130,13 @@ impl VolumeCopy {
         Some((growth.target, why))
     }
 
+    /// How full it is, in percent, if the agent has found it over its growth threshold at the size
+    /// that it has now.
+    pub fn over_threshold(&self) -> Option<u32> {
+        let threshold = self.spec.growth_threshold?;
+        self.status.as_ref()?.over_threshold.filter(|percent| *percent > threshold.0)
+    }
+
     pub fn needs_unmount(&self) -> bool {
         matches!(self.stalled_growth(), Some((_, StalledGrowth::NeedsUnmount)))
     }

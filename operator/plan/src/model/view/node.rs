@@ -3,7 +3,10 @@
 use k8s_openapi::api::core::v1 as core;
 use localpool_api::NodeName;
 
-use super::{pod::Resources, string_map::StringMap};
+use super::{
+    pod::{Pod, Resources},
+    string_map::StringMap,
+};
 use crate::model::{
     object::{Kind, Meta},
     time::Timestamp,
@@ -19,6 +22,21 @@ pub struct Node {
     pub cordoned: bool,
     pub not_ready_since: Option<Timestamp>,
     pub allocatable: Resources,
+}
+
+impl Node {
+    /// Whether a pod of this node is Ready. A pod stays so in the API for a while after its node has gone.
+    pub fn serves(&self, pod: &Pod) -> bool {
+        pod.ready
+            && !pod.meta.terminating
+            && self.not_ready_since.is_none()
+            && !self.is_out_of_service()
+    }
+
+    /// Whether somebody has declared that it is shut down and will not come back soon.
+    pub fn is_out_of_service(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+    }
 }
 
 impl From<core::Node> for Node {

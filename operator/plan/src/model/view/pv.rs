@@ -30,6 +30,10 @@ pub struct Pv {
     pub saved_claim: Option<String>,
     /// The copy that `restore --replace` gives its claim in place of this volume.
     pub replaced_by: Option<CopyName>,
+    /// When its node was first seen to be lost, if its claim is to be released for that.
+    pub node_lost_at: Option<Timestamp>,
+    /// While the controller releases its claim: the UID of the replica's owner.
+    pub releasing: Option<Box<str>>,
     /// Whether another provisioner made its directory.
     pub adopted: bool,
     /// Kept for other drivers' PVs only.
@@ -77,6 +81,12 @@ impl Pv {
     /// Whether `restore --replace` has begun to take it from its claim, and has not finished.
     pub fn is_being_replaced(&self) -> bool {
         self.replaced_by.is_some() && self.saved_claim.is_some()
+    }
+
+    /// An annotation of the claim that `release` has saved here.
+    pub fn saved_annotation(&self, name: &str) -> Option<String> {
+        let saved: serde_json::Value = serde_json::from_str(self.saved_claim.as_deref()?).ok()?;
+        saved["metadata"]["annotations"][name].as_str().map(String::from)
     }
 
     pub fn has_our_finalizer(&self) -> bool {
@@ -130,6 +140,8 @@ impl From<PersistentVolume> for Pv {
                 .map(|text| serde_json::from_str(text).unwrap_or_default()),
             copy,
             saved_claim: annotations.remove(names::REPLACEMENT),
+            node_lost_at: annotations.get(names::NODE_LOST_AT).and_then(|time| time.parse().ok()),
+            releasing: annotations.remove(names::RELEASING).map(Into::into),
             replaced_by,
             finalizers: pv.metadata.finalizers.unwrap_or_default(),
             phase: match pv.status.and_then(|status| status.phase).as_deref() {

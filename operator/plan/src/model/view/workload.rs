@@ -42,6 +42,8 @@ pub struct StatefulSet {
     pub meta: Meta,
     /// The size annotations as written, by claim template.
     pub sizes: BTreeMap<String, String>,
+    /// Its [`names::AUTO_GROW`] and [`names::RELEASE_AFTER`] annotations, which hold for all of its claims.
+    pub for_claims: BTreeMap<String, String>,
     /// The templates' own requests.
     pub templates: BTreeMap<String, Bytes>,
     /// Whether it creates a pod only while those of all lower ordinals are Ready.
@@ -55,6 +57,9 @@ impl From<apps::StatefulSet> for StatefulSet {
     fn from(set: apps::StatefulSet) -> Self {
         let meta = Meta::of(Kind::StatefulSet, &set.metadata);
         let our_annotations = our_keys(&set.metadata);
+        let mut for_claims = set.metadata.annotations.clone().unwrap_or_default();
+        for_claims
+            .retain(|key, _| [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key.as_str()));
         let sizes = (set.metadata.annotations.into_iter().flatten())
             .filter_map(|(key, size)| Some((key.strip_prefix(names::SIZE_PREFIX)?.into(), size)));
         let spec = set.spec.unwrap_or_default();
@@ -67,6 +72,7 @@ impl From<apps::StatefulSet> for StatefulSet {
         Self {
             meta,
             our_annotations,
+            for_claims,
             sizes: sizes.collect(),
             templates: templates.collect(),
             is_ordered: spec.pod_management_policy.as_deref() != Some("Parallel"),

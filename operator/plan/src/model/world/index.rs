@@ -24,6 +24,10 @@ impl<K: Ord, V: Ord> Index<K, V> {
         self.0.get(key).map(Vec::as_slice).unwrap_or_default().iter()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.0.values().flatten()
     }

@@ -76,6 +76,8 @@ pub enum AdmissionRequest {
     Recreate,
     /// May the claim's request be set to this?
     SetRequest(Bytes),
+    /// Could it be, if somebody asked? The volume is to grow to this size by itself.
+    Grow(Bytes),
 }
 
 /// A refusal by admission control. It stands until the same request passes, so nothing is begun and

@@ -6,6 +6,7 @@ mod moves;
 mod observe;
 pub(super) mod published;
 mod queries;
+mod releases;
 pub(super) mod remember;
 mod snapshots;
 mod store;

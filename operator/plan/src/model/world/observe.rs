@@ -1,5 +1,7 @@
 //! What a change of each kind means for the indexes, and which work it calls for.
 
+use std::collections::BTreeSet;
+
 use localpool_api::{NodeName, names};
 
 use super::{
@@ -54,7 +56,9 @@ impl World {
         let copies = self
             .copies()
             .filter(|copy| copy.spec.volume.pool == name || copy.spec.volume.storage_class == name);
-        wakes.now.extend(copies.map(|copy| Work::Volume(copy.name.volume())));
+        for copy in copies {
+            wakes.now.extend([Work::Volume(copy.name.volume()), Work::Claim(copy.claim_key())]);
+        }
     }
 
     pub(super) fn on_config(&mut self, change: Change<Config>, wakes: &mut Wakes) {
@@ -122,12 +126,19 @@ impl World {
         self.copies_by_node
             .update(change, |copy| vec![(copy.spec.node.clone(), copy.name.clone())]);
         self.copies_by_claim.update(change, |copy| vec![(copy.claim_key(), copy.name.clone())]);
+        self.copies_over_threshold.update(change, |copy| {
+            copy.over_threshold()
+                .map(|_| (copy.claim_key(), copy.name.clone()))
+                .into_iter()
+                .collect()
+        });
         self.note_reader(change, wakes);
         let [before, after] = change.map(|copy| copy.map(VolumeCopy::promised));
         for copy in sides(change) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
             self.wake_with_siblings(&copy.claim_key(), wakes);
             self.wake_moves_of(&copy.name.volume(), wakes);
+            self.wake_releases_in(&copy.spec.volume.claim.namespace, wakes);
             self.wake_readers_of(&copy.claim_key(), wakes);
             wakes.soon.insert(Work::Pool(copy.spec.volume.pool.clone()));
             let pace = if after < before { &mut wakes.now } else { &mut wakes.soon };
@@ -148,6 +159,12 @@ impl World {
             wakes.now.insert(Work::Pool(class.meta.name().into()));
             wakes.soon.extend(class.pool().map(|pool| Work::Pool(pool.into())));
             self.wake_class(class.meta.name(), wakes);
+        }
+        let [before, after] = change.map(|class| class?.annotations().get(names::RELEASE_AFTER));
+        if before != after {
+            let claims = sides(change).flat_map(|it| self.claims_by_class.get(it.meta.name()));
+            claims.for_each(|claim| self.wake_volumes_of(claim, wakes));
+            self.wake_releases(wakes);
         }
         if sides(change).any(Class::is_ours) {
             self.wake_waiting_moves(wakes);
@@ -191,6 +208,7 @@ impl World {
         self.wake_volumes_of(key, wakes);
         // It may be another claim of a pod that is being moved.
         self.wake_moves_in(&key.namespace, wakes);
+        self.wake_releases_in(&key.namespace, wakes);
         for claim in sides(change) {
             wakes.now.extend(claim.volume.clone().map(Work::Volume));
             self.wake_moves_of(&claim.volume_name(), wakes);
@@ -211,6 +229,7 @@ impl World {
         self.pvs_by_saved_claim.update(change, |pv| {
             pv.saved_claim.iter().map(|_| (pv.claim_key(), pv.name.clone())).collect()
         });
+        self.note_release(change, wakes);
         for pv in sides(change) {
             wakes.soon.extend(pv.ours.iter().map(|ours| Work::Node(ours.node.clone())));
             wakes.now.insert(Work::Volume(pv.name.clone()));
@@ -225,6 +244,7 @@ impl World {
         wakes.now.insert(Work::Node(name.clone()));
         self.wake_moves_on(name, wakes);
         self.wake_snapshots_on(name, wakes);
+        self.wake_releases(wakes);
         self.wake_unfinished_copies(wakes);
         for copy in self.copies_on(name) {
             wakes.now.insert(Work::Volume(copy.name.volume()));
@@ -248,6 +268,7 @@ impl World {
                 wakes.now.insert(Work::Claim(claim));
             }
             self.wake_moves_in(&pod.meta.key.namespace, wakes);
+            self.wake_releases_in(&pod.meta.key.namespace, wakes);
             if pod.agent {
                 pod.node.iter().for_each(|node| self.wake_moves_on(node, wakes));
                 wakes.now.extend(pod.node.clone().map(Work::Node));
@@ -269,14 +290,24 @@ impl World {
         let prefixes = |set: &StatefulSet| {
             let (key, name) = (&set.meta.key, set.meta.name());
             let entry = |template| (key.sibling(&format!("{template}-{name}")), name.to_owned());
-            set.sizes.keys().map(entry).collect::<Vec<_>>()
+            let all = set.templates.keys().filter(|_| !set.for_claims.is_empty());
+            BTreeSet::from_iter(set.sizes.keys().chain(all))
+                .into_iter()
+                .map(entry)
+                .collect::<Vec<_>>()
         };
         self.sets_by_prefix.update(change, prefixes);
         for set in sides(change) {
             wakes.now.insert(Work::StatefulSet(set.meta.key.clone()));
             self.wake_moves_in(&set.meta.key.namespace, wakes);
+            self.wake_releases_in(&set.meta.key.namespace, wakes);
             let claims = prefixes(set).into_iter().flat_map(|(prefix, _)| self.claims_from(prefix));
-            wakes.now.extend(claims.map(|claim| Work::Claim(claim.meta.key.clone())));
+            for claim in claims {
+                wakes.now.insert(Work::Claim(claim.meta.key.clone()));
+                if differs(change, |set| &set.for_claims) {
+                    self.wake_volumes_of(&claim.meta.key, wakes);
+                }
+            }
         }
     }
 

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use localpool_api::{Cause, NodeName, names};
+use localpool_api::{Bytes, Cause, NodeName, names};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -25,6 +25,9 @@ pub struct PublishedFacts {
     /// By UID, the claim's pods that admission control would not let be created again, and why.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub denied_pods: BTreeMap<String, String>,
+    /// The sizes that admission control does not let its volume grow to by itself, and why.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub denied_growth: BTreeMap<Bytes, String>,
     /// When the claim came into its state, if the verdict depends on how long ago that is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state_since: Option<Time>,
@@ -42,6 +45,7 @@ impl PublishedFacts {
         let refusal = |it: &Self| it.refused_by.clone().map(|(node, cause)| (node, cause.reason));
         refusal(self) == refusal(other)
             && self.denied_pods.keys().eq(other.denied_pods.keys())
+            && self.denied_growth.keys().eq(other.denied_growth.keys())
             && self.state_since.is_some() == other.state_since.is_some()
     }
 }
@@ -51,21 +55,22 @@ impl World {
     /// on its claim.
     pub fn recall_published_facts(&mut self) {
         for (key, claim) in &self.claims {
-            let PublishedFacts { refused_by, denied_pods, state_since } = PublishedFacts::on(claim);
+            let PublishedFacts { refused_by, denied_pods, denied_growth, state_since } =
+                PublishedFacts::on(claim);
             if let Some((node, cause)) = refused_by {
                 let (until, failed_paths) = (Timestamp::MAX, Vec::new());
                 let refusal =
                     AgentRefusal { node, cause, until, count: 0, failed_paths, last_copy: None };
                 self.memory.agent_refusals.insert(key.clone(), refusal);
             }
-            for (uid, message) in denied_pods {
+            let of_pods =
+                denied_pods.into_iter().map(|(uid, why)| (uid, AdmissionRequest::Recreate, why));
+            let of_growth = (denied_growth.into_iter())
+                .map(|(size, why)| (claim.meta.uid.clone(), AdmissionRequest::Grow(size), why));
+            for (uid, request, message) in of_pods.chain(of_growth) {
                 let denial =
                     Denial { message, pause: Duration::ZERO, ask_again_at: Timestamp::MAX };
-                self.memory
-                    .denials
-                    .entry(uid)
-                    .or_default()
-                    .insert(AdmissionRequest::Recreate, denial);
+                self.memory.denials.entry(uid).or_default().insert(request, denial);
             }
             if let Some((Time(since), (state, reason))) = state_since.zip(claim.mark()) {
                 let verdict =

@@ -211,6 +211,10 @@ impl World {
             Work::Pool(name) => self.pool(name).map(|pool| &pool.meta),
             Work::Move(name) => self.move_behind(self.pool_move(name)?).map(|it| &it.meta),
             Work::Snapshot(handle) => self.contents_of(handle).next().map(|content| &content.meta),
+            Work::Release(workload) => {
+                let is_begun = |pv: &&Pv| pv.releasing.as_deref() == Some(&workload.name);
+                self.pvs_to_release(&workload.namespace).find(is_begun).map(|pv| &pv.meta)
+            }
             Work::MoveQueue | Work::OwnMoves | Work::SnapshotClass => None,
         }
     }
@@ -258,11 +262,28 @@ impl World {
 
     /// The StatefulSet with a size annotation that the claim belongs to, and its template.
     pub fn sized_by<'a>(&self, claim: &'a Key) -> Option<(&StatefulSet, &'a str)> {
+        self.annotated_set_of(claim).filter(|(set, template)| set.sizes.contains_key(*template))
+    }
+
+    /// The StatefulSet that the claim belongs to, if that has an annotation for it, and its template.
+    pub fn annotated_set_of<'a>(&self, claim: &'a Key) -> Option<(&StatefulSet, &'a str)> {
         let (prefix, ordinal) = claim.name.rsplit_once('-')?;
         ordinal.parse::<u32>().ok()?;
         let set = self.sets_by_prefix.get(&claim.sibling(prefix)).next()?;
         let template = prefix.strip_suffix(set.as_str())?.strip_suffix('-')?;
         Some((self.stateful_set(&claim.sibling(set))?, template))
+    }
+
+    /// The value of an annotation on the claim, or else on its StatefulSet.
+    pub fn inherited_annotation<'a>(&'a self, claim: &'a Claim, name: &str) -> Option<&'a str> {
+        claim.annotation(name).or_else(|| {
+            let (set, _) = self.annotated_set_of(&claim.meta.key)?;
+            set.for_claims.get(name).map(String::as_str)
+        })
+    }
+
+    pub fn claims_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
+        in_namespace(&self.claims, namespace)
     }
 
     /// The nodes that may have data of an earlier claim of this name.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use localpool_api::{Cause, ClaimState, NodeName, Reason, VolumeRecord, names};
+use localpool_api::{Bytes, Cause, ClaimState, NodeName, Reason, VolumeRecord, names};
 
 use super::{
     memory::{AdmissionRequest, AgentRefusal, Denial, Event, LastVerdict, LoweredCapacity, Memo},
@@ -116,6 +116,10 @@ impl World {
             (before.pause * 2).min(LONGEST_PAUSE_AFTER_DENIAL)
         });
         let denial = Denial { message: message.into(), pause, ask_again_at: after(now, pause) };
+        // Automatic growth asks for ever new sizes, so those that it no longer asks for are dropped.
+        denials.retain(|request, it| {
+            !matches!(request, AdmissionRequest::Grow(_)) || is_recent(it, now)
+        });
         denials.insert(request, denial);
         self.wake_claims_behind(object)
     }
@@ -127,6 +131,19 @@ impl World {
             Some(_) => self.wake_claims_behind(object),
             None => Wakes::default(),
         }
+    }
+
+    /// The sizes that the claim with this UID may not grow to by itself, the smallest first.
+    pub(crate) fn denied_growth(
+        &self,
+        uid: &str,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (Bytes, &Denial)> {
+        let denials = self.memory.denials.get(uid).into_iter().flatten();
+        denials.filter_map(move |(request, denial)| match request {
+            AdmissionRequest::Grow(size) if is_recent(denial, now) => Some((*size, denial)),
+            _ => None,
+        })
     }
 
     /// The denial that stands against a request about the object with this UID.
@@ -186,6 +203,11 @@ impl World {
     pub(crate) fn turn_holders(&self, workload: &Key) -> impl Iterator<Item = &Key> {
         self.turn_holders.get(workload).chain(self.memory.turns.get(workload))
     }
+}
+
+/// Whether the request is still being asked again. Otherwise the quota may long have been raised.
+fn is_recent(denial: &Denial, now: Timestamp) -> bool {
+    now < after(denial.ask_again_at, LONGEST_PAUSE_AFTER_DENIAL)
 }
 
 /// Whether two messages say the same, but for numbers that keep changing.

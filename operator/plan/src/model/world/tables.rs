@@ -65,7 +65,11 @@ pub struct World {
     pub(super) pvs_by_node: Index<NodeName, VolumeName>,
     /// The PVs in which `release` has saved a claim, by that claim.
     pub(super) pvs_by_saved_claim: Index<Key, VolumeName>,
+    /// The PVs whose claims are to be released automatically, by namespace.
+    pub(super) pvs_to_release: Index<String, VolumeName>,
     pub(super) copies_by_claim: Index<Key, CopyName>,
+    /// The copies that are to grow by themselves, by their claim.
+    pub(super) copies_over_threshold: Index<Key, CopyName>,
     pub(super) claims_by_class: Index<String, Key>,
     /// By namespace and workload UID.
     pub(super) turn_holders: Index<Key, Key>,

@@ -38,6 +38,7 @@ impl World {
         };
         let mut wakes = Wakes::default();
         self.wake_moves(|_| true, &mut wakes);
+        self.wake_releases_in(&object.key.namespace, &mut wakes);
         for claim in &claims {
             self.wake_with_siblings(claim, &mut wakes);
             self.wake_volumes_of(claim, &mut wakes);
@@ -59,6 +60,8 @@ impl World {
     }
 
     pub(super) fn wake_waiting_claims(&self, wakes: &mut Wakes) {
+        // They may be waiting for room.
+        wakes.soon.extend(self.copies_over_threshold.keys().cloned().map(Work::Claim));
         for claim in &self.memory.waiting_claims {
             // What keeps this claim from a volume can strand the other claims of its pod.
             let unscheduled = self.pods_naming(claim).filter(|pod| pod.node.is_none());

@@ -22,6 +22,8 @@ pub enum Work {
     MoveQueue,
     /// The VolumeMoves that localpool creates itself.
     OwnMoves,
+    /// The replicas of one workload that have lost their nodes, by its namespace and UID.
+    Release(Key),
     /// The contents that name a snapshot by this handle, and its copies.
     Snapshot(VolumeName),
     /// The VolumeSnapshotClass that localpool makes.

@@ -3,13 +3,16 @@
 use k8s_openapi::{
     api::core::v1::PersistentVolumeClaimCondition, apimachinery::pkg::apis::meta::v1::Time,
 };
-use localpool_api::{Reason, VolumeRecord};
+use localpool_api::{Bytes, Reason, VolumeRecord, names};
 use serde_json::json;
 
 use crate::{
     effect::{Effect, Part, Plan, transition},
     model::Memo,
-    rules::claim::{facts::ClaimFacts, growth::Growth},
+    rules::{
+        claim::{facts::ClaimFacts, growth::Growth},
+        request::rounded,
+    },
 };
 
 const CONDITIONS: [&str; 4] =
@@ -39,7 +42,7 @@ fn raise_pv(facts: &ClaimFacts, growth: &Growth, plan: &mut Plan) {
 }
 
 /// Writes the claim's status, unless it shows this already.
-fn report(facts: &ClaimFacts, growth: &Growth, plan: &mut Plan) {
+pub(super) fn report(facts: &ClaimFacts, growth: &Growth, plan: &mut Plan) {
     let claim = facts.claim;
     let (condition, resize_status, allocated) = match growth {
         Growth::Unasked(size) | Growth::InProgress(size) => {
@@ -65,7 +68,13 @@ fn report(facts: &ClaimFacts, growth: &Growth, plan: &mut Plan) {
         // kubelet adds to this status when it tries the volume; that is not undone.
         Growth::NeedsUnmount(_) => claim.fs_resize_pending(),
         Growth::Finished(size) => {
-            claim.capacity >= *size && !claim.conditions.iter().any(is_about_resizing)
+            // A quota counts a volume that began above its request only by this field.
+            let is_uncounted = (claim.is_copied() || claim.annotation(names::GROWN_TO).is_some())
+                && claim.request.max(claim.allocated) < *size
+                && !is_only_rounded(facts, *size);
+            claim.capacity >= *size
+                && !claim.conditions.iter().any(is_about_resizing)
+                && !is_uncounted
         }
     };
     if is_shown {
@@ -100,4 +109,10 @@ fn report(facts: &ClaimFacts, growth: &Growth, plan: &mut Plan) {
     {
         plan.tell(&claim.meta, Reason::Resized, format!("grew from {} to {size}", claim.capacity));
     }
+}
+
+/// Whether `size` is what the backend makes of the claim's request.
+fn is_only_rounded(facts: &ClaimFacts, size: Bytes) -> bool {
+    let record = facts.copy.map(|copy| &copy.spec.volume);
+    record.is_some_and(|it| rounded(it.backend, it.fs_type, facts.claim.request) == size)
 }

@@ -8,7 +8,11 @@ use serde_json::json;
 use crate::{
     effect::{Effect, Part, Plan},
     model::{Claim, Event, LastVerdict, Memo, PublishedFacts, Timestamp, after, is_same_warning},
-    rules::claim::{assess::remembered_facts, facts::ClaimFacts, state::Verdict},
+    rules::claim::{
+        assess::{Assessment, remembered_facts},
+        facts::ClaimFacts,
+        state::Verdict,
+    },
 };
 
 /// How long a passing state must hold before it is shown. A write to an unbound claim can make the
@@ -17,9 +21,9 @@ use crate::{
 const SETTLE: Duration = Duration::from_secs(2);
 const MESSAGE_LIMIT: usize = 900;
 
-pub(super) fn plan(facts: &ClaimFacts, verdict: Option<&Verdict>, plan: &mut Plan) {
+pub(super) fn plan(facts: &ClaimFacts, assessment: Option<&Assessment>, plan: &mut Plan) {
     let ClaimFacts { world, claim, clock, .. } = *facts;
-    let Some(verdict) = verdict else {
+    let Some(assessment @ Assessment { verdict, .. }) = assessment else {
         plan.reports.extend(claim.labels.get(names::STATE).map(|_| mark(claim, None, None)));
         return;
     };
@@ -38,7 +42,7 @@ pub(super) fn plan(facts: &ClaimFacts, verdict: Option<&Verdict>, plan: &mut Pla
     let event = Event { about: claim.meta.target(), cause };
     let is_news =
         claim.mark() != Some((state, reason)) || (reason.is_fault() && !world.has_warned(&event));
-    let remembered = remembered_facts(facts, verdict);
+    let remembered = remembered_facts(facts, assessment);
     // An earlier message may hold again, which needs no second event.
     let shown = Cause::new(reason, claim.annotation(names::MESSAGE).unwrap_or_default());
     let is_outdated = reason.is_fault() && !is_same_warning(&shown, &Cause::new(reason, message));

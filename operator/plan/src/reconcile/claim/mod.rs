@@ -1,5 +1,6 @@
 //! Acts on a claim's assessment. Start at [`planner::plan_claim`].
 
+mod auto_growth;
 mod growth;
 mod mark;
 mod mount_pod;

@@ -23,7 +23,7 @@ pub(super) fn create(facts: &ClaimFacts, plan: &mut Plan) {
     plan.confirm(Check::NoUnscheduledPod(claim.meta.key.clone()));
     let pod = objects::mount_pod(claim, &world.install.image, &taints(facts), MOUNT_DEADLINE);
     plan.push(Effect::Create(Kind::Pod, pod));
-    let before = claim.restart_for_request();
+    let before = facts.restart();
     let restart = Restart {
         size: claim.request,
         tries: before.as_ref().map_or(0, |restart| restart.tries) + 1,
@@ -55,7 +55,8 @@ pub(super) fn delete_when_done(facts: &ClaimFacts, verdict: Option<&Verdict>, pl
     let Some(pod) = running_mount_pod(facts).filter(|pod| !pod.meta.terminating) else { return };
     let is_needed = verdict.is_some_and(|verdict| verdict.cause.reason == Reason::ResizeNeedsPod);
     // kubelet's own deadline never starts for a pod that is not scheduled.
-    let is_late = (facts.claim.restart_for_request())
+    let is_late = facts
+        .restart()
         .is_some_and(|restart| restart.pods.is_empty() && facts.clock.reached(restart.deadline.0));
     if pod.finished || !is_needed || is_late {
         plan.push(Effect::Delete(pod.meta.target()));

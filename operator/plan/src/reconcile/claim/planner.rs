@@ -3,16 +3,20 @@
 use localpool_api::{ClaimState, names};
 use serde_json::json;
 
-use super::{growth, mark, mount_pod, pod_restart, provision, refusal, replace, source, stateful};
+use super::{
+    auto_growth, growth, mark, mount_pod, pod_restart, provision, refusal, replace, source,
+    stateful,
+};
 use crate::{
     effect::{Effect, Plan},
-    model::{Clock, Key, World},
+    model::{Clock, Key, Pv, World},
     rules::claim::{
         assess::{Assessment, Remedy, assess},
         facts::ClaimFacts,
         released::inherited_source,
         warnings::warnings_of,
     },
+    rules::replica::is_catching_up,
 };
 
 pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Plan) {
@@ -30,7 +34,7 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     if let Some(assessment) = assessment.as_ref().filter(|_| facts.decoding_error().is_none()) {
         act(&facts, assessment, plan);
     }
-    for cause in warnings_of(&facts) {
+    for cause in warnings_of(&facts, assessment.as_ref()) {
         plan.warn(world, &claim.meta, cause);
     }
     for pod in &facts.pods {
@@ -39,14 +43,18 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     if let Some(source) = inherited_source(world, claim) {
         plan.push(Effect::annotate(claim.meta.target(), json!({ names::RELEASED_SOURCE: source })));
     }
-    mark::plan(&facts, verdict, plan);
+    end_catching_up(&facts, plan);
+    mark::plan(&facts, assessment.as_ref(), plan);
     stateful::follow_size(&facts, plan);
 }
 
-fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, plan: &mut Plan) {
+fn act(facts: &ClaimFacts, assessment: &Assessment, plan: &mut Plan) {
+    let Assessment { verdict, growth, auto_growth, remedy } = assessment;
     replace::plan(facts, verdict.state, plan);
     source::warn_of_refused_snapshots(facts, plan);
-    if let Some(growth) = growth {
+    if !auto_growth::plan(facts, auto_growth, plan)
+        && let Some(growth) = growth
+    {
         growth::plan(facts, growth, plan);
     }
     match remedy {
@@ -57,5 +65,17 @@ fn act(facts: &ClaimFacts, Assessment { verdict, growth, remedy }: &Assessment, 
     }
     if verdict.state != ClaimState::FsResizePending {
         pod_restart::clean_up(facts, plan);
+    }
+}
+
+/// Lets the workload's next replica be released, once the pod of this one is Ready again.
+fn end_catching_up(facts: &ClaimFacts, plan: &mut Plan) {
+    let ClaimFacts { world, claim, clock, .. } = *facts;
+    let is_being_released = |pv: &Pv| pv.releasing.is_some() && pv.claim_key() == claim.meta.key;
+    if claim.is_released_replica()
+        && !world.pvs_to_release(&claim.meta.key.namespace).any(is_being_released)
+        && !is_catching_up(world, claim, clock)
+    {
+        plan.push(Effect::annotate(claim.meta.unchanged(), json!({ names::RELEASED_AT: null })));
     }
 }

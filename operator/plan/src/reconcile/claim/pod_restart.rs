@@ -37,7 +37,7 @@ pub(super) fn plan(facts: &ClaimFacts, state: &PodRestart, plan: &mut Plan) {
             plan.push(record_tries(claim, Some(restart)));
         }
         PodRestart::Evicting { pods, deadline } => {
-            let (name, size) = (claim.meta.name(), claim.request);
+            let (name, size) = (claim.meta.name(), facts.wanted_size());
             let why = format!("so that the filesystem of claim {name} can grow to {size}");
             evict_together(facts, pods, *deadline, &why, plan);
         }

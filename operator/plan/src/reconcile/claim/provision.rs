@@ -101,7 +101,7 @@ fn create_copies(
                     Some(policy),
                 ));
             }
-            None => plan.push(transition::create(&name, node.clone(), record, request.pool)),
+            None => plan.push(transition::create(&name, node.clone(), record, request)),
         }
     }
 }

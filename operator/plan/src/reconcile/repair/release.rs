@@ -3,6 +3,8 @@
 //!
 //! The claim is saved on the PV, and the PV goes last, so a second run takes up any step.
 
+use std::collections::BTreeMap;
+
 use localpool_api::{ReclaimPolicy, names};
 use serde_json::{Value, json};
 
@@ -14,7 +16,7 @@ use crate::{
     rules::{
         admission::quota::is_over_quota,
         lineage::{check_not_switching, data_of},
-        releasable::is_dead,
+        releasable::{check_finalizers, is_dead, pods_holding},
     },
 };
 
@@ -42,9 +44,8 @@ impl Release {
     pub fn new(world: &World, pv: &Pv) -> Self {
         let key = pv.claim_key();
         let pods =
-            world.claim_bound_to(pv).into_iter().flat_map(|it| world.pods_naming(&it.meta.key));
-        let holds_claim = |pod: &&Pod| pod.node.is_some() || !pod.ephemeral.is_empty();
-        let pods: Vec<Pod> = pods.filter(holds_claim).cloned().collect();
+            world.claim_bound_to(pv).into_iter().flat_map(|claim| pods_holding(world, claim));
+        let pods: Vec<Pod> = pods.cloned().collect();
         Self {
             volume: pv.name.clone(),
             pv_uid: pv.meta.uid.clone(),
@@ -57,6 +58,11 @@ impl Release {
             looks_for_new_pods: false,
             replaced_by: None,
         }
+    }
+
+    /// For the controller, which remembers nothing from one step to the next.
+    pub(crate) fn as_far_as_it_got(world: &World, pv: &Pv) -> Self {
+        Self { saved: pv.saved_claim.clone(), ..Self::new(world, pv) }
     }
 
     /// Takes the volume from its claim for `restore --replace`. While the PV names `copy` and has the
@@ -76,18 +82,7 @@ impl Release {
         let Some(claim) = self.old_claim(world) else { return Ok(None) };
         check_not_switching(world, &self.volume)?;
         let pods = self.pods.iter().filter_map(|pod| world.pod(&pod.meta.key));
-        let of_pods =
-            pods.map(|pod| (format!("its pod {}", pod.meta.name()), &pod.foreign_finalizer));
-        for (holder, finalizer) in
-            [("it".into(), &claim.foreign_finalizer)].into_iter().chain(of_pods)
-        {
-            if let Some(finalizer) = finalizer {
-                return Err(self.refusal(format!(
-                    "{holder} has another controller's finalizer {finalizer}; let that controller \
-                     finish, or remove the finalizer"
-                )));
-            }
-        }
+        check_finalizers(claim, pods).map_err(|why| self.refusal(why))?;
         let comes_back = !self.is_ephemeral && !claim.meta.terminating;
         Ok(comes_back.then(|| self.rebind(world).dry_run()))
     }
@@ -113,13 +108,15 @@ impl Release {
         Rebind::released_claim(world, &self.claim, self.pv(world), self.saved.as_deref())
     }
 
-    /// Marks `claim` with the data source that the saved one had, unless it has that mark.
-    fn mark_source(&self, world: &World, claim: &Claim) -> Option<Effect> {
+    /// Gives `claim` those of these annotations that the saved one has, unless it has them.
+    fn pass_on(&self, world: &World, claim: &Claim, names: &[&str]) -> Option<Effect> {
         let saved = self.rebind(world).saved()?;
-        let source = saved["metadata"]["annotations"][names::RELEASED_SOURCE].as_str()?;
-        (claim.annotation(names::RELEASED_SOURCE) != Some(source)).then(|| {
-            Effect::annotate(claim.meta.target(), json!({ names::RELEASED_SOURCE: source }))
-        })
+        let of_saved = |name| saved["metadata"]["annotations"][name].as_str();
+        let missing: BTreeMap<&str, &str> = (names.iter())
+            .filter_map(|name| Some((*name, of_saved(*name)?)))
+            .filter(|(name, value)| claim.annotation(name) != Some(value))
+            .collect();
+        (!missing.is_empty()).then(|| Effect::annotate(claim.meta.target(), json!(missing)))
     }
 
     fn delete_claim(&self, world: &World, claim: &Claim) -> RepairStep {
@@ -137,7 +134,7 @@ impl Release {
             );
         }
         // The controller passes this mark on at once to a namesake that somebody else creates.
-        let mark = self.mark_source(world, claim).map(|mark| vec![mark]);
+        let mark = self.pass_on(world, claim, &[names::RELEASED_SOURCE]).map(|mark| vec![mark]);
         RepairStep::apply(mark.unwrap_or_else(|| self.rebind(world).next([])), waiting_for)
     }
 
@@ -145,7 +142,10 @@ impl Release {
         let key = &self.claim.key;
         let effects = match world.claim(key) {
             // A StatefulSet, or git, may have been quicker.
-            Some(namesake) => self.mark_source(world, namesake).into_iter().collect(),
+            Some(namesake) => {
+                let names = [names::RELEASED_SOURCE, names::GROWN_TO, names::RELEASED_AT];
+                self.pass_on(world, namesake, &names).into_iter().collect()
+            }
             None if self.is_recreated => Vec::new(),
             None => self.rebind(world).next([]),
         };

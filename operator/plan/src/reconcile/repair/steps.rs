@@ -1,6 +1,6 @@
 //! The steps that `restore` and `adopt` share.
 
-use localpool_api::{Cause, Reason, names};
+use localpool_api::{Cause, Reason, VolumeRecord, names};
 use serde_json::{Value, json};
 
 use super::planner::RepairStep;
@@ -27,6 +27,31 @@ pub(super) fn explain_pv_refusal(name: &VolumeName, effect: &Effect, refusal: &s
         ),
         _ => refusal.into(),
     }
+}
+
+/// The claim that a record describes, for this volume only.
+pub(super) fn claim_for(record: &VolumeRecord, volume: &VolumeName) -> Value {
+    // It asks for what it did before the volume grew by itself, so that its manifest in git still applies.
+    let request = record.claim.request.filter(|request| *request < record.size);
+    let mut annotations = record.claim.annotations.clone();
+    annotations.extend(request.map(|_| (names::GROWN_TO.into(), record.size.into())));
+    json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {
+            "namespace": record.claim.namespace,
+            "name": record.claim.name,
+            "labels": record.claim.labels,
+            "annotations": annotations,
+        },
+        "spec": {
+            "storageClassName": record.storage_class,
+            "accessModes": record.claim.access_modes,
+            "volumeMode": if record.is_block() { "Block" } else { "Filesystem" },
+            "resources": { "requests": { "storage": request.unwrap_or(record.size) } },
+            "volumeName": volume,
+        },
+    })
 }
 
 pub(super) enum Holding<'a> {

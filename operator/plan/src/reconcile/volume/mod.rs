@@ -2,6 +2,7 @@
 
 mod misplaced;
 mod moved;
+mod node_loss;
 pub(super) mod planner;
 mod recreate;
 mod with_pv;

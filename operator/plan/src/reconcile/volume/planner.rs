@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{misplaced, moved, recreate, with_pv, without_pv};
+use super::{misplaced, moved, node_loss, recreate, with_pv, without_pv};
 use crate::{
     effect::{Check, Plan, copy_transition, transition},
     model::{Binding, Clock, Pv, Stage, VolumeCopy, VolumeName, World, after},
@@ -24,6 +24,7 @@ pub(crate) fn plan_volume(world: &World, name: &VolumeName, clock: &Clock, plan:
     if moved::is_switching(world, name) {
         return;
     }
+    pv.into_iter().for_each(|pv| node_loss::plan(world, pv, clock, plan));
     match world.copy(&active) {
         Some(copy) if moved::plan(world, copy, true, plan) => {}
         Some(copy) if copy.stage() == Stage::ReplacingClaim => {

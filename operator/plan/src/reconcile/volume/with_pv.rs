@@ -6,7 +6,10 @@ use serde_json::json;
 use crate::{
     effect::{Check, Effect, Part, Plan, transition},
     model::{Claim, Key, Kind, Pv, PvPhase, Stage, Target, VolumeCopy, World},
-    rules::reclaim::{self, Fate, still_in_use},
+    rules::{
+        growth_policy::growth_policy,
+        reclaim::{self, Fate, still_in_use},
+    },
 };
 
 pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
@@ -28,8 +31,12 @@ pub(super) fn plan(world: &World, pv: &Pv, copy: &VolumeCopy, plan: &mut Plan) {
 
     let fate = reclaim::fate(world, pv, copy);
     let bound_to = world.claim_bound_to(pv).filter(|_| pv.phase == PvPhase::Bound);
+    let growth =
+        world.claim_bound_to(pv).and_then(|it| growth_policy(world, it, &copy.spec.volume));
+    let threshold = growth.map(|growth| growth.threshold);
     let bound_to = bound_to.map(|claim| record_of(world, claim, copy));
-    let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, policy, fate) else {
+    let Some(change) = transition::follow_pv(copy, pv, bound_to, pool, policy, threshold, fate)
+    else {
         return let_pv_go(world, pv, copy, plan);
     };
     let starts_erasing =

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::refusal::Refusal;
 use crate::model::{Claim, Kind, Resources};
 
-const EXCEEDED: &str = " is forbidden: exceeded quota: ";
+pub(super) const EXCEEDED: &str = " is forbidden: exceeded quota: ";
 
 /// Whether the API server's message says that a ResourceQuota has no room.
 pub fn is_over_quota(message: &str) -> bool {
@@ -18,14 +18,14 @@ pub fn is_over_quota(message: &str) -> bool {
 }
 
 /// One resource of one quota.
-struct Account<'a> {
-    quota: &'a str,
+pub(super) struct Account<'a> {
+    pub quota: &'a str,
     resource: &'a str,
     /// What the copy would take, which defaults can make more than the original takes.
-    requested: u64,
+    pub requested: u64,
     /// With the original.
-    used: u64,
-    limit: &'a str,
+    pub used: u64,
+    pub limit: &'a str,
 }
 
 pub(super) fn judge(
@@ -50,7 +50,7 @@ pub(super) fn judge(
 }
 
 /// Reads `exceeded quota: NAME, requested: a=1,b=2, used: a=3,b=4, limited: a=3,b=5`.
-fn accounts_in(message: &str) -> Option<Vec<Account<'_>>> {
+pub(super) fn accounts_in(message: &str) -> Option<Vec<Account<'_>>> {
     let (_, rest) = message.split_once(EXCEEDED)?;
     let (quota, rest) = rest.split_once(", requested: ")?;
     let (requested, rest) = rest.split_once(", used: ")?;
@@ -93,12 +93,13 @@ fn usage(kind: Kind, object: &Value) -> Option<BTreeMap<String, u64>> {
     if kind == Kind::Claim {
         let claim = Claim::from(core::PersistentVolumeClaim::deserialize(object).ok()?);
         let of_class = format!("{}.storageclass.storage.k8s.io", claim.class);
+        let storage = claim.request.max(claim.allocated).0;
         return Some(BTreeMap::from([
             ("count/persistentvolumeclaims".into(), 1),
             ("persistentvolumeclaims".into(), 1),
             (format!("{of_class}/persistentvolumeclaims"), 1),
-            ("requests.storage".into(), claim.request.0),
-            (format!("{of_class}/requests.storage"), claim.request.0),
+            ("requests.storage".into(), storage),
+            (format!("{of_class}/requests.storage"), storage),
         ]));
     }
     let spec = core::Pod::deserialize(object).ok()?.spec?;

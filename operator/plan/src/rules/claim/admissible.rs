@@ -24,7 +24,9 @@ pub(crate) fn admissible<'a>(world: &'a World, claim: &'a Claim) -> Result<Reque
     if claim.source == Some(Source::Populator) {
         return Err(waiting("the claim is left to the populator of its dataSourceRef".into()));
     }
-    earlier_data::holds_name(world, &claim.meta.key).map_or(Ok(()), Err)?;
+    if !claim.is_released_replica() {
+        earlier_data::holds_name(world, &claim.meta.key).map_or(Ok(()), Err)?;
+    }
     earlier_data::awaits_replacement(world, claim).map_or(Ok(()), Err)?;
     let copy = world.active_copy(&claim.volume_name());
     // Once its copy is complete, the source may go.

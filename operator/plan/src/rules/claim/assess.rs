@@ -1,9 +1,10 @@
 //! Assesses a claim, with no effects. The controller acts on the result, and the plugin prints it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use localpool_api::{ClaimState, Reason};
+use localpool_api::{Cause, ClaimState, Reason};
 
 use super::{
+    auto_growth::{self, NextGrowth},
     facts::ClaimFacts,
     growth::{self, Growth},
     other_drivers::{self, Driver},
@@ -20,7 +21,18 @@ pub(crate) struct Assessment<'a> {
     pub verdict: Verdict,
     /// How far a bound volume of ours is from the claim's size. It is reported in every state.
     pub growth: Option<Growth>,
+    pub auto_growth: NextGrowth,
     pub remedy: Remedy<'a>,
+}
+
+impl Assessment<'_> {
+    /// Why its volume no longer grows by itself.
+    pub fn growth_stop(&self) -> Option<&Cause> {
+        match &self.auto_growth {
+            NextGrowth::Stopped { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
 }
 
 /// What would get a claim out of its state.
@@ -49,12 +61,17 @@ pub(crate) fn assess<'a>(facts: &ClaimFacts<'a>) -> Option<Assessment<'a>> {
         return Some(Assessment {
             verdict: Verdict { state, cause },
             growth: None,
+            auto_growth: NextGrowth::Nothing,
             remedy: Remedy::Nothing,
         });
     }
     // Growth waits while it is open which copy is to be the volume.
     let may_grow = facts.claim.binding == Binding::Bound && state != ClaimState::Moving;
     let growth = (driver == Driver::Localpool && may_grow).then(|| growth::assess(facts)).flatten();
+    let auto_growth = match growth.as_ref().filter(|_| state != ClaimState::Lost) {
+        Some(growth) => auto_growth::assess(facts, growth),
+        None => NextGrowth::Nothing,
+    };
 
     let (cause, remedy) = match (state, driver) {
         (ClaimState::Pending, Driver::Localpool) => {
@@ -77,22 +94,28 @@ pub(crate) fn assess<'a>(facts: &ClaimFacts<'a>) -> Option<Assessment<'a>> {
         }
         _ => (cause, Remedy::Nothing),
     };
-    Some(Assessment { verdict: Verdict { state, cause }, growth, remedy })
+    Some(Assessment { verdict: Verdict { state, cause }, growth, auto_growth, remedy })
 }
 
-/// What only the controller remembers, of the facts behind `verdict`.
-pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> PublishedFacts {
-    let ClaimFacts { world, claim, clock, .. } = *facts;
+/// What only the controller remembers, of the facts behind an assessment.
+pub(crate) fn remembered_facts(facts: &ClaimFacts, assessment: &Assessment) -> PublishedFacts {
+    let (ClaimFacts { world, claim, clock, .. }, verdict) = (facts, &assessment.verdict);
+    let is_denied = matches!(assessment.auto_growth, NextGrowth::Stopped { denied: Some(_), .. });
+    let denied_growth = (world.denied_growth(&claim.meta.uid, clock.now).filter(|_| is_denied))
+        .map(|(size, denial)| (size, denial.message.clone()))
+        .collect();
     if !verdict.cause.reason.is_fault() && facts.is_ours() {
-        return PublishedFacts::default();
+        return PublishedFacts { denied_growth, ..PublishedFacts::default() };
     }
     let stands = |it: &&AgentRefusal| {
         !clock.reached(it.until)
             || (verdict.state == ClaimState::Pending && it.cause.reason == verdict.cause.reason)
     };
     let refusal = world.agent_refusal(&claim.meta.key).filter(stands);
-    // A claim that is being copied is asked about if it would rise to the size of its source.
-    let own = (claim.is_copied() && claim.volume.is_none()).then_some(&claim.meta);
+    // A claim itself is asked about before it is released, or gets a volume above its request.
+    let is_asked_about =
+        claim.volume.is_none() || facts.pv.is_some_and(|pv| pv.node_lost_at.is_some());
+    let own = is_asked_about.then_some(&claim.meta);
     let denied_pods = facts.pods.iter().map(|pod| &pod.meta).chain(own).filter_map(|meta| {
         let denial = world.denial(&meta.uid, AdmissionRequest::Recreate)?;
         Some((meta.uid.clone(), denial.message.clone()))
@@ -102,6 +125,7 @@ pub(crate) fn remembered_facts(facts: &ClaimFacts, verdict: &Verdict) -> Publish
     PublishedFacts {
         refused_by: refusal.map(|refusal| (refusal.node.clone(), refusal.cause.clone())),
         denied_pods: denied_pods.collect(),
+        denied_growth,
         state_since: is_timed.then(|| Time(last.map_or(clock.now, |last| last.state_since))),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use localpool_api::ClaimState;
+use localpool_api::{Bytes, ClaimState};
 
-use crate::model::{Claim, Class, Clock, Pod, Pool, Pv, VolumeCopy, World, after};
+use crate::model::{Claim, Class, Clock, Pod, Pool, Pv, Restart, VolumeCopy, World, after};
 
 pub(crate) struct ClaimFacts<'a> {
     pub world: &'a World,
@@ -32,6 +32,17 @@ impl<'a> ClaimFacts<'a> {
             Some(pv) => pv.ours.is_some(),
             None => self.copy.is_some() || self.class.is_some_and(Class::is_ours),
         }
+    }
+
+    /// The larger of its request and the size that its volume is to grow to by itself.
+    pub fn wanted_size(&self) -> Bytes {
+        let target = self.copy.and_then(|copy| copy.spec.growth_target);
+        self.claim.request.max(target.unwrap_or_default())
+    }
+
+    /// The tries to recreate its pods that were made for the size that is wanted now.
+    pub fn restart(&self) -> Option<Restart> {
+        self.claim.restart().filter(|restart| restart.size == self.wanted_size())
     }
 
     /// The pool of its volume.

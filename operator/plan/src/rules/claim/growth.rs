@@ -1,4 +1,4 @@
-//! How far one of our volumes is from the size that its claim asks for.
+//! How far one of our volumes is from the size that is wanted for it.
 
 use localpool_api::{Bytes, Cause, Reason, names};
 
@@ -25,8 +25,8 @@ pub(super) fn assess(facts: &ClaimFacts) -> Option<Growth> {
     let copy = facts.copy.filter(|copy| copy.stage().is_in_service() && copy.is_mountable())?;
     let (record, node, status) = (&copy.spec.volume, &copy.spec.node, copy.status.as_ref()?);
     let storage = status.growth.as_ref().map_or(status.size, |growth| growth.storage);
-    let wanted = match claim.request > status.size {
-        true => rounded(record.backend, record.fs_type, claim.request).max(storage),
+    let wanted = match facts.wanted_size() > status.size {
+        true => rounded(record.backend, record.fs_type, facts.wanted_size()).max(storage),
         false => storage,
     };
     let refused = |reason, why: &str| {
@@ -35,6 +35,9 @@ pub(super) fn assess(facts: &ClaimFacts) -> Option<Growth> {
     };
     let no_room = |why: &str| {
         let lower = match facts.world.sized_by(&claim.meta.key).filter(|_| claim.is_sized_by_us()) {
+            _ if facts.wanted_size() > claim.request => {
+                format!("resize.auto.step in pool {}", record.pool)
+            }
             Some((set, template)) => format!(
                 "the annotation {}{template} of StatefulSet {}",
                 names::SIZE_PREFIX,

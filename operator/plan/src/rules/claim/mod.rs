@@ -2,6 +2,7 @@
 
 pub mod admissible;
 pub mod assess;
+pub(crate) mod auto_growth;
 mod degraded;
 pub mod earlier_data;
 pub(crate) mod eviction;

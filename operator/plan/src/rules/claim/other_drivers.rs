@@ -56,7 +56,7 @@ pub(super) fn needs_mount_pod(facts: &ClaimFacts, patience: Duration) -> Result<
     if running_mount_pod(facts).is_some() || !facts.has_been(ClaimState::Dangling, patience) {
         return Ok(false);
     }
-    let tried = facts.claim.restart_for_request().map_or(0, |restart| restart.tries);
+    let tried = facts.restart().map_or(0, |restart| restart.tries);
     if tried < TRY_LIMIT {
         return Ok(true);
     }

@@ -46,8 +46,12 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>) -> (Cause, Provisioning<'a>) {
     if let Some(size) = request.rises_to().filter(|_| facts.copy.is_none())
         && let Some(denial) = world.denial(&claim.meta.uid, AdmissionRequest::Recreate)
     {
+        let origin = match request.source {
+            Some(_) => "its data source".into(),
+            None => format!("its annotation {}", names::GROWN_TO),
+        };
         let message = format!(
-            "the claim has to grow to the {size} of its data source; {}",
+            "the claim has to grow to the {size} of {origin}; {}",
             admission_advice(&denial.message)
         );
         return (Cause::new(Reason::WriteRefused, message), Provisioning::RiseDenied(size));

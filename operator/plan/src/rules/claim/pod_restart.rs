@@ -51,10 +51,10 @@ impl PodRestart<'_> {
 }
 
 pub(super) fn assess<'a>(facts: &ClaimFacts<'a>, driver: Driver) -> (Cause, PodRestart<'a>) {
-    let ClaimFacts { claim, clock, .. } = *facts;
+    let clock = facts.clock;
     let mut pods = facts.pods.clone();
     pods.retain(|pod| pod.node.is_some() && !pod.meta.terminating);
-    if let Some(restart) = claim.restart_for_request()
+    if let Some(restart) = facts.restart()
         && !restart.pods.is_empty()
         && !clock.reached(restart.deadline.0)
     {
@@ -71,7 +71,7 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>, driver: Driver) -> (Cause, PodR
     if !is_stuck || pods.is_empty() {
         let message = format!(
             "the storage has grown to {}, but the filesystem has not grown yet",
-            claim.request
+            facts.wanted_size()
         );
         return (Cause::new(Reason::WaitingForKubelet, message), PodRestart::Waiting);
     }
@@ -98,7 +98,7 @@ fn before_a_try<'a>(
     patience: Duration,
 ) -> (Cause, PodRestart<'a>) {
     let ClaimFacts { world, claim, clock, .. } = *facts;
-    let before = claim.restart_for_request();
+    let before = facts.restart();
     let tried = before.as_ref().map_or(0, |restart| restart.tries);
     if tried >= TRY_LIMIT {
         let message = format!(
@@ -130,7 +130,7 @@ fn before_a_try<'a>(
         }
     }
     let restart = Restart {
-        size: claim.request,
+        size: facts.wanted_size(),
         tries: tried + 1,
         deadline: Time(try_deadline(facts, patience)),
         pods: pods.iter().map(|pod| pod.meta.uid.clone()).collect(),

@@ -1,7 +1,6 @@
 //! Keeps a released claim from being filled from its data source, whose data is as old as the claim.
 
 use localpool_api::{Cause, Reason, names};
-use serde_json::Value;
 
 use crate::model::{Claim, Pv, World};
 
@@ -31,12 +30,9 @@ pub(crate) fn inherited_source(world: &World, claim: &Claim) -> Option<String> {
         return None;
     }
     let is_saved_with_source = |pv: &Pv| {
-        let saved =
-            pv.saved_claim.as_deref().and_then(|text| serde_json::from_str::<Value>(text).ok());
         pv.claim.uid != claim.meta.uid
             && !pv.meta.terminating
-            && saved
-                .is_some_and(|it| it["metadata"]["annotations"][names::RELEASED_SOURCE] == source)
+            && pv.saved_annotation(names::RELEASED_SOURCE).is_some_and(|it| it == source)
     };
     let key = &claim.meta.key;
     let is_inherited = world.remembered_released_source(key) == Some(source)

@@ -19,7 +19,7 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
     let ClaimFacts { claim, pods, .. } = facts;
     let verdict =
         |state, reason, message: String| Verdict { state, cause: Cause::new(reason, message) };
-    let (request, capacity) = (claim.request, claim.capacity);
+    let (request, capacity) = (facts.wanted_size(), claim.capacity);
 
     if let Some(error) = facts.decoding_error() {
         let message = format!(

@@ -2,19 +2,34 @@
 
 use localpool_api::{Cause, Reason, VolumeType};
 
-use super::{earlier_data, facts::ClaimFacts, other_drivers};
+use super::{
+    assess::{Assessment, assess},
+    earlier_data,
+    facts::ClaimFacts,
+    other_drivers,
+};
 use crate::{
     model::{Binding, Claim, Clock, Kind, Timestamp, World, convert_command},
-    rules::{annotations, volume_type},
+    rules::{
+        annotations, growth_policy::why_not_followed, release_policy::release_after, replica,
+        volume_type,
+    },
 };
 
 /// The controller writes each as an event, and `why` prints them.
 pub fn warnings(world: &World, claim: &Claim, now: Timestamp) -> Vec<Cause> {
     let clock = Clock::at(now);
-    warnings_of(&ClaimFacts::gather(world, claim, &clock))
+    let facts = ClaimFacts::gather(world, claim, &clock);
+    warnings_of(&facts, assess(&facts).as_ref())
 }
 
-pub(crate) fn warnings_of(facts: &ClaimFacts) -> Vec<Cause> {
+/// Why the claim's volume no longer grows by itself, if it is meant to.
+pub fn growth_stop(world: &World, claim: &Claim, now: Timestamp) -> Option<Cause> {
+    world.active_copy(&claim.volume_name())?.spec.growth_threshold?;
+    assess(&ClaimFacts::gather(world, claim, &Clock::at(now)))?.growth_stop().cloned()
+}
+
+pub(crate) fn warnings_of(facts: &ClaimFacts, assessment: Option<&Assessment>) -> Vec<Cause> {
     let claim = facts.claim;
     let mut all = annotations::ignored(Kind::Claim, claim.annotations.iter().map(|(key, _)| key));
     all.extend(other_drivers::driver(facts).err());
@@ -23,6 +38,11 @@ pub(crate) fn warnings_of(facts: &ClaimFacts) -> Vec<Cause> {
         all.extend(other_type(facts));
         all.extend(ignored_fs_group(facts));
         all.extend(earlier_data::warning(facts));
+        all.extend(shared_on_one_node(facts));
+        all.extend(release_after(facts.world, claim).err());
+        all.extend(facts.pv.and_then(|pv| replica::assess(facts.world, pv, facts.clock)?.err()));
+        all.extend(assessment.and_then(Assessment::growth_stop).cloned());
+        all.extend(facts.copy.and_then(|it| why_not_followed(facts.world, claim, &it.spec.volume)));
     }
     all
 }
@@ -62,4 +82,20 @@ fn ignored_fs_group(facts: &ClaimFacts) -> Option<Cause> {
         convert_command(&facts.claim.meta.key, VolumeType::Csi)
     );
     Some(Cause::new(Reason::FsGroupIgnored, message))
+}
+
+/// A claim whose pods all wait is stranded. This is for one that runs some of them.
+fn shared_on_one_node(facts: &ClaimFacts) -> Option<Cause> {
+    let copy = facts.copy.filter(|_| facts.claim.is_read_write_many())?;
+    facts.pods.iter().find(|pod| pod.started && !pod.meta.terminating)?;
+    let waiting =
+        facts.pods.iter().find(|pod| pod.node.is_none() && pod.unschedulable.is_some())?;
+    let message = format!(
+        "pod {} cannot be scheduled. The claim is ReadWriteMany, but its volume is on {node}, so all \
+         of its pods must run there; remove any anti-affinity or spread rule between them, and see \
+         that {node} has room for them",
+        waiting.meta.name(),
+        node = copy.spec.node
+    );
+    Some(Cause::new(Reason::SharedOnOneNode, message))
 }

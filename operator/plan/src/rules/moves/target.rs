@@ -40,6 +40,14 @@ impl<'a> Wanted<'a> {
             let message = format!("there is no LocalStoragePool named {name}; apply one");
             Obstacle::passing(Reason::UnknownPool, message)
         })?;
+        if name != source.pool
+            && member.claim.is_read_write_many()
+            && !pool.spec.allow_read_write_many
+        {
+            return Err(Obstacle::impossible(format!(
+                "claim {key} is ReadWriteMany, and pool {name} does not allow that; set allowReadWriteMany: true in it, or name another pool"
+            )));
+        }
         let (backend, fs_type) = match (named_pool, pool.spec.backend) {
             (None, _) => (source.backend, source.fs_type),
             (_, Backend::Image) if source.is_block() => (Backend::Image, None),

@@ -13,14 +13,14 @@ use crate::objects::PATH;
 
 const MIB: u64 = 1 << 20;
 
-fn with_backend(backend: Backend) -> Scene {
+pub fn with_backend(backend: Backend) -> Scene {
     let mut scene = scene();
     scene.copy.spec.volume.backend = backend;
     scene
 }
 
 /// Reconciles once, and returns whether that has written the status.
-fn report(scene: &mut Scene, health: Health, occupied: Bytes) -> bool {
+pub fn report(scene: &mut Scene, health: Health, occupied: Bytes) -> bool {
     let findings = Findings { health, occupied, ..Findings::default() };
     let lookup = Lookup::Found(Box::new(scene.found.clone()));
     let Next::Report(status) = next(&scene.copy, &lookup, &findings, scene.now) else {
@@ -35,11 +35,11 @@ fn reason_after(scene: &mut Scene, health: Health) -> Option<Reason> {
     scene.copy.degradation().map(|cause| cause.reason)
 }
 
-fn level(total: u64, free: u64) -> Level {
+pub fn level(total: u64, free: u64) -> Level {
     Level { used: total - free, free }
 }
 
-fn reading(bytes: Level, inodes: Option<Level>) -> Health {
+pub fn reading(bytes: Level, inodes: Option<Level>) -> Health {
     Health { fullness: Some(Fullness { bytes, inodes, size: Bytes::gib(1) }), ..Health::default() }
 }
 
@@ -93,7 +93,11 @@ fn what_an_agent_cannot_see_after_a_restart_stands_until_it_can() {
     );
 
     let mut scene = with_backend(Backend::Directory);
-    assert!(report(&mut scene, Health { is_measured: true, ..Health::default() }, Bytes::gib(2)));
+    assert!(report(
+        &mut scene,
+        Health { measured_at_size: Some(Bytes::gib(1)), ..Health::default() },
+        Bytes::gib(2)
+    ));
     assert!(!report(&mut scene, Health::default(), Bytes::ZERO));
 }
 
@@ -115,7 +119,7 @@ fn a_slow_walk_is_repeated_early_only_if_the_volume_may_have_crossed_its_size() 
         let (mut scene, now) = (scene(), Instant::now());
         let available = scene.path().available;
         scene.inventory.note_walk(&scene.at, available, Duration::from_secs(60), now);
-        scene.inventory.note_usage(&scene.at, Bytes::mib(500), 1);
+        scene.inventory.note_usage(&scene.at, Bytes::gib(1), Bytes::mib(500), 1);
         scene.path().available = available - written;
         let next = scene.inventory.next_to_measure(PATH, now + Duration::from_secs(11));
         assert_eq!(next.is_some(), is_due);
@@ -144,7 +148,7 @@ proptest! {
         prop_assert_eq!(reason_after(&mut scene, fullness(96 * MIB)), None);
 
         let mut scene = with_backend(Backend::Directory);
-        let measured = || Health { is_measured: true, ..Health::default() };
+        let measured = || Health { measured_at_size: Some(Bytes::gib(1)), ..Health::default() };
         prop_assert!(held.into_iter().filter(|it| report(&mut scene, measured(), Bytes::mib(*it))).count() <= 1);
         report(&mut scene, measured(), Bytes::gib(1));
         prop_assert_eq!(scene.copy.status.unwrap().over_size, None);

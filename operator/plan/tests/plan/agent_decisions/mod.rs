@@ -7,4 +7,5 @@ mod mending;
 mod moves;
 mod paths;
 mod scene;
+mod threshold;
 mod volumes;

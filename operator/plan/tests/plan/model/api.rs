@@ -24,6 +24,8 @@ pub enum Refusal {
     NotFound,
     Conflict,
     Forbidden,
+    /// With the message of the ResourceQuota.
+    OverQuota(String),
     /// The write would change an immutable field.
     Invalid,
     /// A disruption budget does not allow the eviction.
@@ -48,6 +50,9 @@ pub struct Api {
     pub writes: u64,
     /// The claims and pods, by name, that admission keeps the controller from creating or raising.
     pub forbidden: BTreeSet<String>,
+    /// A ResourceQuota's `requests.storage`. Only automatic growth is asked about it, and as if its
+    /// own count were far behind.
+    pub storage_quota: Option<&'static str>,
     /// How often admission has refused.
     pub refusals: u64,
     /// The UIDs of the objects that a dry run has passed.

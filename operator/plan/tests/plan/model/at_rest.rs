@@ -2,7 +2,7 @@
 
 use localpool_api::{ClaimState, Reason};
 use localpool_plan::{
-    model::{Claim, CopyName, Kind, Object, Pod, PublishedFacts, Work},
+    model::{Claim, CopyName, Kind, Object, Owner, Pod, PublishedFacts, Work},
     reconcile::dispatch,
     rules::{
         claim::assess::explain,
@@ -31,6 +31,7 @@ impl Cluster {
         self.assert_holds(|violation| !self.is_expected(violation, is_disturbed));
         self.assert_planning_again_yields_nothing();
         self.assert_nothing_is_leaked();
+        self.assert_nothing_is_half_released();
         let came_back = self.executor.oracle.assert_deleted_objects_came_back(&self.api);
         [
             came_back,
@@ -92,12 +93,22 @@ impl Cluster {
             .chain(world.keys(Kind::StatefulSet).into_iter().map(Work::StatefulSet))
             .chain(world.contents().filter_map(|it| it.handle.clone()).map(Work::Snapshot))
             .chain(world.snapshot_copies().map(|it| Work::Snapshot(it.name.volume())))
+            .chain(world.pods().filter_map(|pod| match &pod.owner {
+                Owner::Controller(uid) => Some(Work::Release(pod.meta.key.sibling(uid))),
+                _ => None,
+            }))
             .chain(NODES.map(|name| Work::Node(name.into())))
             .chain([Work::Pool(POOL.into()), Work::MoveQueue, Work::OwnMoves]);
         for work in all_work {
             let plan = dispatch::plan(world, &work, self.api.now);
             assert!(plan.is_quiet(), "planning again yields something for {work:?}: {plan:#?}");
         }
+    }
+
+    fn assert_nothing_is_half_released(&self) {
+        let marked =
+            self.api.truth.pvs().find(|pv| pv.releasing.is_some() || pv.node_lost_at.is_some());
+        assert_eq!(marked, None, "every node is back");
     }
 
     fn assert_nothing_is_leaked(&self) {
@@ -178,9 +189,9 @@ impl Cluster {
             return reasons;
         }
 
-        let size = claim.request.max(claim.capacity);
+        let size = self.wanted_size(claim).max(claim.capacity);
         let is_full_size = self.stored(claim).is_some_and(|it| it.found.usable >= size);
-        if !is_full_size || claim.capacity < claim.request {
+        if !is_full_size || claim.capacity < size {
             reasons.extend(self.obstacles_to_growing(claim));
         } else if reasons.is_empty() || self.is_only_held_up_by_sibling(claim, &reasons) {
             let is_full = self.stored(claim).is_some_and(|it| it.data.is_some())

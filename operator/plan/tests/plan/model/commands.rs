@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use localpool_api::{NodeName, TypeSource, VolumeRecord, VolumeType};
+use localpool_api::{Bytes, ClaimRecord, NodeName, TypeSource, VolumeRecord, VolumeType};
 use localpool_plan::{
     model::{ActiveCopy, Binding, Key, Kind, VolumeName, World, after},
     reconcile::repair::{
         adopt::{Adoption, check_adoptable},
+        adopt_directory::DirectoryAdoption,
         planner::RepairPlanner,
         release::Release,
         replace::Replace,
@@ -32,7 +33,7 @@ type Repairs = Vec<Box<dyn RepairPlanner>>;
 
 impl Cluster {
     /// The cluster as the plugin sees it: from the objects alone, without the controller's memory.
-    pub(super) fn snapshot(&self) -> World {
+    pub fn snapshot(&self) -> World {
         let mut world = World::default();
         for kind in KINDS.into_iter().filter(|kind| *kind != Kind::Capacity) {
             for key in self.api.truth.keys(kind) {
@@ -54,6 +55,9 @@ impl Cluster {
                 self.plan_restore(&world, volume, claim, &mut repairs)
             }
             Command::Adopt(claim) => plan_adoption(&world, claim, &mut repairs),
+            Command::AdoptDirectory(directory, claim) => {
+                self.plan_directory_adoption(&world, directory, claim, &mut repairs)
+            }
             Command::Replace(claim) => self.plan_replace(&world, claim, &mut repairs),
         };
         if self.api.verbose {
@@ -82,6 +86,39 @@ impl Cluster {
             }
         }
         outcome
+    }
+
+    fn plan_directory_adoption(
+        &self,
+        world: &World,
+        directory: &str,
+        claim: &str,
+        repairs: &mut Repairs,
+    ) -> Result<(), String> {
+        let access_modes = vec!["ReadWriteOnce".into()];
+        let claim = ClaimRecord {
+            namespace: NAMESPACE.into(),
+            name: claim.into(),
+            access_modes,
+            ..ClaimRecord::default()
+        };
+        let record = VolumeRecord {
+            pool: POOL.into(),
+            path: PATH.into(),
+            disk: "disk-of-node1".into(),
+            directory: directory.into(),
+            size: Bytes::gib(1),
+            storage_class: POOL.into(),
+            claim,
+            ..VolumeRecord::default()
+        };
+        let adoption = DirectoryAdoption::new(
+            world,
+            ActiveCopy { node: "node1".into(), record },
+            self.api.now,
+        )?;
+        repairs.extend(adoption.map(|it| Box::new(it) as _));
+        Ok(())
     }
 
     fn plan_restore(

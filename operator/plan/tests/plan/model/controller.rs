@@ -187,10 +187,14 @@ impl Controller {
             }
             Err(refusal) => {
                 run.next = run.next.max(run.plan.effects.len());
-                // Like a quota's, the message differs each time.
-                let message = format!("refusal number {}", api.refusals);
-                let request = effect.admission_request().filter(|_| refusal == Refusal::Forbidden);
-                request.map(|request| self.world.note_denied(request, &message, api.now))
+                let message = match refusal {
+                    // Like a quota's, the message differs each time.
+                    Refusal::Forbidden => Some(format!("refusal number {}", api.refusals)),
+                    Refusal::OverQuota(message) => Some(message),
+                    _ => None,
+                };
+                let denial = effect.admission_request().zip(message);
+                denial.map(|(request, message)| self.world.note_denied(request, &message, api.now))
             }
         };
         run.failed |= wakes.is_none();

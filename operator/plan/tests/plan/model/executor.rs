@@ -62,6 +62,16 @@ impl Executor {
                 api.recreatable.extend(target.uid.clone());
             }
             Effect::DryRunNew(_, object) => api.admit(&Key::of_json(object).name)?,
+            Effect::DryRunGrowth(claim, _, storage) => {
+                api.get(claim)?;
+                api.admit(&claim.key.name)?;
+                let quota = api.storage_quota.map(|limit| {
+                    let spec = json!({"hard": {"requests.storage": limit}});
+                    Deserialize::deserialize(json!({"metadata": {"name": "storage"}, "spec": spec}))
+                        .unwrap()
+                });
+                storage.check(&claim.key.name, quota.as_slice()).map_err(Refusal::OverQuota)?;
+            }
             // This is two requests, and only the second can be late.
             Effect::Save { source, replacement, store } => {
                 let new = replacement.build(original(source, replacement, api)?);
@@ -222,6 +232,11 @@ fn holds(check: &Check, api: &Api) -> bool {
         Check::PodWaiting(target) => {
             api.get(target).is_ok() && api.truth.pod(&target.key).unwrap().is_waiting()
         }
+        Check::PodServing(target) => {
+            let pod = api.truth.pod(&target.key).filter(|_| api.get(target).is_ok());
+            pod.and_then(|pod| Some(api.truth.node(pod.node.as_ref()?)?.serves(pod))) == Some(true)
+        }
+        Check::NodeLost(name) => api.truth.is_node_lost(name),
         Check::NoUnscheduledPod(claim) => !has_pod(claim, false),
         Check::NoScheduledPod(claim) => !has_pod(claim, true),
         Check::NoOtherPod { claim, node, uids } => api.truth.pods_naming(claim).all(|pod| {

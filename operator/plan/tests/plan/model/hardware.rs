@@ -5,6 +5,7 @@ use localpool_plan::{
     agent::Stored,
     model::{Kind, PvPhase, Stage},
 };
+use serde_json::json;
 
 use super::{
     Cluster,
@@ -38,6 +39,9 @@ impl Cluster {
         for node in &mut self.nodes {
             (node.disk_is_away, node.sickness) = (false, None);
             self.api.create(Kind::Node, objects::node(node.name.as_str())).ok();
+            if self.api.truth.is_node_lost(&node.name) {
+                self.api.edit(Kind::Node, node.name.as_str(), json!({"spec": {"taints": null}}));
+            }
         }
     }
 

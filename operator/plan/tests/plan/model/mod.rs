@@ -7,6 +7,7 @@
 //! | What happens to them | `people`, `hardware`, `script`, and the faults in [`Cluster::step`] |
 //! | All of that for moves | `moves` |
 //! | And for snapshots and clones | `snapshots` |
+//! | And for automatic growth and release | `unattended` |
 //! | The judges | `oracle`, `at_rest`, `one_truth`, `obstacles`, `milestone` |
 
 mod api;
@@ -30,6 +31,7 @@ mod plugin;
 mod scheduler;
 mod script;
 mod snapshots;
+mod unattended;
 mod workloads;
 
 use std::{
@@ -59,6 +61,7 @@ pub use self::{
     people::{Action, DEPLOYMENTS, MISTAKES, ORDINARY_USE},
     plugin::{Command, Exit, Verb},
     snapshots::people::{AROUND_SNAPSHOTS, COPYING},
+    unattended::UNATTENDED,
 };
 
 const NODES: [&str; 2] = ["node1", "node2"];
@@ -270,6 +273,7 @@ impl Cluster {
     pub fn settle(&mut self) {
         self.stop_faults();
         self.api.forbidden.clear();
+        self.api.storage_quota = None;
         self.mend_hardware();
         self.stop_pods_in_the_way_of_rescues();
         self.reaches(|_| false);

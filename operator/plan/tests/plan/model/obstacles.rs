@@ -105,8 +105,8 @@ impl Cluster {
     pub(super) fn obstacles_to_growing(&self, claim: &Claim) -> Reasons {
         let Some(home) = self.home_of(claim) else { return Reasons::new() };
         let stored = self.stored(claim);
-        let lacking =
-            claim.request - stored.map_or(claim.capacity, |it| it.found.manifest.volume.size);
+        let lacking = self.wanted_size(claim)
+            - stored.map_or(claim.capacity, |it| it.found.manifest.volume.size);
         let pods: Vec<&Pod> = self.api.truth.pods_naming(&claim.meta.key).collect();
         let policy = self.api.truth.pool(POOL).unwrap().spec.resize.restart_pods;
         let must_stay = |pod: &&Pod| match (policy, &pod.owner) {
@@ -143,6 +143,12 @@ impl Cluster {
             ]));
         }
         reasons
+    }
+
+    /// The request, or the target of an automatic growth.
+    pub(super) fn wanted_size(&self, claim: &Claim) -> Bytes {
+        let copy = self.api.truth.active_copy(&claim.volume_name());
+        claim.request.max(copy.and_then(|it| it.spec.growth_target).unwrap_or_default())
     }
 
     /// Whether another claim of the same pod has a fault of its own, or is being deleted.
@@ -209,7 +215,9 @@ impl Cluster {
         }
         let is_being_repaired = self.unfinished.iter().any(|command| match command {
             Command::Restore(restored, _) => *restored == volume,
-            Command::Adopt(name) | Command::Replace(name) => name == claim.meta.name(),
+            Command::Adopt(name) | Command::AdoptDirectory(_, name) | Command::Replace(name) => {
+                name == claim.meta.name()
+            }
             Command::Release(_) => false,
         });
         // A person may have restored the volume for two claims, and only one can have it.

@@ -4,9 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use localpool_api::ReclaimPolicy;
+use localpool_api::{NodeName, ReclaimPolicy};
 use localpool_plan::model::{
-    Claim, CopyName, Key, Kind, Owner, Pv, Source, Target, VolumeName, World,
+    Claim, CopyName, Key, Kind, Owner, Pod, Pv, Source, Target, Timestamp, VolumeName, World,
 };
 
 use super::{Api, executor::Sender, milestone::Milestone, snapshots::safety::Instants};
@@ -47,6 +47,8 @@ pub struct Oracle {
     pub lost_pool_moves: BTreeSet<VolumeName>,
     /// Whether a person has deleted a Node, after which nobody waits for its disks.
     pub has_deleted_node: bool,
+    /// When each node was first deleted, or put out of service.
+    pub nodes_lost_at: BTreeMap<NodeName, Timestamp>,
     pub instants: Instants,
     writes: u64,
     to_come_back: Vec<Deleted>,
@@ -128,10 +130,34 @@ impl Oracle {
 
     pub fn localpool_deletes(&mut self, target: &Target, by: Sender, api: &Api) {
         let truth = &api.truth;
+        let is_released = |pod: &Pod| {
+            let mut pvs =
+                pod.claim_keys().flat_map(|claim| truth.pvs_with_saved(&claim).collect::<Vec<_>>());
+            pvs.any(|pv| pv.releasing.is_some())
+        };
+        // The controller may do what `release` does.
+        let by = match target.kind {
+            Kind::Claim
+                if by == Sender::Controller
+                    && self.is_automatic_release(truth.claim(&target.key).unwrap(), api) =>
+            {
+                Sender::Plugin
+            }
+            Kind::Pod if is_released(truth.pod(&target.key).unwrap()) => Sender::Plugin,
+            Kind::Pv if truth.pv(&target.key.name.as_str().into()).unwrap().releasing.is_some() => {
+                Sender::Plugin
+            }
+            _ => by,
+        };
         let (meta, volumes) = match target.kind {
             Kind::Claim => {
                 let claim = truth.claim(&target.key).unwrap();
                 let holds_data = self.data_of_claims.contains_key(&claim.meta.uid);
+                // `adopt --directory` takes back the claim that it has made for a directory that is refused.
+                let volume = claim.volume_name();
+                if volume.as_str().starts_with("adopted-") && truth.pv(&volume).is_none() {
+                    return assert!(!holds_data && by == Sender::Plugin);
+                }
                 match by {
                     Sender::Controller => {
                         assert!(!holds_data, "a claim that holds data is deleted")

@@ -163,7 +163,10 @@ impl Cluster {
         match kind {
             Kind::Pv => oracle.deleted_pvs.insert(name.into()),
             Kind::PoolVolume => oracle.deleted_pool_volumes.insert(CopyName::from(name).volume()),
-            Kind::Node => std::mem::replace(&mut oracle.has_deleted_node, true),
+            Kind::Node => {
+                oracle.nodes_lost_at.entry(name.into()).or_insert(self.api.now);
+                std::mem::replace(&mut oracle.has_deleted_node, true)
+            }
             _ => false,
         };
         self.api.delete(&target).ok()

@@ -25,6 +25,8 @@ pub enum Command {
     Restore(VolumeName, String),
     /// With the name of the claim.
     Adopt(String),
+    /// `adopt --directory`, with a directory on node1 and the name of the claim.
+    AdoptDirectory(String, String),
     /// `restore pvc/NAME --replace`.
     Replace(String),
 }
@@ -41,7 +43,7 @@ impl Command {
         match self {
             Self::Release(_) => Verb::Release,
             Self::Restore(..) | Self::Replace(_) => Verb::Restore,
-            Self::Adopt(_) => Verb::Adopt,
+            Self::Adopt(_) | Self::AdoptDirectory(..) => Verb::Adopt,
         }
     }
 }

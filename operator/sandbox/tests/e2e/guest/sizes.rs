@@ -36,6 +36,11 @@ fn limit_grow_clone_and_move(storage: Storage, volume_type: &str, refusal: &str)
     assert_says(&case.try_sh("reader", write_more).unwrap_err(), &[refusal]);
     case.sh("db-0", "dd if=/dev/zero of=/data/more bs=1M count=5 conv=fsync");
 
+    let auto = json!({"threshold": "50%", "step": "100%", "limit": "36Mi"});
+    POOL.all().patch(&storage.pool(&case), json!({"spec": {"resize": {"auto": auto}}}));
+    case.has_capacity("data-db-0", "36Mi");
+    assert_eq!(case.df_mib("db-0", "data"), 36);
+
     // The guest's emulated CPU can take a minute to encrypt these.
     case.sh("db-0", "rm /data/filler /data/more");
     case.run_move("out", json!({"claims": ["data-db-0"], "pool": case.name}));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     planner::{Reads, RepairPlanner, RepairStep},
-    steps::{await_bound, check_pv_finalizers, explain_pv_refusal},
+    steps::{await_bound, check_pv_finalizers, claim_for, explain_pv_refusal},
 };
 use crate::{
     effect::{Effect, Part},
@@ -121,27 +121,6 @@ impl Restore {
         Effect::DryRunNew(Kind::Pv, json!(self.new_pv("")))
     }
 
-    fn new_claim(&self) -> Value {
-        let (record, key) = (&self.candidate.record, self.candidate.claim_key());
-        json!({
-            "apiVersion": "v1",
-            "kind": "PersistentVolumeClaim",
-            "metadata": {
-                "namespace": key.namespace,
-                "name": key.name,
-                "labels": record.claim.labels,
-                "annotations": record.claim.annotations,
-            },
-            "spec": {
-                "storageClassName": record.storage_class,
-                "accessModes": record.claim.access_modes,
-                "volumeMode": if record.is_block() { "Block" } else { "Filesystem" },
-                "resources": { "requests": { "storage": record.size } },
-                "volumeName": self.volume,
-            },
-        })
-    }
-
     /// The claim, once it names the volume; until then, the step that creates or edits it.
     fn claim_naming_volume<'a>(&mut self, world: &'a World) -> Result<&'a Claim, RepairStep> {
         let key = self.candidate.claim_key();
@@ -149,7 +128,7 @@ impl Restore {
         let Some(claim) = world.claim(&key) else {
             let create = [
                 Effect::CreateNamespace(key.namespace.clone()),
-                Effect::Create(Kind::Claim, self.new_claim()),
+                Effect::Create(Kind::Claim, claim_for(&self.candidate.record, &self.volume)),
             ];
             return Err(match self.has_seen_claim {
                 true => RepairStep::Refused(format!(

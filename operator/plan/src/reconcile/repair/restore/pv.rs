@@ -46,7 +46,7 @@ impl Restore {
                 json!({ "name": claim.meta.name(), "uid": uid, "resourceVersion": null });
             // An interrupted `release` may have saved a claim here, which must not come back later.
             let patch = json!({
-                "metadata": { "annotations": { names::REPLACEMENT: null, names::REPLACED_BY: null } },
+                "metadata": { "annotations": { names::REPLACEMENT: null, names::REPLACED_BY: null, names::RELEASING: null } },
                 "spec": { "claimRef": reference },
             });
             let edit = Effect::Merge(pv.meta.unchanged(), Part::Object, patch);

@@ -188,13 +188,16 @@ impl Node {
         let mut findings = Findings { write_failure, occupied, reserved, ..Findings::default() };
         for count in 0..12 {
             let dies = count == fatal_step;
-            findings.health.is_measured = true;
+            findings.health.measured_at_size = self.disk.get(&at.name).map(|it| it.found.usable);
             findings.health.fullness = self.disk.get(&at.name).map(|stored| {
-                let free = if self.volumes_fill_up && stored.data.is_some() { 0 } else { 1 << 30 };
+                let (size, is_full) =
+                    (stored.found.usable, self.volumes_fill_up && stored.data.is_some());
+                // In a story about Directory volumes, `occupied` may be above the size.
+                let used = if is_full { size } else { stored.occupied.min(size.scaled(90, 100)) };
                 Fullness {
-                    bytes: Level { used: 1 << 30, free },
+                    bytes: Level { used: used.0, free: (size - used).0 },
                     inodes: None,
-                    size: stored.found.usable,
+                    size,
                 }
             });
             findings.rounds =
@@ -215,7 +218,9 @@ impl Node {
                     if dies {
                         return self.restart_agent(api);
                     }
-                    if status.phase == Phase::Refused {
+                    if status.phase == Phase::Refused
+                        || status.growth.as_ref().is_some_and(|it| it.fault.is_some())
+                    {
                         self.report(api);
                     }
                     api.update(&copy.meta.unchanged(), |it| it["status"] = json!(status)).ok();

@@ -127,7 +127,9 @@ impl Node {
 
     /// Records a directory that is there. It counts as used, and needs no room.
     fn adopt(&mut self, name: &CopyName, volume: VolumeRecord) {
-        let Some(data) = self.foreign_directories.remove(name) else { return };
+        let Some(data) = self.foreign_directories.remove(&volume.directory.as_str().into()) else {
+            return;
+        };
         let found = Found {
             usable: volume.size,
             manifest: Manifest { volume, released: false },
