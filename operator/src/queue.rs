@@ -37,6 +37,9 @@ struct State<K> {
     /// The keys of `due` that are not running, soonest first.
     order: BTreeSet<(Instant, K)>,
     running: BTreeSet<K>,
+    /// Keys that are to run once, taking turns with those that are due.
+    backlog: BTreeSet<K>,
+    is_turn_of_backlog: bool,
     failures: HashMap<K, u32>,
 }
 
@@ -46,6 +49,8 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
             due: BTreeMap::new(),
             order: BTreeSet::new(),
             running: BTreeSet::new(),
+            backlog: BTreeSet::new(),
+            is_turn_of_backlog: false,
             failures: HashMap::new(),
         };
         Self { state: Mutex::new(state), changed: Notify::new() }
@@ -71,6 +76,19 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
             }
             state.due.insert(key, time);
             self.changed.notify_one();
+        }
+    }
+
+    /// Moves the waiting keys to a backlog, except those that are urgent. A key that is woken later
+    /// then waits behind one key of the backlog, and not behind all of them.
+    pub fn put_behind(&self, is_urgent: impl Fn(&K) -> bool) {
+        let mut state = self.state.lock();
+        let (urgent, rest) =
+            std::mem::take(&mut state.order).into_iter().partition(|(_, key)| is_urgent(key));
+        state.order = urgent;
+        for (_, key) in rest {
+            state.due.remove(&key);
+            state.backlog.insert(key);
         }
     }
 
@@ -111,9 +129,16 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
     fn take_due(&self) -> Result<K, Option<Instant>> {
         let mut state = self.state.lock();
         let time = state.order.first().map(|(time, _)| *time);
-        let due = time.filter(|time| *time <= Instant::now());
-        let (_, key) = due.and_then(|_| state.order.pop_first()).ok_or(time)?;
-        state.due.remove(&key);
+        let is_due = time.is_some_and(|time| time <= Instant::now());
+        state.is_turn_of_backlog = !state.is_turn_of_backlog;
+        let of_backlog = state.backlog.first().filter(|_| state.is_turn_of_backlog || !is_due);
+        let due = state.order.first().filter(|_| is_due).map(|(_, key)| key);
+        let key = of_backlog.or(due).cloned().ok_or(time)?;
+        // This run serves both, and a key of the backlog is therefore never running.
+        state.backlog.remove(&key);
+        if let Some(time) = state.due.remove(&key) {
+            state.order.remove(&(time, key.clone()));
+        }
         state.running.insert(key.clone());
         Ok(key)
     }
@@ -177,5 +202,19 @@ mod tests {
             longest: Duration::from_millis(300),
         };
         assert_eq!(starts(&[0], backoff).await, [0, 110, 320, 630, 940]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_backlog_takes_turns_with_later_keys_and_each_key_runs_once() {
+        let (queue, log) = (Queue::new(), Mutex::new(Vec::new()));
+        queue.wake_in(Duration::ZERO, 1..=6);
+        queue.put_behind(|key| *key == 6);
+        queue.wake_in(Duration::ZERO, [5, 7]);
+        let run = queue.run(1, |key: u8| {
+            log.lock().push(key);
+            async { Again::WhenWoken }
+        });
+        tokio::time::timeout(Duration::from_secs(1), run).await.unwrap_err();
+        assert_eq!(*log.lock(), [1, 5, 2, 6, 3, 7, 4]);
     }
 }

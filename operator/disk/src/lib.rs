@@ -35,6 +35,7 @@ mod watchdog;
 pub use backend::{Backend, Damage, Growth, ImageFormat, Usage};
 pub use backend::{EXT4_MINIMUM, IMAGE_GRANULE, LIMIT_MINIMUM, MAX_SIZE, XFS_MINIMUM};
 pub use error::{Error, Result};
+pub use gate::Fingerprints;
 pub use host::{DiskId, Host, Traces};
 pub use mount::PublishOptions;
 pub use names::{MAX_DIRECTORY_LENGTH, MAX_NAME_LENGTH};

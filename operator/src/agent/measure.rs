@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use localpool_api::Bytes;
 use localpool_disk::Progress;
+use localpool_plan::agent::CopyOnPath;
 
 use super::{
     Agent, Job,
@@ -16,18 +17,33 @@ use super::{
 use crate::queue::Again;
 
 const ENTRIES_PER_SECOND: u32 = 5000;
-const PAUSE_BETWEEN_VOLUMES: Duration = Duration::from_millis(20);
+/// Choosing goes through all of a path's copies, so it is done once for this many short walks.
+const BATCH: usize = 32;
+/// After this long, another copy may be more urgent than the rest of a batch.
+const LONGEST_BATCH: Duration = Duration::from_millis(500);
+const PAUSE_BETWEEN_BATCHES: Duration = Duration::from_millis(200);
 
 impl Agent {
-    /// Measures the copy on a path that is most overdue. If none is, the next probe wakes this again.
+    /// Measures the copies on a path that are most overdue. If none is left, the next probe wakes
+    /// this again.
     pub(super) async fn measure_next(&self, path: &str) -> Again {
         let begun = Instant::now();
-        let due = {
-            let inventory = self.inventory.lock();
-            let disk = inventory.paths.get(path).and_then(|state| state.disk.clone());
-            inventory.next_to_measure(path, begun).zip(disk)
-        };
-        let Some(((at, available), disk)) = due else { return Again::WhenWoken };
+        let due = self.inventory.lock().due_for_measuring(path, begun, BATCH);
+        let is_all = due.len() < BATCH;
+        for at in due {
+            self.measure(at).await;
+            if begun.elapsed() > LONGEST_BATCH {
+                return Again::After(Duration::ZERO);
+            }
+        }
+        if is_all { Again::WhenWoken } else { Again::After(PAUSE_BETWEEN_BATCHES) }
+    }
+
+    async fn measure(&self, at: CopyOnPath) {
+        let (begun, path) = (Instant::now(), &at.path);
+        let known = (self.inventory.lock().paths.get(path))
+            .and_then(|state| Some((state.disk.clone()?, state.available)));
+        let Some((disk, available)) = known else { return };
         let size = self.recorded_size(&at).unwrap_or_default();
         let (host, copy) = (self.host.clone(), at.clone());
         let measure = move |progress: &Progress| {
@@ -56,6 +72,5 @@ impl Agent {
             Outcome::Cancelled => {}
             Outcome::Failed(error) => tracing::debug!(volume = %at.name, %error, "cannot measure"),
         }
-        Again::After(PAUSE_BETWEEN_VOLUMES)
     }
 }

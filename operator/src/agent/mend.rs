@@ -134,7 +134,7 @@ impl Mending<'_> {
     }
 
     fn reindex(&self) -> Result<(), Error> {
-        self.agent.reindex(&self.open)
+        self.agent.reindex(&self.open).map(drop)
     }
 
     fn at(&self, name: &str) -> CopyOnPath {

@@ -17,6 +17,7 @@ mod gauges;
 mod health;
 mod identity;
 mod kubelet_dir;
+mod listing;
 mod live;
 mod locks;
 mod long_jobs;
@@ -209,6 +210,7 @@ impl Agent {
         spawn_blocking(move || work(&agent)).await
     }
 
+    /// Every copy of a path can wait here at once, so what needs much memory is boxed when it begins.
     async fn work(self: Arc<Self>, job: Job) -> Again {
         let outcome = match job.clone() {
             Job::Path(path) => {
@@ -218,9 +220,9 @@ impl Agent {
                 Ok(self.blocking(probe).await.unwrap_or(RETRY))
             }
             Job::Volume(at) => self.reconcile_volume(at).await,
-            Job::Request(id) => self.answer_request(id).await,
+            Job::Request(id) => Box::pin(self.answer_request(id)).await,
             Job::Report => self.report(false).await.map(|()| Again::WhenWoken),
-            Job::Measure(path) => Ok(self.measure_next(&path).await),
+            Job::Measure(path) => Ok(Box::pin(self.measure_next(&path)).await),
             Job::Reading(at) => Ok(self.watch_threshold(at).await),
             Job::CheckDisks => Ok(self.check_disks()),
         };
@@ -265,7 +267,7 @@ impl Agent {
             news.map(|(node, status)| Effect::set_status(&node.meta, node.status.as_ref(), &status))
         };
         match news.filter(|_| self.is_synced()) {
-            Some(write) => self.client.execute(&write).await.map(drop),
+            Some(write) => Box::pin(self.client.execute(&write)).await.map(drop),
             None => Ok(()),
         }
     }

@@ -1,14 +1,11 @@
 //! Probes a path: its identity, its space, its records, and whether it takes writes and can serve
 //! its pools.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use localpool_api::{Bytes, Cause, FsType, Reason, WantedPath};
-use localpool_disk::{Error, Unreadable};
-use localpool_plan::{
-    agent::{AfterProbe, CopyOnPath, Entry, LISTED_UNRECORDED, LastMount, Probe, Space, Zpool},
-    model::mend_advice,
-};
+use localpool_api::{Bytes, FsType, Reason, WantedPath};
+use localpool_disk::Error;
+use localpool_plan::agent::{AfterProbe, LastMount, Probe, Space, Zpool};
 
 use super::{Agent, Job, convert, records::OpenPath};
 use crate::queue::Again;
@@ -68,7 +65,8 @@ impl Agent {
         // Before anything that could hang, so that all paths of a filesystem hang together.
         self.disks.assign(path, Some(&open.store.space()?.filesystem));
         if probe.is_thorough {
-            self.list_records(&open, &probe.wanted)?;
+            self.list_records(&open, probe.is_routine)?;
+            self.check_pools(&open, &probe.wanted);
             if let Err(error) = open.store.remove_temporary_subvolumes() {
                 tracing::warn!(path, %error, "a temporary snapshot stays");
             }
@@ -105,14 +103,8 @@ impl Agent {
         }
     }
 
-    /// Lists a path's records and what has none, and checks that it can serve each of its pools.
-    fn list_records(&self, open: &OpenPath, wanted: &[WantedPath]) -> Result<(), Error> {
-        let OpenPath { store, path, disk } = open;
-        self.reindex(open)?;
-        let unrecorded = store.unrecorded(LISTED_UNRECORDED)?;
-        let leftovers = store.leftovers()?.into_iter().map(|it| CopyOnPath::new(path, &it.into()));
-        // Not at once: nothing is swept until this probe has ended.
-        self.queue.wake_in(Duration::from_secs(1), leftovers.map(Job::Volume));
+    /// Checks that a path can serve each of its pools.
+    fn check_pools(&self, OpenPath { store, path, .. }: &OpenPath, wanted: &[WantedPath]) {
         let refusal = |wanted: &WantedPath| {
             let mounted =
                 if wanted.require_mount_point { self.host.check_mount(path) } else { Ok(()) };
@@ -123,39 +115,8 @@ impl Agent {
                 .err()?;
             Some((wanted.pool.clone(), convert::cause(&error, Reason::PathUnusable)))
         };
-        let refusals: BTreeMap<String, Cause> = wanted.iter().filter_map(refusal).collect();
-        let (records, unreadable) = store.records()?;
-        let describe = |Unreadable { name, why, is_damaged }| match is_damaged {
-            true => {
-                let advice = mend_advice(&self.node, path);
-                format!("{name}: .localpool/volumes/{name}.json is damaged: {why}; {advice}")
-            }
-            false => format!("{name}: {why}"),
-        };
-        let mut unreadable: Vec<String> = unreadable.into_iter().map(describe).collect();
-        let mut entries = BTreeMap::new();
-        for record in records {
-            match convert::found(&record, path, disk) {
-                Ok(found) => {
-                    let occupied = Bytes(store.occupied(&record.name).ok().flatten().unwrap_or(0));
-                    let mut entry = Entry::new(found);
-                    entry.occupied = occupied;
-                    entries.insert(record.name.into(), entry);
-                }
-                Err(error) => unreadable.push(error.to_string()),
-            }
-        }
-        let mut inventory = self.inventory.lock();
-        let state = inventory.paths.entry(path.into()).or_default();
-        (state.refusals, state.unreadable, state.unrecorded) = (refusals, unreadable, unrecorded);
-        if state.filesystem.is_none() {
-            state.entries = entries;
-        } else {
-            // This list may be older than a job that holds a copy's lock, so that job has the say.
-            let copies = entries.keys().map(|name| CopyOnPath::new(path, name));
-            self.queue.wake_in(Duration::ZERO, copies.map(Job::Volume));
-        }
-        Ok(())
+        let refusals = wanted.iter().filter_map(refusal).collect();
+        self.inventory.lock().paths.entry(path.into()).or_default().refusals = refusals;
     }
 
     pub(super) fn read_space(&self, OpenPath { store, path, .. }: &OpenPath) -> Result<(), Error> {

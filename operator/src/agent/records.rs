@@ -1,7 +1,7 @@
 //! Reads and writes the records of an open path, and keeps the inventory in line with them.
 
 use localpool_api::Bytes;
-use localpool_disk::{DiskId, Error, Record, Store};
+use localpool_disk::{DiskId, Error, Fingerprints, Record, Store};
 use localpool_plan::{
     agent::{CopyOnPath, Found, Manifest},
     model::CopyName,
@@ -38,7 +38,7 @@ impl Agent {
     }
 
     /// Brings the gate up to date with a path's records and the directories that PVs name there.
-    pub(super) fn reindex(&self, path: &OpenPath) -> Result<(), Error> {
+    pub(super) fn reindex(&self, path: &OpenPath) -> Result<Fingerprints, Error> {
         let expected = self.inventory.lock().expected_copies(&path.path, &path.disk);
         path.store.reindex(&expected)
     }

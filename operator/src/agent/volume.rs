@@ -34,7 +34,7 @@ const RETRY_QUICKLY: Again =
 /// What the work on the disk has led to.
 struct Reconciled {
     /// The status to write, and the PoolVolume that it answers.
-    report: Option<(VolumeCopy, PoolVolumeStatus)>,
+    report: Option<Box<(VolumeCopy, PoolVolumeStatus)>>,
     failure: Option<Cause>,
     again: Again,
 }
@@ -64,7 +64,7 @@ impl Agent {
             Err(Unfinished::Stopped(_)) => return Ok(RETRY),
         };
         self.reconciled.send_replace(());
-        if let Some((volume, status)) = reconciled.report {
+        if let Some((volume, status)) = reconciled.report.as_deref() {
             let of_growth = status.growth.as_ref().and_then(|growth| growth.fault.as_ref());
             if status.phase == Phase::Refused
                 || of_growth.is_some_and(|it| it.reason == Reason::NoRoom)
@@ -78,8 +78,8 @@ impl Agent {
             if let Some(fault) = fault.filter(|_| is_news) {
                 tracing::warn!(volume = %at.name, reason = %fault.reason, "{}", fault.message);
             }
-            let write = Effect::set_status(&volume.meta, volume.status.as_ref(), &status);
-            self.client.execute(&write).await?;
+            let write = Effect::set_status(&volume.meta, volume.status.as_ref(), status);
+            Box::pin(self.client.execute(&write)).await?;
         }
         Ok(reconciled.again)
     }
@@ -90,7 +90,9 @@ impl Agent {
         let copy = self.inventory.lock().pool_volume_at(at).cloned();
         let report = copy.and_then(|copy| {
             match next(&copy, &lookup, &Findings::default(), Timestamp::now()) {
-                Next::Report(status) => changed_status(&copy, status).map(|status| (copy, status)),
+                Next::Report(status) => {
+                    changed_status(&copy, status).map(|status| Box::new((copy, status)))
+                }
                 Next::Do(_) => None,
             }
         });
@@ -128,7 +130,7 @@ impl Agent {
         };
         let report = match (copy, converged) {
             (Some(copy), Some(Converged::Status(status))) => {
-                changed_status(&copy, *status).map(|status| (copy, status))
+                changed_status(&copy, *status).map(|status| Box::new((copy, status)))
             }
             _ => None,
         };

@@ -175,6 +175,17 @@ impl Cache {
         let _ = versions.wait_for(|versions| versions.values().all(Option::is_some)).await;
     }
 
+    /// The first lists wake everything, and nearly all of it is in order. Claims that wait for a
+    /// volume, and whatever happens from now on, do not wait until all that has been planned.
+    pub fn put_new_claims_first(&self) {
+        let world = self.world.lock();
+        self.queue.put_behind(|work| match work {
+            Work::Claim(key) => world.claim(key).is_some_and(|claim| claim.volume.is_none()),
+            Work::Volume(name) => world.pv(name).is_none(),
+            _ => true,
+        });
+    }
+
     pub fn version(&self, kind: Kind) -> u64 {
         self.versions.borrow().get(&kind).copied().flatten().unwrap_or(0)
     }

@@ -91,6 +91,7 @@ async fn lead(client: &Client, lease: &Arc<Lease>, install: Install, leading: &L
     let work = async {
         cache.synced().await;
         tracing::info!("caches are filled");
+        cache.put_new_claims_first();
         *leading.lock() = Arc::downgrade(&cache);
         let reconcile = |work| reconcile::reconcile(cache.clone(), leader.clone(), work);
         cache.queue.run(CONCURRENCY, reconcile).await

@@ -52,7 +52,9 @@ impl Copies {
 
     /// Takes in a listing that began at `listed`, except for copies that have changed since.
     pub(super) fn set_all(&mut self, mut holds: BTreeMap<String, Hold>, listed: Instant) {
-        let names: BTreeSet<String> = self.by_name.keys().chain(holds.keys()).cloned().collect();
+        let gone = self.by_name.keys().filter(|name| !holds.contains_key(*name));
+        let differing = holds.iter().filter(|(name, hold)| self.by_name.get(*name) != Some(hold));
+        let names: Vec<String> = gone.chain(differing.map(|(name, _)| name)).cloned().collect();
         for name in names {
             if !self.has_changed_since(&name, listed) {
                 self.set(&name, holds.remove(&name));

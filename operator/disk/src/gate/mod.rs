@@ -6,6 +6,7 @@
 
 mod copies;
 mod eraser;
+mod fingerprint;
 mod index;
 mod inode;
 mod removal;
@@ -22,6 +23,7 @@ use std::{
 
 pub(crate) use eraser::remove_empty_directory;
 pub(crate) use removal::Removal;
+pub use survey::Fingerprints;
 pub(crate) use taking::Taking;
 
 use self::index::{Index, Place};
@@ -127,7 +129,7 @@ impl Drop for Change<'_> {
         let copies = index.copies_of(&self.place);
         // After an I/O error the record may be there, so the copy keeps what it held.
         if let Ok(hold) = hold {
-            copies.set(&self.name, hold);
+            copies.set(&self.name, hold.map(|(hold, _)| hold));
         }
         copies.end_change(&self.name);
     }

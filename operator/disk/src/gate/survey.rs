@@ -1,7 +1,7 @@
 //! Reads where a path lies and which directories its copies hold, and brings the index in line.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
@@ -14,16 +14,20 @@ use serde::Deserialize;
 
 use super::{
     copies::Hold,
+    fingerprint::fingerprint,
     index::{Candidate, Place},
-    inode::Inode,
+    inode::{Inode, stat_below},
 };
 use crate::{
     Host, Result, Store, durable,
     error::{Context, Tolerate},
     mount::MountTable,
     names::{self, METADATA},
-    store::{VOLUMES, record_names},
+    store::{VOLUMES, names_with_suffix},
 };
+
+/// By the name of the copy.
+pub type Fingerprints = BTreeMap<String, u64>;
 
 impl Host {
     /// Lets the gate notice that a path has appeared, moved or got another disk. The records are
@@ -66,7 +70,7 @@ impl Host {
 
         let records = durable::open_directory(&directory, Path::new(METADATA).join(VOLUMES));
         let holds = match records.tolerate(Errno::NOENT).context(action)? {
-            Some(records) if exists => read_holds(&directory, &records).context(action)?,
+            Some(records) if exists => read_holds(&directory, &records).context(action)?.0,
             _ => BTreeMap::new(),
         };
         let mut index = self.gate().index();
@@ -80,10 +84,13 @@ impl Store {
     /// Reads the records again, for what was changed by hand. `expected` has the name and directory
     /// of each copy that the caller knows of; its data stays protected if its record is lost.
     /// That holds even where another copy's record names the directory, since that record may be outdated.
-    pub fn reindex(&self, expected: &[(String, String)]) -> Result<()> {
+    ///
+    /// Returns a fingerprint for each copy whose data is in its directory and nowhere else. While
+    /// that stays the same, so do its record and what [`Store::has_data`] says.
+    pub fn reindex(&self, expected: &[(String, String)]) -> Result<Fingerprints> {
         let (place, listed) = (self.place()?, Instant::now());
         let action = || format!("read the records in {}", self.path().display());
-        let mut holds = read_holds(&self.root, &self.volumes).context(action)?;
+        let (mut holds, fingerprints) = read_holds(&self.root, &self.volumes).context(action)?;
         let unrecorded: Vec<Candidate> = (expected.iter())
             .filter(|(name, _)| {
                 !holds.contains_key(name) && !matches!(self.record(name), Ok(Some(_)))
@@ -97,7 +104,7 @@ impl Store {
             }
         }
         self.host.gate().index().copies_of(&place).set_all(holds, listed);
-        Ok(())
+        Ok(fingerprints)
     }
 
     /// Where the directory that this store has open lies.
@@ -127,14 +134,34 @@ pub(super) fn parents(directory: &str) -> impl Iterator<Item = &Path> {
     Path::new(directory).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty())
 }
 
-fn read_holds(root: &OwnedFd, records: &OwnedFd) -> io::Result<BTreeMap<String, Hold>> {
-    // One record that cannot be read must not stop the path. It is reported as that.
-    let with_hold = |name: String| Some((name.clone(), read_hold(root, records, &name).ok()??));
-    Ok(record_names(records)?.into_iter().filter_map(with_hold).collect())
+fn read_holds(
+    root: &OwnedFd,
+    records: &OwnedFd,
+) -> io::Result<(BTreeMap<String, Hold>, Fingerprints)> {
+    let entries = names_with_suffix(records, "")?;
+    let by_suffix = entries.iter().filter_map(|entry| entry.rsplit_once('.'));
+    let (with_record, others): (Vec<_>, Vec<_>) = by_suffix.partition(|(_, it)| *it == "json");
+    // Data beside a record changes how that record is read.
+    let with_more: BTreeSet<&str> = others.into_iter().map(|(name, _)| name).collect();
+    let (mut holds, mut fingerprints) = (BTreeMap::new(), Fingerprints::new());
+    for (name, _) in with_record {
+        // One record that cannot be read must not stop the path. It is reported as that.
+        let Ok(Some((hold, fingerprint))) = read_hold(root, records, name) else { continue };
+        holds.insert(name.to_owned(), hold);
+        if let Some(fingerprint) = fingerprint.filter(|_| !with_more.contains(name)) {
+            fingerprints.insert(name.to_owned(), fingerprint);
+        }
+    }
+    Ok((holds, fingerprints))
 }
 
 /// Reads only the fields that say what a record holds, so that a newer format keeps its hold.
-pub(super) fn read_hold(root: &OwnedFd, records: &OwnedFd, name: &str) -> io::Result<Option<Hold>> {
+/// Returns the copy's fingerprint with it.
+pub(super) fn read_hold(
+    root: &OwnedFd,
+    records: &OwnedFd,
+    name: &str,
+) -> io::Result<Option<(Hold, Option<u64>)>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Fields {
@@ -144,17 +171,18 @@ pub(super) fn read_hold(root: &OwnedFd, records: &OwnedFd, name: &str) -> io::Re
         made_parents: usize,
         holds_directory: Option<bool>,
     }
-    let bytes = durable::read(records, &format!("{name}.json"))?;
-    let fields = bytes.and_then(|bytes| serde_json::from_slice::<Fields>(&bytes).ok());
+    let Some(bytes) = durable::read(records, &format!("{name}.json"))? else { return Ok(None) };
+    let fields = serde_json::from_slice::<Fields>(&bytes).ok();
     // Another copy's record under this name must not hold that copy's directory.
     let holding = fields.filter(|fields| {
         fields.holds_directory != Some(false)
             && fields.name.as_ref().is_none_or(|recorded| recorded == name)
             && names::check_directory(&fields.directory).is_ok()
     });
-    Ok(holding.map(|Fields { directory, made_parents, .. }| Hold {
-        inode: Inode::below(root, Path::new(&directory)),
-        directory: directory.into(),
-        made_parents,
+    Ok(holding.map(|Fields { directory, made_parents, .. }| {
+        let data = stat_below(root, Path::new(&directory));
+        let inode = data.as_ref().map(Inode::from);
+        let hold = Hold { directory: directory.into(), made_parents, inode };
+        (hold, data.and_then(|data| fingerprint(&bytes, &data)))
     }))
 }

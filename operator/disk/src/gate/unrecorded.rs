@@ -101,14 +101,16 @@ impl Store {
         began: Instant,
         found: &mut Vec<String>,
     ) -> io::Result<()> {
+        let entries = names_with_suffix(&self.volumes, "")?;
         for aside in Aside::ALL {
-            for name in names_with_suffix(&self.volumes, &aside.entry(""))? {
-                let entry = aside.in_path(&name);
+            let suffix = aside.entry("");
+            for name in entries.iter().filter_map(|entry| entry.strip_suffix(&suffix)) {
+                let entry = aside.in_path(name);
                 if self
-                    .record(&name)
+                    .record(name)
                     .is_ok_and(|record| record.is_none_or(|it| !it.asides().contains(&aside)))
                     && self.holds_anything(&entry)
-                    && !self.host.gate().index().copies_of(place).has_changed_since(&name, began)
+                    && !self.host.gate().index().copies_of(place).has_changed_since(name, began)
                 {
                     found.push(entry);
                 }

@@ -17,12 +17,25 @@ use crate::{
 impl Store {
     /// Every record, by name, and those that cannot be read and are left alone.
     pub fn records(&self) -> Result<(Vec<Record>, Vec<Unreadable>)> {
-        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let unreadable = self.visit_records(|_| true, |record| records.push(record))?;
+        Ok((records, unreadable))
+    }
+
+    /// Reads the records whose names `is_wanted` accepts, one at a time, so that they are never all
+    /// in memory. Returns those that cannot be read.
+    pub fn visit_records(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+        mut visit: impl FnMut(Record),
+    ) -> Result<Vec<Unreadable>> {
+        let mut unreadable = Vec::new();
         let action = || format!("list the records in {}", self.path.display());
-        for name in record_names(&self.volumes).context(action)? {
+        let names = record_names(&self.volumes).context(action)?;
+        for name in names.into_iter().filter(|name| is_wanted(name)) {
             let (why, is_damaged) = match self.record(&name) {
                 Ok(record) => {
-                    records.extend(record);
+                    record.into_iter().for_each(&mut visit);
                     continue;
                 }
                 Err(Error::Damaged { why, .. }) => (why, true),
@@ -31,7 +44,7 @@ impl Store {
             };
             unreadable.push(Unreadable { name, why, is_damaged });
         }
-        Ok((records, unreadable))
+        Ok(unreadable)
     }
 
     pub fn record(&self, name: &str) -> Result<Option<Record>> {
@@ -135,7 +148,7 @@ pub(crate) fn names_with_suffix(directory: &OwnedFd, suffix: &str) -> io::Result
     for entry in Dir::read_from(directory)? {
         names.extend(entry?.file_name().to_string_lossy().strip_suffix(suffix).map(String::from));
     }
-    names.sort();
+    names.sort_unstable();
     names.dedup();
     Ok(names)
 }

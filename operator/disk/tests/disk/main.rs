@@ -6,6 +6,7 @@ mod conformance;
 mod copies;
 mod crash;
 mod damage;
+mod fingerprints;
 mod formats;
 mod gate;
 mod guest;

@@ -6,7 +6,7 @@ use localpool_api::{
 
 use super::{
     found::CopyOnPath,
-    inventory::{Entry, Inventory},
+    inventory::{Inventory, as_stray},
 };
 use crate::{
     model::{CopyName, overlap},
@@ -19,11 +19,11 @@ impl Inventory {
         let is_reserved = |name: &CopyName, path: &str| {
             self.reservations.keys().any(|at| at.name == *name && at.path == path)
         };
-        let recorded = (self.entries())
-            .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
-            .map(|(name, entry @ Entry { found, .. })| Promise {
+        let recorded = (self.entries_and_strays())
+            .filter(|(name, entry, _)| !is_reserved(name, &entry.found.manifest.volume.path))
+            .map(|(_, entry, is_stray)| Promise {
                 size: entry.promised(),
-                ..Promise::of(&found.manifest.volume, !self.is_stray(name, found))
+                ..Promise::of(&entry.found.manifest.volume, !is_stray)
             });
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let reserved = self.reservations.iter().map(|(at, record)| {
@@ -36,7 +36,7 @@ impl Inventory {
     /// Reserves room and a slot for `record`, a new copy or a grown one, until
     /// [`end_reservation`](Self::end_reservation).
     pub fn admit(&mut self, name: &CopyName, record: &VolumeRecord) -> Result<(), Cause> {
-        let (status, at) = (self.report(), CopyOnPath::new(&record.path, name));
+        let (status, at) = (self.report_room(), CopyOnPath::new(&record.path, name));
         let ledger = self.ledger(&status);
         match self.entry(&at).map(|entry| entry.found.manifest.volume.size) {
             Some(size) if size >= record.size => return Ok(()),
@@ -61,7 +61,7 @@ impl Inventory {
     /// Reserves room for the bytes that a round is about to put in a snapshot.
     pub fn admit_snapshot(&mut self, at: &CopyOnPath, needed: Bytes) -> Result<(), String> {
         let entry = self.entry(at).ok_or("its record is missing")?;
-        let (status, more) = (self.report(), needed - entry.promised());
+        let (status, more) = (self.report_room(), needed - entry.promised());
         let admitted = self.ledger(&status).admit_growth(&entry.found.manifest.volume, more);
         admitted.map_err(|lack| {
             format!("the snapshot needs {needed}, and the node {}", lack.message)
@@ -82,8 +82,8 @@ impl Inventory {
     fn check_no_pv_names(&self, name: &CopyName, record: &VolumeRecord) -> Result<(), Cause> {
         let own = record.location();
         let rival = self.pool_volumes.values().find(|other| {
-            other.name != *name
-                && other.spec.volume.volume_type != VolumeType::Csi
+            other.spec.volume.volume_type != VolumeType::Csi
+                && other.name != *name
                 && other.spec.intent == Intent::Keep
                 && overlap(&own, &other.spec.volume.location())
         });
@@ -103,11 +103,13 @@ impl Inventory {
 
     /// Fails if an orphan holds the data of an earlier claim of the same name.
     fn check_name_is_free(&self, record: &VolumeRecord) -> Result<(), Cause> {
-        let namesake = self.strays().find(|stray| {
-            let (old, new) = (&stray.volume.claim, &record.claim);
-            stray.kind == StrayKind::Orphan
-                && (&old.namespace, &old.name) == (&new.namespace, &new.name)
+        let namesakes = self.entries().filter(|(name, entry)| {
+            let (old, new) = (&entry.found.manifest.volume.claim, &record.claim);
+            (&old.name, &old.namespace) == (&new.name, &new.namespace)
+                && self.is_stray(name, &entry.found)
         });
+        let mut strays = namesakes.filter_map(|(name, entry)| as_stray(name, entry));
+        let namesake = strays.find(|stray| stray.kind == StrayKind::Orphan);
         namesake.map_or(Ok(()), |orphan| {
             let message = format!(
                 "{} holds the data of an earlier claim of this name",

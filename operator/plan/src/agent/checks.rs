@@ -1,11 +1,14 @@
-//! Chooses the copies whose health is checked between two thorough probes, and keeps the results.
+//! Chooses the copies that are looked at again when no event calls for it, and keeps the results.
 
-use localpool_api::{Backend, Reason};
+use std::collections::{BTreeMap, BTreeSet};
+
+use localpool_api::{Backend, Intent, Reason};
 
 use super::{
-    CopyOnPath, Entry, Inventory, Stored,
+    CopyOnPath, Entry, Found, Inventory, Stored,
     degraded::{is_disk_full, was_degraded_by},
     health::{Health, LastMount, Level},
+    lookup::needs_refill,
 };
 use crate::model::VolumeCopy;
 
@@ -21,15 +24,37 @@ impl Inventory {
                 is_disk_full(copy, disk) != was_degraded_by(copy, Reason::DiskFull)
             }
         };
-        let ready = state.entries.iter().filter(|(_, entry)| entry.found.state == Stored::Ready);
-        ready
-            .filter(|(name, entry)| {
-                self.pool_volumes
-                    .get(name)
-                    .is_some_and(|it| it.is_mountable() && may_change(entry, it))
+        self.with_pool_volumes(state)
+            .filter(|(_, entry, copy)| {
+                entry.found.state == Stored::Ready
+                    && copy.is_some_and(|it| it.is_mountable() && may_change(entry, it))
             })
-            .map(|(name, _)| CopyOnPath::new(path, name))
+            .map(|(name, ..)| CopyOnPath::new(path, name))
             .collect()
+    }
+
+    /// The copies on a path that need no reconcile: nothing is wrong with them or under way, and
+    /// the disk gives the same fingerprints for them as at the last thorough probe.
+    pub fn unchanged_copies<'a>(
+        &self,
+        path: &str,
+        fingerprints: &'a BTreeMap<String, u64>,
+    ) -> BTreeSet<&'a str> {
+        let all = self.paths.get(path).into_iter().flat_map(|state| self.with_pool_volumes(state));
+        let unchanged = all.filter_map(|(name, entry, copy)| {
+            let (name, fingerprint) = fingerprints.get_key_value(name.as_str())?;
+            (entry.fingerprint == Some(*fingerprint) && is_settled(entry, copy?))
+                .then_some(name.as_str())
+        });
+        unchanged.collect()
+    }
+
+    /// Keeps the fingerprint that a probe took before it read the copy's record as `found`. The
+    /// caller then has the copy reconciled.
+    pub fn note_fingerprint(&mut self, at: &CopyOnPath, found: &Found, fingerprint: Option<u64>) {
+        if let Some(entry) = self.entry_mut(at) {
+            entry.fingerprint = fingerprint.filter(|_| entry.found == *found);
+        }
     }
 
     /// Changes what is known of a copy's health, and returns all of that.
@@ -49,4 +74,19 @@ impl Inventory {
         let total = state.filesystem.as_ref()?.total;
         Some(Level { used: (total - state.available).0, free: state.available.0 })
     }
+}
+
+/// Whether the copy is simply in service, and its PoolVolume says so.
+fn is_settled(entry: &Entry, copy: &VolumeCopy) -> bool {
+    let is_fine = copy.status.as_ref().is_some_and(|status| {
+        status.fault.is_none() && status.growth.is_none() && status.degraded.is_none()
+    });
+    is_fine
+        && copy.is_status_recent()
+        && copy.is_mountable()
+        && copy.spec.intent == Intent::Keep
+        && copy.spec.outgoing.is_none()
+        && entry.found.state == Stored::Ready
+        && entry.found.belongs_to(copy)
+        && !needs_refill(&entry.found, entry.occupied, None)
 }

@@ -1,6 +1,7 @@
 //! What the agent knows of its node.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     time::Instant,
 };
@@ -89,6 +90,8 @@ pub struct Entry {
     pub undiscardable: bool,
     pub health: Health,
     pub(super) last_walk: Option<LastWalk>,
+    /// The disk's fingerprint of its record and data, from a probe that found the record as here.
+    pub(super) fingerprint: Option<u64>,
 }
 
 /// What decides when a Directory volume is measured again.
@@ -98,12 +101,23 @@ pub(super) struct LastWalk {
     pub rests_until: Instant,
     /// Its filesystem's free bytes when the walk began.
     pub available: Bytes,
+    /// Whether it counted the same as the walk before.
+    pub found_no_change: bool,
 }
 
 impl Entry {
     pub fn new(found: Found) -> Self {
         let (occupied, reserved, health) = Default::default();
-        Self { found, health, occupied, reserved, inodes: 0, undiscardable: false, last_walk: None }
+        Self {
+            found,
+            health,
+            occupied,
+            reserved,
+            inodes: 0,
+            undiscardable: false,
+            last_walk: None,
+            fingerprint: None,
+        }
     }
 
     /// The bytes that count against room.
@@ -151,6 +165,33 @@ impl Inventory {
         self.paths.values().flat_map(|path| &path.entries)
     }
 
+    /// The entries of a path, each with the PoolVolume of its name. Both maps are walked side by
+    /// side, which costs far less than a lookup for each entry.
+    pub(super) fn with_pool_volumes<'a>(
+        &'a self,
+        state: &'a PathState,
+    ) -> impl Iterator<Item = (&'a CopyName, &'a Entry, Option<&'a VolumeCopy>)> {
+        let mut copies = self.pool_volumes.iter().peekable();
+        state.entries.iter().map(move |(name, entry)| {
+            while let Some((other, _)) = copies.peek() {
+                match (*other).cmp(name) {
+                    Ordering::Less => drop(copies.next()),
+                    Ordering::Equal => return (name, entry, copies.next().map(|(_, it)| it)),
+                    Ordering::Greater => break,
+                }
+            }
+            (name, entry, None)
+        })
+    }
+
+    /// Every entry, and whether it [is a stray](Self::is_stray).
+    pub(super) fn entries_and_strays(&self) -> impl Iterator<Item = (&CopyName, &Entry, bool)> {
+        let all = self.paths.values().flat_map(|state| self.with_pool_volumes(state));
+        all.map(|(name, entry, copy)| {
+            (name, entry, copy.is_none_or(|it| !entry.found.belongs_to(it)))
+        })
+    }
+
     pub fn entry(&self, at: &CopyOnPath) -> Option<&Entry> {
         self.paths.get(&at.path)?.entries.get(&at.name)
     }
@@ -176,12 +217,18 @@ impl Inventory {
         self.pool_volume_at(at).is_none_or(|copy| copy.spec.volume.disk != disk).then_some(disk)
     }
 
-    /// The identities that the cluster expects at a path.
+    /// The identities that the cluster expects at a path, each once.
     pub fn disks_of_pvs(&self, path: &str) -> Vec<&str> {
         let known = self.spec().known_disks.iter().map(|known| (&known.path, &known.disk));
         let records = self.pool_volumes.values().map(|copy| &copy.spec.volume);
         let all = known.chain(records.map(|record| (&record.path, &record.disk)));
-        all.filter(|(at, _)| *at == path).map(|(_, disk)| disk.as_str()).collect()
+        let mut disks = Vec::new();
+        for (at, disk) in all {
+            if !disks.contains(&disk.as_str()) && at == path {
+                disks.push(disk.as_str());
+            }
+        }
+        disks
     }
 
     /// The names and directories of the copies that the cluster knows to have been made at a path.
@@ -224,7 +271,9 @@ impl Inventory {
                     entry.reserved = Bytes::ZERO;
                 }
                 entry.occupied = occupied.filter(|_| !is_unmeasured).unwrap_or(entry.occupied);
-                entry.found = found;
+                if entry.found != found {
+                    (entry.found, entry.fingerprint) = (found, None);
+                }
             }
             None => {
                 let entry = Entry { occupied: occupied.unwrap_or_default(), ..Entry::new(found) };
@@ -275,31 +324,34 @@ impl Inventory {
 
     /// The volumes that no PoolVolume describes, except those that the agent is about to remove.
     pub fn strays(&self) -> impl Iterator<Item = Stray> {
-        let strays = self.entries().filter(|(name, entry)| self.is_stray(name, &entry.found));
-        strays.filter_map(|(name, entry)| {
-            let (found, manifest) = (&entry.found, &entry.found.manifest);
-            let (kind, expires) = match found.state {
-                _ if found.is_snapshot() => return None,
-                Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
-                Stored::Erasing => (StrayKind::Trash, None),
-                Stored::Filling | Stored::Filled => return None,
-                // It may be the volume's only good copy.
-                Stored::SetAside => (StrayKind::Orphan, None),
-                _ if found.is_only_reserved() && !entry.undiscardable => return None,
-                _ if manifest.released => (StrayKind::Released, None),
-                _ => (StrayKind::Orphan, None),
-            };
-            Some(Stray {
-                name: name.to_string(),
-                kind,
-                expires,
-                volume: manifest.volume.clone(),
-                // A record that `mend` has written knows only that it is superseded.
-                superseded_by: (found.superseded.as_ref())
-                    .map(|it| it.successor.clone().unwrap_or_default()),
-            })
-        })
+        let strays = self.entries_and_strays().filter(|(_, _, is_stray)| *is_stray);
+        strays.filter_map(|(name, entry, _)| as_stray(name, entry))
     }
+}
+
+/// How a volume that no PoolVolume describes is listed, if it is.
+pub(super) fn as_stray(name: &CopyName, entry: &Entry) -> Option<Stray> {
+    let (found, manifest) = (&entry.found, &entry.found.manifest);
+    let (kind, expires) = match found.state {
+        _ if found.is_snapshot() => return None,
+        Stored::Trashed { expires } => (StrayKind::Trash, Some(Time(expires))),
+        Stored::Erasing => (StrayKind::Trash, None),
+        Stored::Filling | Stored::Filled => return None,
+        // It may be the volume's only good copy.
+        Stored::SetAside => (StrayKind::Orphan, None),
+        _ if found.is_only_reserved() && !entry.undiscardable => return None,
+        _ if manifest.released => (StrayKind::Released, None),
+        _ => (StrayKind::Orphan, None),
+    };
+    Some(Stray {
+        name: name.to_string(),
+        kind,
+        expires,
+        volume: manifest.volume.clone(),
+        // A record that `mend` has written knows only that it is superseded.
+        superseded_by: (found.superseded.as_ref())
+            .map(|it| it.successor.clone().unwrap_or_default()),
+    })
 }
 
 pub(super) fn is_expected(copy: &VolumeCopy) -> bool {

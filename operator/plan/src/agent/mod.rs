@@ -17,7 +17,8 @@
 //! | Which copy does kubelet get, and when? | [`Inventory::locate`], [`Inventory::next_mount_step`] |
 //! | Is a copy full, or can it not be mounted? | [`next`], from [`Health`] |
 //! | Is a copy over its growth threshold, and when is it read again? | [`next`], [`Reading::pause`] |
-//! | Which copy is measured next? | [`Inventory::next_to_measure`] |
+//! | Which copies are looked at again with no event? | [`Inventory::unchanged_copies`], [`Inventory::copies_to_check`] |
+//! | Which copies are measured next? | [`Inventory::due_for_measuring`] |
 //! | Is a person's command carried out? | [`Request`] and the checks beside it |
 //! | Which records does `mend` write anew or set aside? | [`is_confirmed`], [`mend_record`], [`when_to_set_aside`] |
 //! | What is the controller told? | [`Inventory::news`], [`changed_status`] |

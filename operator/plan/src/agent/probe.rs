@@ -18,6 +18,8 @@ pub struct Probe {
     pub disks_of_pvs: Vec<String>,
     /// Whether to list the records and check the backends' needs.
     pub is_thorough: bool,
+    /// Whether it is thorough only because that is due. It then passes over unchanged copies.
+    pub is_routine: bool,
     /// Whether to try a small write.
     pub writes: bool,
     /// Whether both watches had synced, so that `disks_of_pvs` is complete.
@@ -57,16 +59,19 @@ impl Inventory {
     pub fn plan_probe(&self, path: &str, force_thorough: bool) -> Probe {
         let generation = self.pool_node.as_ref().map(|pool_node| pool_node.generation);
         let state = self.paths.get(path);
-        let needs_thorough = |state: &PathState| {
+        let is_in_doubt = |state: &PathState| {
             state.generation != generation.unwrap_or(0)
-                || state.probes.is_multiple_of(THOROUGH_EVERY)
+                || state.probes == 0
                 || state.fault.is_some()
         };
-        let is_thorough = force_thorough || state.is_none_or(needs_thorough);
+        let has_cause = force_thorough || state.is_none_or(is_in_doubt);
+        let is_due = state.is_some_and(|it| it.probes.is_multiple_of(THOROUGH_EVERY));
+        let is_thorough = has_cause || is_due;
         Probe {
             wanted: self.spec().paths.iter().filter(|it| it.path == path).cloned().collect(),
             disks_of_pvs: self.disks_of_pvs(path).into_iter().map(Into::into).collect(),
             is_thorough,
+            is_routine: is_due && !has_cause,
             writes: is_thorough || state.is_some_and(|it| it.probes.is_multiple_of(WRITE_EVERY)),
             is_synced: self.is_synced(),
             generation,
@@ -105,7 +110,7 @@ impl Inventory {
         if is_unwanted && holds_nothing {
             self.paths.remove(path);
             AfterProbe::Forget
-        } else if is_news || probe.is_thorough {
+        } else if is_news || (probe.is_thorough && !probe.is_routine) {
             AfterProbe::ReconcileCopies
         } else {
             AfterProbe::Continue

@@ -1,12 +1,12 @@
 //! What the agent tells the controller, and when that is worth a write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use localpool_api::{
     Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray, StrayKind, ZpoolStatus,
 };
 
-use super::inventory::{Entry, Inventory, PathState};
+use super::inventory::{Inventory, PathState};
 use crate::model::Key;
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
@@ -18,12 +18,6 @@ const LISTED_UNREADABLE: usize = 16;
 impl Inventory {
     /// The PoolNode's status, with exact figures.
     pub fn report(&self) -> PoolNodeStatus {
-        let filesystems: BTreeMap<&String, &FilesystemStatus> = self
-            .paths
-            .values()
-            .filter_map(|path| path.filesystem.as_ref())
-            .map(|fs| (&fs.id, fs))
-            .collect();
         let mut strays: Vec<Stray> = self.strays().collect();
         strays.sort_by_key(|stray| stray.kind);
         let unlisted = strays.split_off(strays.len().min(LISTED_STRAYS));
@@ -37,15 +31,29 @@ impl Inventory {
                 .as_ref()
                 .map_or(0, |pool_node| pool_node.generation),
             version: localpool_api::VERSION.into(),
-            paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
-            filesystems: filesystems.into_values().cloned().collect(),
-            zpools: self.report_zpools(),
             strays,
             snapshots: self.stray_snapshots().take(LISTED_STRAYS).collect(),
             unlisted_orphans,
             fault: self.fault.clone(),
             transfer: self.transfer.clone(),
             answers: self.request_ids().filter_map(|id| self.answers.get(id)).cloned().collect(),
+            ..self.report_room()
+        }
+    }
+
+    /// Only the part of it that a ledger reads.
+    pub(super) fn report_room(&self) -> PoolNodeStatus {
+        let filesystems: BTreeMap<&String, &FilesystemStatus> = self
+            .paths
+            .values()
+            .filter_map(|path| path.filesystem.as_ref())
+            .map(|fs| (&fs.id, fs))
+            .collect();
+        PoolNodeStatus {
+            paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
+            filesystems: filesystems.into_values().cloned().collect(),
+            zpools: self.report_zpools(),
+            ..PoolNodeStatus::default()
         }
     }
 
@@ -67,24 +75,16 @@ impl Inventory {
     }
 
     fn report_path(&self, path: &str, state: &PathState) -> PathStatus {
-        let wanted = self
-            .spec()
-            .paths
-            .iter()
-            .filter(|wanted| wanted.path == path)
-            .map(|wanted| &wanted.pool);
-        let pool_of = |entry: &Entry| entry.found.manifest.volume.pool.clone();
-        let pools: BTreeSet<String> =
-            wanted.cloned().chain(state.entries.values().map(pool_of)).collect();
-        let share = |pool: String| PathUse {
-            used: state
-                .entries
-                .values()
-                .filter(|e| e.found.manifest.volume.pool == pool)
-                .map(|e| e.occupied)
-                .sum(),
-            fault: state.write_failure.as_ref().or(state.refusals.get(&pool)).cloned(),
-            pool,
+        let wanted = self.spec().paths.iter().filter(|wanted| wanted.path == path);
+        let mut pools: BTreeMap<&String, Bytes> =
+            wanted.map(|it| (&it.pool, Bytes::ZERO)).collect();
+        for entry in state.entries.values() {
+            *pools.entry(&entry.found.manifest.volume.pool).or_default() += entry.occupied;
+        }
+        let share = |(pool, used): (&String, Bytes)| PathUse {
+            pool: pool.clone(),
+            used,
+            fault: state.write_failure.as_ref().or(state.refusals.get(pool)).cloned(),
         };
         PathStatus {
             path: path.into(),

@@ -287,6 +287,27 @@ fn a_replica_comes_back_at_the_size_that_it_had_grown_to() {
 }
 
 #[test]
+fn a_replica_whose_grown_size_fits_nowhere_says_how_to_start_smaller() {
+    let mut cluster = replicas(&["node1", "node2"]);
+    cluster.fill_to(CLAIM, 90).unwrap();
+    cluster.settle();
+    let paths = json!([{"path": objects::PATH, "reserved": "0", "capacity": "2Gi"}]);
+    cluster.api.edit(Kind::Config, POOL, json!({"spec": {"paths": paths}}));
+    cluster.delete_node(&node1());
+    cluster.wait(120);
+
+    let message = cluster.api.claim(CLAIM).unwrap().annotation(names::MESSAGE).unwrap();
+    assert!(message.contains("remove its annotation localpool.dev/grown-to"), "{message}");
+    let claim = cluster.api.claim(CLAIM).unwrap().meta.target();
+    let patch = json!({"metadata": {"annotations": {names::GROWN_TO: null}}});
+    cluster.api.merge(&claim, &patch).unwrap();
+    cluster.wait(10);
+
+    assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
+    assert_eq!(cluster.api.claim(CLAIM).unwrap().capacity, Bytes::gib(1));
+}
+
+#[test]
 fn the_orphan_of_a_node_that_returns_does_not_keep_the_replica_down() {
     let mut cluster = replicas(&["node1", "node2"]);
     let old = volume(&cluster, CLAIM);

@@ -56,17 +56,20 @@ pub struct Footprint {
 
 /// The largest among the component's processes.
 pub fn footprint(component: &str) -> Footprint {
-    let of_pod = |pod: &Value| {
-        let node = text(&pod["spec"]["nodeName"]);
-        let files = format!("/proc/{}", pid_of(component, node)?);
-        let number =
-            |script: &str| on(node, &format!("cd {files}; {script}")).parse::<f64>().unwrap();
-        Some(Footprint {
-            resident_mib: number("awk '/^VmRSS/ { print $2 / 1024 }' status"),
-            peak_mib: number("awk '/^VmHWM/ { print $2 / 1024 }' status"),
-            cpu_seconds: number("awk -v hz=$(getconf CLK_TCK) '{ print ($14 + $15) / hz }' stat"),
-        })
-    };
+    let of_pod = |pod: &Value| footprint_on(component, text(&pod["spec"]["nodeName"]));
     let all = pods_of(component).iter().filter_map(of_pod).collect::<Vec<_>>();
     all.into_iter().max_by(|a, b| a.resident_mib.total_cmp(&b.resident_mib)).unwrap()
+}
+
+/// That of the component's process on one node, if it is running.
+pub fn footprint_on(component: &str, node: &str) -> Option<Footprint> {
+    let files = format!("/proc/{}", pid_of(component, node)?);
+    let number = |script: &str| on(node, &format!("cd {files}; {script}")).parse::<f64>().unwrap();
+    // Its own time in user and kernel mode, and that of the children that have ended.
+    let cpu = "awk -v hz=$(getconf CLK_TCK) '{ print ($14 + $15 + $16 + $17) / hz }' stat";
+    Some(Footprint {
+        resident_mib: number("awk '/^VmRSS/ { print $2 / 1024 }' status"),
+        peak_mib: number("awk '/^VmHWM/ { print $2 / 1024 }' status"),
+        cpu_seconds: number(cpu),
+    })
 }

@@ -40,7 +40,7 @@ pub fn run(other_class: Option<&str>) {
     in_turn("100 claims in one kubectl create, to Bound", 3, &|class, name| {
         clear(&case);
         let file = SANDBOX.dir().join("tmp/claims.json");
-        bind_by(&claims, class, name, BATCH, |all| {
+        bind_by(&claims, spread(class, name, BATCH), |all| {
             std::fs::write(
                 &file,
                 json!({"apiVersion": "v1", "kind": "List", "items": all}).to_string(),
@@ -65,23 +65,27 @@ fn compare(work: &str, class: &str, count: usize, measure: &dyn Fn(&str, &str) -
     println!("{work}\n  floor {floor}\n  {class} {ours}: {:.2}x", ours.median() / floor.median());
 }
 
-/// Creates claims all at once, and waits until each is bound.
+/// Small claims, which are given to the nodes in turn.
+fn spread(class: &str, stem: &str, count: usize) -> Vec<Value> {
+    let each = (0..count).zip(NODES.iter().cycle());
+    each.map(|(index, node)| placed(claim(&format!("{stem}-{index}"), class, "1Mi"), node))
+        .collect()
+}
+
+/// Creates that many small claims all at once, and waits until each is bound.
 pub fn bind(case: &Case, claims: &Stopwatch, class: &str, stem: &str, count: usize) -> Duration {
-    bind_by(claims, class, stem, count, |all| {
+    bind_all(case, claims, spread(class, stem, count))
+}
+
+/// Does the same with these claims.
+pub fn bind_all(case: &Case, claims: &Stopwatch, all: Vec<Value>) -> Duration {
+    bind_by(claims, all, |all| {
         all.into_iter().for_each(|claim| drop(send("POST", case.all(CLAIM).0, claim)));
     })
 }
 
-fn bind_by(
-    claims: &Stopwatch,
-    class: &str,
-    stem: &str,
-    count: usize,
-    create: impl FnOnce(Vec<Value>),
-) -> Duration {
-    let mut waiting: BTreeSet<_> = (0..count).map(|index| format!("{stem}-{index}")).collect();
-    let each = waiting.iter().zip(NODES.iter().cycle());
-    let all = each.map(|(name, node)| placed(claim(name, class, "1Mi"), node)).collect();
+fn bind_by(claims: &Stopwatch, all: Vec<Value>, create: impl FnOnce(Vec<Value>)) -> Duration {
+    let mut waiting: BTreeSet<_> = all.iter().map(|claim| name_of(claim).to_owned()).collect();
     claims.time(
         || create(all),
         |claim| {

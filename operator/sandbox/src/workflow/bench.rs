@@ -20,6 +20,9 @@ pub struct Bench {
     /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
     #[arg(long, value_delimiter = ',', default_value = "100,1000")]
     pub nodes: Vec<usize>,
+    /// For density: the numbers of volumes on one path to grow to
+    #[arg(long, value_delimiter = ',', default_value = "100,2000")]
+    pub volumes: Vec<usize>,
     /// For move: what to measure
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rate,downtime,memory,claims")]
     pub parts: Vec<MovePart>,
@@ -41,6 +44,8 @@ pub enum Benchmark {
     Files,
     /// Thousands of volumes, on a cluster of its own with raised rate limits
     Scale,
+    /// A real agent's cost as its volumes grow in number, on such a cluster too
+    Density,
     /// Moves between nodes: rate, downtime, memory, and new claims meanwhile
     Move,
     /// Snapshots and clones of a busy volume: the writer's stall, and the time against cp
@@ -62,14 +67,16 @@ pub enum MovePart {
 pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
     tools::install_packages(Purpose::Benchmarks)?;
     let build = Build::benchmarks(!bench.debug)?;
-    let nodes: Vec<_> = bench.nodes.iter().map(usize::to_string).collect();
+    let list =
+        |numbers: &[usize]| numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
     let parts: Vec<_> = bench.parts.iter().map(|it| format!("{it:?}").to_lowercase()).collect();
     bench.benchmarks.iter().try_for_each(|benchmark| {
         SandboxLock::hold(sandbox, |lock| {
-            on_cluster(lock, &build, *benchmark == Benchmark::Scale, || {
+            let has_raised_limits = matches!(benchmark, Benchmark::Scale | Benchmark::Density);
+            on_cluster(lock, &build, has_raised_limits, || {
                 let mut command = isolated_command(&lock.sandbox, build.binary("bench")?, &[])?;
                 command.arg(format!("{benchmark:?}").to_lowercase());
-                command.args(["--nodes", &nodes.join(",")]);
+                command.args(["--nodes", &list(&bench.nodes), "--volumes", &list(&bench.volumes)]);
                 command.args([
                     "--parts",
                     &parts.join(","),

@@ -241,7 +241,17 @@ pub(super) fn explain_refusal(
                 }
             };
             let nodes = refusals.iter().map(|(node, _)| *node);
-            format!("; {fix}{}", trash::advice(world, pool.meta.name(), nodes))
+            let has_grown = |it: &&&Request| it.claim.annotation(names::GROWN_TO).is_some();
+            let grown = requests.iter().find(has_grown).map(|it| {
+                format!(
+                    ". Claim {} starts at the size that its earlier volume had grown to; remove its \
+                     annotation {} to start at its request",
+                    it.claim.meta.key,
+                    names::GROWN_TO
+                )
+            });
+            let trash = trash::advice(world, pool.meta.name(), nodes);
+            format!("; {fix}{}{trash}", grown.unwrap_or_default())
         }
         (Reason::NoSlot, _) => {
             "; raise volumeLimit, or delete a claim, which loses its data".into()

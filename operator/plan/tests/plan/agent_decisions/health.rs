@@ -121,7 +121,7 @@ fn a_slow_walk_is_repeated_early_only_if_the_volume_may_have_crossed_its_size() 
         scene.inventory.note_walk(&scene.at, available, Duration::from_secs(60), now);
         scene.inventory.note_usage(&scene.at, Bytes::gib(1), Bytes::mib(500), 1);
         scene.path().available = available - written;
-        let next = scene.inventory.next_to_measure(PATH, now + Duration::from_secs(11));
+        let next = scene.next_to_measure(now + Duration::from_secs(11));
         assert_eq!(next.is_some(), is_due);
     }
 }

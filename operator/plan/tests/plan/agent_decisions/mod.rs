@@ -1,5 +1,6 @@
 //! The agent's decisions, by table.
 
+mod at_rest;
 mod commands;
 mod health;
 mod lookups;

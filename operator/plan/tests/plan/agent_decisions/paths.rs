@@ -149,11 +149,11 @@ fn a_directory_is_measured_again_once_it_has_rested_and_free_space_has_changed()
     ];
     for (took, passed, has_changed, is_due) in table {
         let (mut scene, now) = (scene(), Instant::now());
-        let (at, available) = scene.inventory.next_to_measure(PATH, now).unwrap();
+        let (at, available) = (scene.next_to_measure(now).unwrap(), scene.path().available);
         scene.inventory.note_walk(&at, available, Duration::from_secs(took), now);
         scene.path().available = available - Bytes(has_changed.into());
 
-        let next = scene.inventory.next_to_measure(PATH, now + Duration::from_secs(passed));
+        let next = scene.next_to_measure(now + Duration::from_secs(passed));
         assert_eq!(next.is_some(), is_due, "{took} {passed} {has_changed}");
     }
 }
@@ -169,7 +169,7 @@ fn the_most_overdue_whole_directory_is_measured_first() {
     for (found, comes_first) in table {
         let new = CopyOnPath::new(PATH, &"pvc-zz".into());
         scene.inventory.note_record(&new, Some(found), None);
-        let (next, _) = scene.inventory.next_to_measure(PATH, now + MINUTE).unwrap();
+        let next = scene.next_to_measure(now + MINUTE).unwrap();
         assert_eq!(&next, if comes_first { &new } else { &scene.at });
     }
 }

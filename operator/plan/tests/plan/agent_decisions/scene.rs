@@ -1,6 +1,6 @@
 //! The node that these tests start from.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use localpool_api::{Cause, NodeAction, NodeCommand, Reason};
@@ -39,6 +39,10 @@ pub fn scene() -> Scene {
 impl Scene {
     pub fn path(&mut self) -> &mut PathState {
         self.inventory.paths.get_mut(PATH).unwrap()
+    }
+
+    pub fn next_to_measure(&self, now: Instant) -> Option<CopyOnPath> {
+        self.inventory.due_for_measuring(PATH, now, 1).pop()
     }
 
     pub fn found_in(&self, state: Stored) -> Found {

@@ -10,7 +10,6 @@ use super::{
     health::{level, reading, report, with_backend},
     scene::Scene,
 };
-use crate::objects::PATH;
 
 const MIB: u64 = 1 << 20;
 const THRESHOLD: Threshold = Threshold(80);
@@ -59,13 +58,10 @@ fn a_directory_that_has_grown_is_walked_again_though_its_disk_is_idle() {
         let (mut scene, now) = (with_backend(Backend::Directory), Instant::now());
         scene.copy.spec.growth_threshold = threshold;
         scene.inventory.pool_volumes.insert(scene.copy.name.clone(), scene.copy.clone());
-        let (at, available) = scene.inventory.next_to_measure(PATH, now).unwrap();
+        let (at, available) = (scene.next_to_measure(now).unwrap(), scene.path().available);
         scene.inventory.note_walk(&at, available, Duration::ZERO, now);
         scene.inventory.note_usage(&at, Bytes::mib(800), Bytes::mib(790), 1);
-        assert_eq!(
-            scene.inventory.next_to_measure(PATH, now + Duration::from_secs(10)).is_some(),
-            is_due
-        );
+        assert_eq!(scene.next_to_measure(now + Duration::from_secs(10)).is_some(), is_due);
     }
 }
 

@@ -360,7 +360,8 @@ impl Cluster {
             (size >= set.templates["data"]).then_some(size)
         });
         let of_source = self.size_of_source(claim).filter(|_| claim.volume.is_none());
-        claim.request.max(annotated.max(of_source).unwrap_or_default())
+        let grown = claim.annotation(names::GROWN_TO).and_then(|size| size.parse().ok());
+        claim.request.max(annotated.max(of_source).max(grown).unwrap_or_default())
     }
 
     /// The node's PoolVolumes, without those of `claims`.

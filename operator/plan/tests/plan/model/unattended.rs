@@ -89,6 +89,8 @@ impl Cluster {
     /// The history goes on at some write of the release that this may cause.
     fn lose_any_node_for_a_while(&mut self) -> Option<()> {
         self.powered_off.is_empty().then_some(())?;
+        // No second leader outlasts the wait.
+        self.controllers.truncate(1);
         let name = self.any_node();
         match self.rng.bool() {
             true => self.delete_node(&name),
