@@ -6,7 +6,7 @@ use localpool_api::{
 
 use super::{
     found::CopyOnPath,
-    inventory::{Inventory, as_stray},
+    inventory::{Entry, Inventory, as_stray},
 };
 use crate::{
     model::{CopyName, overlap},
@@ -19,11 +19,13 @@ impl Inventory {
         let is_reserved = |name: &CopyName, path: &str| {
             self.reservations.keys().any(|at| at.name == *name && at.path == path)
         };
-        let recorded = (self.entries_and_strays())
-            .filter(|(name, entry, _)| !is_reserved(name, &entry.found.manifest.volume.path))
-            .map(|(_, entry, is_stray)| Promise {
+        // Telling strays apart is most of the work here, and only a limit on slots needs it.
+        let has_slots = self.spec().slots.is_some();
+        let recorded = (self.entries())
+            .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
+            .map(|(name, entry @ Entry { found, .. })| Promise {
                 size: entry.promised(),
-                ..Promise::of(&entry.found.manifest.volume, !is_stray)
+                ..Promise::of(&found.manifest.volume, has_slots && !self.is_stray(name, found))
             });
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let reserved = self.reservations.iter().map(|(at, record)| {

@@ -184,14 +184,6 @@ impl Inventory {
         })
     }
 
-    /// Every entry, and whether it [is a stray](Self::is_stray).
-    pub(super) fn entries_and_strays(&self) -> impl Iterator<Item = (&CopyName, &Entry, bool)> {
-        let all = self.paths.values().flat_map(|state| self.with_pool_volumes(state));
-        all.map(|(name, entry, copy)| {
-            (name, entry, copy.is_none_or(|it| !entry.found.belongs_to(it)))
-        })
-    }
-
     pub fn entry(&self, at: &CopyOnPath) -> Option<&Entry> {
         self.paths.get(&at.path)?.entries.get(&at.name)
     }
@@ -324,7 +316,9 @@ impl Inventory {
 
     /// The volumes that no PoolVolume describes, except those that the agent is about to remove.
     pub fn strays(&self) -> impl Iterator<Item = Stray> {
-        let strays = self.entries_and_strays().filter(|(_, _, is_stray)| *is_stray);
+        let all = self.paths.values().flat_map(|state| self.with_pool_volumes(state));
+        let strays =
+            all.filter(|(_, entry, copy)| copy.is_none_or(|it| !entry.found.belongs_to(it)));
         strays.filter_map(|(name, entry, _)| as_stray(name, entry))
     }
 }

@@ -6,7 +6,7 @@ use localpool_api::{
     Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray, StrayKind, ZpoolStatus,
 };
 
-use super::inventory::{Inventory, PathState};
+use super::inventory::{Entry, Inventory, PathState};
 use crate::model::Key;
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
@@ -31,6 +31,9 @@ impl Inventory {
                 .as_ref()
                 .map_or(0, |pool_node| pool_node.generation),
             version: localpool_api::VERSION.into(),
+            paths: (self.paths.iter())
+                .map(|(path, it)| self.report_path(path, it, it.entries.values()))
+                .collect(),
             strays,
             snapshots: self.stray_snapshots().take(LISTED_STRAYS).collect(),
             unlisted_orphans,
@@ -41,7 +44,7 @@ impl Inventory {
         }
     }
 
-    /// Only the part of it that a ledger reads.
+    /// Only the part of it that a ledger reads, which is without what each pool has used.
     pub(super) fn report_room(&self) -> PoolNodeStatus {
         let filesystems: BTreeMap<&String, &FilesystemStatus> = self
             .paths
@@ -50,7 +53,11 @@ impl Inventory {
             .map(|fs| (&fs.id, fs))
             .collect();
         PoolNodeStatus {
-            paths: self.paths.iter().map(|(path, state)| self.report_path(path, state)).collect(),
+            paths: self
+                .paths
+                .iter()
+                .map(|(path, state)| self.report_path(path, state, []))
+                .collect(),
             filesystems: filesystems.into_values().cloned().collect(),
             zpools: self.report_zpools(),
             ..PoolNodeStatus::default()
@@ -74,11 +81,16 @@ impl Inventory {
         statuses.collect()
     }
 
-    fn report_path(&self, path: &str, state: &PathState) -> PathStatus {
+    fn report_path<'a>(
+        &'a self,
+        path: &str,
+        state: &PathState,
+        entries: impl IntoIterator<Item = &'a Entry>,
+    ) -> PathStatus {
         let wanted = self.spec().paths.iter().filter(|wanted| wanted.path == path);
         let mut pools: BTreeMap<&String, Bytes> =
             wanted.map(|it| (&it.pool, Bytes::ZERO)).collect();
-        for entry in state.entries.values() {
+        for entry in entries {
             *pools.entry(&entry.found.manifest.volume.pool).or_default() += entry.occupied;
         }
         let share = |(pool, used): (&String, Bytes)| PathUse {
