@@ -1,5 +1,6 @@
 //! The agent on a real directory, with a stand-in for the API server.
 
+mod at_rest;
 mod moves;
 
 use std::{collections::BTreeMap, fs, path::PathBuf};

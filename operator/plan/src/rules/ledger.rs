@@ -226,10 +226,6 @@ impl<'a> Ledger<'a> {
         roomiest.map_or(Bytes::ZERO, |place| self.room(pool, place.path))
     }
 
-    pub fn slots_taken(&self) -> u32 {
-        self.slots_taken
-    }
-
     pub fn has_slots(&self, count: usize) -> bool {
         self.spec.slots.is_none_or(|slots| count <= slots.saturating_sub(self.slots_taken) as usize)
     }

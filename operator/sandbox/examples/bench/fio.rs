@@ -28,33 +28,49 @@ pub fn run() {
         case.apply(borrowing_the_nodes_programs(pod("fio", &["data"])));
         case.running("fio");
 
-        println!("fio on {backend}, in operations a second");
-        for (load, direction, options) in LOADS {
-            let [mut direct, mut in_pod, mut ratio] = [(); 3].map(|()| Samples::default());
-            let rate = |report: String| {
-                let report: Value = serde_json::from_str(&report).unwrap();
-                report["jobs"][0][direction]["iops"].as_f64().unwrap()
-            };
-            let fio = |directory: &str| {
-                format!("/usr/bin/fio {COMMON} {options} --directory={directory}")
-            };
-            let (outside, inside) =
-                (|| rate(on("node1", &fio(&path))), || rate(case.sh("fio", &fio("/data"))));
-            // Each goes first in turn, since a run can leave the disk busy.
-            for round in 0..ROUNDS {
-                let early = (round % 2 == 0).then(outside);
-                let (ours, theirs) = (inside(), early.unwrap_or_else(outside));
-                direct.add(theirs);
-                in_pod.add(ours);
-                ratio.add(ours / theirs);
-            }
-            println!(
-                "  {load}: direct {:.0}, in a pod {:.0}: {:.2}x",
-                direct.median(),
-                in_pod.median(),
-                ratio.median()
-            );
+        compare(backend, &path, |fio| case.sh("fio", &format!("{fio} --directory=/data")));
+        if backend == "Image" {
+            bare_loop_device(&path);
         }
+    }
+}
+
+/// A loop device with direct I/O, and no filesystem or pod on it. No Image can be faster.
+fn bare_loop_device(path: &str) {
+    let attach = format!(
+        "dd if=/dev/zero of={path}/bare bs=1M count=256 conv=fsync status=none
+         losetup --find --show --direct-io=on --sector-size=4096 {path}/bare"
+    );
+    let device = on("node1", &attach);
+    compare("a bare loop device", path, |fio| on("node1", &format!("{fio} --filename={device}")));
+    on("node1", &format!("losetup --detach {device}; rm {path}/bare"));
+}
+
+/// Runs each load directly in `path`, and in turn through `run`, which adds where fio is to write.
+fn compare(what: &str, path: &str, run: impl Fn(&str) -> String) {
+    println!("fio on {what}, in operations a second");
+    for (load, direction, options) in LOADS {
+        let [mut direct, mut through, mut ratio] = [(); 3].map(|()| Samples::default());
+        let rate = |report: String| {
+            let report: Value = serde_json::from_str(&report).unwrap();
+            report["jobs"][0][direction]["iops"].as_f64().unwrap()
+        };
+        let fio = format!("/usr/bin/fio {COMMON} {options}");
+        let outside = || rate(on("node1", &format!("{fio} --directory={path}")));
+        // Each goes first in turn, since a run can leave the disk busy.
+        for round in 0..ROUNDS {
+            let early = (round % 2 == 0).then(outside);
+            let (ours, theirs) = (rate(run(&fio)), early.unwrap_or_else(outside));
+            direct.add(theirs);
+            through.add(ours);
+            ratio.add(ours / theirs);
+        }
+        println!(
+            "  {load}: direct {:.0}, through it {:.0}: {:.2}x",
+            direct.median(),
+            through.median(),
+            ratio.median()
+        );
     }
 }
 

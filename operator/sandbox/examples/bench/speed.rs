@@ -3,6 +3,7 @@
 use std::{cell::Cell, collections::BTreeSet, thread::sleep, time::Duration};
 
 use crate::{
+    breakdown,
     figures::footprint,
     floor::{self, BREATH, FLOOR},
     harness::*,
@@ -54,6 +55,17 @@ pub fn run(other_class: Option<&str>) {
         bind(&case, &claims, class, name, BATCH)
     });
     if other_class.is_none() {
+        breakdown::steps_of_a_bind(15, |name| {
+            bind(&case, &claims, class, name, 1);
+        });
+        println!("Requests for each of 100 claims over 100 connections");
+        for class in [FLOOR, class] {
+            clear(&case);
+            breakdown::requests_per_claim(class, BATCH, || {
+                bind(&case, &claims, class, &format!("count-{class}"), BATCH);
+            });
+        }
+        clear(&case);
         cost_of_a_batch(&case, &claims);
         growth(&case, &claims);
     }

@@ -46,7 +46,7 @@ fn an_empty_spec_gets_every_default() {
     let pool = case.apply(object(POOL, "defaults").spec(json!({})));
 
     let expected = json!({
-        "backend": "Directory", "volumeType": "csi", "reclaimPolicy": "Delete",
+        "allowReadWriteMany": false, "backend": "Directory", "volumeType": "csi", "reclaimPolicy": "Delete",
         "defaultClass": false, "overcommitPercent": 100, "directory": {"mode": "0777"},
         "trashRetention": "0s", "resize": {"restartPods": "Owned"},
         "snapshots": {"maxPause": "5s"},
