@@ -7,8 +7,8 @@ use clap::{
     builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use localpool_api::{Bytes, RestartPods, VolumeType};
-use localpool_plan::model::Key;
 pub use localpool_plan::rules::place::Place;
+use localpool_plan::{model::Key, rules::request::size_with_unit};
 
 use crate::{connection::Connection, consent::Consent, error::Error, output::View};
 
@@ -293,8 +293,7 @@ fn bandwidth(text: &str) -> Result<Bytes, &'static str> {
 }
 
 fn size(text: &str) -> Result<Bytes, &'static str> {
-    let bytes = text.parse::<Bytes>().ok().filter(|_| text.ends_with(|it| "ikMGTPE".contains(it)));
-    let possible = bytes.filter(|bytes| (1..=1 << 60).contains(&bytes.0));
+    let possible = size_with_unit(text).filter(|bytes| (1..=1 << 60).contains(&bytes.0));
     possible.ok_or("write a size with a unit, like 20Gi, and at most 1Ei")
 }
 

@@ -142,13 +142,13 @@ fn read_holds(
     let by_suffix = entries.iter().filter_map(|entry| entry.rsplit_once('.'));
     let (with_record, others): (Vec<_>, Vec<_>) = by_suffix.partition(|(_, it)| *it == "json");
     // Data beside a record changes how that record is read.
-    let with_more: BTreeSet<&str> = others.into_iter().map(|(name, _)| name).collect();
+    let with_data_aside: BTreeSet<&str> = others.into_iter().map(|(name, _)| name).collect();
     let (mut holds, mut fingerprints) = (BTreeMap::new(), Fingerprints::new());
     for (name, _) in with_record {
         // One record that cannot be read must not stop the path. It is reported as that.
         let Ok(Some((hold, fingerprint))) = read_hold(root, records, name) else { continue };
         holds.insert(name.to_owned(), hold);
-        if let Some(fingerprint) = fingerprint.filter(|_| !with_more.contains(name)) {
+        if let Some(fingerprint) = fingerprint.filter(|_| !with_data_aside.contains(name)) {
             fingerprints.insert(name.to_owned(), fingerprint);
         }
     }

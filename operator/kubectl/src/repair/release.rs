@@ -1,5 +1,5 @@
-//! `release`: chooses the claims of a dead node or disk, or those that are named, and checks every one before the first is
-//! changed.
+//! `release`: chooses the claims of a dead node or disk, or those that are named, and checks every
+//! one before the first is changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

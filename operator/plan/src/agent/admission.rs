@@ -20,12 +20,12 @@ impl Inventory {
             self.reservations.keys().any(|at| at.name == *name && at.path == path)
         };
         // Telling strays apart is most of the work here, and only a limit on slots needs it.
-        let has_slots = self.spec().slots.is_some();
+        let has_slot_limit = self.spec().slots.is_some();
         let recorded = (self.entries())
             .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
             .map(|(name, entry @ Entry { found, .. })| Promise {
                 size: entry.promised(),
-                ..Promise::of(&found.manifest.volume, has_slots && !self.is_stray(name, found))
+                ..Promise::of(&found.manifest.volume, has_slot_limit && !self.is_stray(name, found))
             });
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let reserved = self.reservations.iter().map(|(at, record)| {

@@ -6,7 +6,7 @@ use localpool_api::{
     Bytes, FilesystemStatus, PathStatus, PathUse, PoolNodeStatus, Stray, StrayKind, ZpoolStatus,
 };
 
-use super::inventory::{Entry, Inventory, PathState};
+use super::inventory::{Inventory, PathState};
 use crate::model::Key;
 
 /// Keeps a PoolNode far below etcd's limit. More are listed as these are restored or purged.
@@ -31,21 +31,22 @@ impl Inventory {
                 .as_ref()
                 .map_or(0, |pool_node| pool_node.generation),
             version: localpool_api::VERSION.into(),
-            paths: (self.paths.iter())
-                .map(|(path, it)| self.report_path(path, it, it.entries.values()))
-                .collect(),
             strays,
             snapshots: self.stray_snapshots().take(LISTED_STRAYS).collect(),
             unlisted_orphans,
             fault: self.fault.clone(),
             transfer: self.transfer.clone(),
             answers: self.request_ids().filter_map(|id| self.answers.get(id)).cloned().collect(),
-            ..self.report_room()
+            ..self.report_disks(true)
         }
     }
 
     /// Only the part of it that a ledger reads, which is without what each pool has used.
     pub(super) fn report_room(&self) -> PoolNodeStatus {
+        self.report_disks(false)
+    }
+
+    fn report_disks(&self, with_usage: bool) -> PoolNodeStatus {
         let filesystems: BTreeMap<&String, &FilesystemStatus> = self
             .paths
             .values()
@@ -56,7 +57,7 @@ impl Inventory {
             paths: self
                 .paths
                 .iter()
-                .map(|(path, state)| self.report_path(path, state, []))
+                .map(|(path, state)| self.report_path(path, state, with_usage))
                 .collect(),
             filesystems: filesystems.into_values().cloned().collect(),
             zpools: self.report_zpools(),
@@ -81,17 +82,14 @@ impl Inventory {
         statuses.collect()
     }
 
-    fn report_path<'a>(
-        &'a self,
-        path: &str,
-        state: &PathState,
-        entries: impl IntoIterator<Item = &'a Entry>,
-    ) -> PathStatus {
+    fn report_path(&self, path: &str, state: &PathState, with_usage: bool) -> PathStatus {
         let wanted = self.spec().paths.iter().filter(|wanted| wanted.path == path);
         let mut pools: BTreeMap<&String, Bytes> =
             wanted.map(|it| (&it.pool, Bytes::ZERO)).collect();
-        for entry in entries {
-            *pools.entry(&entry.found.manifest.volume.pool).or_default() += entry.occupied;
+        if with_usage {
+            for entry in state.entries.values() {
+                *pools.entry(&entry.found.manifest.volume.pool).or_default() += entry.occupied;
+            }
         }
         let share = |(pool, used): (&String, Bytes)| PathUse {
             pool: pool.clone(),

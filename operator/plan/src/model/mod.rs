@@ -50,6 +50,9 @@ pub use self::{
 };
 pub(crate) use self::{
     paths::normal_path,
-    view::{annotations::is_our_key, claim::resembles_type_key},
+    view::{
+        annotations::{is_claim_setting, is_our_key},
+        claim::resembles_type_key,
+    },
     world::remember::is_same_warning,
 };

@@ -2,7 +2,7 @@
 
 use localpool_api::{Cause, Reason, names};
 
-use crate::model::{Class, Kind, is_our_key, resembles_type_key};
+use crate::model::{Class, Kind, is_claim_setting, is_our_key, resembles_type_key};
 
 /// The keys that people set: each with how it is written, and the objects that it goes on.
 const FOR_USERS: [(&str, &str, &str); 5] = [
@@ -69,10 +69,7 @@ fn is_read(kind: Kind, key: &str) -> bool {
                 .contains(&key)
                 || resembles_type_key(key)
         }
-        Kind::StatefulSet => {
-            key.starts_with(names::SIZE_PREFIX)
-                || [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key)
-        }
+        Kind::StatefulSet => key.starts_with(names::SIZE_PREFIX) || is_claim_setting(key),
         _ => false,
     }
 }

@@ -2,6 +2,7 @@
 
 use localpool_api::{AutoGrowth, Bytes, Cause, Reason, VolumeRecord, names};
 
+use super::request::size_with_unit;
 use crate::model::{Claim, World};
 
 /// What the annotation says.
@@ -15,11 +16,10 @@ enum Wish {
 /// `Err` is the text, if it means nothing.
 fn wish<'a>(world: &'a World, claim: &'a Claim) -> Option<Result<Wish, &'a str>> {
     let text = world.inherited_annotation(claim, names::AUTO_GROW)?.trim();
-    let has_unit = text.ends_with(|last| "ikMGTPE".contains(last));
     Some(match text.to_ascii_lowercase().as_str() {
         "false" => Ok(Wish::Off),
         "true" => Ok(Wish::AsPool),
-        _ => text.parse().ok().filter(|_| has_unit).map(Wish::Limit).ok_or(text),
+        _ => size_with_unit(text).map(Wish::Limit).ok_or(text),
     })
 }
 

@@ -92,10 +92,16 @@ fn replica<'a>(
     Ok(Replica { node, workload, volumes, survivor })
 }
 
-/// The one pod whose data the claim holds, and its owner. A Job's pod, as for a backup, does not count.
-fn only_pod<'a>(world: &'a World, claim: &Claim) -> Result<(&'a Pod, &'a str), String> {
+/// The claim's pods, without those of Jobs, such as a backup's.
+fn lasting_pods<'a>(world: &'a World, claim: &Claim) -> Vec<&'a Pod> {
     let mut pods = world.pods_of(claim);
     pods.retain(|pod| pod.owner != Owner::Job);
+    pods
+}
+
+/// The one pod whose data the claim holds, and its owner.
+fn only_pod<'a>(world: &'a World, claim: &Claim) -> Result<(&'a Pod, &'a str), String> {
+    let pods = lasting_pods(world, claim);
     match pods.as_slice() {
         [] => Err("no pod of a replicated workload uses it".into()),
         [pod] => match &pod.owner {
@@ -180,8 +186,7 @@ pub(crate) fn is_catching_up(world: &World, claim: &Claim, clock: &Clock) -> boo
     if world.pv(&claim.volume_name()).is_some_and(|pv| lost_node(world, pv).is_some()) {
         return false;
     }
-    let mut pods = world.pods_of(claim);
-    pods.retain(|pod| pod.owner != Owner::Job);
+    let pods = lasting_pods(world, claim);
     match pods.is_empty() {
         true => released.parse().is_ok_and(|time| !clock.reached(after(time, POD_PATIENCE))),
         false => !pods.iter().any(|pod| is_serving(world, pod)),

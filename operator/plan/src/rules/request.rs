@@ -31,6 +31,11 @@ pub struct Request<'a> {
     pub source: Option<DataSource<'a>>,
 }
 
+/// Reads a size that a person has typed. A bare number is refused: `20` is rarely meant as 20 bytes.
+pub fn size_with_unit(text: &str) -> Option<Bytes> {
+    text.parse().ok().filter(|_| text.ends_with(|last| "ikMGTPE".contains(last)))
+}
+
 /// The size that the backend really makes.
 pub fn rounded(backend: Backend, fs_type: Option<FsType>, size: Bytes) -> Bytes {
     let minimum = match (backend, fs_type) {
@@ -196,8 +201,8 @@ pub fn check_access_modes(claim: &Claim, pool: &Pool) -> Result<(), String> {
             "ReadWriteMany needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share, or set allowReadWriteMany: true in pool {} if the claim's pods may all run on one node",
             pool.meta.name()
         ))
-    // Backup tools ask for a read-only claim from a snapshot.
     } else if has("ReadOnlyMany") && !claim.is_copied() && !claim.is_read_write_many() {
+        // A copied claim passes, since backup tools ask for a read-only claim from a snapshot.
         Err("ReadOnlyMany needs storage that several nodes reach; use ReadWriteOnce, which pods on one node can share".into())
     } else {
         Ok(())

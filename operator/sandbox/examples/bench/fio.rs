@@ -35,7 +35,7 @@ pub fn run() {
     }
 }
 
-/// A loop device with direct I/O, and no filesystem or pod on it. No Image can be faster.
+/// A loop device with direct I/O, and no filesystem or pod on it. It shows what the device alone costs.
 fn bare_loop_device(path: &str) {
     let attach = format!(
         "dd if=/dev/zero of={path}/bare bs=1M count=256 conv=fsync status=none

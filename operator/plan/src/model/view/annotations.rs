@@ -38,9 +38,13 @@ pub(super) fn worth_recording<'a>(
     fitting.map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-fn is_set_by_users(key: &str) -> bool {
+/// Whether it is one of our settings that users put on a claim, or on a StatefulSet for all its claims.
+pub(crate) fn is_claim_setting(key: &str) -> bool {
     [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key)
-        || !(is_our_key(key) || is_of_kubernetes(key))
+}
+
+fn is_set_by_users(key: &str) -> bool {
+    is_claim_setting(key) || !(is_our_key(key) || is_of_kubernetes(key))
 }
 
 /// These describe one binding or one `kubectl apply`.

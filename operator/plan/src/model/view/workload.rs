@@ -8,7 +8,10 @@ use k8s_openapi::{
 };
 use localpool_api::{Bytes, names};
 
-use super::{annotations::our_keys, fields::storage_bytes};
+use super::{
+    annotations::{is_claim_setting, our_keys},
+    fields::storage_bytes,
+};
 use crate::model::object::{Kind, Meta};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +61,7 @@ impl From<apps::StatefulSet> for StatefulSet {
         let meta = Meta::of(Kind::StatefulSet, &set.metadata);
         let our_annotations = our_keys(&set.metadata);
         let mut for_claims = set.metadata.annotations.clone().unwrap_or_default();
-        for_claims
-            .retain(|key, _| [names::AUTO_GROW, names::RELEASE_AFTER].contains(&key.as_str()));
+        for_claims.retain(|key, _| is_claim_setting(key));
         let sizes = (set.metadata.annotations.into_iter().flatten())
             .filter_map(|(key, size)| Some((key.strip_prefix(names::SIZE_PREFIX)?.into(), size)));
         let spec = set.spec.unwrap_or_default();
