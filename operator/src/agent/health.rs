@@ -37,6 +37,7 @@ impl Agent {
         let fullness = checkup.usage.map(|usage| fullness(usage, backend, size));
         self.inventory.lock().note_health(at, |health| {
             health.is_mounted = fullness.is_some();
+            health.quota_id = checkup.quota_id;
             health.fullness = fullness.or(health.fullness);
             health.damage = checkup.damage.map(|damage| match damage {
                 Damage::Truncated(length) => ImageDamage::Truncated(Bytes(length)),

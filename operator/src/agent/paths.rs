@@ -1,7 +1,7 @@
 //! Probes a path: its identity, its space, its records, and whether it takes writes and can serve
 //! its pools.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use localpool_api::{Bytes, FsType, Reason, WantedPath};
 use localpool_disk::Error;
@@ -27,8 +27,11 @@ impl Agent {
         // Whatever else is wrong with the path, no volume may grow around it or its volumes.
         // Opening it below reports why this fails.
         self.host.survey(path).ok();
+        let mut quota_usage = BTreeMap::new();
         let (disk, outcome) = match self.identify(path, &probe) {
-            Ok(Some(disk)) => (Some(disk.clone()), self.examine(path, &disk, &probe)),
+            Ok(Some(disk)) => {
+                (Some(disk.clone()), self.examine(path, &disk, &probe).map(|it| quota_usage = it))
+            }
             unknown => (None, unknown.map(drop)),
         };
         let fault = outcome.err().map(|error| self.path_fault(path, disk.as_deref(), &error));
@@ -49,7 +52,7 @@ impl Agent {
             }
             AfterProbe::ReconcileCopies => self.wake_copies_at(&inventory, path),
             AfterProbe::Continue if probe.writes => {
-                let copies = inventory.copies_to_check(path);
+                let copies = inventory.copies_to_check(path, &quota_usage);
                 self.queue.wake_in(Duration::ZERO, copies.into_iter().map(Job::Volume));
             }
             AfterProbe::Continue => {}
@@ -58,8 +61,9 @@ impl Agent {
         Again::After(PROBE_EVERY)
     }
 
-    /// Makes a probe's calls to a path that must hold `disk`.
-    fn examine(&self, path: &str, disk: &str, probe: &Probe) -> Result<(), Error> {
+    /// Makes a probe's calls to a path that must hold `disk`. One that writes also returns the bytes
+    /// in use of each project or qgroup.
+    fn examine(&self, path: &str, disk: &str, probe: &Probe) -> Result<BTreeMap<u64, u64>, Error> {
         let open = self.open_path(path, disk)?;
         self.check_alias(path, disk)?;
         // Before anything that could hang, so that all paths of a filesystem hang together.
@@ -75,13 +79,18 @@ impl Agent {
                 tracing::debug!(path, %error, "expired markers stay");
             }
         }
+        let mut quota_usage = BTreeMap::new();
         if probe.writes {
             self.try_a_write(&open);
+            let ids = self.inventory.lock().quota_ids(path);
+            // Without its figure each copy is reconciled, and that reports what is wrong.
+            quota_usage = open.store.quota_usage(&ids).unwrap_or_default();
         }
         // While an Image takes its space, the last reading is truer than a new one.
         let filesystem = self.disks.of(path);
         let steady = filesystem.allocation.try_read();
-        steady.map_or(Ok(()), |_steady| self.read_space(&open))
+        steady.map_or(Ok(()), |_steady| self.read_space(&open))?;
+        Ok(quota_usage)
     }
 
     /// Makes a small synced write. A path takes new volumes only while this succeeds, and if it hangs,

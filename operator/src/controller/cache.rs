@@ -182,6 +182,7 @@ impl Cache {
         self.queue.put_behind(|work| match work {
             Work::Claim(key) => world.claim(key).is_some_and(|claim| claim.volume.is_none()),
             Work::Volume(name) => world.pv(name).is_none(),
+            Work::Node(name) => world.pool_node(name).is_none(),
             _ => true,
         });
     }

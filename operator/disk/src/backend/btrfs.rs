@@ -53,7 +53,7 @@ impl Driver for Btrfs {
     /// A qgroup shows what the last commit has counted, and that can be 30 s old.
     fn fresh_usage(&self, copy: &OpenCopy<'_>) -> Result<Option<Usage>> {
         let usage = self.usage(copy)?;
-        if usage.is_none_or(|usage| usage.used_bytes < usage.total_bytes / 5 * 4) {
+        if !usage.is_some_and(may_be_full) {
             return Ok(usage);
         }
         // A read-only disk commits nothing, and its figures do not change either.
@@ -77,6 +77,10 @@ impl Driver for Btrfs {
         read().tolerate(Errno::NOENT).map_err(copy.failed("read the qgroup of"))
     }
 
+    fn quota_id(&self, copy: &OpenCopy<'_>, usage: Usage) -> Option<u64> {
+        btrfs::id(&copy.data).ok().filter(|_| !may_be_full(usage))
+    }
+
     fn retire(
         &self,
         store: &Store,
@@ -85,4 +89,9 @@ impl Driver for Btrfs {
     ) -> io::Result<()> {
         Directory.retire(store, project, data)
     }
+}
+
+/// Whether what is not yet committed could well have filled it.
+fn may_be_full(usage: Usage) -> bool {
+    usage.used_bytes >= usage.total_bytes / 5 * 4
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, Store,
-    mount::{Flags, MountTable, detached},
+    mount::{Flags, Mount, MountTable, detached},
     store::OpenCopy,
     walk,
 };
@@ -177,6 +177,11 @@ pub(crate) trait Driver: Sync {
         self.usage(copy)
     }
 
+    /// See [`crate::Checkup::quota_id`].
+    fn quota_id(&self, _copy: &OpenCopy<'_>, _usage: Usage) -> Option<u64> {
+        None
+    }
+
     fn damage(&self, _copy: &OpenCopy<'_>) -> Result<Option<Damage>> {
         Ok(None)
     }
@@ -194,7 +199,7 @@ pub(crate) trait Driver: Sync {
     fn user(&self, copy: &OpenCopy<'_>) -> Result<Option<String>> {
         let mounts = MountTable::read()?;
         let mount = mounts.touching(&copy.data)?;
-        Ok(mount.map(|mount| format!("there is a mount at {}", mount.point.display())))
+        Ok(mount.map(|mount| mounted_at(copy, mount)))
     }
 
     /// Gives back what the kernel keeps for a copy, just before its emptied entry is removed.
@@ -207,6 +212,10 @@ pub(crate) trait Driver: Sync {
     ) -> io::Result<()> {
         Ok(())
     }
+}
+
+fn mounted_at(copy: &OpenCopy<'_>, mount: &Mount) -> String {
+    format!("there is a mount at {}", copy.store.host.as_on_node(&mount.point).display())
 }
 
 /// The usage of a copy that shares its filesystem's free space, up to a limit.

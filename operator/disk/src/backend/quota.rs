@@ -43,13 +43,14 @@ impl Driver for Quota {
         Directory.reserve(parent, name)?;
         let (directory, quotas) = (durable::open_directory(parent, name)?, Quotas::of(parent)?);
         let _alone = lock_projects(parent)?;
-        for id in PROJECTS {
-            if quotas.account(id)? == Account::default() {
-                project::assign(&directory, id)?;
-                return Ok(Some(id));
-            }
-        }
-        Err(io::Error::other(format!("every quota project ID in {PROJECTS:?} is in use")))
+        let Some(id) = find_free(PROJECTS, |id| Ok(quotas.account(id)? == Account::default()))?
+        else {
+            return Err(io::Error::other(format!(
+                "every quota project ID in {PROJECTS:?} is in use"
+            )));
+        };
+        project::assign(&directory, id)?;
+        Ok(Some(id))
     }
 
     /// The limit is journalled, so the sync that follows on the same filesystem makes it durable.
@@ -68,6 +69,10 @@ impl Driver for Quota {
             usage_within_limit(copy, account.bytes, Some(account.inodes)).map(Some)
         };
         read().map_err(copy.failed("read the quota of"))
+    }
+
+    fn quota_id(&self, copy: &OpenCopy<'_>, _usage: Usage) -> Option<u64> {
+        copy.record.project_id.map(u64::from)
     }
 
     fn retire(
@@ -91,6 +96,29 @@ impl Driver for Quota {
     }
 }
 
+/// A free ID that is the first, or follows one in use. IDs are in use mostly from the start, so it
+/// looks ahead in doubling steps and then halves the gap.
+fn find_free(
+    ids: Range<u32>,
+    mut is_free: impl FnMut(u32) -> io::Result<bool>,
+) -> io::Result<Option<u32>> {
+    let doubling = (0..ids.len().ilog2()).map(|power| ids.start + (1 << power) - 1);
+    let mut low = ids.start;
+    for id in doubling.chain(ids.clone()) {
+        if !is_free(id)? {
+            low = id + 1;
+            continue;
+        }
+        let mut free = id;
+        while low < free {
+            let middle = low.midpoint(free);
+            if is_free(middle)? { free = middle } else { low = middle + 1 }
+        }
+        return Ok(Some(free));
+    }
+    Ok(None)
+}
+
 fn project_of(copy: &OpenCopy<'_>) -> io::Result<u32> {
     copy.record.project_id.ok_or_else(|| io::Error::other("its record has no quota project ID"))
 }
@@ -98,4 +126,29 @@ fn project_of(copy: &OpenCopy<'_>) -> io::Result<u32> {
 /// Paths that share a filesystem share its IDs.
 fn lock_projects(directory: &OwnedFd) -> io::Result<MutexGuard<'static, ()>> {
     Ok(lock(&FilesystemLocks::of(rustix::fs::fstat(directory)?.st_dev).projects))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_free_id_is_found_whichever_are_in_use() {
+        for used in 0_u32..1 << 10 {
+            let is_free = |id: u32| used >> (id - 100) & 1 == 0;
+            let found = find_free(100..110, |id| Ok(is_free(id))).unwrap();
+            assert_eq!(found.map(is_free), (100..110).any(is_free).then_some(true), "{used:b}");
+        }
+    }
+
+    #[test]
+    fn the_id_after_thousands_takes_few_calls() {
+        let (next, mut calls) = (PROJECTS.start + 2000, 0);
+        let is_free = |id| {
+            calls += 1;
+            Ok(id >= next)
+        };
+        assert_eq!(find_free(PROJECTS, is_free).unwrap(), Some(next));
+        assert_eq!(calls, 22);
+    }
 }

@@ -93,6 +93,11 @@ impl Host {
         if self.is_in_container() { self.root.join("proc") } else { "/proc".into() }
     }
 
+    /// The node's name for a path that the agent sees.
+    pub(crate) fn as_on_node(&self, local: &Path) -> PathBuf {
+        Path::new("/").join(local.strip_prefix(&self.root).unwrap_or(local))
+    }
+
     pub(crate) fn inside(&self, resolved: &Path) -> PathBuf {
         self.root.components().chain(resolved.components().skip(1)).collect()
     }

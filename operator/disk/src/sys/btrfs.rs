@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::{
+    collections::BTreeMap,
     fs, io,
+    mem::offset_of,
     os::fd::{AsFd, AsRawFd},
     path::PathBuf,
 };
@@ -28,6 +30,7 @@ const LIMIT: Request<btrfs_ioctl_qgroup_limit_args> =
     unsafe { Request::new(BTRFS_IOC_QGROUP_LIMIT) };
 const QGROUP: Request<btrfs_ioctl_qgroup_create_args> =
     unsafe { Request::new(BTRFS_IOC_QGROUP_CREATE) };
+const SEARCH: Request<btrfs_ioctl_search_args> = unsafe { Request::new(BTRFS_IOC_TREE_SEARCH) };
 const START_COMMIT: Request<u64> = unsafe { Request::new(BTRFS_IOC_START_SYNC) };
 const AWAIT_COMMIT: Request<u64> = unsafe { Request::new(BTRFS_IOC_WAIT_SYNC) };
 
@@ -110,6 +113,35 @@ pub(crate) fn referenced(subvolume: impl AsFd) -> io::Result<u64> {
     qgroup_figure(subvolume, "referenced")
 }
 
+/// The same for every qgroup of the filesystem, by its ID. It takes one call for about 50 of them.
+pub(crate) fn referenced_by_all(file: impl AsFd) -> io::Result<BTreeMap<u64, u64>> {
+    // Each result is a header and an item. Only the header is in the machine's byte order.
+    const ITEM: usize = size_of::<btrfs_ioctl_search_header>();
+    const ID: usize = offset_of!(btrfs_ioctl_search_header, offset);
+    const REFERENCED: usize = ITEM + offset_of!(btrfs_qgroup_info_item, rfer);
+    let mut all = BTreeMap::new();
+    loop {
+        let first = all.last_key_value().map_or(Some(0), |(id, _)| u64::checked_add(*id, 1));
+        let Some(first) = first else { return Ok(all) };
+        let found = SEARCH.call(&file, |btrfs_ioctl_search_args { key, .. }| {
+            key.tree_id = BTRFS_QUOTA_TREE_OBJECTID.into();
+            (key.min_type, key.max_type) = (BTRFS_QGROUP_INFO_KEY, BTRFS_QGROUP_INFO_KEY);
+            (key.min_offset, key.max_offset) = (first, u64::MAX);
+            (key.max_transid, key.nr_items) = (u64::MAX, u32::MAX);
+        })?;
+        let bytes = found.buf.map(|byte| byte.to_ne_bytes()[0]);
+        let results = bytes.chunks_exact(ITEM + size_of::<btrfs_qgroup_info_item>());
+        let known = all.len();
+        all.extend(results.take(found.key.nr_items as usize).filter_map(|result| {
+            let field = |at: usize| result.get(at..)?.first_chunk().copied();
+            Some((u64::from_ne_bytes(field(ID)?), u64::from_le_bytes(field(REFERENCED)?)))
+        }));
+        if all.len() == known {
+            return Ok(all);
+        }
+    }
+}
+
 /// The bytes that have been written to the subvolume since the last commit.
 pub(crate) fn reserved(subvolume: impl AsFd) -> io::Result<u64> {
     qgroup_figure(subvolume, "rsv_data")
@@ -140,7 +172,8 @@ fn allowing_no_qgroup(outcome: io::Result<()>) -> io::Result<()> {
     }
 }
 
-fn id(subvolume: impl AsFd) -> io::Result<u64> {
+/// The subvolume's ID, which is also that of its qgroup.
+pub(crate) fn id(subvolume: impl AsFd) -> io::Result<u64> {
     Ok(LOOKUP.call(subvolume, |arguments| arguments.objectid = SUBVOLUME_INODE)?.treeid)
 }
 

@@ -11,6 +11,9 @@ use crate::{crash::Crash, rig::*, transfer::pair::eventually};
 pub fn conforms(rig: &Rig, backend: Backend) {
     rig.store().supports(backend).unwrap();
     holds_to_its_size(rig, backend);
+    if matches!(backend, Backend::Quota | Backend::Btrfs) {
+        tells_usage_by_quota_id(rig, backend, 3);
+    }
     let with_crashes = (0..).take_while(|step| lives_and_dies(rig, backend, &Crash::at(*step)));
     let steps = with_crashes.count();
     assert!(steps >= 5, "only {steps} steps were crashed at");
@@ -50,6 +53,32 @@ fn holds_to_its_size(rig: &Rig, backend: Backend) {
     assert_data(&mounted);
     rig.unpublish("a");
     store.erase("a").unwrap();
+    rig.assert_nothing_is_left();
+}
+
+fn tells_usage_by_quota_id(rig: &Rig, backend: Backend, volumes: usize) {
+    let (store, names) = (rig.store(), (0..volumes).map(|index| format!("v{index}")));
+    let names: Vec<String> = names.collect();
+    for (index, name) in names.iter().enumerate() {
+        store.create(volume(name, backend, 4 * MIB)).unwrap();
+        let file = rig.at(&format!("{name}_shop_data/file"));
+        fs::write(file, vec![1; (index + 1) * 8192]).unwrap();
+    }
+    rig.sh("sync -f .");
+    let checkups = names.iter().map(|name| store.check_up(name).unwrap());
+    let expected: Vec<(u64, u64)> =
+        checkups.map(|it| (it.quota_id.unwrap(), it.usage.unwrap().used_bytes)).collect();
+    assert!(expected.is_sorted_by(|a, b| a.1 < b.1), "{expected:?}");
+
+    let ids: Vec<u64> = expected.iter().map(|(id, _)| *id).collect();
+    let usage = store.quota_usage(&ids).unwrap();
+    assert_eq!(ids.iter().map(|id| (*id, usage[id])).collect::<Vec<_>>(), expected);
+
+    // Near its limit, a subvolume needs a commit to tell.
+    fs::write(rig.at("v0_shop_data/more"), vec![1; 3400 << 10]).unwrap();
+    rig.sh("sync -f .");
+    assert_eq!(store.check_up("v0").unwrap().quota_id.is_none(), backend == Backend::Btrfs);
+    names.iter().for_each(|name| store.erase(name).unwrap());
     rig.assert_nothing_is_left();
 }
 
@@ -192,6 +221,8 @@ fn directory() {
 fn btrfs() {
     let rig = Rig::btrfs_with_quotas(512);
     conforms(&rig, Backend::Btrfs);
+    // More than one call to the kernel returns.
+    tells_usage_by_quota_id(&rig, Backend::Btrfs, 60);
     assert_eq!(rig.sh("btrfs subvolume list ."), "");
 }
 

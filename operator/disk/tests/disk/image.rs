@@ -101,7 +101,7 @@ fn a_checkup_finds_each_kind_of_damage_and_none_in_a_sound_image() {
     let damage = || store.check_up("a").unwrap().damage;
     rig.unpublish("a");
     rig.await_detached();
-    assert_eq!(store.check_up("a").unwrap(), Checkup { usage: None, damage: None });
+    assert_eq!(store.check_up("a").unwrap(), Checkup { usage: None, damage: None, quota_id: None });
 
     let options = PublishOptions { read_only: true, mount_flags: vec!["errors=remount-ro".into()] };
     store.publish("a", Rig::target("a"), &options).unwrap();

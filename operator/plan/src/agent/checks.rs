@@ -13,16 +13,29 @@ use super::{
 use crate::model::VolumeCopy;
 
 impl Inventory {
-    /// The copies on a path whose health can change with no event to say so.
-    pub fn copies_to_check(&self, path: &str) -> Vec<CopyOnPath> {
+    /// The projects or qgroups whose figures [`Self::copies_to_check`] needs.
+    pub fn quota_ids(&self, path: &str) -> Vec<u64> {
+        let entries = self.paths.get(path).into_iter().flat_map(|state| state.entries.values());
+        entries.filter_map(|entry| entry.health.quota_id).collect()
+    }
+
+    /// The copies on a path whose health may have changed with no event to say so. `quota_usage` has
+    /// the bytes that the kernel counts now, by project or qgroup.
+    pub fn copies_to_check(&self, path: &str, quota_usage: &BTreeMap<u64, u64>) -> Vec<CopyOnPath> {
         let Some(state) = self.paths.get(path) else { return Vec::new() };
         let disk = self.disk_level(path);
+        let has_disk_changed =
+            |copy: &VolumeCopy| is_disk_full(copy, disk) != was_degraded_by(copy, Reason::DiskFull);
+        let holds_the_same = |health: &Health| {
+            let now = health.quota_id.and_then(|id| quota_usage.get(&id));
+            health.fullness.is_some_and(|before| now == Some(&before.bytes.used))
+        };
         let may_change = |entry: &Entry, copy: &VolumeCopy| match copy.spec.volume.backend {
             Backend::Image => entry.health.is_mounted || copy.degradation().is_some(),
-            Backend::Quota | Backend::Btrfs => true,
-            Backend::Directory => {
-                is_disk_full(copy, disk) != was_degraded_by(copy, Reason::DiskFull)
+            Backend::Quota | Backend::Btrfs => {
+                has_disk_changed(copy) || !holds_the_same(&entry.health)
             }
+            Backend::Directory => has_disk_changed(copy),
         };
         self.with_pool_volumes(state)
             .filter(|(_, entry, copy)| {

@@ -84,6 +84,8 @@ pub struct Health {
     /// The last reading. An Image tells only while it is mounted.
     pub fullness: Option<Fullness>,
     pub is_mounted: bool,
+    /// The project or qgroup whose figure shows whether `fullness` still holds.
+    pub quota_id: Option<u64>,
     pub damage: Option<ImageDamage>,
     /// Why some of its mount options are refused, and the options that are not.
     pub refused_options: Option<(String, Vec<String>)>,

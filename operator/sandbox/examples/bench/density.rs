@@ -20,14 +20,15 @@ const REST: Duration = Duration::from_secs(120);
 /// Lets each new volume be measured twice and pass a thorough probe.
 const SETTLING: Duration = Duration::from_secs(45);
 
-pub fn run(sizes: &[usize]) {
+pub fn run(sizes: &[usize], backend: &str) {
     // Deleting it all would take as long as making it, and the cluster goes afterwards.
     let case = std::mem::ManuallyDrop::new(Case::new(POOL_NAME));
-    case.serve(json!({"overcommitPercent": 10000}));
+    serve(&case, backend);
+    let size_of_each = if backend == "Directory" { "1Gi" } else { "16Mi" };
     let claims = Stopwatch::on(case.all(CLAIM));
     let add = |volumes: &mut usize, count: usize| {
         let names = (*volumes..*volumes + count).map(|number| format!("volume-{number}"));
-        let all = names.map(|name| placed(claim(&name, POOL_NAME, "1Gi"), NODE_NAME));
+        let all = names.map(|name| placed(claim(&name, POOL_NAME, size_of_each), NODE_NAME));
         bind_all(&case, &claims, all.collect());
         *volumes += count;
     };
@@ -39,7 +40,7 @@ pub fn run(sizes: &[usize]) {
             add(&mut volumes, count);
         }
         sleep(SETTLING);
-        println!("{volumes} Directory volumes on one path");
+        println!("{volumes} {backend} volumes on one path");
         let (seconds, rested) = cost_of(|| sleep(REST));
         println!(
             "  At rest: {:.1} mCPU, {:.1} MiB (peak {:.1})",
@@ -53,6 +54,24 @@ pub fn run(sizes: &[usize]) {
         println!(
             "  CPU per creation, over the next {CREATIONS}: {cost:.2} ms: {ratio:.2}x the first"
         );
+    }
+}
+
+/// Directory volumes lie on the node's own disk. The others get a sparse one.
+fn serve(case: &Case, backend: &str) {
+    let spec = json!({"backend": backend});
+    match backend {
+        "Btrfs" => {
+            let path = case.disk(NODE_NAME, "disk", "btrfs", "64G").path;
+            on(NODE_NAME, &format!("btrfs quota enable {path}"));
+            case.pool(spec);
+            case.config(NODE_NAME, json!({"nodeName": NODE_NAME, "paths": [{"path": path}]}));
+            case.served_by("1/1");
+        }
+        "Image" => {
+            case.serve_disk(spec.with(json!({"fsType": "ext4"})), NODE_NAME, "xfs", "64G");
+        }
+        _ => case.serve(spec.with(json!({"overcommitPercent": 10000}))),
     }
 }
 

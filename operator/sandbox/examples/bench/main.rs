@@ -21,14 +21,14 @@ use clap::Parser;
 use localpool_sandbox::cli::{Bench, Benchmark};
 
 fn main() {
-    let Bench { benchmarks, class, nodes, volumes, parts, percent, .. } = Bench::parse();
+    let Bench { benchmarks, class, nodes, volumes, backend, parts, percent, .. } = Bench::parse();
     for benchmark in benchmarks {
         match benchmark {
             Benchmark::Speed => speed::run(class.as_deref()),
             Benchmark::Io => fio::run(),
             Benchmark::Files => files::run(),
             Benchmark::Scale => scale::run(&nodes),
-            Benchmark::Density => density::run(&volumes),
+            Benchmark::Density => density::run(&volumes, &backend),
             Benchmark::Move => moves::run(&parts, percent),
             Benchmark::Snapshot => snapshot::run(percent),
         }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    figures::footprint,
+    figures::{footprint, with_cpu_time},
     floor,
     harness::*,
     speed::bind,
@@ -65,6 +65,11 @@ pub fn run(sizes: &[usize]) {
             );
         }
 
+        let ((took, bytes), cpu) = with_cpu_time(list_like_a_restart);
+        println!(
+            "  Only fetching the claims, PVs, PoolVolumes and pods: {took:.1?} for {} MB, using {cpu:.1} s of CPU time",
+            bytes / 1_000_000
+        );
         let (restarted, old) = (Instant::now(), leader());
         POD.within(SYSTEM).delete(&old);
         until("the old leader to stop", leader, |leader| *leader != old);
@@ -80,6 +85,30 @@ pub fn run(sizes: &[usize]) {
         );
         println!("  Writes in {REST:?} at rest, besides the lease: {:?}", writes.seen());
     }
+}
+
+/// Fetches what a controller needs before it can plan, in pages of its size, and decodes nothing.
+/// Returns the time and the bytes.
+fn list_like_a_restart() -> (Duration, usize) {
+    let list = |kind: Kind| {
+        let (mut bytes, mut token) = (0, String::new());
+        loop {
+            let url = format!("{}?limit=500&continue={token}", kind.all().0);
+            let page = RUNTIME.block_on(send("GET", url, Value::Null)).unwrap().unwrap();
+            bytes += page.len();
+            let rest = page.split_once(r#""continue":""#).map_or("", |(_, rest)| rest);
+            token = rest.split('"').next().unwrap().into();
+            if token.is_empty() {
+                return bytes;
+            }
+        }
+    };
+    let begun = Instant::now();
+    let bytes = std::thread::scope(|scope| {
+        let lists = [CLAIM, PV, POOL_VOLUME, POD].map(|kind| scope.spawn(move || list(kind)));
+        lists.into_iter().map(|list| list.join().unwrap()).sum()
+    });
+    (begun.elapsed(), bytes)
 }
 
 fn await_rest() {

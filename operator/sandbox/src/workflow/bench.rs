@@ -23,6 +23,9 @@ pub struct Bench {
     /// For density: the numbers of volumes on one path to grow to
     #[arg(long, value_delimiter = ',', default_value = "100,2000")]
     pub volumes: Vec<usize>,
+    /// For density: the volumes' backend
+    #[arg(long, value_parser = ["Directory", "Btrfs", "Image"], default_value = "Directory")]
+    pub backend: String,
     /// For move: what to measure
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rate,downtime,memory,claims")]
     pub parts: Vec<MovePart>,
@@ -83,6 +86,7 @@ pub fn bench(sandbox: &Sandbox, bench: &Bench) -> Result {
                     "--percent",
                     &bench.percent.to_string(),
                 ]);
+                command.args(["--backend", &bench.backend]);
                 command.args(bench.class.iter().flat_map(|class| ["--class", class]));
                 require_success("bench", run_attached(&mut command)?)
             })

@@ -167,7 +167,7 @@ impl Driver for Image {
         let Some(device) = find(copy)? else { return Ok(None) };
         let mounts = MountTable::read()?;
         if let Some(mount) = device.shown_in(&mounts).map_err(copy.failed("inspect"))? {
-            return Ok(Some(format!("there is a mount at {}", mount.point.display())));
+            return Ok(Some(super::mounted_at(copy, mount)));
         }
         device
             .release_if_idle(&mounts, &copy.store.host.sys_block())

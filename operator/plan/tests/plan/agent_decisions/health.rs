@@ -1,6 +1,9 @@
 //! When a copy is degraded, and how few writes that costs.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use localpool_api::{Backend, Bytes, Reason, Reason::*};
 use localpool_plan::agent::{
@@ -129,9 +132,37 @@ fn a_slow_walk_is_repeated_early_only_if_the_volume_may_have_crossed_its_size() 
 #[test]
 fn a_directory_volume_is_checked_only_when_its_disk_has_filled_up() {
     let mut scene = scene();
-    assert_eq!(scene.inventory.copies_to_check(PATH), []);
+    assert_eq!(scene.inventory.copies_to_check(PATH, &BTreeMap::new()), []);
     scene.path().available = Bytes::mib(1);
-    assert_eq!(scene.inventory.copies_to_check(PATH), [scene.at]);
+    assert_eq!(scene.inventory.copies_to_check(PATH, &BTreeMap::new()), [scene.at]);
+}
+
+#[test]
+fn a_volume_with_a_quota_is_checked_unless_the_kernel_counts_what_it_did_before() {
+    // Its project or qgroup, what the kernel counts for ID 7, and the disk's free MiB.
+    let table = [
+        (Some(7), Some(MIB), 5000, false),
+        (Some(7), Some(MIB + 4096), 5000, true),
+        (Some(7), Some(0), 5000, true),
+        (Some(7), None, 5000, true),
+        (Some(8), Some(MIB), 5000, true),
+        (None, Some(MIB), 5000, true),
+        (Some(7), Some(MIB), 1, true),
+    ];
+    for backend in [Backend::Quota, Backend::Btrfs] {
+        for (quota_id, counted, free, is_checked) in table {
+            let mut scene = with_backend(backend);
+            scene.inventory.pool_volumes.insert(scene.at.name.clone(), scene.copy.clone());
+            scene.path().available = Bytes::mib(free);
+            let health = Health { quota_id, ..reading(level(100 * MIB, 99 * MIB), None) };
+            scene.inventory.note_health(&scene.at, |it| *it = health);
+            assert_eq!(scene.inventory.quota_ids(PATH), Vec::from_iter(quota_id));
+
+            let usage = counted.map(|bytes| (7, bytes)).into_iter().collect();
+            let checked = scene.inventory.copies_to_check(PATH, &usage);
+            assert_eq!(checked.contains(&scene.at), is_checked, "{quota_id:?} {counted:?} {free}");
+        }
+    }
 }
 
 proptest! {
