@@ -11,6 +11,8 @@ pub const EXT4: &str = "chaos-ext4";
 /// XFS images, which grow under their pods, on every disk. Only probes use them.
 pub const XFS: &str = "chaos-xfs";
 const PATH_PATTERN: &str = "{{ .PVC.Namespace }}/{{ .PVC.Name }}";
+/// A writer's volume that is over a quarter full grows by itself, up to this.
+pub const GROWTH_LIMIT_MIB: u64 = 48;
 
 /// Which of a node's two disks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,9 +57,11 @@ impl Storage {
         // A slot has the same path on every node.
         let path = |slot| &storage.disk(NODES[0], slot).path;
 
+        let resize =
+            json!({"auto": {"threshold": "25%", "limit": format!("{GROWTH_LIMIT_MIB}Mi")}});
         let pools = [
-            (DIRECTORY, &Slot::BOTH[..], json!({"trashRetention": "5s"})),
-            (EXT4, &[Slot::First], json!({"backend": "Image", "fsType": "ext4"})),
+            (DIRECTORY, &Slot::BOTH[..], json!({"trashRetention": "5s", "resize": resize})),
+            (EXT4, &[Slot::First], json!({"backend": "Image", "fsType": "ext4", "resize": resize})),
             (XFS, &Slot::BOTH, json!({"backend": "Image", "fsType": "xfs"})),
         ];
         for (pool, slots, spec) in pools {

@@ -1,9 +1,9 @@
-//! Claims that come, grow and go, each with a pod that writes checksummed files.
+//! Claims that come, grow on request or by themselves, and go. Each has a pod that writes checksummed files.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::standing::Standing;
-use super::storage::{DIRECTORY, EXT4, PATTERN, disks_of_copies};
+use super::storage::{DIRECTORY, EXT4, GROWTH_LIMIT_MIB, PATTERN, disks_of_copies};
 use crate::harness::*;
 
 const FIRST_WRITERS: usize = 4;
@@ -11,15 +11,20 @@ const MOST_WRITERS: usize = 6;
 const CLASSES: [&str; 4] = [EXT4, PATTERN, EXT4, DIRECTORY];
 /// Each file is named after its checksum, and gets that name only once it is synced. Then it is
 /// acknowledged, outside the volume. The last is written as the pod stops, so that only the last
-/// round of a move can copy it.
+/// round of a move can copy it. `$1` is the MiB of a further file, which only takes room.
 const WRITE: &str = r#"cd /data
+fill() {
+    test -e .bulk || {
+        dd if=/dev/urandom of=.part bs=1M count=$1 conv=fsync 2>/dev/null && mv .part .bulk
+    }
+}
 write() {
     dd if=/dev/urandom of=.$HOSTNAME bs=4k count=1 conv=fsync 2>/dev/null &&
         sum=$(sha256sum <.$HOSTNAME | cut -c-64) && mv .$HOSTNAME "$sum" && sync . &&
         echo "$sum" >>/acknowledged/$0
 }
 trap stopping=yes TERM
-while test -z "$stopping"; do write; test -n "$stopping" || { sleep 3 & wait; }; done
+while test -z "$stopping"; do fill $1; write; test -n "$stopping" || { sleep 3 & wait; }; done
 write"#;
 /// The sync covers a name that the writer has yet to sync, which a shutdown may rightly lose.
 const LIST_INTACT: &str = r#"cd /data
@@ -27,7 +32,10 @@ const LIST_INTACT: &str = r#"cd /data
     sync . || true"#;
 
 struct Writer {
+    /// What its claim asks for.
     mib: u64,
+    /// Whether it holds enough to grow by itself, all the way to the limit.
+    is_bulky: bool,
     /// The files that it has acknowledged, or has been seen to hold.
     files: BTreeSet<String>,
 }
@@ -77,14 +85,17 @@ impl<'a> Writers<'a> {
 
     fn add(&mut self) {
         let (name, class) = (format!("w{}", self.made.len() + 1), self.made.len() % CLASSES.len());
+        // The first writers start before there are faults to meet their growth.
+        let is_bulky = self.made.len() >= FIRST_WRITERS && !self.made.len().is_multiple_of(3);
+        let command = ["sh", "-c", WRITE, &name, if is_bulky { "16" } else { "0" }];
         let mounts = json!([{"mountPath": "/data"}, {"name": "log", "mountPath": "/acknowledged"}]);
         let log = json!({"path": self.log_directory(), "type": "DirectoryOrCreate"});
         let pod = pod(&name, &[&name])
             .spec(json!({"volumes": [{}, {"name": "log", "hostPath": log}]}))
-            .spec(container(json!({"command": ["sh", "-c", WRITE, name], "volumeMounts": mounts})));
+            .spec(container(json!({"command": command, "volumeMounts": mounts})));
         self.made.push(uid_of(&self.case.apply(claim(&name, CLASSES[class], "32Mi"))).into());
         self.case.apply(workload(DEPLOYMENT, 1, &pod));
-        self.by_name.insert(name, Writer { mib: 32, files: BTreeSet::new() });
+        self.by_name.insert(name, Writer { mib: 32, is_bulky, files: BTreeSet::new() });
     }
 
     /// Where each node keeps what the writers have acknowledged on it. No fault strikes that disk.
@@ -146,9 +157,12 @@ impl<'a> Writers<'a> {
     pub fn stuck(&self) -> Vec<String> {
         let complaint = |(name, writer): (&String, &Writer)| {
             let claim = self.case.get(CLAIM, name);
+            let mib = writer.mib.max(if writer.is_bulky { GROWTH_LIMIT_MIB } else { 0 });
             let is_well = claim["metadata"]["labels"][names::STATE] == "healthy"
-                && claim["status"]["capacity"]["storage"] == format!("{}Mi", writer.mib);
-            (!is_well).then(|| format!("{name}: {}", annotation(&claim, names::MESSAGE)))
+                && claim["status"]["capacity"]["storage"] == format!("{mib}Mi");
+            let (size, message) =
+                (&claim["status"]["capacity"], annotation(&claim, names::MESSAGE));
+            (!is_well).then(|| format!("{name}, with {size} of {mib}Mi: {message}"))
         };
         self.by_name.iter().filter_map(complaint).collect()
     }
