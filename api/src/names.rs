@@ -32,6 +32,9 @@ pub const RELEASED_SOURCE: &str = "localpool.dev/released-source";
 pub const RESTART: &str = "localpool.dev/restart";
 /// Annotation on claims: the request that localpool has set from a StatefulSet's size annotation.
 pub const RAISED_TO: &str = "localpool.dev/raised-to";
+/// Annotation on a clone that waits for a source which cannot be reached: the name of that source's
+/// volume. The clone is not filled from any other.
+pub const SOURCE_VOLUME: &str = "localpool.dev/source-volume";
 /// Annotation on claims: the size that the volume of the claim before it had grown to. Its own
 /// volume is made as large.
 pub const GROWN_TO: &str = "localpool.dev/grown-to";

@@ -1,5 +1,6 @@
 //! `adopt --directory`: finds the directory's pool, and checks that the claim suits it.
 
+use k8s_openapi::api::core::v1::Namespace;
 use localpool_api::{
     Backend, Bytes, ClaimRecord, TypeSource, VolumeRecord, VolumeType, WantedPath,
 };
@@ -56,6 +57,8 @@ pub(super) fn adopt_directory(
     if !key.is_valid() {
         return Err(Error::Refused(format!("no claim can be named {:?}", key.name)));
     }
+    (cluster.get::<Namespace>(&Key::global(key.namespace.as_str()))?)
+        .ok_or_else(|| Error::NotFound(format!("namespace {}", key.namespace)))?;
     world.node(&place.node).ok_or_else(|| Error::NotFound(format!("node {}", place.node)))?;
     let record = record(world, place, &key, size, options).map_err(Error::Refused)?;
     ForeignPvs::read(cluster, world)?.check_apart(
@@ -91,7 +94,15 @@ fn record(
     let wanted = holding_path(world, node, &location, "", is_possible)
         .map_err(|why| format!("{node}:{location} {why}"))?
         .ok_or_else(|| {
-            let pool = chosen.map_or("a pool".into(), |name| format!("pool {name}"));
+            let mut paths = world.pool_node(node).into_iter().flat_map(|it| &it.spec.paths);
+            if paths.any(|wanted| wanted.path == location) {
+                return format!("{node}:{location} is a pool's path itself; move the files into a directory inside it, and name that");
+            }
+            let pool = match (chosen, &options.pool) {
+                (None, _) => "a pool".into(),
+                (Some(name), Some(_)) => format!("pool {name}"),
+                (Some(name), None) => format!("pool {name}, which the class of claim {key} names"),
+            };
             format!("{node}:{location} is not inside a path of {pool}; add the directory above it to a NodePathConfig")
         })?;
     let pool = world.pool(&wanted.pool).ok_or(format!("there is no pool {}", wanted.pool))?;

@@ -144,6 +144,7 @@ pub fn unbound_claim(live: &Value) -> Value {
         names::HANDED_BACK,
         names::NOT_REPLACED,
         names::RESTART,
+        names::SOURCE_VOLUME,
         "pv.kubernetes.io/bind-completed",
         "pv.kubernetes.io/bound-by-controller",
     ];

@@ -17,7 +17,7 @@ const FOR_USERS: [(&str, &str, &str); 5] = [
     ("localpool.dev/volumeType", names::VOLUME_TYPE, "a claim"),
 ];
 
-const ON_CLAIMS: [&str; 16] = [
+const ON_CLAIMS: [&str; 17] = [
     names::AUTO_GROW,
     names::RELEASE_AFTER,
     names::GROWN_TO,
@@ -30,6 +30,7 @@ const ON_CLAIMS: [&str; 16] = [
     names::REPLACED,
     names::NOT_REPLACED,
     names::RELEASED_SOURCE,
+    names::SOURCE_VOLUME,
     names::RESTART,
     names::RAISED_TO,
     names::MOVED_AT,

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, Cause, Incoming, PauseLimit, Phase, Reader, Reason, SnapshotRecord};
+use localpool_api::{
+    Bytes, Cause, Incoming, PauseLimit, Phase, Reader, Reason, SnapshotRecord, names,
+};
 
 use super::{lineage::check_not_switching, moves::group::check_node};
-use crate::model::{Binding, Claim, Clock, Key, Source, VolumeCopy, World, after};
+use crate::model::{Binding, Claim, Clock, Key, Source, VolumeCopy, VolumeName, World, after};
 
 /// A copy that has failed is tried again this long after it was begun.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -55,6 +57,7 @@ pub(crate) fn of_claim<'a>(
         }
         _ => {
             let (source, copy) = claim_named(world, key, is_under_way)?;
+            check_is_same_volume(claim, source)?;
             (copy, copy.promised(), source.request)
         }
     };
@@ -76,6 +79,34 @@ pub(crate) fn of_claim<'a>(
         check_readable(world, copy)?;
     }
     Ok(Some(DataSource { copy, size }))
+}
+
+/// The volume of a clone's source, if that is out of reach and the clone has yet to note it. Such a
+/// source may be released, and its namesake would then give the clone an empty volume to copy.
+pub(crate) fn volume_to_wait_for(world: &World, clone: &Claim) -> Option<VolumeName> {
+    let is_waiting = clone.source == Some(Source::Clone) && clone.volume.is_none();
+    let key = clone.source_key.as_deref().filter(|key| {
+        is_waiting
+            && key.namespace == clone.meta.key.namespace
+            && clone.annotation(names::SOURCE_VOLUME).is_none()
+    })?;
+    let source = world.claim(key).filter(|source| source.binding != Binding::Pending)?;
+    let copy = world.active_copy(&source.volume_name())?;
+    let node = &copy.spec.node;
+    (!world.is_node_ready(node) || world.is_node_lost(node) || copy.in_phase(Phase::Unavailable))
+        .then(|| source.volume_name())
+}
+
+fn check_is_same_volume(clone: &Claim, source: &Claim) -> Result<(), Cause> {
+    match clone.annotation(names::SOURCE_VOLUME) {
+        Some(volume) if volume != source.volume_name().as_str() => Err(unavailable(format!(
+            "the claim to clone, {}, was created again while this claim waited, and no longer has \
+             the data of volume {volume}; to copy what it has now, remove this claim's annotation {}",
+            source.meta.key,
+            names::SOURCE_VOLUME
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn claim_named<'a>(

@@ -38,35 +38,49 @@ pub fn assess<'a>(
     clock: &Clock,
 ) -> Option<Result<Replica<'a>, Cause>> {
     let (node, claim) = lost_node(world, pv).zip(world.claim_bound_to(pv))?;
-    let due = due_at(world, claim, pv).filter(|_| !claim.meta.terminating)?;
+    let lost_at = pv.node_lost_at.filter(|_| !claim.meta.terminating)?;
+    let due = due_with_siblings(world, claim, lost_at)?;
     if !clock.reached(due) {
+        let back =
+            if world.node(node).is_some() { "loses its out-of-service taint" } else { "is back" };
         let message = format!(
-            "unless {node} is back by {due}, the claim is created again, empty, so that its pod can run elsewhere; to prevent that, annotate the claim with {}=false",
+            "unless {node} {back} by {due}, the claim is created again, empty, so that its pod can run elsewhere; to prevent that, annotate the claim with {}=false",
             names::RELEASE_AFTER
         );
         return Some(Err(Cause::new(Reason::ReleasePending, message)));
     }
-    Some(replica(world, claim, node, clock).map_err(|why| {
+    Some(replica(world, claim, node, lost_at, clock).map_err(|why| {
         let message =
             format!("{node} is lost, and the claim is not released by itself, since {why}");
         Cause::new(Reason::NotReleased, message)
     }))
 }
 
-fn due_at(world: &World, claim: &Claim, pv: &Pv) -> Option<Timestamp> {
-    Some(after(pv.node_lost_at?, release_after(world, claim).ok()??.duration()))
+/// When the last of the claims of its pod has waited for as long as it asks. The loss of the node may
+/// be noted on their PVs a moment later, or not yet.
+fn due_with_siblings(world: &World, claim: &Claim, lost_at: Timestamp) -> Option<Timestamp> {
+    let siblings = lasting_pods(world, claim).into_iter().flat_map(Pod::claim_keys);
+    let due = |claim: &Claim| {
+        let pv = world.pv(&claim.volume_name()).filter(|pv| lost_node(world, pv).is_some())?;
+        Some(after(
+            pv.node_lost_at.unwrap_or(lost_at),
+            release_after(world, claim).ok()??.duration(),
+        ))
+    };
+    siblings.filter_map(|key| due(world.claim(&key)?)).chain([due(claim)?]).max()
 }
 
 fn replica<'a>(
     world: &'a World,
     claim: &Claim,
     node: &'a NodeName,
+    lost_at: Timestamp,
     clock: &Clock,
 ) -> Result<Replica<'a>, String> {
     let (pod, workload) = only_pod(world, claim)?;
     let mut volumes = Vec::new();
     for claim in pod.claim_keys().filter_map(|key| world.claim(&key)) {
-        let volume = volume_to_release(world, claim, node, clock).map_err(|why| {
+        let volume = volume_to_release(world, claim, node).map_err(|why| {
             format!("pod {} needs claim {}, and {why}", pod.meta.name(), claim.meta.name())
         })?;
         volumes.extend(volume.map(|pv| (claim, pv)));
@@ -75,9 +89,8 @@ fn replica<'a>(
     let others = || {
         world.pods_in(namespace).filter(|it| it.owner == pod.owner && it.meta.uid != pod.meta.uid)
     };
-    let survivor = others()
-        .find(|other| is_serving(world, other))
-        .ok_or("no other pod of its owner is Ready, so this may be the only copy of the data")?;
+    let survivor = survivor(world, others().filter(|it| is_serving(world, it)), lost_at)
+        .map_err(|why| format!("{why}, so this may be the only copy of the data"))?;
     if let Some(lower) = others().find(|it| rank(it) < rank(pod) && has_lost_its_node(world, it)) {
         return Err(format!("pod {} has lost its node too, and goes first", lower.meta.name()));
     }
@@ -90,6 +103,37 @@ fn replica<'a>(
         ));
     }
     Ok(Replica { node, workload, volumes, survivor })
+}
+
+/// One of the Ready pods that can be expected to have the data.
+fn survivor<'a>(
+    world: &World,
+    ready: impl Iterator<Item = &'a Pod>,
+    lost_at: Timestamp,
+) -> Result<&'a Pod, String> {
+    let mut objection = None;
+    for pod in ready {
+        let mut claims = pod.claim_keys().filter_map(|key| world.claim(&key));
+        let Some(why) = claims.find_map(|claim| why_without_data(world, claim, lost_at)) else {
+            return Ok(pod);
+        };
+        objection.get_or_insert(format!("pod {} is Ready, but {why}", pod.meta.name()));
+    }
+    Err(objection.unwrap_or("no other pod of its owner is Ready".into()))
+}
+
+fn why_without_data(world: &World, claim: &Claim, lost_at: Timestamp) -> Option<String> {
+    let (name, volume) = (claim.meta.name(), claim.volume_name());
+    let is_foreign = world.pv(&volume).is_some_and(|pv| pv.ours.is_none());
+    if claim.is_ephemeral {
+        None
+    } else if claim.created > lost_at {
+        Some(format!("its claim {name} is newer than the loss of the node"))
+    } else if !is_foreign && !world.active_copy(&volume).is_some_and(|it| world.is_intact(it)) {
+        Some(format!("the volume of its claim {name} is not intact"))
+    } else {
+        None
+    }
 }
 
 /// The claim's pods, without those of Jobs, such as a backup's.
@@ -121,7 +165,6 @@ fn volume_to_release<'a>(
     world: &'a World,
     claim: &Claim,
     node: &NodeName,
-    clock: &Clock,
 ) -> Result<Option<&'a Pv>, String> {
     let volume = claim.volume_name();
     check_not_switching(world, &volume)?;
@@ -146,8 +189,11 @@ fn volume_to_release<'a>(
     if on != node {
         return Err(format!("that claim's volume is on {on}"));
     }
-    if !due_at(world, claim, pv).is_some_and(|due| clock.reached(due)) {
-        return Err(format!("that claim has no {}, or a longer one", names::RELEASE_AFTER));
+    if lost_node(world, pv).is_none() {
+        return Err(format!("that claim has no {}", names::RELEASE_AFTER));
+    }
+    if pv.node_lost_at.is_none() {
+        return Err("the wait of that claim has yet to begin".into());
     }
     if pv.replaced_by.is_some() {
         return Err("`restore --replace` is at work on that claim".into());

@@ -130,12 +130,16 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The size that the volume of the claim before this one had grown to, if that claim was released.
-/// A StatefulSet may create the claim before `release` does, and then only the old PV tells.
-fn grown_to(world: &World, claim: &Claim) -> Option<Bytes> {
-    let own = claim.annotation(names::GROWN_TO).map(String::from);
-    let mut earlier = world.pvs_with_saved(&claim.meta.key).filter(|pv| !pv.meta.terminating);
-    own.or_else(|| earlier.find_map(|pv| pv.saved_annotation(names::GROWN_TO)))?.parse().ok()
+/// The size of the claim before this one, if that was released and was larger. A StatefulSet may
+/// create the claim from its template before `release` does, and then only the old PV tells.
+pub(crate) fn grown_to(world: &World, claim: &Claim) -> Option<Bytes> {
+    let mut earlier = (world.pvs_with_saved(&claim.meta.key))
+        .filter(|pv| !pv.meta.terminating && pv.replaced_by.is_none());
+    let size = match claim.annotation(names::GROWN_TO) {
+        Some(own) => own.parse().ok(),
+        None => earlier.find_map(|pv| pv.saved_size()),
+    };
+    size.filter(|size| *size > claim.request)
 }
 
 /// The directory of a copy without a `pathPattern`. It has the copy's name, so no other wants it.

@@ -260,6 +260,20 @@ fn a_pod_is_evicted_only_if_the_pool_allows_it() {
 }
 
 #[test]
+fn storage_that_has_grown_is_named_with_its_size_after_its_pool_volume_is_rebuilt() {
+    let resize = json!({"restartPods": "Never", "auto": {"limit": "9Gi"}});
+    let mut cluster = with_pool(json!({"backend": "Image", "fsType": "ext4", "resize": resize}));
+    fill(&mut cluster, CLAIM, 90);
+    let pool_volume = cluster.api.volume_of(CLAIM).unwrap().meta.target();
+    cluster.api.force(&pool_volume);
+    cluster.settle();
+
+    assert_eq!(cluster.api.state(CLAIM), (FsResizePending, RestartNotAllowed));
+    assert_eq!(cluster.api.told(CLAIM, "has grown to 1Gi"), 0);
+    cluster.assert_at_rest(true);
+}
+
+#[test]
 fn a_request_counts_only_above_what_the_volume_has_grown_to() {
     let mut cluster = growing(json!({"limit": "9Gi", "step": "2Gi"}));
     assert_eq!(fill(&mut cluster, CLAIM, 90), Bytes::gib(3));

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, NodeName, Reason, ReclaimPolicy, names};
+use localpool_api::{Bytes, ClaimState, NodeName, Reason, ReclaimPolicy, names};
 use localpool_plan::model::{Kind, VolumeName};
 use serde_json::json;
 
 use crate::{
-    model::{Api, Cluster},
+    model::{Api, Cluster, Command, Exit},
     objects::{self, POOL},
 };
 
@@ -57,12 +57,14 @@ fn has_its_data(cluster: &Cluster, volume: &VolumeName) -> bool {
 
 #[test]
 fn a_replica_starts_elsewhere_once_its_node_has_been_lost_for_that_long() {
-    for lose in [Cluster::delete_node, Cluster::put_out_of_service] {
+    let losses = [Cluster::delete_node, Cluster::put_out_of_service];
+    for (lose, unless) in losses.into_iter().zip(["is back", "loses its out-of-service taint"]) {
         let mut cluster = replicas(&["node1", "node2"]);
         let old = volume(&cluster, CLAIM);
         lose(&mut cluster, &node1());
         cluster.wait(15);
-        assert_eq!(cluster.api.told(CLAIM, "unless node1 is back by"), 1);
+        assert_eq!(cluster.api.told(CLAIM, &format!("unless node1 {unless} by")), 1);
+        assert_ne!(cluster.api.state(CLAIM).0, ClaimState::Healthy);
         // The time of the loss is stored, so a restart neither resets it nor skips it.
         cluster.restart_operator();
         cluster.wait(4);
@@ -127,6 +129,55 @@ fn nothing_is_released_when_every_node_goes_at_once_though_the_pods_still_say_re
 }
 
 #[test]
+fn a_ready_pod_that_cannot_have_the_data_lets_no_replica_go() {
+    let has_lost_its_files = || {
+        let mut cluster = replicas(&["node1", "node2"]);
+        let copy = volume(&cluster, "data-db-1").first_copy();
+        cluster.nodes[1].disk.remove(&copy).unwrap();
+        cluster.wait(1);
+        cluster.delete_node(&node1());
+        cluster
+    };
+    let was_added_after_the_loss = || {
+        let mut cluster = replicas(&["node1"]);
+        cluster.delete_node(&node1());
+        cluster.wait(5);
+        cluster.scale_up_in_parallel();
+        cluster
+    };
+    for (mut cluster, why) in
+        [(has_lost_its_files(), "is not intact"), (was_added_after_the_loss(), "is newer than")]
+    {
+        let old = volume(&cluster, CLAIM);
+        cluster.wait(300);
+        assert!(cluster.api.pod("db-1").unwrap().ready);
+        assert_eq!((volume(&cluster, CLAIM), cluster.api.told(CLAIM, why)), (old, 1));
+    }
+}
+
+#[test]
+fn a_clone_that_has_waited_for_a_released_claim_does_not_copy_its_empty_successor() {
+    for lose in [Cluster::delete_node, Cluster::put_out_of_service] {
+        let mut cluster = replicas(&["node1", "node2"]);
+        lose(&mut cluster, &node1());
+        cluster
+            .api
+            .create(Kind::Claim, objects::claim_from("backup", 1, Kind::Claim, CLAIM))
+            .unwrap();
+        cluster.api.annotate("backup", names::SELECTED_NODE, "node2");
+        cluster.wait(300);
+        assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
+        assert_eq!(cluster.api.state("backup"), (ClaimState::Pending, Reason::SourceUnavailable));
+        assert_eq!(cluster.api.told("backup", "was created again while this claim waited"), 1);
+
+        let patch = json!({"metadata": {"annotations": {names::SOURCE_VOLUME: null}}});
+        cluster.api.edit(Kind::Claim, "backup", patch);
+        cluster.wait(60);
+        assert_eq!(cluster.api.state("backup"), (ClaimState::Dangling, Reason::Idle));
+    }
+}
+
+#[test]
 fn replicas_go_one_at_a_time_and_the_lowest_first() {
     let all: [(_, _, &[_]); 3] =
         [("db-10", "node1", &["ten"]), ("db-2", "node1", &["two"]), ("db-0", "node2", &["zero"])];
@@ -171,7 +222,7 @@ fn whatever_holds_back_one_claim_holds_back_the_replica_and_is_named() {
             |api| api.annotate("log", names::RELEASE_AFTER, "false"),
             "has no localpool.dev/release-after",
         ),
-        (|api| api.annotate("log", names::RELEASE_AFTER, "1h"), "or a longer one"),
+        (|api| api.annotate("log", names::RELEASE_AFTER, "1h"), "is back by 2027-01-15T09:00"),
         (
             |api| {
                 api.edit(
@@ -284,6 +335,54 @@ fn a_replica_comes_back_at_the_size_that_it_had_grown_to() {
         assert_eq!([claim.request, claim.capacity, claim.allocated], [1, 2, 2].map(Bytes::gib));
         assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
     }
+}
+
+#[test]
+fn a_claim_from_the_template_gets_the_size_and_the_settings_of_the_released_one() {
+    let mut cluster = replicas(&["node1", "node2"]);
+    let settings =
+        [(names::AUTO_GROW, "false"), (names::RELEASE_AFTER, "25s"), (names::VOLUME_TYPE, "local")];
+    settings.iter().for_each(|(name, value)| cluster.api.annotate(CLAIM, name, value));
+    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(3)}}));
+    cluster.settle();
+    cluster.delete_node(&node1());
+    assert!(cluster.reaches(|api| api.claim(CLAIM).is_none()));
+    cluster.run_without_controller();
+    cluster.restart_operator();
+    cluster.wait(10);
+
+    let claim = cluster.api.claim(CLAIM).unwrap();
+    assert_eq!([claim.request, claim.capacity, claim.allocated], [1, 3, 3].map(Bytes::gib));
+    assert_eq!(settings.map(|(name, _)| (name, claim.annotation(name).unwrap())), settings);
+    assert_eq!(cluster.api.volume_of(CLAIM).unwrap().spec.volume.volume_type.to_string(), "local");
+}
+
+#[test]
+fn once_a_deleted_node_is_back_one_command_swaps_in_all_of_a_replicas_old_data() {
+    let mut cluster = with_two_claims(|_| {});
+    cluster.wait(60);
+    assert!(cluster.api.events.iter().all(|it| it.cause.reason != Reason::NotReleased));
+    cluster.settle();
+    assert_eq!(cluster.api.told("data", "restore pvc/data pvc/log -n shop --replace"), 1);
+}
+
+#[test]
+fn old_data_is_not_swapped_in_while_its_node_is_still_out_of_service() {
+    let mut cluster = replicas(&["node1", "node2"]);
+    let old = volume(&cluster, CLAIM);
+    cluster.put_out_of_service(&node1());
+    cluster.wait(60);
+    cluster.settle();
+    let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
+    cluster.api.edit(Kind::Node, "node1", json!({"spec": {"taints": [taint]}}));
+    let replace = Command::Replace(CLAIM.into());
+
+    let exit = cluster.run(&replace);
+    assert!(matches!(&exit, Exit::Refused(why) if why.contains("remove that taint")), "{exit:?}");
+
+    cluster.api.edit(Kind::Node, "node1", json!({"spec": {"taints": null}}));
+    cluster.run(&replace);
+    assert_eq!(volume(&cluster, CLAIM), old);
 }
 
 #[test]

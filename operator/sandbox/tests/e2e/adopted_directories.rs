@@ -67,12 +67,12 @@ fn only_a_real_and_free_directory_is_taken_and_a_refusal_leaves_the_claim_as_it_
     );
     case.apply(case.claim("from-git", "8Mi"));
     let rows = [
-        ("missing", "is not adopted"),
-        ("file", "is not adopted"),
-        ("link", "is not adopted"),
+        ("missing", "no such directory"),
+        ("file", "no such directory"),
+        ("link", "no such directory"),
         (".localpool", "reserved"),
         ("good/../..", "without .."),
-        ("", "not inside a path"),
+        ("", "a pool's path itself"),
         (annotation(&taken, names::DIRECTORY), "not-files/taken"),
     ];
     for (directory, why) in rows {
@@ -88,6 +88,7 @@ fn only_a_real_and_free_directory_is_taken_and_a_refusal_leaves_the_claim_as_it_
         ("--claim new --size 8", "with a unit"),
         ("--claim New_One --size 8Mi", "no claim can be named"),
         ("--size 8Mi", "--claim"),
+        ("--claim new --size 8Mi -n typo", "namespace typo"),
     ];
     for (options, why) in rows {
         assert_says(&adopt(&case, "good", &format!("{options} --yes")).unwrap_err(), &[why]);

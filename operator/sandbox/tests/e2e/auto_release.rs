@@ -39,6 +39,7 @@ fn a_replica_of_a_deleted_node_runs_elsewhere_and_its_old_data_is_there_when_the
     SANDBOX.start_node(lost).unwrap();
 
     case.listed(lost, name_of(&old), "Orphan");
+    assert_says(&case.event("data-db-0", "Warning EarlierData"), &["pvc/data-db-0", "--replace"]);
     case.state("alone", "dangling", "Idle");
     assert_eq!(on(lost, &format!("grep -c {} /proc/mounts || true", uid_of(&old_pod))), "0");
     case.kubectl(&format!("localpool restore {} --claim old --yes", name_of(&old)));
@@ -51,13 +52,17 @@ fn an_out_of_service_node_gives_up_a_replica_only_while_another_is_ready() {
     let case = Case::exclusive("out-of-service");
     case.serve(json!({}));
     CLASS.all().patch(&case.name, json!({}).annotated(names::RELEASE_AFTER, "1s"));
-    let old = case.place("data-db-0", "8Mi", "node3");
+    case.place("data-db-0", "8Mi", "node3");
     case.place("data-db-1", "8Mi", "node2");
     let probe = json!({"exec": {"command": ["test", "!", "-e", "/data/sick"]}, "periodSeconds": 1, "failureThreshold": 1});
     let db = pod("db", &[]).spec(container(json!({"readinessProbe": probe})));
     case.apply(stateful_set(2, &db, &case.claim("data", "8Mi")));
     case.replicas("db", 2);
     case.write("db-0", "data");
+    case.request("data-db-0", "16Mi");
+    case.has_capacity("data-db-0", "16Mi");
+    case.all(CLAIM).patch("data-db-0", json!({}).annotated(names::AUTO_GROW, "false"));
+    let old = case.bound("data-db-0");
     case.sh("db-1", "touch /data/sick");
     case.wait(POD, "db-1", |pod| !is(pod, "Ready"));
 
@@ -74,6 +79,8 @@ fn an_out_of_service_node_gives_up_a_replica_only_while_another_is_ready() {
     case.sh("db-1", "rm /data/sick");
 
     case.wait(POD, "db-0", |pod| is_running(pod) && pod["spec"]["nodeName"] != "node3");
+    // Whether the StatefulSet or the controller has created the claim again.
+    assert_eq!(annotation(&case.has_capacity("data-db-0", "16Mi"), names::AUTO_GROW), "false");
     case.listed("node3", name_of(&old), "Released");
     assert!(exists("node3", &format!("{}/file", directory_of(&old))));
 }

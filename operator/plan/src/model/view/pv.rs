@@ -1,12 +1,17 @@
 //! PersistentVolumes.
 
-use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeSpec};
+use k8s_openapi::api::core::v1::{
+    NodeSelector, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
+};
 use localpool_api::{
     Bytes, ClaimRecord, MovedCopy, NodeName, ReclaimPolicy, VolumeRecord, VolumeType, names,
 };
 use serde::{Deserialize, Serialize};
 
-use super::fields::{storage_bytes, variant};
+use super::{
+    claim::Claim,
+    fields::{storage_bytes, variant},
+};
 use crate::model::{
     names::{CopyName, VolumeName},
     object::{Key, Kind, Meta},
@@ -87,6 +92,15 @@ impl Pv {
     pub fn saved_annotation(&self, name: &str) -> Option<String> {
         let saved: serde_json::Value = serde_json::from_str(self.saved_claim.as_deref()?).ok()?;
         saved["metadata"]["annotations"][name].as_str().map(String::from)
+    }
+
+    /// The size of that claim: its request, or what its volume had grown to.
+    pub fn saved_size(&self) -> Option<Bytes> {
+        let saved: PersistentVolumeClaim =
+            serde_json::from_str(self.saved_claim.as_deref()?).ok()?;
+        let saved = Claim::from(saved);
+        let grown = saved.annotation(names::GROWN_TO).and_then(|size| size.parse().ok());
+        grown.max(Some(saved.request))
     }
 
     pub fn has_our_finalizer(&self) -> bool {

@@ -13,10 +13,10 @@ use crate::{
     rules::claim::{
         assess::{Assessment, Remedy, assess},
         facts::ClaimFacts,
-        released::inherited_source,
+        released::{inherited_settings, inherited_source},
         warnings::warnings_of,
     },
-    rules::replica::is_catching_up,
+    rules::{data_source::volume_to_wait_for, replica::is_catching_up},
 };
 
 pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Plan) {
@@ -30,6 +30,14 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     source::hold_for_clones(&facts, plan);
     if claim.meta.terminating {
         return;
+    }
+    // Some of them decide what volume the claim gets, so they come first.
+    let settings = inherited_settings(world, claim);
+    if !settings.is_empty() {
+        return plan.push(Effect::annotate(claim.meta.target(), json!(settings)));
+    }
+    if let Some(volume) = volume_to_wait_for(world, claim).filter(|_| facts.is_ours()) {
+        plan.push(Effect::annotate(claim.meta.target(), json!({ names::SOURCE_VOLUME: volume })));
     }
     if let Some(assessment) = assessment.as_ref().filter(|_| facts.decoding_error().is_none()) {
         act(&facts, assessment, plan);

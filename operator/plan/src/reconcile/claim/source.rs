@@ -13,7 +13,9 @@ use crate::{
 /// a snapshot.
 pub(super) fn hold_for_clones(facts: &ClaimFacts, plan: &mut Plan) {
     let ClaimFacts { world, claim, .. } = *facts;
-    let source = facts.copy.filter(|copy| world.node(&copy.spec.node).is_some());
+    // Nothing is read from a node that is lost and down, and the claim may have to be released.
+    let is_gone = |node| world.is_node_lost(node) && !world.is_node_ready(node);
+    let source = facts.copy.filter(|copy| !is_gone(&copy.spec.node));
     let is_read = source.is_some_and(|it| world.readers_of(&it.name).any(|it| !it.is_snapshot()));
     let mut finalizers = claim.finalizers.to_vec();
     match (is_read, claim.is_held_for_clone()) {

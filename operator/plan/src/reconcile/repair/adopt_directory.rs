@@ -5,7 +5,7 @@
 //! directory is held, since its `volumeName` cannot be taken back.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use localpool_api::{ReclaimPolicy, names};
+use localpool_api::{Reason, ReclaimPolicy, names};
 use serde_json::{Value, json};
 
 use super::{
@@ -110,7 +110,14 @@ impl DirectoryAdoption {
             Holding::NotYet(step) => step,
             Holding::Refused(_, cause) => {
                 let (node, location) = (&place.node, place.record.location());
-                self.refusal = Some(format!("{node}:{location} is not adopted: {}", cause.message));
+                // The agent's words are about a volume that has lost its data.
+                let why = match cause.reason {
+                    Reason::DataMissing => {
+                        "there is no such directory; a symlink or a file does not count"
+                    }
+                    _ => &cause.message,
+                };
+                self.refusal = Some(format!("{node}:{location} is not adopted: {why}"));
                 self.next(world)
             }
             Holding::Held(_) if claim.volume.is_none() => {

@@ -15,8 +15,10 @@ use crate::{
     procedure::rebind::Rebind,
     rules::{
         admission::quota::is_over_quota,
+        claim::released::inherited_settings,
         lineage::{check_not_switching, data_of},
         releasable::{check_finalizers, is_dead, pods_holding},
+        request::grown_to,
     },
 };
 
@@ -143,8 +145,16 @@ impl Release {
         let effects = match world.claim(key) {
             // A StatefulSet, or git, may have been quicker.
             Some(namesake) => {
-                let names = [names::RELEASED_SOURCE, names::GROWN_TO, names::RELEASED_AT];
-                self.pass_on(world, namesake, &names).into_iter().collect()
+                let mut missing = inherited_settings(world, namesake);
+                let size = grown_to(world, namesake)
+                    .filter(|_| namesake.annotation(names::GROWN_TO).is_none());
+                missing.extend(size.map(|size| (names::GROWN_TO, size.into())));
+                let target = namesake.meta.target();
+                let settings =
+                    (!missing.is_empty()).then(|| Effect::annotate(target, json!(missing)));
+                let marks =
+                    self.pass_on(world, namesake, &[names::RELEASED_SOURCE, names::RELEASED_AT]);
+                settings.into_iter().chain(marks).collect()
             }
             None if self.is_recreated => Vec::new(),
             None => self.rebind(world).next([]),

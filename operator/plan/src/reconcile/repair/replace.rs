@@ -144,6 +144,10 @@ fn present_volume<'a>(
             "{node}, which has the earlier data, is NotReady or its agent is down; bring that \
              back first"
         )
+    } else if world.is_node_lost(node) {
+        format!(
+            "{node}, which has the earlier data, is tainted as out of service; remove that taint first"
+        )
     } else if expires.is_some_and(|time| time.0 < after(now, grace.saturating_add(SPARE_TIME))) {
         format!("{earlier} could expire from the trash while the pods stop; be quick: {keep_both}")
     } else {

@@ -101,7 +101,7 @@ pub(super) fn awaits_replacement(world: &World, claim: &Claim) -> Option<Cause> 
     Some(Cause::new(Reason::EarlierData, message))
 }
 
-/// A volume whose claim somebody has deleted, and which can still be restored.
+/// A volume whose claim has been deleted, and which can still be restored.
 struct Deleted<'a> {
     name: CopyName,
     node: &'a str,
@@ -134,10 +134,18 @@ fn deleted<'a>(world: &'a World, claim: &Claim) -> Vec<Deleted<'a>> {
         record: &copy.spec.volume,
         expires: None,
     });
+    // A claim waits for an orphan, unless it is a released replica's or the disk was away.
+    let is_passed_over = |stray: &Stray| {
+        stray.kind == StrayKind::Orphan
+            && claim.volume.is_some()
+            && world.pv(&CopyName::from(stray.name.as_str()).volume()).is_none()
+    };
     let is_restorable = |stray: &&Stray| {
         Key::of_claim(&stray.volume.claim) == *key
             && stray.superseded_by.is_none()
-            && (stray.kind == StrayKind::Released || stray.expires.is_some())
+            && (stray.kind == StrayKind::Released
+                || stray.expires.is_some()
+                || is_passed_over(stray))
     };
     let strays = world.pool_nodes_with_data_of(key).flat_map(|pool_node| {
         world.strays_at(pool_node).filter(is_restorable).map(|stray| Deleted {

@@ -40,6 +40,12 @@ impl<'a> ClaimFacts<'a> {
         self.claim.request.max(target.unwrap_or_default())
     }
 
+    /// What its storage has while the filesystem has yet to follow. That stays, even if less is wanted since.
+    pub fn size_of_storage(&self) -> Bytes {
+        let growth = self.copy.and_then(|copy| copy.status.as_ref()?.growth.as_ref());
+        growth.map_or(self.wanted_size().max(self.claim.allocated), |growth| growth.storage)
+    }
+
     /// The tries to recreate its pods that were made for the size that is wanted now.
     pub fn restart(&self) -> Option<Restart> {
         self.claim.restart().filter(|restart| restart.size == self.wanted_size())

@@ -71,7 +71,7 @@ pub(super) fn assess<'a>(facts: &ClaimFacts<'a>, driver: Driver) -> (Cause, PodR
     if !is_stuck || pods.is_empty() {
         let message = format!(
             "the storage has grown to {}, but the filesystem has not grown yet",
-            facts.wanted_size()
+            facts.size_of_storage()
         );
         return (Cause::new(Reason::WaitingForKubelet, message), PodRestart::Waiting);
     }

@@ -1,8 +1,25 @@
-//! Keeps a released claim from being filled from its data source, whose data is as old as the claim.
+//! What a released claim passes on to the next claim of its name, which a StatefulSet or git may create.
+//!
+//! That claim gets its settings, and is kept from its data source, whose data is as old as the claim.
+
+use std::collections::BTreeMap;
 
 use localpool_api::{Cause, Reason, names};
 
 use crate::model::{Claim, Pv, World};
+
+const SETTINGS: [&str; 3] = [names::AUTO_GROW, names::RELEASE_AFTER, names::VOLUME_TYPE];
+
+/// The settings that a claim without a volume lacks, and that its released namesake had.
+pub(crate) fn inherited_settings(world: &World, claim: &Claim) -> BTreeMap<&'static str, String> {
+    let is_of_namesake = |pv: &&Pv| {
+        pv.claim.uid != claim.meta.uid && !pv.meta.terminating && pv.replaced_by.is_none()
+    };
+    let old = world.pvs_with_saved(&claim.meta.key).find(is_of_namesake);
+    let Some(old) = old.filter(|_| claim.volume.is_none()) else { return BTreeMap::new() };
+    let lacking = SETTINGS.into_iter().filter(|name| claim.annotation(name).is_none());
+    lacking.filter_map(|name| Some((name, old.saved_annotation(name)?))).collect()
+}
 
 /// Why no volume is made, if the claim or the one that it is to fill has its old data source back.
 pub(super) fn stale_source(world: &World, claim: &Claim) -> Option<Cause> {

@@ -5,7 +5,7 @@ use localpool_api::{Cause, ClaimState, Reason};
 use super::{degraded, facts::ClaimFacts, moving, stranded};
 use crate::{
     model::{Binding, salvage_advice},
-    rules::request,
+    rules::{lineage::data_of, request},
 };
 
 /// A claim's state, and why.
@@ -19,7 +19,8 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
     let ClaimFacts { claim, pods, .. } = facts;
     let verdict =
         |state, reason, message: String| Verdict { state, cause: Cause::new(reason, message) };
-    let (request, capacity) = (facts.wanted_size(), claim.capacity);
+    let (request, storage, capacity) =
+        (facts.wanted_size(), facts.size_of_storage(), claim.capacity);
 
     if let Some(error) = facts.decoding_error() {
         let message = format!(
@@ -43,10 +44,10 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
         Verdict { state: ClaimState::Stranded, cause }
     } else if claim.fs_resize_pending() && pods.is_empty() {
         let message =
-            format!("the filesystem grows to {request} when a pod mounts it, and none does");
+            format!("the filesystem grows to {storage} when a pod mounts it, and none does");
         verdict(ClaimState::Dangling, Reason::ResizeNeedsPod, message)
     } else if claim.fs_resize_pending() {
-        let message = format!("the storage has grown to {request}, and the filesystem has not");
+        let message = format!("the storage has grown to {storage}, and the filesystem has not");
         verdict(ClaimState::FsResizePending, Reason::WaitingForKubelet, message)
     } else if request > capacity || claim.condition("Resizing").is_some() {
         match claim.is_infeasible() {
@@ -60,7 +61,8 @@ pub(super) fn classify(facts: &ClaimFacts) -> Verdict {
                 Verdict { state: ClaimState::Resizing, cause }
             }
             false => {
-                let message = format!("growing from {capacity} to {request}");
+                let message =
+                    format!("growing from {capacity} to {}", request.max(claim.allocated));
                 verdict(ClaimState::Resizing, Reason::Growing, message)
             }
         }
@@ -106,10 +108,16 @@ fn lost(facts: &ClaimFacts) -> Option<Cause> {
         let message = format!("PV {} is gone{way_out}", claim.volume_name());
         return Some(Cause::new(Reason::VolumeGone, message));
     }
-    let copy = facts.copy.filter(|_| claim.binding == Binding::Bound)?;
-    let node = &copy.spec.node;
+    if claim.binding != Binding::Bound {
+        return None;
+    }
+    // Its PoolVolume may be missing for a moment.
+    let node = facts
+        .copy
+        .map(|copy| &copy.spec.node)
+        .or(facts.pv.and_then(data_of).map(|(node, _)| node))?;
     if world.node(node).is_none() {
-        let volume = copy.name.volume();
+        let volume = claim.volume_name();
         let moved = world.pool_move_of(&volume).and_then(|it| it.volume(&volume));
         let target = moved.map(|it| &it.target).filter(|target| target.node != *node);
         let salvage = target.map(|it| format!("; {}", salvage_advice(it))).unwrap_or_default();
@@ -120,6 +128,6 @@ fn lost(facts: &ClaimFacts) -> Option<Cause> {
         );
         return Some(Cause::new(Reason::NodeDeleted, message));
     }
-    let fault = copy.why_unavailable()?;
+    let fault = facts.copy?.why_unavailable()?;
     Some(Cause::new(fault.reason, format!("on {node}: {}", fault.message)))
 }

@@ -19,8 +19,9 @@ type Obstacle = (Cause, &'static str);
 /// Why the claim is stranded, if it is.
 pub(super) fn cause(facts: &ClaimFacts) -> Option<Cause> {
     let node = facts.world.node(&facts.copy?.spec.node)?;
-    let long_gone = (node.not_ready_since)
-        .is_some_and(|since| facts.clock.reached(after(since, LONG_NOT_READY)));
+    let long_gone = (node.not_ready_since).is_some_and(|since| {
+        node.is_out_of_service() || facts.clock.reached(after(since, LONG_NOT_READY))
+    });
     let (Cause { reason, message }, way_out) = if long_gone {
         with_way_out(Cause::new(Reason::NodeNotReady, "is NotReady"))
     } else {

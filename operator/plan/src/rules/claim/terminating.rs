@@ -17,7 +17,11 @@ pub fn describe(world: &World, claim: &Claim) -> String {
         .pv(&claim.volume_name())
         .filter(|pv| pv.ours.is_some() && pv.claim.uid == claim.meta.uid);
     let fate = pv.map(|pv| format!(". {}", fate_of_data(world, pv))).unwrap_or_default();
-    format!("is being deleted{wait}{fate}")
+    let purpose = match pv.is_some_and(|pv| pv.releasing.is_some()) {
+        true => " by an automatic release, which creates it again empty",
+        false => "",
+    };
+    format!("is being deleted{purpose}{wait}{fate}")
 }
 
 fn fate_of_data(world: &World, pv: &Pv) -> String {

@@ -40,7 +40,9 @@ pub(crate) fn warnings_of(facts: &ClaimFacts, assessment: Option<&Assessment>) -
         all.extend(earlier_data::warning(facts));
         all.extend(shared_on_one_node(facts));
         all.extend(release_after(facts.world, claim).err());
-        all.extend(facts.pv.and_then(|pv| replica::assess(facts.world, pv, facts.clock)?.err()));
+        // A release that has begun tells on the PV if it is held up or called off.
+        let waiting = facts.pv.filter(|pv| pv.releasing.is_none());
+        all.extend(waiting.and_then(|pv| replica::assess(facts.world, pv, facts.clock)?.err()));
         all.extend(assessment.and_then(Assessment::growth_stop).cloned());
         all.extend(facts.copy.and_then(|it| why_not_followed(facts.world, claim, &it.spec.volume)));
     }

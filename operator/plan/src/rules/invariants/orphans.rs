@@ -3,7 +3,7 @@
 use localpool_api::Stray;
 
 use crate::{
-    model::{CopyName, VolumeCopy, World},
+    model::{CopyName, Key, VolumeCopy, World},
     rules::lineage::{data_of, is_superseded, latest_after},
 };
 
@@ -22,6 +22,11 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
         name => format!("claim {}/{name}", copy.claim.namespace),
     };
     let Some((on, of)) = world.pv(&name.volume()).and_then(data_of) else {
+        let namesake = world.claim(&Key::of_claim(&copy.claim)).and_then(|it| it.volume.as_ref());
+        let restore = match namesake.is_some_and(|volume| *volume != name.volume()) {
+            true => format!("{} --claim NEW-NAME`", restore.trim_end_matches('`')),
+            false => restore,
+        };
         return Some(without_pv(
             world,
             stray,

@@ -190,7 +190,9 @@ impl Cluster {
         }
 
         let size = self.wanted_size(claim).max(claim.capacity);
-        let is_full_size = self.stored(claim).is_some_and(|it| it.found.usable >= size);
+        // Storage that has grown stays so, even if the target of that growth is lost.
+        let is_full_size = (self.stored(claim))
+            .is_some_and(|it| it.found.usable >= size.max(it.found.manifest.volume.size));
         if !is_full_size || claim.capacity < size {
             reasons.extend(self.obstacles_to_growing(claim));
         } else if reasons.is_empty() || self.is_only_held_up_by_sibling(claim, &reasons) {

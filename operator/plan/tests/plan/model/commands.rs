@@ -79,7 +79,14 @@ impl Cluster {
         let mut outcome = Ok(());
         for pv in lost_volumes(world, node, |_| true)? {
             let release = Release::new(world, pv);
-            let dry_run = release.check(world)?;
+            let dry_run = match release.check(world) {
+                Ok(dry_run) => dry_run,
+                // Like the plugin, this goes on with the other claims.
+                Err(why) => {
+                    outcome = Err(why);
+                    continue;
+                }
+            };
             match dry_run.map(|it| self.executor.execute(&it, Sender::Plugin, &mut self.api)) {
                 Some(Err(refusal)) => outcome = Err(format!("{refusal:?}")),
                 _ => repairs.push(Box::new(release)),

@@ -173,9 +173,12 @@ impl Cluster {
             let is_whole =
                 self.stored(claim).is_some_and(|it| it.data.is_some() == oracle.has_data(&volume));
             let is_aside = self.stored(claim).is_some_and(|it| it.found.state == Stored::SetAside);
+            // After a cancel that could not wait for a deleted node, only the PoolVolume tells.
+            let is_cancel_forgotten = oracle.lost_pool_moves.contains(&volume)
+                || (oracle.has_deleted_node && oracle.deleted_pool_volumes.contains(&volume));
             let mut faults = those_that_hold([
-                // As documented, nothing puts a source back whose PoolMove was removed by force.
-                (Reason::Superseded, is_aside && oracle.lost_pool_moves.contains(&volume)),
+                // As documented, nothing then puts the source back.
+                (Reason::Superseded, is_aside && is_cancel_forgotten),
                 (Reason::DiskMissing, self.node(&home).disk_is_away),
                 (Reason::PartlyErased, self.is_partly_erased(&volume)),
                 (Reason::DataMissing, oracle.destroyed.contains(&volume) && !is_whole),
@@ -360,7 +363,12 @@ impl Cluster {
             (size >= set.templates["data"]).then_some(size)
         });
         let of_source = self.size_of_source(claim).filter(|_| claim.volume.is_none());
+        // An interrupted `release` has yet to pass on the size of the claim before it.
+        let mut released = self.api.truth.pvs().filter(|pv| {
+            pv.claim_key() == claim.meta.key && !pv.meta.terminating && pv.replaced_by.is_none()
+        });
         let grown = claim.annotation(names::GROWN_TO).and_then(|size| size.parse().ok());
+        let grown = grown.or_else(|| released.find_map(Pv::saved_size));
         claim.request.max(annotated.max(of_source).max(grown).unwrap_or_default())
     }
 

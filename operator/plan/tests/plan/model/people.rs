@@ -89,6 +89,12 @@ impl Cluster {
         self.api.create(Kind::StatefulSet, objects::stateful_set(STATEFUL_SET, 1, true)).unwrap();
     }
 
+    /// Adds a replica, which does not wait for the others to be Ready.
+    pub fn scale_up_in_parallel(&mut self) {
+        let set = self.stateful_sets.get_mut(STATEFUL_SET).unwrap();
+        (set.replicas, set.is_ordered) = (set.replicas + 1, false);
+    }
+
     /// Deletes a workload and its pod. Returns the names of its claims, which stay.
     pub fn undeploy(&mut self, name: &str) -> Option<Vec<String>> {
         self.api.delete(&Api::target(Kind::Pod, name)).ok();

@@ -186,6 +186,8 @@ impl Cluster {
             (UnsupportedClaim, is_small),
             (WriteRefused, is_small && self.api.forbidden.contains(claim.meta.name())),
             (PeerUnreachable, self.is_partitioned),
+            // The source had another volume when this claim first waited for it.
+            (SourceUnavailable, self.has_had_other_volume(key)),
             // As documented, `release` keeps a claim of that name from being filled again.
             (
                 StaleDataSource,
@@ -206,6 +208,14 @@ impl Cluster {
             reasons.extend(self.sickness_of(node));
         }
         reasons
+    }
+
+    fn has_had_other_volume(&self, key: &Key) -> bool {
+        let now = self.api.truth.claim(key).map(Claim::volume_name);
+        self.api.history(Kind::Claim).any(|object| {
+            matches!(object, Object::Claim(earlier)
+                if earlier.meta.key == *key && earlier.volume.is_some() && earlier.volume != now)
+        })
     }
 
     fn obstacles_to_cloning(&self, source: &Key) -> Reasons {
