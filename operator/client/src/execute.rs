@@ -158,7 +158,11 @@ impl Client {
         let expectations = preconditions(target).map(|(field, value)| {
             json!({ "op": "replace", "path": format!("/metadata/{field}"), "value": value })
         });
-        let all = expectations.chain(operations.iter().cloned()).collect();
+        // Field managers are half of a PoolVolume, and most of what it costs the API server to list
+        // one. Nobody applies a PoolVolume, so this ends their tracking for good.
+        let no_managers = (target.kind == Kind::PoolVolume && part == Part::Object)
+            .then(|| json!({ "op": "add", "path": "/metadata/managedFields", "value": [{}] }));
+        let all = expectations.chain(no_managers).chain(operations.iter().cloned()).collect();
         let all =
             serde_json::from_value(all).map_err(|error| ApiError::Refused(error.to_string()))?;
         match self.patch(target, part, &Patch::Json(all)).await {

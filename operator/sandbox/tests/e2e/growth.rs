@@ -28,6 +28,10 @@ fn xfs_grows_under_its_pod_within_a_second() {
     assert_resize_is_over(&claim);
     assert_eq!(case.bound("data")["spec"]["capacity"]["storage"], "400Mi");
     assert_eq!(case.df_mib("app", "data"), size + 100);
+    // The agent has written to it last, and that has not brought its field managers back.
+    let pool_volume = POOL_VOLUME.all().get(name_of(&case.bound("data")));
+    assert_eq!(pool_volume["status"]["size"], "400Mi");
+    assert_eq!(pool_volume["metadata"]["managedFields"], Value::Null);
     assert_eq!(
         case.get(POD, "app")["status"]["containerStatuses"],
         before["status"]["containerStatuses"]
