@@ -6,7 +6,7 @@ use localpool_api::{
 
 use super::{
     found::CopyOnPath,
-    inventory::{Entry, Inventory, as_stray},
+    inventory::{Inventory, PathState, as_stray},
 };
 use crate::{
     model::{CopyName, overlap},
@@ -16,23 +16,36 @@ use crate::{
 impl Inventory {
     /// Sums up what is promised on this node. `status` is this inventory's own [`report`](Self::report).
     pub fn ledger<'a>(&'a self, status: &'a PoolNodeStatus) -> Ledger<'a> {
-        let is_reserved = |name: &CopyName, path: &str| {
-            self.reservations.keys().any(|at| at.name == *name && at.path == path)
-        };
-        // Telling strays apart is most of the work here, and only a limit on slots needs it.
-        let has_slot_limit = self.spec().slots.is_some();
-        let recorded = (self.entries())
-            .filter(|(name, entry)| !is_reserved(name, &entry.found.manifest.volume.path))
-            .map(|(name, entry @ Entry { found, .. })| Promise {
-                size: entry.promised(),
-                ..Promise::of(&found.manifest.volume, has_slot_limit && !self.is_stray(name, found))
-            });
+        let recorded = self.paths.iter().flat_map(|(path, state)| self.promises_at(path, state));
         // A creation that hangs on one path must not keep its slot from the next try on another.
         let reserved = self.reservations.iter().map(|(at, record)| {
             let copy = self.pool_volumes.get(&at.name);
             Promise::of(record, copy.is_some_and(|copy| copy.is_same_copy(record)))
         });
         Ledger::new(self.spec(), status, recorded.chain(reserved))
+    }
+
+    /// What the records on a path hold, unless a reservation stands for them. This runs for each new
+    /// volume, so it reads as little of each entry as it can, and adds up the sizes by pool.
+    fn promises_at<'a>(&'a self, path: &'a str, state: &'a PathState) -> Vec<Promise<'a>> {
+        let reserved = self.reservations.keys().filter(|at| at.path == path);
+        let reserved: Vec<&CopyName> = reserved.map(|at| &at.name).collect();
+        // Telling strays apart takes a lookup, and only a limit on slots needs it.
+        let has_slot_limit = self.spec().slots.is_some();
+        let mut promises: Vec<Promise> = Vec::new();
+        for (name, entry) in state.entries.iter().filter(|(name, _)| !reserved.contains(name)) {
+            let record = &entry.found.manifest.volume;
+            let takes_slot = has_slot_limit && !self.is_stray(name, &entry.found);
+            let promise =
+                Promise { path, size: entry.promised(), ..Promise::of(record, takes_slot) };
+            match promises.iter_mut().find(|sum| sum.pool == promise.pool) {
+                Some(sum) => {
+                    (sum.size, sum.slots) = (sum.size + promise.size, sum.slots + promise.slots)
+                }
+                None => promises.push(promise),
+            }
+        }
+        promises
     }
 
     /// Reserves room and a slot for `record`, a new copy or a grown one, until

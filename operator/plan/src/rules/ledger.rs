@@ -14,14 +14,14 @@ pub struct Promise<'a> {
     pub pool: &'a str,
     pub path: &'a str,
     pub size: Bytes,
-    /// Whether it counts against `volumeLimit`. Trash, orphans and snapshots do not.
-    pub takes_slot: bool,
+    /// How many volumes of it count against `volumeLimit`. Trash, orphans and snapshots do not.
+    pub slots: u32,
 }
 
 impl<'a> Promise<'a> {
     pub fn of(record: &'a VolumeRecord, takes_slot: bool) -> Self {
-        let takes_slot = takes_slot && record.snapshot.is_none();
-        Self { pool: &record.pool, path: &record.path, size: record.size, takes_slot }
+        let slots = u32::from(takes_slot && record.snapshot.is_none());
+        Self { pool: &record.pool, path: &record.path, size: record.size, slots }
     }
 }
 
@@ -114,7 +114,7 @@ impl<'a> Ledger<'a> {
         Self { left_behind: paths, ..self }
     }
 
-    fn promise(&mut self, Promise { pool, path, size, takes_slot }: Promise) {
+    fn promise(&mut self, Promise { pool, path, size, slots }: Promise) {
         if let Some(filesystem) = self.filesystem_of(path) {
             let weight = weight(self.spec, pool, size);
             self.left[filesystem] = self.left[filesystem] - weight;
@@ -125,7 +125,7 @@ impl<'a> Ledger<'a> {
         if let Some(wanted) = self.wanted(pool, path) {
             self.promised[wanted] += size;
         }
-        self.slots_taken += u32::from(takes_slot);
+        self.slots_taken += slots;
     }
 
     fn wanted(&self, pool: &str, path: &str) -> Option<usize> {
@@ -259,7 +259,7 @@ impl<'a> Ledger<'a> {
         for place in places.into_iter().filter(|place| self.room(pool, place.path) >= size) {
             *steps = steps.checked_sub(1)?;
             let mut after = self.clone();
-            after.promise(Promise { pool, path: place.path, size, takes_slot: true });
+            after.promise(Promise { pool, path: place.path, size, slots: 1 });
             if let Some(mut placed) = after.search(rest, steps) {
                 placed.push((index, place));
                 return Some(placed);

@@ -54,7 +54,7 @@ fn free_room_follows_each_setting() {
     ];
     for (paths, free, largest) in table {
         let (spec, status) = (spec(paths.as_array().unwrap().clone(), None), status());
-        let held = Promise { pool: "fast", path: "/a", size: Bytes(10 * GIB), takes_slot: true };
+        let held = Promise { pool: "fast", path: "/a", size: Bytes(10 * GIB), slots: 1 };
         let ledger = Ledger::new(&spec, &status, [held]);
         let found = (ledger.free("fast", None).0, ledger.largest("fast", None).0);
         assert_eq!(found, (free * GIB, largest * GIB), "{paths}");
@@ -106,7 +106,7 @@ proptest! {
                 .place_all(&[Need { pool, size, path: None }; 2][..1 + count as usize % 2])
             {
                 let paths = places.iter().map(|it| ["/a", "/b", "/c"].into_iter().find(|path| *path == it.path).unwrap());
-                held.extend(paths.map(|path| Promise { pool, path, size, takes_slot: true }));
+                held.extend(paths.map(|path| Promise { pool, path, size, slots: 1 }));
                 let sum = |counts: &dyn Fn(&Promise) -> bool| {
                     held.iter().filter(|it| counts(it)).map(|it| it.size.0 / GIB).sum::<u64>()
                 };
@@ -146,7 +146,7 @@ fn datasets_share_the_room_of_their_zpool_and_each_keeps_its_quota() {
         let mut status = PoolNodeStatus { paths: status().paths, ..inventory.report() };
         status.paths.iter_mut().for_each(|it| it.filesystem = Some(it.path.clone()));
         let spec = spec(paths.map(|path| json!({"path": path})), None);
-        let held = Promise { pool: "fast", path: "/a", size: Bytes::gib(30), takes_slot: true };
+        let held = Promise { pool: "fast", path: "/a", size: Bytes::gib(30), slots: 1 };
 
         let ledger = Ledger::new(&spec, &status, [held]);
 

@@ -1,4 +1,5 @@
-//! What a real agent costs as the volumes on one of its paths grow in number.
+//! What a real agent costs with few volumes on a path, and with many. Each number has a node of its
+//! own, and they are measured side by side, since the machine's speed varies.
 
 use std::{thread::sleep, time::Duration};
 
@@ -10,10 +11,9 @@ use crate::{
 };
 
 const POOL_NAME: &str = "density";
-const NODE_NAME: &str = "node1";
-/// The creations that are measured at each size, one after another.
+/// The creations that are measured on each node, one after another.
 const CREATIONS: usize = 200;
-/// The creations that are under way together while the path is filled.
+/// The creations that are under way together while a path is filled.
 const BATCH: usize = 100;
 /// Long enough to include each of the agent's periodic checks.
 const REST: Duration = Duration::from_secs(120);
@@ -21,36 +21,37 @@ const REST: Duration = Duration::from_secs(120);
 const SETTLING: Duration = Duration::from_secs(45);
 
 pub fn run(sizes: &[usize], backend: &str) {
+    assert!(sizes.len() <= NODES.len(), "give --volumes at most {} numbers", NODES.len());
+    let nodes = &NODES[..sizes.len()];
     // Deleting it all would take as long as making it, and the cluster goes afterwards.
     let case = std::mem::ManuallyDrop::new(Case::new(POOL_NAME));
-    serve(&case, backend);
+    serve(&case, nodes, backend);
     let size_of_each = if backend == "Directory" { "1Gi" } else { "16Mi" };
-    let claims = Stopwatch::on(case.all(CLAIM));
-    let add = |volumes: &mut usize, count: usize| {
-        let names = (*volumes..*volumes + count).map(|number| format!("volume-{number}"));
-        let all = names.map(|name| placed(claim(&name, POOL_NAME, size_of_each), NODE_NAME));
+    let (claims, mut made) = (Stopwatch::on(case.all(CLAIM)), 0);
+    let mut add = |node: &str, count: usize| {
+        let names = (made..made + count).map(|number| format!("volume-{number}"));
+        let all = names.map(|name| placed(claim(&name, POOL_NAME, size_of_each), node));
         bind_all(&case, &claims, all.collect());
-        *volumes += count;
+        made += count;
     };
 
-    let (mut volumes, mut first_cost) = (0, None);
-    for &size in sizes {
-        while volumes < size {
-            let count = BATCH.min(size - volumes);
-            add(&mut volumes, count);
-        }
-        sleep(SETTLING);
-        println!("{volumes} {backend} volumes on one path");
-        let (seconds, rested) = cost_of(|| sleep(REST));
+    for (node, &size) in nodes.iter().zip(sizes) {
+        (0..size).step_by(BATCH).for_each(|done| add(node, BATCH.min(size - done)));
+    }
+    sleep(SETTLING);
+    let at_rest = cost_of(nodes, || sleep(REST));
+    let in_turn = nodes.iter().cycle().take(CREATIONS * nodes.len());
+    let creating = cost_of(nodes, || in_turn.for_each(|node| add(node, 1)));
+
+    for ((size, (resting, rested)), (seconds, _)) in sizes.iter().zip(at_rest).zip(&creating) {
+        println!("{size} {backend} volumes on one path");
         println!(
             "  At rest: {:.1} mCPU, {:.1} MiB (peak {:.1})",
-            seconds * 1000. / REST.as_secs_f64(),
+            resting * 1000. / REST.as_secs_f64(),
             rested.resident_mib,
             rested.peak_mib
         );
-        let (seconds, _) = cost_of(|| (0..CREATIONS).for_each(|_| add(&mut volumes, 1)));
-        let cost = seconds * 1000. / CREATIONS as f64;
-        let ratio = cost / *first_cost.get_or_insert(cost);
+        let (cost, ratio) = (seconds * 1000. / CREATIONS as f64, seconds / creating[0].0);
         println!(
             "  CPU per creation, over the next {CREATIONS}: {cost:.2} ms: {ratio:.2}x the first"
         );
@@ -58,28 +59,28 @@ pub fn run(sizes: &[usize], backend: &str) {
 }
 
 /// Directory volumes lie on the node's own disk. The others get a sparse one.
-fn serve(case: &Case, backend: &str) {
-    let spec = json!({"backend": backend});
-    match backend {
-        "Btrfs" => {
-            let path = case.disk(NODE_NAME, "disk", "btrfs", "64G").path;
-            on(NODE_NAME, &format!("btrfs quota enable {path}"));
-            case.pool(spec);
-            case.config(NODE_NAME, json!({"nodeName": NODE_NAME, "paths": [{"path": path}]}));
-            case.served_by("1/1");
+fn serve(case: &Case, nodes: &[&str], backend: &str) {
+    let (spec, filesystem) = match backend {
+        "Btrfs" => (json!({}), "btrfs"),
+        "Image" => (json!({"fsType": "ext4"}), "xfs"),
+        _ => return case.serve(json!({"overcommitPercent": 10000})),
+    };
+    case.pool(spec.with(json!({"backend": backend})));
+    for node in nodes {
+        let path = case.disk(node, "disk", filesystem, "64G").path;
+        if filesystem == "btrfs" {
+            on(node, &format!("btrfs quota enable {path}"));
         }
-        "Image" => {
-            case.serve_disk(spec.with(json!({"fsType": "ext4"})), NODE_NAME, "xfs", "64G");
-        }
-        _ => case.serve(spec.with(json!({"overcommitPercent": 10000}))),
+        case.config(node, json!({"nodeName": node, "paths": [{"path": path}]}));
     }
+    case.served_by(&format!("{0}/{0}", nodes.len()));
 }
 
-/// The agent's seconds of CPU time during `work`, and its footprint afterwards.
-fn cost_of(work: impl FnOnce()) -> (f64, Footprint) {
-    let read = || footprint_on("agent", NODE_NAME).expect("the agent is not running");
-    let before = read();
+/// Each agent's seconds of CPU time during `work`, and its footprint afterwards.
+fn cost_of(nodes: &[&str], work: impl FnOnce()) -> Vec<(f64, Footprint)> {
+    let read = |node: &&str| footprint_on("agent", node).expect("the agent is not running");
+    let before: Vec<Footprint> = nodes.iter().map(read).collect();
     work();
-    let after = read();
-    (after.cpu_seconds - before.cpu_seconds, after)
+    let both = before.into_iter().zip(nodes.iter().map(read));
+    both.map(|(before, after)| (after.cpu_seconds - before.cpu_seconds, after)).collect()
 }

@@ -20,7 +20,7 @@ pub struct Bench {
     /// For scale: the numbers of simulated nodes to grow to, each with 20 volumes
     #[arg(long, value_delimiter = ',', default_value = "100,1000")]
     pub nodes: Vec<usize>,
-    /// For density: the numbers of volumes on one path to grow to
+    /// For density: up to three numbers of volumes, each on one path of its own node
     #[arg(long, value_delimiter = ',', default_value = "100,2000")]
     pub volumes: Vec<usize>,
     /// For density: the volumes' backend

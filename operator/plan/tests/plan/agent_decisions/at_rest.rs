@@ -5,8 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use localpool_api::{Backend, Bytes, Intent, Reason, Threshold};
-use localpool_plan::{agent::*, model::VolumeCopy};
+use localpool_api::{Backend, Bytes, Intent, Reason, Threshold, WantedPath};
+use localpool_plan::{
+    agent::*,
+    model::VolumeCopy,
+    rules::ledger::{Ledger, Promise, weight},
+};
+use proptest::prelude::*;
 
 use super::scene::*;
 use crate::objects::PATH;
@@ -148,5 +153,44 @@ fn exactly_the_copies_without_a_pool_volume_are_strays_however_the_names_interle
 
         let strays: Vec<String> = scene.inventory.strays().map(|it| it.name).collect();
         assert_eq!(strays, subset(on_disk & !in_cluster).collect::<Vec<_>>());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
+    /// Each volume is a pool, the MiB of its size, and the MiB that it has written.
+    #[test]
+    fn the_agents_short_sums_are_those_of_its_volumes_one_by_one(
+        volumes in prop::collection::vec((0_usize..3, 1_u64..400, 0_u64..500), 0..20),
+    ) {
+        let (mut scene, pools) = (scene(), ["plain", "doubled", "retired"]);
+        let spec = &mut scene.inventory.pool_node.as_mut().unwrap().spec;
+        spec.paths = [(pools[0], 100), (pools[1], 200)]
+            .map(|(pool, overcommit_percent)| {
+                WantedPath { pool: pool.into(), overcommit_percent, ..spec.paths[0].clone() }
+            })
+            .into();
+        scene.path().entries.clear();
+        for (number, (pool, size, written)) in volumes.iter().enumerate() {
+            let mut found = scene.found.clone();
+            let record = &mut found.manifest.volume;
+            (record.pool, record.size) = (pools[*pool].into(), Bytes::mib(*size));
+            let at = CopyOnPath::new(PATH, &format!("v{number}").into());
+            scene.inventory.note_record(&at, Some(found), Some(Bytes::mib(*written)));
+        }
+        let (total, available) = (Bytes::gib(100), Bytes::gib(10));
+        let space = Space { id: "fs".into(), total, available, holds_kubelet: false, zpool: None };
+        scene.inventory.note_space(PATH, space);
+
+        let (inventory, status) = (&scene.inventory, scene.inventory.report());
+        let records = || inventory.entries().map(|(_, it)| (&it.found.manifest.volume, it.occupied));
+        let written = records().map(|(it, used)| used.min(weight(inventory.spec(), &it.pool, it.size)));
+        prop_assert_eq!(status.filesystems[0].usable, available + written.sum());
+        let each = records().map(|(it, _)| Promise::of(it, false));
+        let one_by_one = Ledger::new(inventory.spec(), &status, each);
+        for pool in pools {
+            prop_assert_eq!(inventory.ledger(&status).room(pool, PATH), one_by_one.room(pool, PATH));
+        }
     }
 }
