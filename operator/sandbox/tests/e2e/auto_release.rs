@@ -88,7 +88,7 @@ fn an_out_of_service_node_gives_up_a_replica_only_while_another_is_ready() {
 #[test]
 #[ignore = "needs the sandbox"]
 fn release_gives_up_only_the_claims_that_are_named() {
-    let case = Case::new("release-one");
+    let case = Case::new("release-named");
     let disk = case.serve_disk(json!({}), "node3", "ext4", "64M");
     let [(pv, _), (_, checksum), _] =
         ["data", "kept", "log"].map(|claim| case.with_data(claim, "4Mi"));

@@ -26,7 +26,7 @@ fn a_move_that_cannot_work_says_so_and_touches_nothing() {
     case.apply(pod("brief", &[]).spec(scratch).spec(mount));
     case.running("brief");
     let pods = [case.replicas("picky", 1), case.replicas("pinned", 1)].concat();
-    let image = json!({"claims": ["idle"], "pool": "nowhere"});
+    let image = json!({"claims": ["idle"], "pool": "no-such-pool"});
 
     for (name, spec, phase, reason, part) in [
         ("typo", json!({"claims": ["idel"]}), "Waiting", "UnknownClaim", "no claim"),
@@ -37,7 +37,7 @@ fn a_move_that_cannot_work_says_so_and_touches_nothing() {
             "NodeDeleted",
             "no node named",
         ),
-        ("pool", image, "Waiting", "UnknownPool", "nowhere"),
+        ("pool", image, "Waiting", "UnknownPool", "no-such-pool"),
         (
             "path",
             json!({"claims": ["idle"], "path": "/mnt/none"}),
