@@ -284,11 +284,14 @@ impl Inventory {
             .iter()
             .filter(|(at, state)| shares(at, state))
             .flat_map(|(_, s)| s.entries.values());
-        let most = self.spec().paths.iter().map(|it| it.overcommit_percent).fold(100, u32::max);
+        let highest_overcommit =
+            self.spec().paths.iter().map(|it| it.overcommit_percent).fold(100, u32::max);
         let within_promise = entries.map(|entry| {
-            // Most are within it whatever their pool, which then need not be looked up.
+            // A copy that is within its weight at the highest overcommit needs no look at its pool.
             let (occupied, promised) = (entry.occupied, entry.promised());
-            match u128::from(occupied.0) * u128::from(most) <= u128::from(promised.0) * 100 {
+            match u128::from(occupied.0) * u128::from(highest_overcommit)
+                <= u128::from(promised.0) * 100
+            {
                 true => occupied,
                 false => {
                     occupied.min(weight(self.spec(), &entry.found.manifest.volume.pool, promised))

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use localpool_api::{Bytes, ClaimState, NodeName, Reason, ReclaimPolicy, names};
+use localpool_api::{ClaimState, NodeName, Reason, ReclaimPolicy, names};
 use localpool_plan::model::{Kind, VolumeName};
 use serde_json::json;
 
 use crate::{
-    model::{Api, Cluster, Command, Exit},
+    model::{Api, Cluster},
     objects::{self, POOL},
 };
 
-const CLAIM: &str = "data-db-0";
+pub const CLAIM: &str = "data-db-0";
 
 /// The StatefulSet db with a replica on each of these nodes. Its claims are released after 20 s.
-fn replicas(nodes: &[&str]) -> Cluster {
+pub fn replicas(nodes: &[&str]) -> Cluster {
     let mut cluster = Cluster::new(0, json!({"resize": {"auto": {"limit": "5Gi", "step": "1Gi"}}}));
     cluster.release_after_a_while();
     for (ordinal, node) in nodes.iter().enumerate() {
@@ -39,11 +39,11 @@ fn pods(all: &[(&str, &str, &[&str])]) -> Cluster {
     cluster
 }
 
-fn node1() -> NodeName {
+pub fn node1() -> NodeName {
     "node1".into()
 }
 
-fn volume(cluster: &Cluster, claim: &str) -> VolumeName {
+pub fn volume(cluster: &Cluster, claim: &str) -> VolumeName {
     cluster.api.claim(claim).unwrap().volume_name()
 }
 
@@ -51,7 +51,7 @@ fn is_begun(api: &Api) -> bool {
     api.truth.pvs().any(|pv| pv.releasing.is_some())
 }
 
-fn has_its_data(cluster: &Cluster, volume: &VolumeName) -> bool {
+pub fn has_its_data(cluster: &Cluster, volume: &VolumeName) -> bool {
     cluster.nodes[0].disk.get(&volume.first_copy()).is_some_and(|it| it.data.is_some())
 }
 
@@ -156,28 +156,6 @@ fn a_ready_pod_that_cannot_have_the_data_lets_no_replica_go() {
 }
 
 #[test]
-fn a_clone_that_has_waited_for_a_released_claim_does_not_copy_its_empty_successor() {
-    for lose in [Cluster::delete_node, Cluster::put_out_of_service] {
-        let mut cluster = replicas(&["node1", "node2"]);
-        lose(&mut cluster, &node1());
-        cluster
-            .api
-            .create(Kind::Claim, objects::claim_from("backup", 1, Kind::Claim, CLAIM))
-            .unwrap();
-        cluster.api.annotate("backup", names::SELECTED_NODE, "node2");
-        cluster.wait(300);
-        assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
-        assert_eq!(cluster.api.state("backup"), (ClaimState::Pending, Reason::SourceUnavailable));
-        assert_eq!(cluster.api.told("backup", "was created again while this claim waited"), 1);
-
-        let patch = json!({"metadata": {"annotations": {names::SOURCE_VOLUME: null}}});
-        cluster.api.edit(Kind::Claim, "backup", patch);
-        cluster.wait(60);
-        assert_eq!(cluster.api.state("backup"), (ClaimState::Dangling, Reason::Idle));
-    }
-}
-
-#[test]
 fn replicas_go_one_at_a_time_and_the_lowest_first() {
     let all: [(_, _, &[_]); 3] =
         [("db-10", "node1", &["ten"]), ("db-2", "node1", &["two"]), ("db-0", "node2", &["zero"])];
@@ -203,7 +181,7 @@ fn replicas_go_one_at_a_time_and_the_lowest_first() {
 }
 
 /// db-0 has two claims on node1, which has been deleted, and waits.
-fn with_two_claims(prepare: impl FnOnce(&mut Cluster)) -> Cluster {
+pub fn with_two_claims(prepare: impl FnOnce(&mut Cluster)) -> Cluster {
     let mut cluster = pods(&[("db-0", "node1", &["data", "log"]), ("db-1", "node2", &["other"])]);
     cluster.delete_node(&node1());
     cluster.api.force(&Api::target(Kind::Pod, "db-0"));
@@ -313,112 +291,6 @@ fn a_deletion_that_arrives_after_the_release_was_called_off_does_nothing() {
 
     assert!(cluster.api.delete(&claim).is_err());
     assert_eq!(volume(&cluster, CLAIM), old);
-}
-
-#[test]
-fn a_replica_comes_back_at_the_size_that_it_had_grown_to() {
-    // The StatefulSet or the controller may be the first to create the claim again.
-    for stateful_set_is_first in [false, true] {
-        let mut cluster = replicas(&["node1", "node2"]);
-        cluster.fill_to(CLAIM, 90).unwrap();
-        cluster.settle();
-        cluster.delete_node(&node1());
-        assert!(cluster.reaches(|api| api.claim(CLAIM).is_none()));
-        if stateful_set_is_first {
-            cluster.run_without_controller();
-            assert!(cluster.api.claim(CLAIM).is_some());
-            cluster.restart_operator();
-        }
-        cluster.wait(10);
-
-        let claim = cluster.api.claim(CLAIM).unwrap();
-        assert_eq!([claim.request, claim.capacity, claim.allocated], [1, 2, 2].map(Bytes::gib));
-        assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
-    }
-}
-
-#[test]
-fn a_claim_from_the_template_gets_the_size_and_the_settings_of_the_released_one() {
-    let mut cluster = replicas(&["node1", "node2"]);
-    let settings =
-        [(names::AUTO_GROW, "false"), (names::RELEASE_AFTER, "25s"), (names::VOLUME_TYPE, "local")];
-    settings.iter().for_each(|(name, value)| cluster.api.annotate(CLAIM, name, value));
-    cluster.api.edit(Kind::Claim, CLAIM, json!({"spec": {"resources": objects::requesting(3)}}));
-    cluster.settle();
-    cluster.delete_node(&node1());
-    assert!(cluster.reaches(|api| api.claim(CLAIM).is_none()));
-    cluster.run_without_controller();
-    cluster.restart_operator();
-    cluster.wait(10);
-
-    let claim = cluster.api.claim(CLAIM).unwrap();
-    assert_eq!([claim.request, claim.capacity, claim.allocated], [1, 3, 3].map(Bytes::gib));
-    assert_eq!(settings.map(|(name, _)| (name, claim.annotation(name).unwrap())), settings);
-    assert_eq!(cluster.api.volume_of(CLAIM).unwrap().spec.volume.volume_type.to_string(), "local");
-}
-
-#[test]
-fn once_a_deleted_node_is_back_one_command_swaps_in_all_of_a_replicas_old_data() {
-    let mut cluster = with_two_claims(|_| {});
-    cluster.wait(60);
-    assert!(cluster.api.events.iter().all(|it| it.cause.reason != Reason::NotReleased));
-    cluster.settle();
-    assert_eq!(cluster.api.told("data", "restore pvc/data pvc/log -n shop --replace"), 1);
-}
-
-#[test]
-fn old_data_is_not_swapped_in_while_its_node_is_still_out_of_service() {
-    let mut cluster = replicas(&["node1", "node2"]);
-    let old = volume(&cluster, CLAIM);
-    cluster.put_out_of_service(&node1());
-    cluster.wait(60);
-    cluster.settle();
-    let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
-    cluster.api.edit(Kind::Node, "node1", json!({"spec": {"taints": [taint]}}));
-    let replace = Command::Replace(CLAIM.into());
-
-    let exit = cluster.run(&replace);
-    assert!(matches!(&exit, Exit::Refused(why) if why.contains("remove that taint")), "{exit:?}");
-
-    cluster.api.edit(Kind::Node, "node1", json!({"spec": {"taints": null}}));
-    cluster.run(&replace);
-    assert_eq!(volume(&cluster, CLAIM), old);
-}
-
-#[test]
-fn a_replica_whose_grown_size_fits_nowhere_says_how_to_start_smaller() {
-    let mut cluster = replicas(&["node1", "node2"]);
-    cluster.fill_to(CLAIM, 90).unwrap();
-    cluster.settle();
-    let paths = json!([{"path": objects::PATH, "reserved": "0", "capacity": "2Gi"}]);
-    cluster.api.edit(Kind::Config, POOL, json!({"spec": {"paths": paths}}));
-    cluster.delete_node(&node1());
-    cluster.wait(120);
-
-    let message = cluster.api.claim(CLAIM).unwrap().annotation(names::MESSAGE).unwrap();
-    assert!(message.contains("remove its annotation localpool.dev/grown-to"), "{message}");
-    let claim = cluster.api.claim(CLAIM).unwrap().meta.target();
-    let patch = json!({"metadata": {"annotations": {names::GROWN_TO: null}}});
-    cluster.api.merge(&claim, &patch).unwrap();
-    cluster.wait(10);
-
-    assert_eq!(cluster.api.runs_on("db-0"), Some("node2"));
-    assert_eq!(cluster.api.claim(CLAIM).unwrap().capacity, Bytes::gib(1));
-}
-
-#[test]
-fn the_orphan_of_a_node_that_returns_does_not_keep_the_replica_down() {
-    let mut cluster = replicas(&["node1", "node2"]);
-    let old = volume(&cluster, CLAIM);
-    cluster.api.cordon("node2");
-    cluster.delete_node(&node1());
-    cluster.wait(300);
-    assert_eq!(cluster.api.runs_on("db-0"), None);
-
-    cluster.settle();
-
-    assert_eq!(cluster.api.runs_on("db-0"), Some("node1"));
-    assert!(volume(&cluster, CLAIM) != old && has_its_data(&cluster, &old));
 }
 
 #[test]

@@ -34,6 +34,7 @@ mod partly_erased;
 mod pattern;
 mod placing;
 mod published;
+mod released_replicas;
 mod releasing;
 mod repairs;
 mod replacing;

@@ -31,7 +31,7 @@ pub(crate) fn plan_claim(world: &World, key: &Key, clock: &Clock, plan: &mut Pla
     if claim.meta.terminating {
         return;
     }
-    // Some of them decide what volume the claim gets, so they come first.
+    // A released claim's settings are passed on first, since `volumeType` decides what volume is made.
     let settings = inherited_settings(world, claim);
     if !settings.is_empty() {
         return plan.push(Effect::annotate(claim.meta.target(), json!(settings)));

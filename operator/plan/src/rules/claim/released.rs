@@ -8,6 +8,7 @@ use localpool_api::{Cause, Reason, names};
 
 use crate::model::{Claim, Pv, World};
 
+/// The annotations by which a user tells localpool how to treat one claim.
 const SETTINGS: [&str; 3] = [names::AUTO_GROW, names::RELEASE_AFTER, names::VOLUME_TYPE];
 
 /// The settings that a claim without a volume lacks, and that its released namesake had.

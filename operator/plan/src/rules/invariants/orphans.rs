@@ -15,8 +15,10 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
         return Some(other.describe_overlap(name));
     }
     let here = format!("{node}:{}", copy.location());
-    let command = |verb| format!("`kubectl localpool {verb} {name} --from {node}:{}`", copy.path);
-    let (restore, purge) = (command("restore"), command("purge"));
+    let command = |verb: &str, options: &str| {
+        format!("`kubectl localpool {verb} {name} --from {node}:{}{options}`", copy.path)
+    };
+    let (restore, purge) = (command("restore", ""), command("purge", ""));
     let claim = match copy.claim.name.as_str() {
         "" => "an unknown claim".to_owned(),
         name => format!("claim {}/{name}", copy.claim.namespace),
@@ -24,7 +26,7 @@ pub(super) fn describe(world: &World, node: &str, stray: &Stray) -> Option<Strin
     let Some((on, of)) = world.pv(&name.volume()).and_then(data_of) else {
         let namesake = world.claim(&Key::of_claim(&copy.claim)).and_then(|it| it.volume.as_ref());
         let restore = match namesake.is_some_and(|volume| *volume != name.volume()) {
-            true => format!("{} --claim NEW-NAME`", restore.trim_end_matches('`')),
+            true => command("restore", " --claim NEW-NAME"),
             false => restore,
         };
         return Some(without_pv(
