@@ -136,7 +136,12 @@ fn lives_and_dies(rig: &Rig, backend: Backend, crash: &Crash) -> bool {
     write_data(&mounted);
     assert_eq!(store.fence("a").unwrap(), Fence::Used);
     assert!(matches!(store.discard("a"), Err(Error::Used { .. })));
-    assert!(matches!(store.erase("a"), Err(Error::InUse { .. })));
+    let Err(Error::InUse { why, .. }) = store.erase("a") else { panic!("it is not in use") };
+    // The path is the node's own, without the place where the agent sees the node's root.
+    assert!(
+        why.contains("a mount at /") && !why.contains(rig.root.path().to_str().unwrap()),
+        "{why}"
+    );
     grow(rig, backend, size + 16 * MIB, crash);
     crash.then_repeat(|| rig.unpublish("a"));
     assert!(!store.is_published_at(Rig::target("a")).unwrap());

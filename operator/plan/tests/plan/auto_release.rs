@@ -83,6 +83,17 @@ fn a_replica_starts_elsewhere_once_its_node_has_been_lost_for_that_long() {
 }
 
 #[test]
+fn a_claim_on_a_deleted_node_is_lost_even_while_its_pool_volume_is_missing() {
+    let mut cluster = replicas(&["node1", "node2"]);
+    cluster.delete_node(&node1());
+    let pool_volume = cluster.api.volume_of(CLAIM).unwrap().meta.target();
+    cluster.api.force(&pool_volume);
+
+    assert!(cluster.api.volume_of(CLAIM).is_none());
+    assert_eq!(cluster.api.state(CLAIM), (ClaimState::Lost, Reason::NodeDeleted));
+}
+
+#[test]
 fn not_ready_alone_never_counts() {
     let mut cluster = replicas(&["node1", "node2"]);
     let old = volume(&cluster, CLAIM);

@@ -1,12 +1,18 @@
 //! What a replica comes back with after an automatic release, and what becomes of its old data.
 
 use localpool_api::{Bytes, ClaimState, Reason, names};
-use localpool_plan::model::Kind;
+use localpool_plan::{
+    model::Kind,
+    rules::{
+        claim::terminating,
+        invariants::{breach::Breach, check::check},
+    },
+};
 use serde_json::json;
 
 use crate::{
     auto_release::{CLAIM, has_its_data, node1, replicas, volume, with_two_claims},
-    model::{Cluster, Command, Exit},
+    model::{Api, Cluster, Command, Exit},
     objects::{self, POOL},
 };
 
@@ -108,6 +114,37 @@ fn the_orphan_of_a_node_that_returns_does_not_keep_the_replica_down() {
 
     assert_eq!(cluster.api.runs_on("db-0"), Some("node1"));
     assert!(volume(&cluster, CLAIM) != old && has_its_data(&cluster, &old));
+}
+
+#[test]
+fn doctor_offers_an_orphan_a_new_name_only_while_another_volume_has_its_own() {
+    let mut cluster = with_two_claims(|_| {});
+    cluster.wait(60);
+    cluster.settle();
+    let offers_a_new_name = |api: &Api| -> Vec<bool> {
+        let orphans = check(&api.truth, api.now).into_iter().filter(|it| it.kind == Breach::Orphan);
+        orphans.map(|it| it.message.contains(" --claim NEW-NAME`")).collect()
+    };
+    assert_eq!(offers_a_new_name(&cluster.api), [true; 2]);
+
+    ["data", "log"].iter().for_each(|claim| cluster.api.force(&Api::target(Kind::Claim, claim)));
+    assert_eq!(offers_a_new_name(&cluster.api), [false; 2]);
+}
+
+#[test]
+fn a_claim_that_is_being_deleted_says_whether_an_automatic_release_is_why() {
+    let describe = |api: &Api| terminating::describe(&api.truth, api.claim(CLAIM).unwrap());
+    let mut cluster = replicas(&["node1", "node2"]);
+    cluster.delete_node(&node1());
+    assert!(cluster.reaches(|api| api.claim(CLAIM).is_some_and(|it| it.meta.terminating)));
+    let message = describe(&cluster.api);
+    assert!(message.starts_with("is being deleted by an automatic release"), "{message}");
+    assert!(message.contains("Its data is retained"), "{message}");
+
+    let mut cluster = replicas(&["node1", "node2"]);
+    cluster.api.delete(&Api::target(Kind::Claim, CLAIM)).unwrap();
+    let message = describe(&cluster.api);
+    assert!(message.starts_with("is being deleted, and stays until"), "{message}");
 }
 
 #[test]
