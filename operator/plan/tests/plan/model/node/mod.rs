@@ -237,6 +237,8 @@ impl Node {
                 && !stored.found.is_out_of_sight()
             {
                 match stored.found.is_snapshot() {
+                    // The agent died while it made the directory, so nothing was copied into it.
+                    true if stored.found.state == Stored::Creating => {}
                     true => oracle.instants.agent_erases(&api.truth, &at.name),
                     false => oracle.agent_deletes(&api.truth, &at.name, stored.data.as_ref()),
                 }
