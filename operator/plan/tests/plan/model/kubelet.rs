@@ -77,6 +77,8 @@ impl Cluster {
         let pods: Vec<Pod> = self.api.truth.pods().cloned().collect();
         let running: BTreeSet<String> =
             self.nodes.iter().flat_map(|it| it.running.keys().cloned()).collect();
+        let is_forgotten = |uid: &&String| pods.iter().all(|pod| pod.meta.uid != **uid);
+        self.executor.oracle.forgotten_pods.extend(running.iter().filter(is_forgotten).cloned());
         self.api.force_deleted.extend(running.iter().cloned());
         for pod in pods {
             self.api.force_deleted.remove(&pod.meta.uid);
@@ -182,11 +184,16 @@ impl Cluster {
                         host_path.as_ref().filter(|_| !stored.mounts.contains(pod))
                     {
                         if !stored.lies_in(directory) {
-                            // As documented, a move does not wait for the pods of an earlier claim.
+                            // As documented, a move does not wait for the pods of an earlier
+                            // claim, or for those that etcd has forgotten.
                             let owner = &stored.found.manifest.volume.claim.name;
                             let own = api.truth.pods().find(|it| it.meta.uid == *pod);
                             let is_given_away = own.is_some_and(|it| !it.claims.contains(owner));
-                            assert!(is_given_away, "a container gets an empty {directory}");
+                            let is_forgotten = executor.oracle.forgotten_pods.contains(pod);
+                            assert!(
+                                is_given_away || is_forgotten,
+                                "a container gets an empty {directory}"
+                            );
                             continue;
                         }
                         stored.mounts.insert(pod.clone());

@@ -304,7 +304,7 @@ impl Cluster {
             && self.disk_works(&home)
             && claim.count(names::REPLACED) < 3
             && claim.foreign_finalizer.is_none()
-// It goes where its VolumeMove says.
+            // It goes where its VolumeMove says.
             && self.api.truth.pool_move_of(&claim.volume_name()).is_none()
             && !self.api.forbidden.contains(claim.meta.name())
     }
@@ -382,7 +382,10 @@ impl Cluster {
     pub(super) fn free_room(&self, name: &NodeName, claims: &[&Claim]) -> Bytes {
         let disk = &self.node(name).disk;
         let on_disk = disk.values().map(|stored| stored.found.manifest.volume.size);
-        let absent = self.others_on(name, claims).filter(|it| !disk.contains_key(it.name.as_str()));
+        let snapshots =
+            self.api.truth.snapshot_copies_on(name).filter(|it| it.stage().is_in_service());
+        let known = self.others_on(name, claims).chain(snapshots);
+        let absent = known.filter(|it| !disk.contains_key(it.name.as_str()));
         let promised: Bytes = on_disk.chain(absent.map(|copy| copy.spec.volume.size)).sum();
         let usable = DISK_SIZE - self.used_by_others.get(name).copied().unwrap_or_default();
         let capacity = self.api.truth.config(POOL).unwrap().spec.paths[0].capacity;

@@ -45,6 +45,8 @@ pub struct Oracle {
     pub deleted_in_move: BTreeSet<VolumeName>,
     /// The volumes whose PoolMove a person has removed by force.
     pub lost_pool_moves: BTreeSet<VolumeName>,
+    /// The UIDs of the pods that still ran when etcd was restored to a time before them.
+    pub forgotten_pods: BTreeSet<String>,
     /// Whether a person has deleted a Node, after which nobody waits for its disks.
     pub has_deleted_node: bool,
     /// When each node was first deleted, or put out of service.

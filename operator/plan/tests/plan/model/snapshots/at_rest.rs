@@ -225,8 +225,11 @@ impl Cluster {
         let is_ours = self.pv_of(claim).is_some_and(|pv| pv.ours.is_some());
         // A claim that waits has no faults that matter here, and may name this one as its source.
         let is_broken = claim.volume.is_some() && (!is_ours || !self.faults_of(claim).is_empty());
+        // A moved volume is served once its agent has recorded the commit on the disk.
+        let cannot_commit = self.stored(claim).is_some_and(|it| it.found.is_uncommitted())
+            && home.as_ref().is_some_and(|home| !self.disk_works(home));
         let mut reasons = those_that_hold([
-            (SourceUnavailable, claim.meta.terminating || is_broken),
+            (SourceUnavailable, claim.meta.terminating || is_broken || cannot_commit),
             (WaitingForSource, claim.binding != Binding::Bound || is_broken),
             (WaitingForSource, self.is_caught_in_switch(claim)),
             (PauseFailed, self.allows_no_pause()),
