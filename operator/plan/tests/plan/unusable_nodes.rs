@@ -1,12 +1,14 @@
-//! What is said about a node whose agent cannot start.
+//! What is said about a node whose agent cannot start, or has yet to report.
 
 use k8s_openapi::api::core::v1::Pod;
-use localpool_api::names;
+use localpool_api::{ClaimState, Reason, names};
 use localpool_plan::{
-    model::{Install, World},
+    model::{Install, Kind, World},
     rules::agent_health,
 };
 use serde_json::{Value, json};
+
+use crate::model::{Api, Cluster};
 
 fn agent_pod(container: &Value) -> Value {
     let mut status =
@@ -55,4 +57,21 @@ fn the_status_of_an_agents_pod_leads_to_the_setting_that_is_wrong() {
         let message = agent_health::check(world, &"node1".into()).unwrap_err().message;
         assert!(message.contains(words), "{container}: {message}");
     }
+}
+
+#[test]
+fn a_claim_that_waits_for_an_agents_first_report_follows_what_becomes_of_the_node() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.cordon("node2");
+    cluster.settle();
+    cluster.power_off_unnoticed(&"node1".into());
+    cluster.api.remove(Kind::PoolNode, "node1");
+    cluster.deploy("a", &[1]);
+    let mark = |api: &Api| api.claim("a0").unwrap().mark();
+    let waits = Some((ClaimState::Pending, Reason::WaitingForAgents));
+    assert!(cluster.reaches(|api| mark(api) == waits));
+
+    cluster.power_off(&"node1".into());
+    cluster.wait(120);
+    assert_eq!(mark(&cluster.api), Some((ClaimState::Pending, Reason::WaitingForScheduler)));
 }

@@ -31,6 +31,7 @@ impl World {
                 Memo::Verdict(claim, verdict) => {
                     if verdict.reason.is_fault()
                         || verdict.reason == Reason::WaitingForScheduler
+                        || verdict.reason == Reason::WaitingForAgents
                         || verdict.state == ClaimState::FsResizePending
                     {
                         memory.waiting_claims.insert(claim.clone());

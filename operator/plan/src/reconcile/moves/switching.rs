@@ -15,7 +15,10 @@ use super::{
 use crate::{
     effect::{Check, Plan, move_transition},
     model::{Pod, after},
-    rules::moves::pods::{check_evictable, check_replaceable, in_the_way},
+    rules::moves::{
+        group::check_node,
+        pods::{check_evictable, check_replaceable, in_the_way},
+    },
 };
 
 /// With no progress for this long beyond the pods' grace period, the switch is cancelled.
@@ -42,7 +45,7 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     let MoveFacts { record, clock, .. } = *facts;
     let outcome = match facts.is_committed_on_disk() {
         true => go_forward(facts, plan),
-        false => take_steps(facts, plan),
+        false => hear_from_targets(facts, plan).and_then(|()| take_steps(facts, plan)),
     };
     match outcome {
         Ok(()) => plan.push(move_transition::commit(record, clock.now)),
@@ -65,6 +68,31 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
         }
     }
     None
+}
+
+/// After an etcd restore, a target that has no PoolVolume may be committed on its disk. A cancel would
+/// then put an outdated source back, so its agent is asked first, if that can answer.
+fn hear_from_targets(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
+    // A commit may be on its way once the source is told to be set aside. A target that was then asked
+    // for without the token would be written to.
+    let can_be_asked = |volume: &Volume| {
+        set_aside_token(volume).is_some() || facts.step_of(volume) != Some(OutgoingStep::SetAside)
+    };
+    let is_in_doubt = |volume: &&Volume| {
+        volume.source.is_some_and(|source| source.in_phase(Phase::SetAside))
+            && can_be_asked(volume)
+            && facts.world.copy(&volume.target_name()).is_none_or(|it| it.status.is_none())
+    };
+    let node = facts.target_node();
+    let in_doubt: Vec<&Volume> = facts.volumes.iter().filter(is_in_doubt).collect();
+    if in_doubt.is_empty() || check_node(facts.world, &node).is_err() || has_timed_out(facts) {
+        return Ok(());
+    }
+    for volume in in_doubt.iter().filter(|it| it.target.is_none()) {
+        let is_last_round = facts.step_of(volume) == Some(OutgoingStep::SetAside);
+        facts.ask_target(volume, set_aside_token(volume).filter(|_| is_last_round), plan);
+    }
+    Err(waiting(format!("waiting for {node} to report on the new copy")))
 }
 
 fn take_steps(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
@@ -226,14 +254,17 @@ fn set_sources_aside(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     Err(waiting("copying the last changes"))
 }
 
+fn set_aside_token(volume: &Volume) -> Option<String> {
+    let answer = volume.source?.answer()?;
+    answer.set_aside.clone().filter(|_| answer.phase == Phase::SetAside)
+}
+
 /// A target is complete only if it was filled from the source as that is set aside now. The token
 /// ties the two together, and is new each time that the source could have been written to.
 fn finish_last_round(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
     let mut is_complete = true;
     for volume in facts.volumes.iter().filter(|it| !it.is_committed_on_disk()) {
-        let answer = volume.source.and_then(|source| source.answer());
-        let token =
-            answer.filter(|it| it.phase == Phase::SetAside).and_then(|it| it.set_aside.clone());
+        let token = set_aside_token(volume);
         is_complete &= token.is_some()
             && volume.answered_fill().is_some_and(|it| match volume.moved.snapshot {
                 Some(_) => it.complete.is_some(),

@@ -79,11 +79,12 @@ fn cause_for_erasing(world: &World, copy: &VolumeCopy, wanted: Wanted) -> Option
         .then(|| ErasedFor { content: None, successor: Some(latest.name.to_string()) })
 }
 
-/// Whether a copy that is to take a snapshot to another disk cannot get there.
+/// Whether a copy that is to take a snapshot to another disk cannot get there, or another has.
 fn is_move_over(world: &World, copy: &VolumeCopy, clock: &Clock) -> bool {
     let source = copy.instant_source().and_then(|it| world.snapshot_copy(&it.name.as_str().into()));
+    let latest = world.kept_snapshot(&copy.name.volume()).map(|it| it.name.epoch());
     copy.name.epoch() > 0
-        && (source.is_none_or(|it| !it.stage().is_in_service())
+        && (source.is_none_or(|it| !it.stage().is_in_service() || Some(it.name.epoch()) < latest)
             || world.node(&copy.spec.node).is_none()
             || (copy.in_phase(Phase::Refused) && data_source::is_due_for_retry(copy, clock)))
 }

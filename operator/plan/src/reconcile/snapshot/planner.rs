@@ -34,13 +34,13 @@ pub(crate) fn plan_snapshot(world: &World, handle: &VolumeName, clock: &Clock, p
         Some(content) => Wanted::Erased(content),
         None => Wanted::Retained,
     };
-    let all: Vec<&VolumeCopy> = world.copies_of_snapshot(handle).collect();
     if !matches!(wanted, Wanted::Retained)
-        && let Some((pool_node, stray)) = latest_stray(world, handle, &all)
+        && let Some((pool_node, stray)) = latest_stray(world, handle)
     {
         return plan.push(copy_transition::rebuild_snapshot(pool_node, stray));
     }
 
+    let all: Vec<&VolumeCopy> = world.copies_of_snapshot(handle).collect();
     all.iter().for_each(|copy| copies::plan(world, copy, wanted, clock, plan));
     if !plan.effects.is_empty() {
         return;
@@ -60,19 +60,13 @@ pub(crate) fn plan_snapshot(world: &World, handle: &VolumeName, clock: &Clock, p
     }
 }
 
-/// A copy that needs a PoolVolume again. One that is older than a `known` one is the old copy of a
-/// move, whose node was away. It serves if the new one cannot, and is erased otherwise.
-fn latest_stray<'a>(
-    world: &'a World,
-    handle: &VolumeName,
-    known: &[&VolumeCopy],
-) -> Option<(&'a PoolNode, &'a Stray)> {
+/// A copy that needs a PoolVolume again. It may be either copy of a move, and the other may have a
+/// PoolVolume. The old one then serves if the new one cannot, and is erased otherwise.
+fn latest_stray<'a>(world: &'a World, handle: &VolumeName) -> Option<(&'a PoolNode, &'a Stray)> {
     let name = |stray: &Stray| CopyName::from(stray.name.as_str());
-    let newest = known.iter().map(|copy| copy.name.epoch()).max();
     let own = world.stray_snapshots().filter(|(pool_node, stray)| {
         let name = name(stray);
         name.volume() == *handle
-            && newest.is_none_or(|newest| name.epoch() < newest)
             && world.snapshot_copy(&name).is_none()
             && world.node(&pool_node.meta.name().into()).is_some()
     });

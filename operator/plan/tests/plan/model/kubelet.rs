@@ -42,6 +42,11 @@ impl Cluster {
         self.stale_conditions.insert(name.clone());
     }
 
+    /// As `power_off`, but Kubernetes notices only when that is called too.
+    pub fn power_off_unnoticed(&mut self, name: &NodeName) {
+        self.powered_off.insert(name.clone());
+    }
+
     pub fn power_on(&mut self, name: &NodeName) {
         if self.powered_off.remove(name) {
             self.stale_conditions.insert(name.clone());

@@ -1,7 +1,7 @@
 //! Restores of etcd while the disks are in the middle of a switch.
 
 use localpool_api::{ClaimState, MoveStage, Reason};
-use localpool_plan::agent::Stored;
+use localpool_plan::{agent::Stored, model::Kind};
 use serde_json::json;
 
 use super::scene::{moving_until, running_with};
@@ -18,6 +18,22 @@ fn a_switch_that_etcd_has_forgotten_is_finished() {
         cluster.restore_etcd(&backup);
         cluster.assert_ends_on("node2");
     }
+}
+
+#[test]
+fn a_commit_is_not_cancelled_though_etcd_has_forgotten_its_target() {
+    let mut cluster = moving_until(|api| api.truth.copies().any(|it| it.spec.outgoing.is_some()));
+    assert!(cluster.api.target_copy().is_none());
+    let backup = cluster.api.backup();
+    assert!(
+        cluster
+            .reaches(|api| api.truth.copies().any(|it| it.name.epoch() > 0 && it.is_mountable()))
+    );
+    cluster.restore_etcd(&backup);
+    cluster.run_without_controller();
+    cluster.api.remove(Kind::Move, "m");
+    cluster.restart_operator();
+    cluster.assert_ends_on("node2");
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use localpool_api::{Bytes, NodeName, Phase, Reason::*};
+use localpool_api::{Bytes, NodeName, Phase, Reason::*, names};
 use localpool_plan::{
     agent::Stored,
     model::{
@@ -190,6 +190,7 @@ impl Cluster {
             // The source had another volume when this claim first waited for it.
             (SourceUnavailable, self.has_had_other_volume(key)),
             // As documented, `release` keeps a claim of that name from being filled again.
+            (StaleDataSource, self.was_marked_by_release(&claim.meta.key)),
             (
                 StaleDataSource,
                 self.api.history(Kind::Claim).any(|it| {
@@ -209,6 +210,15 @@ impl Cluster {
             reasons.extend(self.sickness_of(node));
         }
         reasons
+    }
+
+    /// Whether `release` had begun on a claim of this name. A person may have deleted it after that.
+    fn was_marked_by_release(&self, key: &Key) -> bool {
+        self.api.history(Kind::Claim).any(|object| {
+            matches!(object, Object::Claim(it) if it.meta.key == *key
+                && it.volume.is_some()
+                && it.annotation(names::RELEASED_SOURCE).is_some())
+        })
     }
 
     fn has_had_other_volume(&self, key: &Key) -> bool {
