@@ -221,3 +221,34 @@ fn another_pools_trash_is_named_only_if_purging_it_gives_room() {
         assert_eq!(cluster.api.told("b0", "purge --trash"), times, "capacity {capacity:?}");
     }
 }
+
+#[test]
+fn the_advice_for_a_full_volume_follows_the_room_on_its_node() {
+    let mut cluster = Cluster::new(0, json!({}));
+    cluster.api.cordon("node2");
+    // With no slot left, the published capacity is 0 throughout.
+    let limit = json!({"spec": {"volumeLimit": {"max": 2, "reservedSlots": 0}}});
+    cluster.api.edit(Kind::Config, POOL, limit);
+    cluster.nodes[0].volumes_fill_up = true;
+    cluster.deploy("a", &[1]);
+    cluster.settle();
+    // An adopted claim has no such annotation.
+    let no_node = json!({"metadata": {"annotations": {names::SELECTED_NODE: null}}});
+    cluster.api.edit(Kind::Claim, "a0", no_node);
+    cluster.settle();
+    let says = |api: &Api, words| {
+        api.claim("a0").unwrap().annotation(names::MESSAGE).unwrap().contains(words)
+    };
+    assert!(says(&cluster.api, "grow it with"));
+
+    cluster.deploy("b", &[1]);
+    cluster.settle();
+    cluster.api.annotate("a0", names::AUTO_GROW, "false");
+    cluster.set_auto_growth(json!({"limit": "9Gi", "step": "100%"}));
+    for _ in 0..4 {
+        cluster.fill_to("b0", 90).unwrap();
+        cluster.settle();
+    }
+    assert_eq!(cluster.api.claim("b0").unwrap().capacity, Bytes::gib(9));
+    assert!(says(&cluster.api, "node1 has no room to grow it"));
+}

@@ -311,11 +311,13 @@ impl World {
         }
     }
 
-    /// The claims that wait on a chosen node that is one of `nodes`.
+    /// The claims that wait on one of `nodes`, which is chosen for them or holds their volume.
     fn refused_on(&self, nodes: Change<NodeName>) -> impl Iterator<Item = Work> {
         let is_there = move |key: &&Key| {
             let chosen = self.claim(key).and_then(Claim::selected_node);
-            sides(nodes).any(|node| chosen.as_ref() == Some(node))
+            let mut copies = self.copies_by_claim.get(key).filter_map(|name| self.copy(name));
+            let is_among = |name: &NodeName| sides(nodes).any(|node| node == name);
+            chosen.as_ref().is_some_and(is_among) || copies.any(|it| is_among(&it.spec.node))
         };
         self.memory.waiting_claims.iter().filter(is_there).cloned().map(Work::Claim)
     }

@@ -1,6 +1,6 @@
 //! Keeps, erases or forgets each copy of a snapshot, going by the contents that name it.
 
-use localpool_api::{ErasedFor, Phase};
+use localpool_api::{ErasedFor, Phase, Reason};
 
 use crate::{
     effect::{Check, Effect, Plan, copy_transition, transition},
@@ -27,7 +27,11 @@ pub(super) fn plan(
 ) {
     let stage = copy.stage();
     let cause = cause_for_erasing(world, copy, wanted);
-    let is_read = world.readers_of(&copy.name).next().is_some();
+    // A reader that comes after erasing has begun can never finish, so it holds nothing up.
+    let has_lost_data = copy
+        .fault()
+        .is_some_and(|fault| matches!(fault.reason, Reason::PartlyErased | Reason::DataMissing));
+    let is_read = world.readers_of(&copy.name).next().is_some() && !has_lost_data;
     let is_node_gone = world.node(&copy.spec.node).is_none();
     let change = match (stage, wanted, cause) {
         // The agent erases a copy that was never committed once it has no PoolVolume.

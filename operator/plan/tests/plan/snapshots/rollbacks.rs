@@ -46,6 +46,32 @@ fn a_deleted_snapshot_that_a_rollback_still_reads_is_not_evacuated() {
 }
 
 #[test]
+fn a_rollback_that_needs_its_snapshot_again_does_not_stop_the_erasing_of_that() {
+    // Whether the move or the snapshot is planned first depends on the seed.
+    for seed in 0..8 {
+        let mut cluster = with_snapshot();
+        cluster.rng.seed(seed);
+        cluster.api.move_a0(json!({"snapshot": "s", "node": "node2", "restartPods": "Never"}));
+        cluster.settle();
+        cluster.api.remove(Kind::Snapshot, "s");
+        assert!(
+            cluster
+                .reaches(|api| api.truth.snapshot_copies().any(|it| it.partly_erased().is_some()))
+        );
+        cluster.power_off_unnoticed(&"node1".into());
+
+        // The new copy loses its data, and is begun again.
+        cluster.nodes[1].disk.clear();
+        cluster.restart_operator();
+        cluster.wait(5);
+
+        cluster.settle_and_check();
+        assert_eq!(cluster.snapshots().concat(), []);
+        assert_eq!(cluster.api.pv_of("a0").copy.epoch(), 0);
+    }
+}
+
+#[test]
 fn a_rollback_that_is_older_than_its_snapshot_does_nothing() {
     let mut cluster = with_snapshot();
     let handle = cluster.api.content_for("s").handle.clone().unwrap();

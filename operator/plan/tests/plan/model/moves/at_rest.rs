@@ -149,8 +149,11 @@ impl Cluster {
         let own = volume_move.pool_move_name();
         let has_unready_peer = |pod: &&Pod| {
             let mut peers = truth.pods().filter(|it| it.owner == pod.owner);
-            let first = pod.meta.name().rsplit_once('-').map(|(set, _)| format!("{set}-0"));
-            peers.any(|it| !it.ready) || first.is_some_and(|it| self.api.pod(&it).is_none())
+            let lacks_lower = pod.meta.name().rsplit_once('-').is_some_and(|(set, ordinal)| {
+                let mut lower = 0..ordinal.parse().unwrap_or(0_u32);
+                lower.any(|ordinal| self.api.pod(&format!("{set}-{ordinal}")).is_none())
+            });
+            peers.any(|it| !it.ready) || lacks_lower
         };
         let homes: BTreeSet<NodeName> = claims.iter().filter_map(|it| self.home_of(it)).collect();
         let has_stranger = claims.iter().any(|it| it.volume.is_some() && is_unbound(it));
