@@ -160,7 +160,17 @@ impl Executor {
 
     fn apply(&mut self, write: &Effect, sender: Sender, api: &mut Api) -> Outcome {
         match write {
-            Effect::Create(kind, object) => api.create(*kind, object.clone()),
+            Effect::Create(kind, object) => {
+                api.create(*kind, object.clone())?;
+                let name = Key::of_json(object).name;
+                // Its PoolVolume has been deleted since the plan was made.
+                if *kind == Kind::Pv
+                    && api.truth.copies().all(|it| it.name.volume().as_str() != name)
+                {
+                    self.oracle.late_pvs.insert(name.into());
+                }
+                Ok(())
+            }
             Effect::Recreate(kind, object) => {
                 // A namesake counts as done.
                 if api.get(&Target::named(*kind, Key::of_json(object))).is_ok() {

@@ -205,7 +205,9 @@ impl Oracle {
         let policy = pv.reclaim_policy;
         let is_undone = self.retained.contains(name) && policy != ReclaimPolicy::Retain;
 
-        assert!(!is_undone || self.deleted_pvs.contains(name), "the Retain of PV {name} is undone");
+        // A late write brings back a PV that has been given up. It cannot erase the data.
+        let is_given_up = self.deleted_pvs.contains(name) || self.released.contains(name);
+        assert!(!is_undone || is_given_up, "the Retain of PV {name} is undone");
     }
 
     /// Whether a person has removed the volume's PV, and a late write has brought its first one back.
