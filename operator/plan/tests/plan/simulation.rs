@@ -20,6 +20,10 @@ use crate::model::{
 };
 
 const HISTORIES: u64 = 3000;
+/// Each has found a fault that the first 3,000 miss. A change to the model may give a seed another
+/// history, so most of those faults have a story of their own too.
+const RARE_SEEDS: [u64; 10] =
+    [188_479, 193_061, 220_167, 251_888, 301_341, 384_853, 407_785, 518_772, 588_141, 598_381];
 const ACTIONS_PER_HISTORY: usize = 10;
 
 fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {
@@ -273,7 +277,7 @@ fn no_history_loses_data_overfills_a_node_or_ends_stuck() {
         outcome.map(|milestones| reached.lock().unwrap().extend(milestones)).is_err()
     };
     // Histories with moves take longer, so the threads share one queue.
-    let seeds = Mutex::new(start..start + count);
+    let seeds = Mutex::new((start..start + count).chain(RARE_SEEDS));
     let failures =
         || iter::from_fn(|| seeds.lock().unwrap().next()).filter(fails).take(5).collect();
     let failed: Vec<Vec<u64>> = thread::scope(|scope| {

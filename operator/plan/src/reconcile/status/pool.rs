@@ -207,8 +207,11 @@ fn count_claims(
         .classes_of(pool)
         .flat_map(|class| world.claims_in_class(class.meta.name())))
     .filter(|claim| {
-        // It may name a PV that belongs to another claim.
-        world.pv(&claim.volume_name()).is_none_or(|pv| pv.claim_key() != claim.meta.key)
+        // It may name a PV that belongs to another claim, or to an earlier one of its name.
+        world.pv(&claim.volume_name()).is_none_or(|pv| {
+            pv.claim_key() != claim.meta.key
+                || (!pv.claim.uid.is_empty() && pv.claim.uid != claim.meta.uid)
+        })
     });
     let with_volume = (copies.iter().filter(|copy| is_active(world, copy))).filter_map(|v| {
         world.claim(&v.claim_key()).filter(|claim| claim.volume_name() == v.name.volume())

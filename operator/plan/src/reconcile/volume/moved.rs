@@ -90,9 +90,9 @@ pub(super) fn plan(world: &World, copy: &VolumeCopy, is_active: bool, plan: &mut
     let is_left_over = copy.outgoing_step() == Some(OutgoingStep::Retire)
         && world.pv(&copy.name.volume()).is_none();
     match (stage, &copy.spec.outgoing) {
-        (None | Some(MoveStage::Committed), Some(_)) if !is_active || is_left_over => {
-            retire(world, copy, plan)
-        }
+        // Whatever the stage, since a record that arrives late has the name of one that has ended.
+        (_, Some(_)) if is_left_over => retire(world, copy, plan),
+        (None | Some(MoveStage::Committed), Some(_)) if !is_active => retire(world, copy, plan),
         (Some(_), _) => return !is_active,
         (None, _) if world.pool_move(name).is_some() => {}
         (None, Some(_)) if copy.is_being_put_back() => return false,

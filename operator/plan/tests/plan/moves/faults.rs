@@ -54,6 +54,26 @@ fn a_claim_that_is_deleted_while_its_source_is_set_aside_on_a_dark_node_is_erase
 }
 
 #[test]
+fn an_old_copy_on_a_dark_node_is_erased_though_its_moves_record_arrives_again() {
+    let mut cluster = moving_until(|api| api.is_in(MoveStage::Copying));
+    let record = cluster.api.truth.pool_moves().next().unwrap().meta.target();
+    let late = cluster.api.get(&record).unwrap().clone();
+    assert!(cluster.reaches(|api| api.is_in(MoveStage::Committed)));
+    cluster.power_off(&"node1".into());
+    cluster.wait(10);
+    cluster.undeploy("a");
+    cluster.api.remove(Kind::Claim, "a0");
+    cluster.wait(10);
+
+    cluster.api.create(Kind::PoolMove, late).unwrap();
+    cluster.wait(10);
+
+    cluster.settle();
+    cluster.assert_at_rest(false);
+    assert_eq!(cluster.kept().concat(), []);
+}
+
+#[test]
 fn a_source_whose_node_is_deleted_during_a_cancel_serves_again_when_that_rejoins() {
     let mut cluster = moving_until(Api::has_set_aside);
     cluster.power_off(&"node1".into());

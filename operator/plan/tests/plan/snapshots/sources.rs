@@ -4,7 +4,7 @@ use localpool_api::{ClaimState, Reason, ReclaimPolicy, VolumeRecord};
 use localpool_plan::{
     agent::Stored,
     effect::objects::persistent_volume,
-    model::{Kind, snapshot_api::BEING_DELETED},
+    model::{Kind, Stage, snapshot_api::BEING_DELETED},
 };
 use serde_json::json;
 
@@ -175,4 +175,25 @@ fn a_clone_by_data_source_ref_that_no_pod_has_used_is_not_re_placed() {
     cluster.settle_and_check();
     assert_eq!(cluster.api.state("x0"), (ClaimState::Stranded, Reason::NodeCordoned));
     assert_eq!(cluster.api.pv_of("x0").name, volume);
+}
+
+#[test]
+fn a_snapshot_that_was_about_to_be_erased_is_ready_only_once_its_agent_has_looked() {
+    let mut cluster = with_snapshot();
+    let handle = cluster.api.content_for("s").handle.clone().unwrap();
+    cluster.api.remove(Kind::Snapshot, "s");
+    assert!(
+        cluster.reaches(|api| api.truth.snapshot_copies().any(|it| it.stage() == Stage::Erasing))
+    );
+    cluster.power_off_unnoticed(&"node1".into());
+
+    cluster.api.pre_provision("restored", &handle);
+    cluster.wait(5);
+    let is_ready = |api: &Api| {
+        api.truth.contents().any(|it| !it.is_released && it.status.ready_to_use == Some(true))
+    };
+    assert!(!is_ready(&cluster.api));
+
+    cluster.settle_and_check();
+    assert!(is_ready(&cluster.api));
 }
