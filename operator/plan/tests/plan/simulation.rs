@@ -22,8 +22,10 @@ use crate::model::{
 const HISTORIES: u64 = 3000;
 /// Each has found a fault that the first 3,000 miss. A change to the model may give a seed another
 /// history, so most of those faults have a story of their own too.
-const RARE_SEEDS: [u64; 10] =
-    [188_479, 193_061, 220_167, 251_888, 301_341, 384_853, 407_785, 518_772, 588_141, 598_381];
+const RARE_SEEDS: [u64; 11] = [
+    188_479, 193_061, 220_167, 251_888, 301_341, 384_853, 407_785, 518_772, 588_141, 598_381,
+    607_487,
+];
 const ACTIONS_PER_HISTORY: usize = 10;
 
 fn history(seed: u64, verbose: bool) -> BTreeSet<Milestone> {

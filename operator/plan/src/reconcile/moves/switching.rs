@@ -70,29 +70,38 @@ pub(super) fn plan(facts: &MoveFacts, plan: &mut Plan) -> Option<Report> {
     None
 }
 
-/// After an etcd restore, a target that has no PoolVolume may be committed on its disk. A cancel would
-/// then put an outdated source back, so its agent is asked first, if that can answer.
+/// After an etcd restore, a target may be committed on its disk though no object says so. A cancel
+/// would then put an outdated source back, so the target's agent is asked first.
 fn hear_from_targets(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {
-    // A commit may be on its way once the source is told to be set aside. A target that was then asked
-    // for without the token would be written to.
-    let can_be_asked = |volume: &Volume| {
-        set_aside_token(volume).is_some() || facts.step_of(volume) != Some(OutgoingStep::SetAside)
-    };
-    let is_in_doubt = |volume: &&Volume| {
-        volume.source.is_some_and(|source| source.in_phase(Phase::SetAside))
-            && can_be_asked(volume)
-            && facts.world.copy(&volume.target_name()).is_none_or(|it| it.status.is_none())
-    };
     let node = facts.target_node();
-    let in_doubt: Vec<&Volume> = facts.volumes.iter().filter(is_in_doubt).collect();
-    if in_doubt.is_empty() || check_node(facts.world, &node).is_err() || has_timed_out(facts) {
-        return Ok(());
+    let is_away = check_node(facts.world, &node).is_err();
+    let mut is_in_doubt = false;
+    for volume in &facts.volumes {
+        if !volume.source.is_some_and(|source| source.in_phase(Phase::SetAside)) {
+            continue;
+        }
+        let is_silent =
+            facts.world.copy(&volume.target_name()).is_none_or(|it| it.status.is_none());
+        let (token, waits) = if facts.step_of(volume) == Some(OutgoingStep::SetAside) {
+            // A commit may be on its way, and a target without its token would be written to.
+            let token = set_aside_token(volume);
+            let can_answer = token.is_some() && !is_away && !has_timed_out(facts);
+            (token, is_silent && can_answer)
+        } else {
+            // The disks are ahead of this record, so only deleting the Node ends the wait.
+            (None, (is_silent || is_away) && facts.world.node(&node).is_some())
+        };
+        if waits && volume.target.is_none() {
+            facts.ask_target(volume, token, plan);
+        }
+        is_in_doubt |= waits;
     }
-    for volume in in_doubt.iter().filter(|it| it.target.is_none()) {
-        let is_last_round = facts.step_of(volume) == Some(OutgoingStep::SetAside);
-        facts.ask_target(volume, set_aside_token(volume).filter(|_| is_last_round), plan);
+    match is_in_doubt {
+        true => Err(waiting(format!(
+            "waiting for the agent on {node} to report on the new copy, which may have the latest data"
+        ))),
+        false => Ok(()),
     }
-    Err(waiting(format!("waiting for {node} to report on the new copy")))
 }
 
 fn take_steps(facts: &MoveFacts, plan: &mut Plan) -> Result<(), Halt> {

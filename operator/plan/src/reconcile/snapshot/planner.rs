@@ -103,8 +103,7 @@ fn serve(world: &World, content: &Content, handle: &VolumeName, clock: &Clock, p
         Some(fault) => {
             show_error(content, &format!("on {node}: {}", fault.message), clock.now, plan)
         }
-        // An older status may be from before its agent began to erase it.
-        None if copy.is_mountable() && copy.answer().is_some() => show_ready(content, copy, plan),
+        None if copy.is_mountable() && copy.is_status_recent() => show_ready(content, copy, plan),
         None => {}
     }
 }

@@ -37,6 +37,24 @@ fn a_commit_is_not_cancelled_though_etcd_has_forgotten_its_target() {
 }
 
 #[test]
+fn a_forgotten_commit_is_not_cancelled_while_its_target_is_dark() {
+    let mut cluster = moving_until(|api| api.truth.copies().any(|it| it.spec.outgoing.is_some()));
+    let backup = cluster.api.backup();
+    assert!(
+        cluster
+            .reaches(|api| api.truth.copies().any(|it| it.name.epoch() > 0 && it.is_mountable()))
+    );
+    cluster.restore_etcd(&backup);
+    cluster.power_off(&"node2".into());
+    cluster.run_without_controller();
+    cluster.api.remove(Kind::Move, "m");
+    cluster.restart_operator();
+    cluster.wait(700);
+    assert!(cluster.api.has_set_aside());
+    cluster.assert_ends_on("node2");
+}
+
+#[test]
 fn a_target_that_missed_the_commit_of_its_sibling_is_filled_again_after_an_etcd_restore() {
     let mut cluster = running_with(json!({}), &[1, 1]);
     cluster.api.move_a0(json!({}));
