@@ -82,12 +82,15 @@ impl Cluster {
         let failed: Vec<_> =
             all.filter(|it| it.is_filled_for_itself() && it.in_phase(Phase::Refused)).collect();
         let is_retry = |(work, time): (&Work, Timestamp)| {
-            // Claims and moves have timers for other things, which may fall on another copy's retry.
+            // Claims, moves and volumes have other timers, which may fall on another copy's retry.
             let mut own = failed.iter().filter(|copy| match work {
                 Work::Claim(key) => {
                     truth.claim(key).is_some_and(|it| it.volume_name() == copy.name.volume())
                 }
                 Work::Move(_) => false,
+                Work::Volume(name) => {
+                    truth.copies_of(name).all(|it| it.mounts_held_until().is_none())
+                }
                 _ => true,
             });
             own.any(|copy| [60, 600].contains(&time.duration_since(copy.created).as_secs()))
