@@ -284,11 +284,13 @@ impl Cluster {
 
     /// Runs without faults up to the write that makes `goal` true, or else until nothing is left to do.
     pub fn reaches(&mut self, goal: impl Fn(&Api) -> bool) -> bool {
-        let mut last_change = (self.committed_copies(), self.api.now);
+        // What takes room for long. Once that changes, a copy that has failed needs another try.
+        let holders = |it: &Self| (it.committed_copies(), it.api.truth.pool_moves().count());
+        let mut last_change = (holders(self), self.api.now);
         for _ in 0..400 {
             self.finish_rounds(&goal);
-            if last_change.0 != self.committed_copies() {
-                last_change = (self.committed_copies(), self.api.now);
+            if last_change.0 != holders(self) {
+                last_change = (holders(self), self.api.now);
             }
             let only_retries = self.only_retries_are_left(last_change.1);
             match self.next_timer() {

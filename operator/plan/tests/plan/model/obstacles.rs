@@ -122,9 +122,15 @@ impl Cluster {
         let is_unanswered = |copy: &VolumeCopy| {
             copy.status.as_ref().is_some_and(|it| it.size < copy.spec.volume.size)
         };
+        let is_unrecorded = |snapshot: &VolumeCopy| {
+            let stored = self.node(&home).disk.get(&snapshot.name);
+            let held = snapshot.status.as_ref().map(|status| status.size).unwrap_or_default();
+            stored.is_some_and(|it| it.found.manifest.volume.size < held)
+        };
         let had_less_room = !self.disk_works(&home)
             && (self.used_by_others.contains_key(&home)
-                || self.api.truth.copies_on(&home).any(is_unanswered));
+                || self.api.truth.copies_on(&home).any(is_unanswered)
+                || self.api.truth.snapshot_copies_on(&home).any(is_unrecorded));
         let mut reasons = those_that_hold([
             (Reason::Infeasible, lacking > self.free_room(&home, &[]) || had_less_room),
             (Reason::GrowthFailed, !self.disk_works(&home)),
