@@ -7,8 +7,8 @@ use localpool_plan::{
     model::{Key, Owner, Pod, Pv, VolumeCopy, World},
     reconcile::repair::release::Release,
     rules::{
-        lineage::{data_of, is_superseded},
-        releasable::{lost_volume_of, lost_volumes},
+        lineage::is_superseded,
+        releasable::{arriving_volumes, lost_volume_of, lost_volumes},
         restorable::superseded_candidates,
         restore_choice::only_by_name,
     },
@@ -61,16 +61,11 @@ pub fn release(cluster: &Cluster, subjects: &[String], consent: Consent) -> Resu
 }
 
 fn in_place<'a>(cluster: &Cluster, world: &'a World, place: &Place) -> Result<Vec<&'a Pv>> {
-    let is_chosen = |pv: &Pv| {
-        cluster.includes(&pv.claim.namespace)
-            && data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))
-    };
-    let lost = lost_volumes(world, &place.node, is_chosen).map_err(Error::Refused)?;
-    let arriving =
-        world.pvs_on(&place.node).filter(|pv| pv.uncommitted.is_some() && !is_chosen(pv));
-    for pv in arriving.filter(|pv| cluster.includes(&pv.claim.namespace)) {
+    let includes = |namespace: &str| cluster.includes(namespace);
+    let lost = lost_volumes(world, place, includes).map_err(Error::Refused)?;
+    for pv in arriving_volumes(world, place).filter(|pv| includes(&pv.claim.namespace)) {
         let claim = pv.claim_key();
-        note(format!("Claim {claim} is left alone: its move to {} is not committed.", place.node));
+        note(format!("Claim {claim} is left alone: its move to {place} is not committed."));
     }
     Ok(lost)
 }

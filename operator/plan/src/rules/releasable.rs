@@ -1,25 +1,33 @@
 //! The volumes that `release` may give up.
 
-use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy};
+use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy, VolumeRecord};
 
-use super::lineage::{check_not_switching, data_of};
+use super::{
+    lineage::{check_not_switching, data_of},
+    place::Place,
+};
 use crate::model::{Claim, Key, Pod, Pv, World};
 
-/// The PVs with data on a node that `is_chosen` picks, and whose data cannot be reached or whose
-/// release was interrupted. Fails if there are only intact ones, or one of which nothing is known.
+/// The PVs with data in `place`, of the namespaces that `includes` picks, whose data cannot be reached
+/// or whose release was interrupted. Fails if there are only intact ones, or one of which nothing is
+/// known. Volumes of other paths and namespaces play no part.
 pub fn lost_volumes<'a>(
     world: &'a World,
-    node: &NodeName,
-    is_chosen: impl Fn(&Pv) -> bool,
+    place: &Place,
+    includes: impl Fn(&str) -> bool,
 ) -> Result<Vec<&'a Pv>, String> {
+    let node = &place.node;
+    let is_meant =
+        |it: &VolumeRecord| place.includes(node, &it.path) && includes(&it.claim.namespace);
     // A move may be between two PVs, and its volume would be passed over in silence.
-    for copy in world.copies_on(node).filter(|it| world.pv(&it.name.volume()).is_none()) {
+    let without_pv = world.copies_on(node).filter(|it| world.pv(&it.name.volume()).is_none());
+    for copy in without_pv.filter(|it| is_meant(&it.spec.volume)) {
         check_not_switching(world, &copy.name.volume())?;
     }
     let is_lost =
         |pv: &&Pv| is_dead(world, node) || is_half_released(world, pv) || is_unavailable(world, pv);
-    let on_node = world.pvs().filter(|pv| data_of(pv).is_some_and(|(on, _)| on == node));
-    let chosen = on_node.filter(|pv| is_chosen(pv) && !is_released(world, pv));
+    let in_place = world.pvs().filter(|pv| has_data_in(pv, place));
+    let chosen = in_place.filter(|pv| includes(&pv.claim.namespace) && !is_released(world, pv));
     let chosen = chosen.filter(|pv| !is_being_erased(world, pv) || is_dead(world, node));
     let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
     if let Some(pv) = intact.iter().find(|pv| is_unreported(world, pv)) {
@@ -33,7 +41,19 @@ pub fn lost_volumes<'a>(
     Ok(lost)
 }
 
-/// The same for one claim.
+/// The PVs that a move is bringing into `place`. Until it is committed, their data counts as being
+/// at the source.
+pub fn arriving_volumes<'a>(world: &'a World, place: &Place) -> impl Iterator<Item = &'a Pv> {
+    let names_place =
+        |pv: &Pv| pv.ours.as_deref().is_some_and(|it| place.includes(&it.node, &it.record.path));
+    world.pvs_on(&place.node).filter(move |pv| names_place(pv) && !has_data_in(pv, place))
+}
+
+fn has_data_in(pv: &Pv, place: &Place) -> bool {
+    data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))
+}
+
+/// Like [`lost_volumes`], for one claim.
 pub fn lost_volume_of<'a>(world: &'a World, key: &Key) -> Result<&'a Pv, String> {
     let interrupted =
         world.pvs_with_saved(key).find(|pv| is_half_released(world, pv) && !is_released(world, pv));

@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1 as core;
 use localpool_api::{
-    Bytes, Cause, CopyPlace, Intent, LocalStoragePool, MovedCopy, Phase, PoolNode, PoolVolume,
-    PoolVolumeSpec, PoolVolumeStatus, Reason, ReclaimPolicy, Stray, StrayKind, VERSION,
-    VolumeRecord, names,
+    Bytes, Cause, CopyPlace, Intent, LocalStoragePool, MovedCopy, Outgoing, OutgoingStep, Phase,
+    PoolNode, PoolVolume, PoolVolumeSpec, PoolVolumeStatus, Reason, ReclaimPolicy, Stray,
+    StrayKind, VERSION, VolumeRecord, names,
 };
 use localpool_plan::{
     effect::objects::persistent_volume,
@@ -154,6 +154,19 @@ impl Built {
         let mut marked = pv(target, "Bound");
         marked["metadata"]["annotations"][names::UNCOMMITTED] = json!(json!(mark).to_string());
         self.put::<core::PersistentVolume>(marked)
+    }
+
+    /// A move that has deleted the source's PV, and has yet to create the target's.
+    pub fn between_pvs(&mut self, source: &str, target: &str) -> &mut Self {
+        let MovedCopy { name, node, volume } = at(source);
+        let outgoing = Some(Outgoing {
+            pool_move: "move-1".into(),
+            to: at(target).place(),
+            step: OutgoingStep::SetAside,
+        });
+        let spec = PoolVolumeSpec { node, volume, outgoing, ..Default::default() };
+        self.0.put(PoolVolume::new(&name, spec));
+        self.pool_volume(target, Phase::Filling, None)
     }
 
     pub fn running(&mut self, mut pod: Value, node: &str) -> &mut Self {

@@ -7,7 +7,7 @@ use localpool_plan::{
     rules::{
         claim::assess::explain,
         invariants::{breach::Breach, check::check},
-        releasable::lost_volumes,
+        releasable::{arriving_volumes, lost_volumes},
         restorable::Candidate,
         restore_choice::{Subject, choose, choose_all},
     },
@@ -190,7 +190,7 @@ fn until_the_commit_restore_waits_and_release_goes_by_the_source() {
     );
 
     let release = |world: &World, node: &str| -> Vec<Result<(), String>> {
-        let lost = lost_volumes(world, &node.into(), |_| true).unwrap();
+        let lost = lost_volumes(world, &node.parse().unwrap(), |_| true).unwrap();
         lost.into_iter().map(|pv| Release::new(world, pv).check(world).map(drop)).collect()
     };
     assert_eq!(release(&world(|it| it.switching(OLD, NEW).not_ready("node2")), "node2"), []);
@@ -198,6 +198,39 @@ fn until_the_commit_restore_waits_and_release_goes_by_the_source() {
     assert!(matches!(&refused[..], [Err(why)] if why.contains("delete its VolumeMove")));
     let committed = world(|it| it.trashed_by_move(OLD, NEW).in_use(NEW).not_ready("node2"));
     assert_eq!(release(&committed, "node2"), [Ok(())]);
+}
+
+#[test]
+fn release_waits_only_for_the_moves_of_its_own_path_and_namespace() {
+    let world = world(|it| it.between_pvs(OLD, NEW).lost("log@node1:/b", Reason::DiskMissing));
+    let release = |place: &str, namespace: &str| {
+        let lost = lost_volumes(&world, &place.parse().unwrap(), |it| it == namespace);
+        lost.map(|lost| lost.iter().map(|pv| pv.name.as_str()).collect::<Vec<_>>())
+    };
+
+    for place in ["node1", "node1:/a"] {
+        assert!(release(place, NAMESPACE).unwrap_err().contains("is switching volume db"));
+        assert_eq!(release(place, "another"), Ok(vec![]));
+    }
+    assert_eq!(release("node1:/b", NAMESPACE), Ok(vec!["log"]));
+}
+
+#[test]
+fn release_tells_only_of_the_moves_into_its_own_path() {
+    let table = [
+        (NEW, "node2", 1),
+        (NEW, "node2:/a", 1),
+        (NEW, "node2:/b", 0),
+        (NEW, "node1", 0),
+        // The source is there too, so the claim is not left alone.
+        (BESIDE, "node1:/a", 0),
+    ];
+    for (target, place, expected) in table {
+        let mut built = Built::new();
+        built.switching(OLD, target).in_use("log@node2:/a");
+        let arriving = arriving_volumes(&built.0, &place.parse().unwrap()).count();
+        assert_eq!(arriving, expected, "{target} and {place}");
+    }
 }
 
 #[test]

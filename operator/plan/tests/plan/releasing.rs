@@ -112,7 +112,7 @@ fn a_release_that_has_deleted_the_claim_is_finished_though_the_node_has_come_bac
         }
         cluster.settle();
 
-        let lost = lost_volumes(&cluster.api.truth, &"node1".into(), |_| true);
+        let lost = lost_volumes(&cluster.api.truth, &"node1".parse().unwrap(), |_| true);
 
         assert_eq!(lost.is_ok_and(|lost| lost.len() == 1), is_saved && is_deleted);
     }

@@ -14,6 +14,7 @@ use localpool_plan::{
         restore::Restore,
     },
     rules::{
+        place::Place,
         releasable::lost_volumes,
         restore_choice::{Subject, choose},
     },
@@ -77,7 +78,7 @@ impl Cluster {
         repairs: &mut Repairs,
     ) -> Result<(), String> {
         let mut outcome = Ok(());
-        for pv in lost_volumes(world, node, |_| true)? {
+        for pv in lost_volumes(world, &Place { node: node.clone(), path: None }, |_| true)? {
             let release = Release::new(world, pv);
             let dry_run = match release.check(world) {
                 Ok(dry_run) => dry_run,
