@@ -60,7 +60,7 @@ spec:
         resources:
           # The CPU is its share on a busy node, where it has to renew its lease in time.
           # The memory is for up to 2,000 volumes; see docs/performance.md.
-          requests: {cpu: 100m, memory: 36Mi}
+          requests: {cpu: 100m, memory: 40Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
