@@ -4,6 +4,9 @@ use std::{convert::Infallible, fmt, str::FromStr};
 
 use localpool_api::NodeName;
 
+use super::lineage::data_of;
+use crate::model::{Pv, VolumeCopy, World};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub node: NodeName,
@@ -13,6 +16,16 @@ pub struct Place {
 impl Place {
     pub fn includes(&self, node: &NodeName, path: &str) -> bool {
         self.node == *node && self.path.as_ref().is_none_or(|own| own == path)
+    }
+
+    /// Whether the PV's data is here. Until a move is committed, that goes by its source.
+    pub(crate) fn has_data_of(&self, pv: &Pv) -> bool {
+        data_of(pv).is_some_and(|(node, record)| self.includes(node, &record.path))
+    }
+
+    /// The copies of volumes that are here, without snapshots.
+    pub(crate) fn copies<'a>(&self, world: &'a World) -> impl Iterator<Item = &'a VolumeCopy> {
+        world.copies_on(&self.node).filter(|it| self.includes(&it.spec.node, &it.spec.volume.path))
     }
 }
 

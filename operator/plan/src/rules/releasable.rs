@@ -1,6 +1,6 @@
 //! The volumes that `release` may give up.
 
-use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy, VolumeRecord};
+use localpool_api::{NodeName, Phase, Reason, ReclaimPolicy};
 
 use super::{
     lineage::{check_not_switching, data_of},
@@ -17,16 +17,14 @@ pub fn lost_volumes<'a>(
     includes: impl Fn(&str) -> bool,
 ) -> Result<Vec<&'a Pv>, String> {
     let node = &place.node;
-    let is_meant =
-        |it: &VolumeRecord| place.includes(node, &it.path) && includes(&it.claim.namespace);
     // A move may be between two PVs, and its volume would be passed over in silence.
-    let without_pv = world.copies_on(node).filter(|it| world.pv(&it.name.volume()).is_none());
-    for copy in without_pv.filter(|it| is_meant(&it.spec.volume)) {
+    let without_pv = place.copies(world).filter(|it| world.pv(&it.name.volume()).is_none());
+    for copy in without_pv.filter(|it| includes(&it.spec.volume.claim.namespace)) {
         check_not_switching(world, &copy.name.volume())?;
     }
     let is_lost =
         |pv: &&Pv| is_dead(world, node) || is_half_released(world, pv) || is_unavailable(world, pv);
-    let in_place = world.pvs().filter(|pv| has_data_in(pv, place));
+    let in_place = world.pvs().filter(|pv| place.has_data_of(pv));
     let chosen = in_place.filter(|pv| includes(&pv.claim.namespace) && !is_released(world, pv));
     let chosen = chosen.filter(|pv| !is_being_erased(world, pv) || is_dead(world, node));
     let (lost, intact): (Vec<&Pv>, Vec<&Pv>) = chosen.partition(is_lost);
@@ -46,11 +44,7 @@ pub fn lost_volumes<'a>(
 pub fn arriving_volumes<'a>(world: &'a World, place: &Place) -> impl Iterator<Item = &'a Pv> {
     let names_place =
         |pv: &Pv| pv.ours.as_deref().is_some_and(|it| place.includes(&it.node, &it.record.path));
-    world.pvs_on(&place.node).filter(move |pv| names_place(pv) && !has_data_in(pv, place))
-}
-
-fn has_data_in(pv: &Pv, place: &Place) -> bool {
-    data_of(pv).is_some_and(|(node, record)| place.includes(node, &record.path))
+    world.pvs_on(&place.node).filter(move |pv| names_place(pv) && !place.has_data_of(pv))
 }
 
 /// Like [`lost_volumes`], for one claim.

@@ -7,7 +7,7 @@ use localpool_api::{NodeName, PoolNodeStatus, Stray, StrayKind, WantedPath};
 use super::snapshots::describe_record;
 use crate::{
     model::{CopyName, Key, PoolNode, Stage, VolumeCopy, World},
-    rules::{lineage::data_of, offer, place::Place},
+    rules::{offer, place::Place},
 };
 
 #[derive(Debug, Default)]
@@ -37,13 +37,12 @@ pub fn is_known(world: &World, place: &Place) -> bool {
             it.report_on(path).is_some() || it.spec.paths.iter().any(|it| it.path == *path)
         }),
     };
-    is_listed || copies_at(world, place).next().is_some()
+    is_listed || place.copies(world).next().is_some()
 }
 
 pub fn remains(world: &World, place: &Place) -> Remains {
     let mut left = Remains::default();
-    let is_here = |pv: &&_| data_of(pv).is_some_and(|(node, it)| place.includes(node, &it.path));
-    for pv in world.pvs().filter(is_here) {
+    for pv in world.pvs().filter(|pv| place.has_data_of(pv)) {
         let name = &pv.name;
         match world.claim_bound_to(pv) {
             Some(claim) => drop(left.claims.insert(claim.meta.key.clone())),
@@ -55,7 +54,7 @@ pub fn remains(world: &World, place: &Place) -> Remains {
             )),
         }
     }
-    copies_at(world, place).for_each(|copy| add_copy(world, copy, &mut left));
+    place.copies(world).for_each(|copy| add_copy(world, copy, &mut left));
     let snapshots = world
         .snapshot_copies_on(&place.node)
         .filter(|it| place.includes(&it.spec.node, &it.spec.volume.path));
@@ -64,10 +63,6 @@ pub fn remains(world: &World, place: &Place) -> Remains {
         add_report(world, pool_node, place, &mut left);
     }
     left
-}
-
-fn copies_at<'a>(world: &'a World, place: &'a Place) -> impl Iterator<Item = &'a VolumeCopy> {
-    world.copies_on(&place.node).filter(|it| place.includes(&it.spec.node, &it.spec.volume.path))
 }
 
 /// Adds a copy that no PV accounts for.
